@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.20)
+project(fpq C CXX) # LLVM's CMake package needs C.
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "fpq needs MLIR 22, but found ${LLVM_PACKAGE_VERSION}")
+endif()
+list(APPEND CMAKE_MODULE_PATH
+  ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR} ${PROJECT_SOURCE_DIR}/cmake)
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+include(AddFPQ)
+
+include_directories(include)
+include_directories(SYSTEM
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+# The host codec must round after every operation, as generated code does.
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
+
+add_subdirectory(include/fpq)
+add_subdirectory(lib)
+add_subdirectory(tools)
+add_subdirectory(test)

@@ -1,0 +1,3 @@
+//===- Precompiled.cpp - Carries the precompiled header -------------------===//
+
+#include "Precompiled.h"

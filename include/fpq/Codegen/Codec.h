@@ -1,0 +1,44 @@
+//===- Codec.h - The codec as IR --------------------------------*- C++ -*-===//
+//
+// The twin of the host codec in Format/, on scalars or vectors. It uses integer
+// and f32 arithmetic alone, since upstream's narrow-float casts round wrongly,
+// and decodes no element through a subnormal f32, which some hosts flush.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FPQ_CODEGEN_CODEC_H
+#define FPQ_CODEGEN_CODEC_H
+
+#include "fpq/Codegen/Expr.h"
+#include "fpq/Format/ScaleRule.h"
+
+namespace mlir::fpq {
+
+/// Returns the i32 code nearest to the f32 `value`, as `Element::encode` does.
+Expr emitEncode(const Element &element, Expr value);
+
+/// Returns the f32 value of `code`: an integer with the code in its low bits
+/// and anything above them, or for a wide float the float itself.
+Expr emitDecode(const Element &element, Expr code);
+
+/// Returns the f32 bits of a float's magnitude. As integers these order like
+/// the magnitudes, with infinity and then NaN on top.
+Expr emitMagnitudeBits(Expr value);
+
+/// As `chooseScale` and `chooseGlobalScale`, from the bits of `amax`. `global`
+/// is null if the scheme has none.
+Expr emitChooseScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits,
+                     Expr global);
+Expr emitChooseGlobalScale(const Scheme &scheme, Expr amaxBits);
+
+/// Returns what the elements under a stored scale are multiplied by.
+Expr emitDecodeScale(const Scheme &scheme, Expr code, Expr global);
+
+/// Returns the f32 `value` in units of the decoded `scale`, ready to encode.
+/// `inShortBlock` is null if all blocks are whole.
+Expr emitDivideByScale(const Scheme &scheme, Expr value, Expr scale,
+                       Expr inShortBlock);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_CODEGEN_CODEC_H

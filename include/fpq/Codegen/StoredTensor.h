@@ -1,0 +1,61 @@
+//===- StoredTensor.h - Reads a quantized tensor's parts --------*- C++ -*-===//
+
+#ifndef FPQ_CODEGEN_STOREDTENSOR_H
+#define FPQ_CODEGEN_STOREDTENSOR_H
+
+#include "fpq/Codegen/Expr.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+namespace mlir::fpq {
+
+/// A little-endian bit stream, held in the last dimension of an integer tensor.
+struct BitStream {
+  /// Returns the entry at an index below `length`.
+  function_ref<Expr(Expr)> getEntry;
+  Expr length;
+  /// How many low bits of an entry belong to the stream. The rest are zero.
+  int entryBits;
+
+  /// Returns, as an i32, the `index`-th field of `width` bits. Past its length
+  /// the stream holds zeros.
+  Expr read(Expr index, int width) const;
+};
+
+/// A quantized tensor, in any layout, from which a linalg body can read the
+/// element at any logical index.
+class StoredTensor {
+public:
+  /// Takes `value` apart at the builder's insertion point.
+  StoredTensor(ImplicitLocOpBuilder &builder, Value value);
+
+  ArrayRef<OpFoldResult> getSizes() const { return sizes; }
+  const Parts<Value> &getParts() const { return parts; }
+
+  /// Returns the `indices.back()`-th field of `width` bits in a row's stream.
+  Expr readBits(Exprs indices, int width) const;
+  /// Returns the stored scale of the `indices.back()`-th block of a row.
+  Expr readScaleCode(Exprs indices) const;
+
+  /// Return an element's unscaled value, its scale, and their product, as f32.
+  Expr readElement(ArrayRef<Expr> indices) const;
+  Expr readScale(Exprs indices) const;
+  Expr readValue(ArrayRef<Expr> indices) const;
+
+private:
+  /// Reads entry `indices.back()` of a row of `part`.
+  Expr extract(Value part, Exprs indices) const;
+
+  QuantizedTensorType type;
+  SmallVector<OpFoldResult> sizes;
+  Parts<Value> parts;
+  Expr wordsPerRow;
+  Expr global;
+};
+
+/// Returns a float or quantized tensor as a float tensor of `elementType`.
+Value emitDequantize(ImplicitLocOpBuilder &builder, Value value,
+                     Type elementType);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_CODEGEN_STOREDTENSOR_H

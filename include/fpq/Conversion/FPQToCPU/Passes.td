@@ -1,0 +1,155 @@
+//===- Passes.td - The lowering to CPUs --------------------*- tablegen -*-===//
+
+#ifndef FPQ_CONVERSION_FPQTOCPU_PASSES_TD
+#define FPQ_CONVERSION_FPQTOCPU_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def SetProcessorPass : Pass<"fpq-set-processor", "ModuleOp"> {
+  let summary = "Records the processor that the module is compiled for";
+  let description = [{
+    Later passes choose their instructions by it. Without it they take the host.
+  }];
+  let options = [
+    Option<"cpu", "cpu", "std::string", "",
+           "A processor's LLVM name, or host. By default the host, or under "
+           "another triple its baseline">,
+    Option<"triple", "triple", "std::string", "",
+           "The target triple. By default the host's">,
+  ];
+}
+
+def PackWeightsPass : Pass<"fpq-pack-weights", "ModuleOp"> {
+  let summary = "Gives each matmul its weight in its kernel's layout";
+  let description = [{
+    Inserts `fpq.pack`, and folds it for constants. A weight whose blocks fit no
+    kernel is decoded to f32 at run time first, with a remark.
+  }];
+  let dependentDialects = ["FPQDialect"];
+}
+
+def ConvertMatmulToKernelsPass : Pass<"fpq-matmul-to-kernels", "ModuleOp"> {
+  let summary = "Generates a kernel for each kind of matmul, and launches it";
+  let description = [{
+    Replaces each `fpq.matmul` whose weight `--fpq-pack-weights` has packed with
+    two `fpq.launch`es: one lays out the activations, the other multiplies.
+    Matmuls that differ only in N and K share their kernels.
+  }];
+  let dependentDialects = [
+    "cf::ControlFlowDialect",
+    "func::FuncDialect",
+    "linalg::LinalgDialect",
+    "LLVM::LLVMDialect",
+    "scf::SCFDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+def DecomposePass : Pass<"fpq-decompose"> {
+  let summary = "Expands composite tensor and linalg ops into plain linalg";
+  let description = [{
+    Applies upstream's decompositions of `linalg.softmax`, `linalg.pack`,
+    `linalg.unpack`, `tensor.concat` and `tensor.pad`.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "linalg::LinalgDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def FuseElementwisePass : Pass<"fpq-fuse-elementwise"> {
+  let summary = "Fuses linalg ops where that repeats no real work";
+  let description = [{
+    Applies upstream's elementwise fusion to a producer that is cheap to repeat,
+    such as a broadcast or a cast, or whose every element is then computed once.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "linalg::LinalgDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
+  let summary = "Keeps compiled code within its buffers, and off its arguments";
+  let description = [{
+    Checks at run time that the dynamic sizes of a linalg op's operands agree,
+    and that casts, reshapes and slices fit their sources. Marks the tensor
+    arguments of public functions as not writable, unless they say otherwise.
+  }];
+  let dependentDialects = [
+    "bufferization::BufferizationDialect",
+    "cf::ControlFlowDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def ConvertCopiesPass : Pass<"fpq-convert-copies"> {
+  let summary = "Turns memref.copy into linalg.copy";
+  let description = [{
+    A copy is then compiled like any other op. Upstream lowers a strided one to a
+    call of a slow library function.
+  }];
+  let dependentDialects = ["linalg::LinalgDialect"];
+}
+
+def OutlineKernelsPass : Pass<"fpq-outline-kernels", "ModuleOp"> {
+  let summary = "Moves each linalg op on buffers into a kernel, and launches it";
+  let description = [{
+    The kernel computes one tile of a parallel loop. No reduction is split, so
+    results do not depend on the thread count. Equal kernels are merged, so a
+    model's layers are compiled once.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "FPQDialect",
+    "linalg::LinalgDialect",
+    "LLVM::LLVMDialect",
+  ];
+}
+
+def DeallocatePass : Pass<"fpq-deallocate", "ModuleOp"> {
+  let summary = "Upstream's ownership-based deallocation, outside kernels";
+  let description = [{
+    A kernel allocates nothing, and upstream's pass refuses its intrinsics, whose
+    effects it does not know.
+  }];
+  let dependentDialects = [
+    "bufferization::BufferizationDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+  ];
+}
+
+def VectorizeKernelsPass : Pass<"fpq-vectorize-kernels", "func::FuncOp"> {
+  let summary = "Tiles and vectorizes linalg ops along their contiguous loop";
+  let description = [{
+    An op with no such loop stays scalar. `exp`, `tanh` and `erf` become
+    upstream's polynomials, which are within a few units in the last place.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "scf::SCFDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+def CallRuntimePass : Pass<"fpq-call-runtime", "ModuleOp"> {
+  let summary = "Lowers fpq.launch and cf.assert to calls of the runtime";
+  let description = [{
+    Runs after structured control flow is gone. A failed assertion reports its
+    location and message through `fpqFail`, where upstream's lowering aborts.
+  }];
+  let dependentDialects = ["LLVM::LLVMDialect"];
+}
+
+def FinalizeLLVMPass : Pass<"fpq-finalize-llvm", "ModuleOp"> {
+  let summary = "Readies a module in the LLVM dialect for its processor";
+  let description = [{
+    Gives each function the processor and its features, hides private ones, and
+    routes allocation to the runtime. Any op of another dialect is an error.
+  }];
+}
+
+#endif // FPQ_CONVERSION_FPQTOCPU_PASSES_TD

@@ -1,0 +1,16 @@
+//===- Passes.h - The lowering to linalg ------------------------*- C++ -*-===//
+
+#ifndef FPQ_CONVERSION_FPQTOLINALG_PASSES_H
+#define FPQ_CONVERSION_FPQTOLINALG_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::fpq {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "fpq/Conversion/FPQToLinalg/Passes.h.inc"
+
+} // namespace mlir::fpq
+
+#endif // FPQ_CONVERSION_FPQTOLINALG_PASSES_H

@@ -1,0 +1,72 @@
+//===- Passes.td - Passes into and within fpq --------------*- tablegen -*-===//
+
+#ifndef FPQ_DIALECT_TRANSFORMS_PASSES_TD
+#define FPQ_DIALECT_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
+  let summary = "Quantizes the weights of float linalg matmuls";
+  let description = [{
+    Rewrites each f32, bf16 or f16 contraction that has a constant operand as an
+    `fpq.matmul` by an `fpq.constant`. A contraction is known by its indexing
+    maps and its body, whatever op it is. The constant may be on either side,
+    behind transposes, broadcasts, reshapes, slices, casts and multiplications
+    by one. Blocks run along K. A shared weight is quantized once, and the float
+    copy goes when nothing else reads it.
+
+    Each matmul gets a remark that says what became of it, under a label such as
+    `main#3 2304x768 h.0.attn.weight`: its function, its ordinal there, NxK, and
+    its weight's resource key or location name. `include` and `exclude` are
+    POSIX extended regular expressions, searched in that label. `exclude` wins,
+    and a pattern that matches no label is an error. A last remark sums up.
+
+    A weight that holds a NaN or an infinity is an error. One with more than
+    2^31 elements is left alone.
+  }];
+  let options = [
+    Option<"weights", "weights", "std::string", [{"mxfp4"}],
+           "The weights' scheme: a name, or one spelled out">,
+    Option<"activations", "activations", "std::string", [{"none"}],
+           "The scheme that activations are quantized to at run time, or none">,
+    Option<"scaleRule", "scale-rule", "std::string", "",
+           "How E8M0 scales are chosen: floor (the default), ceil, rceil or even">,
+    Option<"include", "include", "std::string", "",
+           "Quantize only the matmuls whose label matches">,
+    Option<"exclude", "exclude", "std::string", "",
+           "Leave alone the matmuls whose label matches">,
+    Option<"runtimeWeights", "runtime-weights", "bool", "false",
+           "Where no operand is constant, quantize the right-hand one at run time">,
+    Option<"remarks", "remarks", "bool", "true",
+           "Say what became of each matmul">,
+  ];
+  let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
+}
+
+def RaiseContractionsPass : Pass<"fpq-raise-contractions", "ModuleOp"> {
+  let summary = "Turns float linalg matmuls into fpq.matmul, losing nothing";
+  let description = [{
+    Lets float matmuls, such as attention's, use the same kernels as quantized
+    ones. A constant weight becomes an `fpq.constant` of its own float type.
+    A product with a single row or column and no constant stays in linalg, since
+    packing its matrix would cost more than the product.
+  }];
+  let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
+}
+
+def SplitTensorsPass : Pass<"fpq-split-tensors", "ModuleOp"> {
+  let summary = "Replaces each quantized value with its stored parts";
+  let description = [{
+    Converts `!fpq.tensor` to builtin tensors in function signatures, calls and
+    control flow, and removes `fpq.constant`, `fpq.assemble`, `fpq.disassemble`
+    and `fpq.dim`. A value becomes the operands of its `fpq.assemble`. Any other
+    op on quantized values must have been lowered before.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "cf::ControlFlowDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+#endif // FPQ_DIALECT_TRANSFORMS_PASSES_TD

@@ -1,0 +1,24 @@
+//===- Sizes.h - Sizes that may be dynamic ----------------------*- C++ -*-===//
+
+#ifndef FPQ_DIALECT_TRANSFORMS_SIZES_H
+#define FPQ_DIALECT_TRANSFORMS_SIZES_H
+
+#include "fpq/Dialect/IR/FPQ.h"
+
+namespace mlir::fpq {
+
+/// Returns the shape of a part, for a tensor with the logical `sizes`.
+SmallVector<OpFoldResult> getPartSizes(OpBuilder &builder, Location loc,
+                                       const PartLayout &part,
+                                       ArrayRef<OpFoldResult> sizes);
+
+/// Fails at run time unless the two sizes are equal.
+void assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
+                    OpFoldResult second, const Twine &message);
+
+/// Fails at run time unless the operands of `op` agree on their sizes.
+void assertSharedSizes(OpBuilder &builder, MatmulOp op);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_DIALECT_TRANSFORMS_SIZES_H

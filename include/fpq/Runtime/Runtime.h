@@ -1,0 +1,49 @@
+//===- Runtime.h - What compiled code calls ---------------------*- C++ -*-===//
+//
+// A C interface with no LLVM behind it. Every function may be called from
+// several threads at once.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FPQ_RUNTIME_RUNTIME_H
+#define FPQ_RUNTIME_RUNTIME_H
+
+#include <cstddef>
+#include <cstdint>
+
+extern "C" {
+
+/// Computes one tile. `scratch` is 64-byte aligned, and the tile's alone.
+using FpqTileFn = void (*)(void *args, int64_t tile, void *scratch);
+
+/// Runs tiles [0, tiles) on the runtime's threads, and returns when all are
+/// done. If a tile fails, so does this call.
+void fpqParallelFor(FpqTileFn fn, void *args, int64_t tiles,
+                    int64_t scratchBytes);
+
+/// Sets how many threads share a loop, the caller included. Zero, the default,
+/// means one for each processor that the process may use.
+void fpqSetThreads(int threads);
+
+/// Allocates 64-byte aligned memory, or fails. Freed memory is kept for the
+/// next call, since a model allocates the same sizes over and over.
+void *fpqAlloc(size_t bytes);
+void fpqFree(void *memory);
+
+/// Abandons the innermost `fpqTry` of this thread. With none, prints `message`
+/// and exits with status 1. `message` must outlive that `fpqTry`.
+[[noreturn]] void fpqFail(const char *message);
+
+/// Calls `fn(args)`. Returns null, or the message that it failed with.
+const char *fpqTry(void (*fn)(void *), void *args);
+}
+
+namespace mlir::fpq {
+
+/// Allocates 64-byte aligned memory for `std::free`, on huge pages where it is
+/// large enough. Returns null if there is none.
+void *allocatePages(size_t bytes);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_RUNTIME_RUNTIME_H

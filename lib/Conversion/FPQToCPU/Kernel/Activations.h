@@ -1,0 +1,39 @@
+//===- Activations.h - Lays out the left operand ----------------*- C++ -*-===//
+//
+// A register tile reads a few rows in step. Their records are interleaved, so
+// that it reads one stream at constant offsets:
+//
+//   records[batch, tile, step, row in tile]
+//
+// A tile has `stagedRows` rows, and a matrix's last has those that are left.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_ACTIVATIONS_H
+#define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_ACTIVATIONS_H
+
+#include "KernelFunction.h"
+#include "KernelPlan.h"
+
+namespace mlir::fpq::cpu {
+
+/// Finds a row's records.
+struct RowRecords {
+  /// `row` counts from the start of a matrix of `rows` rows at `matrix`.
+  RowRecords(const KernelPlan &plan, Pointer matrix, Expr rows, Expr steps,
+             Expr row);
+
+  Pointer first;
+  /// The distance from one step's record to the next.
+  Expr stride;
+};
+
+/// Returns the records of the float or quantized `lhs`, as bytes. `rows` is the
+/// M of each of its `matrices`.
+Value launchActivationLayout(ImplicitLocOpBuilder &builder,
+                             KernelLibrary &library, const KernelPlan &plan,
+                             Value lhs, Expr matrices, Expr rows);
+
+} // namespace mlir::fpq::cpu
+
+#endif // FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_ACTIVATIONS_H

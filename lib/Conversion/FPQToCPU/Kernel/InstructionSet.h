@@ -1,0 +1,54 @@
+//===- InstructionSet.h - What a processor offers ---------------*- C++ -*-===//
+
+#ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_INSTRUCTIONSET_H
+#define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_INSTRUCTIONSET_H
+
+#include "fpq/Conversion/FPQToCPU/Processor.h"
+
+#include "llvm/TargetParser/Triple.h"
+
+namespace mlir::fpq::cpu {
+
+/// How a kernel walks its operands.
+struct Schedule {
+  /// A panel's width, in vectors of output columns.
+  int64_t vectors;
+  /// Up to this M, weights are decoded in registers as they stream by.
+  int64_t streamingRows;
+  /// Above it they are decoded into scratch memory, this many of K at a time,
+  /// and used for `stagedRows` rows at once.
+  int64_t stagedDepth;
+  int64_t stagedRows;
+};
+
+/// One row of the table of CPU targets. An instruction is the name of its LLVM
+/// intrinsic, and is empty where the processor has none.
+struct InstructionSet {
+  llvm::Triple::ArchType architecture;
+  StringRef features;
+  /// The 32-bit lanes of a vector.
+  int64_t lanes;
+  Schedule floatSchedule;
+  Schedule byteSchedule;
+
+  /// Looks f32 values up in a table of 16, by each lane's low 4 bits.
+  StringRef lookUpFloats = {};
+
+  /// Looks bytes up in a table of 16 that repeats along the vector.
+  StringRef lookUpBytes = {};
+  /// Whether that lookup ignores all but an index's low bits.
+  bool ignoresHighIndexBits = false;
+
+  /// Adds four products of unsigned and signed bytes to each i32 lane.
+  StringRef dotBytes = {};
+  /// Without it: sums pairs of byte products to i16, and pairs of i16 to i32.
+  StringRef multiplyBytePairs = {};
+  StringRef multiplyWordPairs = {};
+
+  /// Returns the best row that `processor` supports. The last one is portable.
+  static const InstructionSet &get(const Processor &processor);
+};
+
+} // namespace mlir::fpq::cpu
+
+#endif // FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_INSTRUCTIONSET_H

@@ -1,0 +1,61 @@
+//===- KernelPlan.h - The parts for one matmul ------------------*- C++ -*-===//
+
+#ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_KERNELPLAN_H
+#define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_KERNELPLAN_H
+
+#include "Parts.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+namespace mlir::fpq::cpu {
+
+/// The parts that multiply one scheme of activations by one scheme of weights.
+struct KernelPlan {
+  /// Chooses the fastest exact parts. `activations` is null for floats. Returns
+  /// nothing if the weights' blocks hold no whole number of groups.
+  static std::optional<KernelPlan> get(const Scheme &weights,
+                                       const Scheme *activations,
+                                       const InstructionSet &isa);
+  static std::optional<KernelPlan> get(MatmulOp op, const InstructionSet &isa);
+
+  Scheme weights;
+  int64_t lanes;
+  Schedule schedule;
+  /// How many of K share their scales.
+  int64_t step;
+  std::unique_ptr<ElementDecoder> decoder;
+  std::unique_ptr<ScaleApplier> scaler;
+  std::unique_ptr<DotEngine> engine;
+  /// For a byte engine, the value of an activation's unit and of a weight's.
+  float activationUnit = 1;
+  float weightUnit = 1;
+
+  bool multipliesBytes() const { return scaler->scalesSums(); }
+  int64_t getColumns() const { return lanes * schedule.vectors; }
+  PackedLayout getLayout() const {
+    return {getColumns(), decoder->wordBits, step};
+  }
+
+  int64_t getGroupsPerStep() const { return step / decoder->groupLength; }
+  int64_t getOperandsPerGroup() const {
+    return decoder->groupLength / (multipliesBytes() ? 4 : 1);
+  }
+  /// Returns the size of a step of a panel's packed data.
+  int64_t getPackedStepBytes() const {
+    return step * getColumns() * weights.getElement().getBitWidth() / 8;
+  }
+
+  ActivationRecord getRecord(Pointer start) const {
+    return {start, multipliesBytes() ? step : step * 4};
+  }
+  int64_t getRecordBytes() const {
+    return getRecord({}).valueBytes +
+           (multipliesBytes() ? ActivationRecord::kTrailerBytes : 0);
+  }
+};
+
+/// Returns the scheme of `value`, or null if it is a float tensor.
+const Scheme *getScheme(Value value);
+
+} // namespace mlir::fpq::cpu
+
+#endif // FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_KERNELPLAN_H

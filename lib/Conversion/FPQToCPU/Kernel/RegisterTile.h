@@ -1,0 +1,98 @@
+//===- RegisterTile.h - The inner loops -------------------------*- C++ -*-===//
+
+#ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_REGISTERTILE_H
+#define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_REGISTERTILE_H
+
+#include "KernelPlan.h"
+
+namespace mlir::fpq::cpu {
+
+/// Supplies a panel's weights to a register tile. Each `Exprs` has one vector
+/// for each of the panel's.
+class WeightSource {
+public:
+  using OperandFn = function_ref<void(int64_t operand, ArrayRef<Expr> weights)>;
+
+  virtual ~WeightSource() = default;
+
+  /// Returns the step's scales, if they are still needed.
+  virtual Exprs beginStep(Expr step) const = 0;
+  /// Passes each operand of a group of the step to `use`, in order.
+  virtual void readGroup(Expr step, Expr group, ArrayRef<Expr> scales,
+                         OperandFn use) const = 0;
+};
+
+/// Decodes the packed weights in registers.
+class PackedPanel : public WeightSource {
+public:
+  /// `global` is null if the scheme has no global scale.
+  PackedPanel(const KernelPlan &plan, Pointer data, Pointer scales, Expr global)
+      : plan(plan), data(data), scales(scales), global(global) {}
+
+  /// Returns this panel, made to prefetch its own stream.
+  PackedPanel withPrefetch() const;
+  Pointer getData(Expr step) const {
+    return data + step * plan.getPackedStepBytes();
+  }
+
+  Exprs beginStep(Expr step) const override;
+  void readGroup(Expr step, Expr group, ArrayRef<Expr> stepScales,
+                 OperandFn use) const override;
+
+private:
+  const KernelPlan &plan;
+  Pointer data;
+  Pointer scales;
+  Expr global;
+  bool prefetches = false;
+};
+
+/// A run of a panel's steps, decoded once into scratch memory for many rows.
+class StagedPanel : public WeightSource {
+public:
+  static int64_t getStepBytes(const KernelPlan &plan);
+
+  /// Decodes steps [begin, end) of `source` into `scratch`.
+  StagedPanel(const KernelPlan &plan, const PackedPanel &source, Expr begin,
+              Expr end, Pointer scratch);
+
+  /// Returns this run, made to prefetch its `pass`-th share of what follows it.
+  StagedPanel withPrefetch(Expr pass) const;
+
+  Exprs beginStep(Expr step) const override;
+  void readGroup(Expr step, Expr group, ArrayRef<Expr> stepScales,
+                 OperandFn use) const override;
+
+private:
+  Pointer getOperand(Expr step, Expr group, int64_t operand) const;
+  Pointer getScales(Expr step) const;
+  int64_t getPrefetchBytes() const;
+
+  const KernelPlan &plan;
+  const PackedPanel &source;
+  Expr begin, end;
+  Pointer scratch;
+  std::optional<Pointer> upcoming;
+};
+
+/// A few rows of activations, which meet a panel's weights in registers.
+struct RegisterTile {
+  const KernelPlan &plan;
+  /// The first row's record for step 0, and the distance to its next one.
+  Pointer records;
+  Expr stride;
+
+  /// Adds steps [begin, end) to `totals`, which has a panel's vectors for each
+  /// of the tile's rows.
+  Exprs accumulate(const WeightSource &weights, Expr begin, Expr end,
+                   ArrayRef<Expr> totals) const;
+};
+
+/// Load and store consecutive vectors.
+Exprs loadVectors(Pointer first, Type elementType, int64_t lanes,
+                  int64_t count);
+void storeVectors(Pointer first, ArrayRef<Expr> vectors);
+
+} // namespace mlir::fpq::cpu
+
+#endif // FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_REGISTERTILE_H

@@ -1,0 +1,175 @@
+//===- Bytecode.cpp - The versioned bytecode encoding ---------------------===//
+//
+// A scheme is written field by field, never by name, so stored files do not
+// depend on the table of names. What a released version wrote must keep
+// opening: add codes and flags, and never change the meaning of one.
+//
+//===----------------------------------------------------------------------===//
+
+#include "fpq/Dialect/IR/FPQ.h"
+
+#include "mlir/Bytecode/BytecodeImplementation.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static constexpr uint64_t kCurrentVersion = 1;
+
+namespace {
+enum TypeCode : uint8_t { kCodebook = 0, kTensor = 1 };
+
+/// Says which optional fields of a tensor type follow.
+enum TensorFlag : uint8_t {
+  kHasScale = 1 << 0,
+  kHasGlobal = 1 << 1,
+  kIsPacked = 1 << 2,
+  kAllFlags = (1 << 3) - 1,
+};
+
+struct FPQDialectVersion : DialectVersion {
+  uint64_t number = 0;
+};
+} // namespace
+
+static void write(CodebookType type, DialectBytecodeWriter &writer) {
+  writer.writeVarInt(kCodebook);
+  writer.writeList(type.getElement().getCodebookValues(), [&](float value) {
+    writer.writeVarInt(f32::toBits(value));
+  });
+}
+
+static Type readCodebook(MLIRContext *context, DialectBytecodeReader &reader) {
+  SmallVector<float> values;
+  if (failed(reader.readList(values, [&](float &value) {
+        uint64_t bits = 0;
+        LogicalResult result = reader.readVarInt(bits);
+        value = f32::fromBits(bits);
+        return result;
+      })))
+    return {};
+  FailureOr<Element> element = diagnose(Element::getCodebook(values),
+                                        [&] { return reader.emitError(); });
+  return failed(element) ? Type() : CodebookType::get(context, *element);
+}
+
+static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
+  const Scheme &scheme = type.getScheme();
+  std::optional<PackedLayout> packing = type.getPacking();
+  writer.writeVarInt(kTensor);
+  writer.writeVarInt((scheme.getScale() ? kHasScale : 0) |
+                     (scheme.hasGlobalScale() ? kHasGlobal : 0) |
+                     (packing ? kIsPacked : 0));
+  writer.writeSignedVarInts(type.getShape());
+  writer.writeType(type.getExpressedType());
+  writer.writeType(getTypeOf(scheme.getElement(), type.getContext()));
+  if (const Element *scale = scheme.getScale()) {
+    writer.writeSignedVarInts(scheme.getBlock());
+    writer.writeType(getTypeOf(*scale, type.getContext()));
+  }
+  if (packing)
+    for (int64_t size : {packing->columns, packing->wordBits, packing->step})
+      writer.writeSignedVarInt(size);
+}
+
+static std::optional<Element> readElement(DialectBytecodeReader &reader) {
+  Type type;
+  if (failed(reader.readType(type)))
+    return std::nullopt;
+  std::optional<Element> element = getElementOf(type);
+  if (!element)
+    reader.emitError() << type << " is not an fpq element";
+  return element;
+}
+
+static FailureOr<Scheme> readScheme(DialectBytecodeReader &reader,
+                                    uint64_t flags) {
+  std::optional<Element> element = readElement(reader);
+  if (!element)
+    return failure();
+  Scheme::Fields fields{*element};
+  if (flags & kHasScale) {
+    if (failed(reader.readSignedVarInts(fields.block)))
+      return failure();
+    fields.scale = readElement(reader);
+    if (!fields.scale)
+      return failure();
+  }
+  fields.global = flags & kHasGlobal;
+  return diagnose(Scheme::get(std::move(fields)),
+                  [&] { return reader.emitError(); });
+}
+
+static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
+  uint64_t flags = 0;
+  SmallVector<int64_t> shape;
+  Type expressedType;
+  if (failed(reader.readVarInt(flags)) ||
+      failed(reader.readSignedVarInts(shape)) ||
+      failed(reader.readType(expressedType)))
+    return {};
+  if (flags > kAllFlags) {
+    reader.emitError() << "unknown fpq tensor flags " << flags;
+    return {};
+  }
+  FailureOr<Scheme> scheme = readScheme(reader, flags);
+  if (failed(scheme))
+    return {};
+  std::optional<PackedLayout> packing;
+  if (flags & kIsPacked) {
+    PackedLayout &layout = packing.emplace();
+    for (int64_t *size : {&layout.columns, &layout.wordBits, &layout.step})
+      if (failed(reader.readSignedVarInt(*size)))
+        return {};
+  }
+  return QuantizedTensorType::getChecked([&] { return reader.emitError(); },
+                                         context, ArrayRef(shape),
+                                         expressedType, *scheme, packing);
+}
+
+namespace {
+struct FPQBytecodeInterface : BytecodeDialectInterface {
+  FPQBytecodeInterface(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  LogicalResult writeType(Type type,
+                          DialectBytecodeWriter &writer) const final {
+    if (auto codebook = dyn_cast<CodebookType>(type))
+      write(codebook, writer);
+    else
+      write(cast<QuantizedTensorType>(type), writer);
+    return success();
+  }
+
+  Type readType(DialectBytecodeReader &reader) const final {
+    uint64_t code = 0;
+    if (failed(reader.readVarInt(code)))
+      return {};
+    if (code == kCodebook)
+      return readCodebook(getContext(), reader);
+    if (code == kTensor)
+      return readTensor(getContext(), reader);
+    reader.emitError() << "unknown fpq type code " << code;
+    return {};
+  }
+
+  void writeVersion(DialectBytecodeWriter &writer) const final {
+    writer.writeVarInt(kCurrentVersion);
+  }
+
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const final {
+    auto version = std::make_unique<FPQDialectVersion>();
+    if (failed(reader.readVarInt(version->number)))
+      return nullptr;
+    if (version->number <= kCurrentVersion)
+      return version;
+    reader.emitError() << "the file has version " << version->number
+                       << " of the fpq dialect, but this fpq reads up to "
+                       << kCurrentVersion;
+    return nullptr;
+  }
+};
+} // namespace
+
+void FPQDialect::registerBytecodeInterface() {
+  addInterfaces<FPQBytecodeInterface>();
+}

@@ -1,0 +1,56 @@
+//===- FPQDialect.cpp - The fpq dialect -----------------------------------===//
+
+#include "fpq/Dialect/IR/Constants.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+#include "fpq/Dialect/IR/FPQDialect.cpp.inc"
+
+namespace {
+struct FPQInlinerInterface : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void FPQDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "fpq/Dialect/IR/FPQOps.cpp.inc"
+      >();
+  addInterfaces<FPQInlinerInterface>();
+  registerTypes();
+  registerBytecodeInterface();
+}
+
+Operation *FPQDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                           Type type, Location loc) {
+  auto parts = dyn_cast<ArrayAttr>(value);
+  if (parts && isa<QuantizedTensorType>(type))
+    return ConstantOp::create(builder, loc, type, parts);
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+ArrayAttr FPQDialect::foldOnce(ArrayRef<Attribute> inputs,
+                               function_ref<ArrayAttr()> fold) {
+  // A fold uses every processor, so little is lost by taking turns.
+  std::lock_guard lock(foldMutex);
+  ArrayAttr &parts = foldResults[ArrayAttr::get(getContext(), inputs)];
+  if (!parts || !areBlobsPresent(parts))
+    parts = fold();
+  return parts;
+}
+
+Location fpq::getFileLoc(Operation *root) {
+  auto loc = root->getLoc()->findInstanceOf<FileLineColLoc>();
+  return loc ? FileLineColLoc::get(loc.getFilename(), 0, 0) : root->getLoc();
+}

@@ -1,0 +1,11 @@
+add_fpq_library(FPQTransforms
+  ConstantView.cpp
+  Contraction.cpp
+  Quantize.cpp
+  RaiseContractions.cpp
+  Sizes.cpp
+  SplitTensors.cpp
+  Weight.cpp
+
+  LINK_LIBS FPQDialect
+)

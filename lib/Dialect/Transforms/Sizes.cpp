@@ -1,0 +1,59 @@
+//===- Sizes.cpp - Sizes that may be dynamic ------------------------------===//
+
+#include "fpq/Dialect/Transforms/Sizes.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static OpFoldResult evaluate(OpBuilder &builder, Location loc, Extent extent,
+                             ArrayRef<OpFoldResult> sizes) {
+  if (int64_t size = extent.evaluate(decomposeMixedValues(sizes).first);
+      ShapedType::isStatic(size) || !extent.dim)
+    return builder.getIndexAttr(size);
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(builder, loc, value);
+  };
+  auto ceilDivide = [&](Value size, int64_t divisor) {
+    Value sum =
+        builder.createOrFold<arith::AddIOp>(loc, size, constant(divisor - 1));
+    return builder.createOrFold<arith::DivUIOp>(loc, sum, constant(divisor));
+  };
+  Value units = ceilDivide(cast<Value>(sizes[*extent.dim]), extent.unit);
+  return ceilDivide(
+      builder.createOrFold<arith::MulIOp>(loc, units, constant(extent.times)),
+      extent.over);
+}
+
+SmallVector<OpFoldResult> fpq::getPartSizes(OpBuilder &builder, Location loc,
+                                            const PartLayout &part,
+                                            ArrayRef<OpFoldResult> sizes) {
+  return llvm::map_to_vector(part.extents, [&](Extent extent) {
+    return evaluate(builder, loc, extent, sizes);
+  });
+}
+
+void fpq::assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
+                         OpFoldResult second, const Twine &message) {
+  if (isEqualConstantIntOrValue(first, second))
+    return;
+  Value same = arith::CmpIOp::create(
+      builder, loc, arith::CmpIPredicate::eq,
+      getValueOrCreateConstantIndexOp(builder, loc, first),
+      getValueOrCreateConstantIndexOp(builder, loc, second));
+  cf::AssertOp::create(builder, loc, same, builder.getStringAttr(message));
+}
+
+void fpq::assertSharedSizes(OpBuilder &builder, MatmulOp op) {
+  Location loc = op.getLoc();
+  for (const MatmulOp::SharedSize &size : op.getSharedSizes()) {
+    OpFoldResult first =
+        getLogicalSize(builder, loc, size.first->get(), size.firstDim);
+    OpFoldResult second =
+        getLogicalSize(builder, loc, size.second->get(), size.secondDim);
+    assertSameSize(builder, loc, first, second,
+                   "the operands of a matmul disagree on " + size.name);
+  }
+}

@@ -1,0 +1,82 @@
+//===- Weight.cpp - The weight of a contraction ---------------------------===//
+
+#include "Weight.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+llvm::Expected<WeightedContraction>
+WeightedContraction::match(linalg::LinalgOp op) {
+  for (OpOperand *operand : llvm::reverse(op.getDpsInputOperands())) {
+    std::optional<ConstantView> view = ConstantView::trace(operand->get());
+    if (!view)
+      continue;
+    llvm::Expected<Contraction> contraction = Contraction::match(op, operand);
+    if (!contraction)
+      return contraction.takeError();
+    contraction->shareWeight(
+        [&](int64_t dim) { return view->isBroadcast(dim); });
+    ConstantView weight = view->regroup(contraction->getWeightGroups());
+    if (ShapedType::isDynamicShape(weight.getShape()))
+      continue;
+    if (computeProduct(weight.getShape()) > kMaxConstantElements)
+      return llvm::createStringError("its weight has more than 2^31 elements");
+    return WeightedContraction{*contraction, weight};
+  }
+  llvm::Expected<Contraction> contraction =
+      Contraction::match(op, op.getDpsInputOperand(1));
+  if (!contraction)
+    return contraction.takeError();
+  return WeightedContraction{*contraction, std::nullopt};
+}
+
+StringRef fpq::getWeightName(const ConstantView &weight) {
+  StringRef key = getBlobName(weight.getSource());
+  auto named = weight.getConstantOp()->getLoc()->findInstanceOf<NameLoc>();
+  return key.empty() && named ? named.getName().getValue() : key;
+}
+
+Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
+                            ScaleRule rule, Check check) {
+  Operation *source = weight.getConstantOp();
+  auto type = QuantizedTensorType::getChecked(
+      source->getLoc(),
+      RankedTensorType::get(weight.getShape(), weight.getNarrowestType()),
+      scheme);
+  if (!type)
+    return {};
+
+  ArrayAttr &encoded = parts[{weight.getKey(), type}];
+  if (!encoded) {
+    FailureOr<FloatReader> reader = FloatReader::get(weight.getSource());
+    if (failed(reader)) {
+      emitError(source->getLoc())
+          << "the blob of weight '" << getWeightName(weight)
+          << "' is missing, or is not the size of "
+          << weight.getSource().getType();
+      return {};
+    }
+    std::vector<float> storage;
+    ArrayRef<float> values = weight.read(*reader, storage);
+    if (check && failed(check(values)))
+      return {};
+    encoded = quantizeConstant(values, type, rule, getWeightName(weight));
+
+    auto count = static_cast<int64_t>(values.size());
+    elements += count;
+    floatBytes +=
+        count *
+        (weight.getSource().getElementType().getIntOrFloatBitWidth() / 8);
+    encodedBytes += type.getByteSize();
+  }
+
+  // At the top of the source's block, it dominates all that the source does.
+  Value &constant = constants[{source->getBlock(), encoded, type}];
+  if (!constant) {
+    auto builder = OpBuilder::atBlockBegin(source->getBlock());
+    constant = ConstantOp::create(builder, source->getLoc(), type, encoded);
+  }
+  return constant;
+}

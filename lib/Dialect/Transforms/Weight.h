@@ -1,0 +1,47 @@
+//===- Weight.h - The weight of a contraction -------------------*- C++ -*-===//
+
+#ifndef FPQ_LIB_DIALECT_TRANSFORMS_WEIGHT_H
+#define FPQ_LIB_DIALECT_TRANSFORMS_WEIGHT_H
+
+#include "ConstantView.h"
+#include "Contraction.h"
+
+namespace mlir::fpq {
+
+/// A contraction, with one operand chosen as its weight.
+struct WeightedContraction {
+  Contraction contraction;
+  /// The weight as [batch..., N, K], if it is a constant.
+  std::optional<ConstantView> constant;
+
+  /// Takes a constant operand as the weight, or else the right-hand one. The
+  /// error says why `op` is no `fpq.matmul`.
+  static llvm::Expected<WeightedContraction> match(linalg::LinalgOp op);
+};
+
+/// Returns a constant's resource key, or the name in its location, or nothing.
+StringRef getWeightName(const ConstantView &weight);
+
+/// Makes one `fpq.constant` for each distinct weight.
+class WeightEncoder {
+public:
+  /// Looks at a weight's values before they are encoded, and may refuse them.
+  using Check = function_ref<LogicalResult(ArrayRef<float>)>;
+
+  /// Returns `weight` in `scheme`, or null after an error.
+  Value encode(const ConstantView &weight, const Scheme &scheme, ScaleRule rule,
+               Check check = nullptr);
+
+  /// Totals over the distinct weights so far.
+  int64_t elements = 0;
+  int64_t floatBytes = 0;
+  int64_t encodedBytes = 0;
+
+private:
+  DenseMap<std::pair<Attribute, Type>, ArrayAttr> parts;
+  DenseMap<std::tuple<Block *, Attribute, Type>, Value> constants;
+};
+
+} // namespace mlir::fpq
+
+#endif // FPQ_LIB_DIALECT_TRANSFORMS_WEIGHT_H

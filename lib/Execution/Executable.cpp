@@ -1,0 +1,187 @@
+//===- Executable.cpp - A module, compiled in this process ----------------===//
+
+#include "fpq/Execution/Executable.h"
+
+#include "Jit.h"
+#include "fpq/Conversion/FPQToCPU/Processor.h"
+#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Runtime/Runtime.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Support/DebugStringHelper.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using llvm::createStringError;
+
+void fpq::registerExecutionDialects(DialectRegistry &registry) {
+  registerDialects(registry);
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+//===----------------------------------------------------------------------===//
+// Signature
+//===----------------------------------------------------------------------===//
+
+static LogicalResult appendArrays(FunctionOpInterface function, TypeRange types,
+                                  SmallVectorImpl<Type> &arrays) {
+  for (Type type : types) {
+    if (auto quantized = dyn_cast<QuantizedTensorType>(type))
+      llvm::append_range(arrays, quantized.getStorageTypes());
+    else if (Array::getElementBytes(
+                 Signature::getArrayType(type).getElementType()) > 0)
+      arrays.push_back(type);
+    else
+      return emitError(function.getLoc())
+             << "function '" << function.getName() << "' has a " << type
+             << " in its signature, but only ranked tensors and scalars of "
+                "NumPy's types and bf16 can be passed";
+  }
+  return success();
+}
+
+FailureOr<Signature> Signature::get(FunctionOpInterface function) {
+  Signature signature;
+  if (failed(appendArrays(function, function.getArgumentTypes(),
+                          signature.arguments)) ||
+      failed(
+          appendArrays(function, function.getResultTypes(), signature.results)))
+    return failure();
+  return signature;
+}
+
+RankedTensorType Signature::getArrayType(Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return tensor;
+  return RankedTensorType::get(
+      {}, type.isIntOrIndexOrFloat() ? type
+                                     : IntegerType::get(type.getContext(), 0));
+}
+
+//===----------------------------------------------------------------------===//
+// Compiling
+//===----------------------------------------------------------------------===//
+
+Executable::Executable() = default;
+Executable::~Executable() = default;
+
+std::unique_ptr<Executable>
+Executable::compile(ModuleOp module, const LowerToCPUOptions &options) {
+  auto fail = [&](llvm::Error error) {
+    emitError(getFileLoc(module)) << toString(std::move(error));
+    return nullptr;
+  };
+  llvm::Expected<Processor> processor =
+      Processor::get(options.cpu, options.triple);
+  if (llvm::Error error =
+          processor ? processor->verifyRunsOnHost() : processor.takeError())
+    return fail(std::move(error));
+
+  std::unique_ptr<Executable> executable(new Executable());
+  SmallVector<std::string> entries;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic())
+      continue;
+    FailureOr<Signature> signature = Signature::get(function);
+    if (failed(signature))
+      return nullptr;
+    executable->functions[function.getName()].signature = *signature;
+    entries.emplace_back(function.getName());
+  }
+
+  PassManager pm(module.getContext());
+  buildLowerToCPUPipeline(pm, options);
+  if (failed(pm.run(module)))
+    return nullptr;
+  auto jit = compileInProcess(module, entries);
+  if (!jit)
+    return fail(jit.takeError());
+  executable->jit = std::move(*jit);
+  for (auto &[name, function] : executable->functions) {
+    auto address = executable->jit->lookup(getWrapperName(name));
+    if (!address)
+      return fail(address.takeError());
+    function.call = address->toPtr<void (*)(void *)>();
+  }
+  return executable;
+}
+
+//===----------------------------------------------------------------------===//
+// Calling
+//===----------------------------------------------------------------------===//
+
+// A tensor is passed as a memref descriptor: the allocation, the data, an
+// offset, the sizes and the strides.
+static constexpr size_t kSlotsBeforeSizes = 3;
+
+static size_t countSlots(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor ? kSlotsBeforeSizes + 2 * tensor.getRank() : 1;
+}
+
+static void appendArgument(Type type, const Array &array,
+                           SmallVectorImpl<int64_t> &slots) {
+  if (!isa<RankedTensorType>(type)) {
+    std::memcpy(&slots.emplace_back(0), array.data.get(),
+                Array::getElementBytes(type));
+    return;
+  }
+  auto address = reinterpret_cast<int64_t>(array.data.get());
+  slots.append({address, address, 0});
+  llvm::append_range(slots, array.type.getShape());
+  llvm::append_range(slots, computeStrides(array.type.getShape()));
+}
+
+/// `owners` has the allocations of the results so far, which may be shared.
+static Array takeResult(Type type, ArrayRef<int64_t> slots,
+                        DenseMap<int64_t, std::shared_ptr<char>> &owners) {
+  RankedTensorType arrayType = Signature::getArrayType(type);
+  if (!isa<RankedTensorType>(type)) {
+    auto scalar = std::make_shared<int64_t>(slots[0]);
+    return {arrayType, {scalar, reinterpret_cast<char *>(scalar.get())}};
+  }
+  std::shared_ptr<char> &owner = owners[slots[0]];
+  if (!owner)
+    owner = {llvm::bit_cast<char *>(slots[0]), fpqFree};
+  return {arrayType.clone(slots.slice(kSlotsBeforeSizes, arrayType.getRank())),
+          {owner, llvm::bit_cast<char *>(slots[1])}};
+}
+
+llvm::Expected<SmallVector<Array>>
+Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
+  auto found = functions.find(name);
+  if (found == functions.end())
+    return createStringError("no public function '" + name + "'");
+  const auto &[signature, call] = found->second;
+  if (arguments.size() != signature.arguments.size())
+    return createStringError("expected " + Twine(signature.arguments.size()) +
+                             " arguments, but got " + Twine(arguments.size()));
+
+  SmallVector<int64_t, 64> slots;
+  for (auto [type, array] : llvm::zip_equal(signature.arguments, arguments)) {
+    RankedTensorType expected = Signature::getArrayType(type);
+    if (expected.getElementType() != array.type.getElementType() ||
+        failed(verifyCompatibleShape(expected, array.type)))
+      return createStringError("expected " + debugString(type) + ", but got " +
+                               debugString(array.type));
+    appendArgument(type, array, slots);
+  }
+  size_t next = slots.size();
+  for (Type type : signature.results)
+    slots.append(countSlots(type), 0);
+  if (const char *message = fpqTry(call, slots.data()))
+    return createStringError(Twine(message));
+
+  SmallVector<Array> results;
+  DenseMap<int64_t, std::shared_ptr<char>> owners;
+  for (Type type : signature.results) {
+    results.push_back(
+        takeResult(type, ArrayRef(slots).drop_front(next), owners));
+    next += countSlots(type);
+  }
+  return results;
+}

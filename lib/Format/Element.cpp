@@ -1,0 +1,323 @@
+//===- Element.cpp - What one code stands for -----------------------------===//
+
+#include "fpq/Format/Element.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+using namespace llvm;
+using namespace mlir::fpq;
+using NonFinite = FloatFormat::NonFinite;
+
+//===----------------------------------------------------------------------===//
+// The tables
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct FloatRow {
+  StringLiteral name;
+  StringLiteral shortName;
+  FloatFormat format;
+};
+
+struct CodebookRow {
+  StringLiteral name;
+  std::array<float, 16> values;
+};
+} // namespace
+
+static constexpr FloatRow kFloats[] = {
+    {"f4E2M1FN", "e2m1", {2, 1, 1, NonFinite::None}},
+    {"f6E2M3FN", "e2m3", {2, 3, 1, NonFinite::None}},
+    {"f6E3M2FN", "e3m2", {3, 2, 3, NonFinite::None}},
+    {"f8E4M3FN", "e4m3", {4, 3, 7, NonFinite::NanOnTop}},
+    {"f8E5M2", "e5m2", {5, 2, 15, NonFinite::Ieee}},
+    {"f8E4M3FNUZ", "", {4, 3, 8, NonFinite::NanAsNegativeZero}},
+    {"f8E5M2FNUZ", "", {5, 2, 16, NonFinite::NanAsNegativeZero}},
+    {"f16", "", {5, 10, 15, NonFinite::Ieee}},
+    {"bf16", "", {8, 7, 127, NonFinite::Ieee}},
+    {"f32", "", {8, 23, 127, NonFinite::Ieee}},
+};
+
+static constexpr StringLiteral kPowerOfTwo = "f8E8M0FNU";
+static constexpr StringLiteral kPowerOfTwoShortName = "e8m0";
+
+static constexpr StringLiteral kIntegers[] = {"i2", "i3", "i4", "i5",
+                                              "i6", "i7", "i8"};
+
+static constexpr CodebookRow kCodebooks[] = {
+    // NormalFloat, from QLoRA (Dettmers et al., 2023).
+    {"nf4",
+     {-1.0F, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
+      -0.091050036F, 0.0F, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F,
+      0.44070983F, 0.562617F, 0.72295684F, 1.0F}},
+    // AbnormalFloat for blocks of 64 (Yoshida, 2023).
+    {"af4",
+     {-1.0F, -0.69441008F, -0.51243739F, -0.3736951F, -0.25607552F,
+      -0.14982478F, -0.04934812F, 0.0F, 0.04273164F, 0.12934483F, 0.21961274F,
+      0.31675666F, 0.42563882F, 0.55496234F, 0.72424863F, 1.0F}},
+};
+
+//===----------------------------------------------------------------------===//
+// FloatFormat
+//===----------------------------------------------------------------------===//
+
+uint32_t FloatFormat::getMaxCode() const {
+  uint32_t top = getSignBit() - 1;
+  if (nonFinite == NonFinite::Ieee)
+    return top - (1U << mantissaBits);
+  return nonFinite == NonFinite::NanOnTop ? top - 1 : top;
+}
+
+uint32_t FloatFormat::getNanCode() const {
+  switch (nonFinite) {
+  case NonFinite::None:
+    return 0;
+  case NonFinite::Ieee:
+    return getMaxCode() + 1 + (1U << (mantissaBits - 1));
+  case NonFinite::NanOnTop:
+    return getSignBit() - 1;
+  case NonFinite::NanAsNegativeZero:
+    return getSignBit();
+  }
+  llvm_unreachable("unknown non-finite encoding");
+}
+
+uint32_t FloatFormat::getClampBits() const {
+  uint32_t code = getMaxCode() + (isWide() ? 1 : 0);
+  return (code << (f32::kMantissaBits - mantissaBits)) +
+         (uint32_t(f32::kBias - bias) << f32::kMantissaBits);
+}
+
+static float decodeFloat(const FloatFormat &format, uint32_t code) {
+  uint32_t magnitude = code & (format.getSignBit() - 1);
+  bool negative = magnitude != code;
+  float value = std::numeric_limits<float>::quiet_NaN();
+  if (format.nonFinite == NonFinite::NanAsNegativeZero &&
+      code == format.getNanCode())
+    return value;
+
+  if (magnitude <= format.getMaxCode()) {
+    int exponent = std::max<int>(magnitude >> format.mantissaBits, 1);
+    uint32_t significand = magnitude - ((exponent - 1) << format.mantissaBits);
+    value = std::ldexp(static_cast<float>(significand),
+                       exponent - format.bias - format.mantissaBits);
+  } else if (format.nonFinite == NonFinite::Ieee &&
+             magnitude == format.getMaxCode() + 1) {
+    value = std::numeric_limits<float>::infinity();
+  }
+  return negative ? -value : value;
+}
+
+/// Has no branch on a value, so that the loop vectorizes.
+static void encodeFloats(FloatFormat format, ArrayRef<float> input,
+                         MutableArrayRef<uint32_t> codes) {
+  const int dropped = f32::kMantissaBits - format.mantissaBits;
+  const int signPosition = format.exponentBits + format.mantissaBits;
+  const uint32_t rebias = uint32_t(f32::kBias - format.bias)
+                          << f32::kMantissaBits;
+  const uint32_t clamp = format.getClampBits();
+  const uint32_t minNormal = format.getMinNormalBits();
+  const uint32_t nanCode = format.getNanCode();
+  const float shift = format.getSubnormalShift();
+  const bool unsignedZero = format.nonFinite == NonFinite::NanAsNegativeZero;
+  const bool unsignedNan = format.nonFinite == NonFinite::None;
+
+  for (size_t i = 0, e = input.size(); i < e; ++i) {
+    uint32_t bits = f32::toBits(input[i]);
+    uint32_t magnitude = bits & f32::kMagnitudeMask;
+    uint32_t clamped = std::min(magnitude, clamp);
+    uint32_t half = (1U << (dropped - 1)) - 1 + ((clamped >> dropped) & 1);
+    uint32_t normal = (clamped - rebias + half) >> dropped;
+    uint32_t subnormal =
+        f32::toBits(f32::fromBits(clamped) + shift) - f32::toBits(shift);
+    bool isNan = magnitude > f32::kInfinity;
+    uint32_t code = clamped < minNormal ? subnormal : normal;
+    code = isNan ? nanCode : code;
+    bool keepsSign = !(isNan & unsignedNan) & !((code == 0) & unsignedZero);
+    codes[i] = code | (keepsSign ? (bits >> 31) << signPosition : 0);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Element
+//===----------------------------------------------------------------------===//
+
+std::optional<Element> Element::lookup(StringRef name) {
+  if (name.empty())
+    return std::nullopt;
+  for (const FloatRow &row : kFloats) {
+    if (name != row.name && name != row.shortName)
+      continue;
+    Element element(Kind::Float, row.name,
+                    1 + row.format.exponentBits + row.format.mantissaBits);
+    element.format = row.format;
+    element.max = element.decode(row.format.getMaxCode());
+    return element;
+  }
+  if (name == kPowerOfTwo || name == kPowerOfTwoShortName) {
+    Element element(Kind::PowerOfTwo, kPowerOfTwo, 8);
+    element.max = element.decode(0xFE);
+    return element;
+  }
+  for (StringLiteral integer : kIntegers) {
+    if (name != integer)
+      continue;
+    Element element(Kind::Integer, integer, integer.back() - '0');
+    element.max = static_cast<float>(maxIntN(element.bitWidth));
+    return element;
+  }
+  for (const CodebookRow &row : kCodebooks)
+    if (name == row.name)
+      return makeCodebook(row.name, row.values);
+  return std::nullopt;
+}
+
+Element Element::get(StringRef name) {
+  if (std::optional<Element> element = lookup(name))
+    return *element;
+  llvm_unreachable("unknown element");
+}
+
+std::vector<StringRef> Element::getShortNames() {
+  std::vector<StringRef> names;
+  for (const FloatRow &row : kFloats)
+    if (!row.shortName.empty())
+      names.push_back(row.shortName);
+  names.push_back(kPowerOfTwoShortName);
+  for (const CodebookRow &row : kCodebooks)
+    names.push_back(row.name);
+  return names;
+}
+
+Element Element::makeCodebook(StringRef name, ArrayRef<float> values) {
+  Element element(Kind::Codebook, name,
+                  std::max<int>(1, Log2_64_Ceil(values.size())));
+  element.values = values;
+  for (float value : values)
+    element.max = std::max(element.max, std::abs(value));
+
+  std::vector<uint8_t> &codes = element.ascendingCodes;
+  codes.resize(values.size());
+  std::iota(codes.begin(), codes.end(), 0);
+  sort(codes, [&](int a, int b) {
+    return std::pair(values[a], a) < std::pair(values[b], b);
+  });
+  for (auto [low, high] : zip(codes, drop_begin(codes)))
+    element.midpoints.push_back(values[low] / 2 + values[high] / 2);
+  return element;
+}
+
+Expected<Element> Element::getCodebook(ArrayRef<float> values) {
+  if (values.empty() || values.size() > kMaxCodebookSize)
+    return createStringError("expected a codebook of 1 to " +
+                             Twine(kMaxCodebookSize) + " values, but got " +
+                             Twine(values.size()));
+  for (auto [index, value] : enumerate(values))
+    if (!std::isfinite(value))
+      return createStringError("codebook entry " + Twine(index) +
+                               " is not finite");
+  Element element = makeCodebook("", values);
+  if (element.max == 0)
+    return createStringError("codebook holds only zeros");
+  for (const CodebookRow &row : kCodebooks)
+    if (Element named = makeCodebook(row.name, row.values); named == element)
+      return named;
+  return element;
+}
+
+Element Element::asFixedPoint() const {
+  Element element = *this;
+  element.integerUnit = std::ldexp(1.0F, 2 - bitWidth);
+  element.max = static_cast<float>(maxIntN(bitWidth)) * element.integerUnit;
+  return element;
+}
+
+int Element::getMaxExponent() const { return std::ilogb(max); }
+
+int Element::getPrecision() const {
+  return kind == Kind::Float ? format.mantissaBits : std::max(bitWidth - 2, 0);
+}
+
+void Element::encode(ArrayRef<float> input,
+                     MutableArrayRef<uint32_t> codes) const {
+  auto withoutNan = [](float value) { return value == value ? value : 0; };
+  switch (kind) {
+  case Kind::Float:
+    if (bitWidth == 32)
+      transform(input, codes.begin(), f32::toBits);
+    else
+      encodeFloats(format, input, codes);
+    return;
+  case Kind::Integer:
+    transform(input, codes.begin(),
+              [&, limit = max, steps = 1 / integerUnit,
+               mask = maskTrailingOnes<uint32_t>(bitWidth)](float value) {
+                float units =
+                    std::clamp(withoutNan(value), -limit, limit) * steps;
+                return f32::toBits(units + f32::kRoundingShift) & mask;
+              });
+    return;
+  case Kind::Codebook:
+    std::fill_n(codes.begin(), input.size(), 0);
+    for (float midpoint : midpoints)
+      for (size_t i = 0, e = input.size(); i < e; ++i)
+        codes[i] += midpoint < withoutNan(input[i]);
+    for (uint32_t &code : codes.take_front(input.size()))
+      code = ascendingCodes[code];
+    return;
+  case Kind::PowerOfTwo:
+    break;
+  }
+  llvm_unreachable("a scale rule chooses E8M0 codes");
+}
+
+uint32_t Element::encode(float value) const {
+  uint32_t code = 0;
+  encode(value, code);
+  return code;
+}
+
+float Element::decode(uint32_t code) const {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  switch (kind) {
+  case Kind::Float:
+    // These share f32's exponent, and are decoded by the hundred million.
+    if (format.exponentBits == 8)
+      return f32::fromBits(code << (32 - bitWidth));
+    return decodeFloat(format, code);
+  case Kind::PowerOfTwo:
+    if (code == 0)
+      return 0x1p-127F;
+    return code == 0xFF ? kNan : f32::fromBits(code << f32::kMantissaBits);
+  case Kind::Integer:
+    return static_cast<float>(SignExtend32(code, bitWidth)) * integerUnit;
+  case Kind::Codebook:
+    return code < values.size() ? values[code] : kNan;
+  }
+  llvm_unreachable("unknown element kind");
+}
+
+std::vector<float> Element::getValueTable() const {
+  std::vector<float> table(size_t{1} << bitWidth);
+  for (auto [code, value] : enumerate(table))
+    value = decode(code);
+  return table;
+}
+
+bool Element::operator==(const Element &other) const {
+  if (kind != Kind::Codebook || other.kind != Kind::Codebook)
+    return name == other.name && integerUnit == other.integerUnit;
+  return std::equal(
+      values.begin(), values.end(), other.values.begin(), other.values.end(),
+      [](float a, float b) { return f32::toBits(a) == f32::toBits(b); });
+}
+
+hash_code mlir::fpq::hash_value(const Element &element) {
+  return hash_combine(element.getKind(), element.getBitWidth(),
+                      f32::toBits(element.getMax()));
+}

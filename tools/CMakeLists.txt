@@ -1,0 +1,6 @@
+foreach(tool fpq-opt fpq-run)
+  add_executable(${tool} ${tool}/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE FPQExecution)
+endforeach()
+
+add_subdirectory(bench)

@@ -1,0 +1,238 @@
+//===- fpq-run.cpp - Runs a function on NumPy files -----------------------===//
+
+#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Execution/Executable.h"
+#include "fpq/Execution/OutputFile.h"
+#include "fpq/Runtime/Runtime.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/AsmState.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <chrono>
+
+using namespace mlir;
+using namespace mlir::fpq;
+namespace cl = llvm::cl;
+using llvm::createStringError;
+
+static constexpr int kMaxThreads = 1024;
+
+namespace {
+enum class Target : uint8_t { CPU, Reference };
+
+struct Options {
+  cl::OptionCategory category{"fpq-run options"};
+  cl::opt<std::string> path{cl::Positional, cl::Required, cl::desc("<module>"),
+                            cl::cat(category)};
+  cl::opt<std::string> entry{"entry", cl::init("main"),
+                             cl::desc("The function to call"),
+                             cl::cat(category)};
+  cl::list<std::string> inputs{"input", cl::value_desc("file.npy"),
+                               cl::desc("One for each argument, in order"),
+                               cl::cat(category)};
+  cl::list<std::string> outputs{
+      "output", cl::value_desc("file.npy"),
+      cl::desc("One for each result, in order, or none"), cl::cat(category)};
+  cl::opt<Target> target{
+      "target", cl::desc("What runs the module"), cl::cat(category),
+      cl::values(
+          clEnumValN(Target::CPU, "cpu", "generated kernels (the default)"),
+          clEnumValN(Target::Reference, "reference",
+                     "the linalg lowering, as scalar loops"))};
+  cl::opt<std::string> cpu{"cpu", cl::desc("A processor's LLVM name, or host"),
+                           cl::cat(category)};
+  cl::opt<std::string> triple{"triple", cl::desc("The target triple"),
+                              cl::cat(category)};
+  cl::opt<int> threads{"threads",
+                       cl::desc("By default, one for each processor"),
+                       cl::cat(category)};
+  cl::opt<bool> benchmark{"benchmark",
+                          cl::desc("Print timings as a line of JSON"),
+                          cl::cat(category)};
+};
+
+/// Stands for an error that a diagnostic has explained already.
+struct Reported : llvm::ErrorInfo<Reported> {
+  static char ID;
+  void log(raw_ostream &) const override {}
+  std::error_code convertToErrorCode() const override { return {}; }
+};
+char Reported::ID;
+
+class Stopwatch {
+public:
+  double getMilliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start)
+        .count();
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+};
+} // namespace
+
+/// Makes the entry the only public function, so that no other is compiled in
+/// vain.
+static llvm::Expected<func::FuncOp> selectEntry(ModuleOp module,
+                                                const Options &options) {
+  func::FuncOp entry;
+  SmallVector<StringRef> names;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    function.setPrivate();
+    if (function.isExternal())
+      continue;
+    names.push_back(function.getName());
+    if (function.getName() == options.entry)
+      entry = function;
+  }
+  if (!entry)
+    return createStringError(
+        options.path + " has no function '" + options.entry + "'; it has " +
+        (names.empty() ? "none" : llvm::join(names, ", ")));
+  entry.setPublic();
+  return entry;
+}
+
+static llvm::Expected<SmallVector<Array>> readInputs(const Signature &signature,
+                                                     const Options &options) {
+  auto miscount = [&](StringRef flag, size_t given, ArrayRef<Type> types) {
+    std::string list;
+    llvm::raw_string_ostream stream(list);
+    llvm::interleaveComma(types, stream);
+    return createStringError(llvm::formatv(
+        "function '{0}' needs {1} --{2} ({3}), but got {4}",
+        options.entry.getValue(), types.size(), flag, list, given));
+  };
+  if (options.inputs.size() != signature.arguments.size())
+    return miscount("input", options.inputs.size(), signature.arguments);
+  if (!options.outputs.empty() &&
+      options.outputs.size() != signature.results.size())
+    return miscount("output", options.outputs.size(), signature.results);
+
+  SmallVector<Array> arrays;
+  for (auto [path, type] : llvm::zip_equal(options.inputs, signature.arguments))
+    if (llvm::Error error = readNpy(path, Signature::getArrayType(type))
+                                .moveInto(arrays.emplace_back()))
+      return error;
+  return arrays;
+}
+
+/// Times at least five calls, and at least half a second of them.
+static llvm::Error benchmark(const Executable &executable, StringRef entry,
+                             ArrayRef<Array> inputs, double compileTime) {
+  std::vector<double> times;
+  for (Stopwatch total; times.size() < 5 || total.getMilliseconds() < 500;) {
+    Stopwatch call;
+    if (llvm::Error error = executable.invoke(entry, inputs).takeError())
+      return error;
+    times.push_back(call.getMilliseconds());
+  }
+  llvm::sort(times);
+  llvm::outs()
+      << llvm::formatv(
+             R"({{"compile_ms": {0:F1}, "best_ms": {1:F6}, "median_ms": {2:F6}, "runs": {3}})",
+             compileTime, times.front(), times[times.size() / 2], times.size())
+      << "\n";
+  return llvm::Error::success();
+}
+
+using OutputFiles = SmallVector<std::unique_ptr<OutputFile>>;
+
+/// Replaces no file until all are written.
+static llvm::Error writeOutputs(const OutputFiles &files,
+                                ArrayRef<Array> results) {
+  for (auto [file, result] : llvm::zip(files, results)) {
+    writeNpy(result, file->os());
+    if (llvm::Error error = file->flush())
+      return error;
+  }
+  for (const auto &file : files)
+    if (llvm::Error error = file->commit())
+      return error;
+  return llvm::Error::success();
+}
+
+static llvm::Error run(ModuleOp module, const Options &options) {
+  llvm::Expected<func::FuncOp> entry = selectEntry(module, options);
+  if (!entry)
+    return entry.takeError();
+  FailureOr<Signature> signature = Signature::get(*entry);
+  if (failed(signature))
+    return llvm::make_error<Reported>();
+  llvm::Expected<SmallVector<Array>> inputs = readInputs(*signature, options);
+  if (!inputs)
+    return inputs.takeError();
+  OutputFiles files;
+  for (const std::string &path : options.outputs)
+    if (llvm::Error error =
+            OutputFile::open(path).moveInto(files.emplace_back()))
+      return error;
+
+  LowerToCPUOptions lowering;
+  lowering.cpu = options.cpu.getValue();
+  lowering.triple = options.triple.getValue();
+  lowering.reference = options.target == Target::Reference;
+  Stopwatch compiling;
+  std::unique_ptr<Executable> executable =
+      Executable::compile(module, lowering);
+  double compileTime = compiling.getMilliseconds();
+  if (!executable)
+    return llvm::make_error<Reported>();
+
+  auto results = executable->invoke(options.entry, *inputs);
+  if (!results)
+    return results.takeError();
+  if (options.benchmark)
+    if (llvm::Error error =
+            benchmark(*executable, options.entry, *inputs, compileTime))
+      return error;
+  return writeOutputs(files, *results);
+}
+
+static llvm::Error parseAndRun(const Options &options) {
+  if (options.threads.getNumOccurrences() > 0 &&
+      (options.threads < 1 || options.threads > kMaxThreads))
+    return createStringError("expected 1 to " + Twine(kMaxThreads) +
+                             " threads, but got " +
+                             Twine(options.threads.getValue()));
+  fpqSetThreads(options.threads);
+
+  DialectRegistry registry;
+  registerExecutionDialects(registry);
+  MLIRContext context(registry);
+  context.printOpOnDiagnostic(false);
+  // Shared, so that blobs in bytecode are used where they are mapped.
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  SourceMgrDiagnosticHandler handler(*sources, &context);
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(
+      options.path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
+      llvm::Align(64));
+  if (!file)
+    return llvm::createFileError(options.path, file.getError());
+  sources->AddNewSourceBuffer(std::move(*file), SMLoc());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  return module ? run(*module, options) : llvm::make_error<Reported>();
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  // libLLVM has an option of this name, and two would abort.
+  cl::getRegisteredOptions()["threads"]->removeArgument();
+  Options options;
+  cl::HideUnrelatedOptions(options.category);
+  cl::ParseCommandLineOptions(argc, argv, "Runs a function on NumPy files\n");
+
+  llvm::Error error = parseAndRun(options);
+  if (!error)
+    return 0;
+  if (std::string message = toString(std::move(error)); !message.empty())
+    llvm::errs() << "fpq-run: error: " << message << "\n";
+  return 1;
+}
