@@ -1,0 +1,1 @@
+"""Times fpq's matmuls beside ggml's."""

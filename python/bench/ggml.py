@@ -1,0 +1,168 @@
+"""ggml's side, from the shared libraries of the llama-cpp-python package."""
+
+import ctypes
+import importlib.util
+import itertools
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .problem import Matrix, Weights, rotation
+from .timing import Call
+
+F32 = 0
+FOUR_BIT_TYPES = {"MXFP4": 39, "IQ4_NL": 20, "Q4_0": 2, "NVFP4": 40}
+
+
+class ContextParams(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("buffer", c_void_p), ("no_alloc", c_bool))
+
+
+P = c_void_p
+# Each function's result, then its parameters.
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "backend_alloc_ctx_tensors_from_buft": (P, P, P),
+    "backend_buffer_free": (None, P),
+    "backend_buft_name": (c_char_p, P),
+    "backend_cpu_buffer_type": (P,),
+    "backend_cpu_init": (P,),
+    "backend_cpu_set_n_threads": (None, P, c_int),
+    "backend_dev_backend_reg": (P, P),
+    "backend_get_device": (P, P),
+    "backend_graph_compute": (c_int, P, P),
+    "backend_reg_get_proc_address": (P, P, c_char_p),
+    "backend_supports_op": (c_bool, P, P),
+    "backend_tensor_get": (None, P, P, c_size_t, c_size_t),
+    "backend_tensor_set": (None, P, P, c_size_t, c_size_t),
+    "build_forward_expand": (None, P, P),
+    "init": (P, ContextParams),
+    "log_set": (None, P, P),
+    "mul_mat": (P, P, P, P),
+    "new_graph_custom": (P, P, c_size_t, c_bool),
+    "new_tensor_2d": (P, P, c_int, c_int64, c_int64),
+    "quantize_chunk": (c_size_t, c_int, P, P, c_int64, c_int64, c_int64, P),
+    "row_size": (c_size_t, c_int, c_int64),
+    "version": (c_char_p,),
+}
+
+# The processor's flag for each of ggml's instruction sets.
+NATIVE_FLAGS = {"avx2": "avx2", "avx512": "avx512f", "avx512_vnni": "avx512_vnni"}
+
+
+class Ggml:
+    """The C library, whose functions are this object's without their prefix."""
+
+    def __init__(self, threads: int) -> None:
+        package = importlib.util.find_spec("llama_cpp")
+        if not package or not package.origin:
+            raise SystemExit("bench: llama-cpp-python is missing; use ./run bench")
+        folder = Path(package.origin).parent / "lib"
+        self.library = ctypes.CDLL(str(folder / "libggml-cpu.so"))
+        for name, (result, *parameters) in SIGNATURES.items():
+            function = getattr(self.library, f"ggml_{name}")
+            function.restype, function.argtypes = result, parameters
+
+        self.silence = ctypes.CFUNCTYPE(None, c_int, c_char_p, P)(lambda *_: None)
+        self.log_set(self.silence, None)
+        self.backend = self.backend_cpu_init()
+        self.backend_cpu_set_n_threads(self.backend, threads)
+        self.layouts = {"plain": self.backend_cpu_buffer_type()} | self.find_repack()
+        self.require_native_kernels()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.library, f"ggml_{name}")
+
+    def find_repack(self) -> dict[str, int]:
+        device = self.backend_get_device(self.backend)
+        address = self.backend_reg_get_proc_address(
+            self.backend_dev_backend_reg(device), b"ggml_backend_dev_get_extra_bufts"
+        )
+        extras = ctypes.CFUNCTYPE(ctypes.POINTER(P), P)(address)(device)
+        return {
+            "repack": layout
+            for layout in itertools.takewhile(bool, extras)
+            if self.backend_buft_name(layout) == b"CPU_REPACK"
+        }
+
+    def require_native_kernels(self) -> None:
+        flags = Path("/proc/cpuinfo").read_text().split()
+        missing = [
+            name
+            for name, flag in NATIVE_FLAGS.items()
+            if flag in flags and not getattr(self, f"cpu_has_{name}")()
+        ] + ["repack"] * ("repack" not in self.layouts)
+        if missing:
+            raise SystemExit(
+                f"bench: this ggml lacks its {', '.join(missing)} kernels, so it is"
+                " no fair peer; delete build/venv and rerun, without SOURCE_DATE_EPOCH"
+            )
+
+    def new_context(self) -> int:
+        """Returns a context for tensors' descriptions alone."""
+        return int(self.init(ContextParams(1 << 20, None, True)))
+
+
+class GgmlMatmul:
+    def __init__(self, ggml: Ggml, weights: Weights, kind: int, layout: str) -> None:
+        self.ggml, self.weights = ggml, weights
+        self.stored_bytes = weights.n * ggml.row_size(kind, weights.k)
+        context = ggml.new_context()
+        self.copies = [
+            ggml.new_tensor_2d(context, kind, weights.k, weights.n)
+            for _ in range(weights.count_copies(self.stored_bytes))
+        ]
+        self.buffers = [
+            ggml.backend_alloc_ctx_tensors_from_buft(context, ggml.layouts[layout])
+        ]
+        row = ggml.new_tensor_2d(context, F32, weights.k, 1)
+        self.supported: bool = ggml.backend_supports_op(
+            ggml.backend, ggml.mul_mat(context, self.copies[0], row)
+        )
+        if not self.supported:
+            return
+        data = np.empty(self.stored_bytes, np.uint8)
+        ggml.quantize_chunk(
+            kind,
+            weights.values.ctypes.data,
+            data.ctypes.data,
+            0,
+            weights.n,
+            weights.k,
+            None,
+        )
+        for copy in self.copies:
+            ggml.backend_tensor_set(copy, data.ctypes.data, 0, data.nbytes)
+
+    def close(self) -> None:
+        for buffer in self.buffers:
+            self.ggml.backend_buffer_free(buffer)
+
+    def prepare(self, x: Matrix) -> tuple[Call, Matrix]:
+        """Returns a call that multiplies by the next copy, and the first product."""
+        ggml, context = self.ggml, self.ggml.new_context()
+        source = ggml.new_tensor_2d(context, F32, self.weights.k, len(x))
+        results = [
+            ggml.mul_mat(context, self.copies[i], source)
+            for i in rotation(x, len(self.copies))
+        ]
+        self.buffers.append(
+            ggml.backend_alloc_ctx_tensors_from_buft(context, ggml.layouts["plain"])
+        )
+        ggml.backend_tensor_set(source, x.ctypes.data, 0, x.nbytes)
+
+        product = np.zeros((len(x), self.weights.n), np.float32)
+        graphs = [ggml.new_graph_custom(context, 4, False) for _ in results]
+        for graph, result in zip(graphs, results, strict=True):
+            ggml.build_forward_expand(graph, result)
+            # Faults the result's pages in.
+            ggml.backend_tensor_set(result, product.ctypes.data, 0, product.nbytes)
+        turns, compute = itertools.cycle(graphs), ggml.backend_graph_compute
+
+        def call() -> None:
+            compute(ggml.backend, next(turns))
+
+        call()
+        ggml.backend_tensor_get(results[0], product.ctypes.data, 0, product.nbytes)
+        return call, product

@@ -1,0 +1,1 @@
+"""Quantizes a model, runs it, and prints size, error and speed beside f32."""

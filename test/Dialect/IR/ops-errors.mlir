@@ -1,0 +1,115 @@
+// RUN: fpq-opt %s --split-input-file --verify-diagnostics
+
+func.func @constant_c1() {
+  // expected-error @below {{expected a static shape}}
+  %0 = fpq.constant [dense<0> : tensor<1xi8>] : !fpq.tensor<?xf32, e4m3>
+  return
+}
+
+// -----
+func.func @constant_c2() {
+  // expected-error @below {{to be stored as 2 values ('tensor<16xi8>', 'tensor<1xi8>'), but got 1}}
+  %0 = fpq.constant [dense<0> : tensor<16xi8>] : !fpq.tensor<32xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @constant_c3() {
+  // expected-error @below {{expected 4 bytes in blob 'short', but got 2}}
+  %0 = fpq.constant [dense_resource<short> : tensor<4xi8>] : !fpq.tensor<4xf32, e4m3>
+  return
+}
+{-# dialect_resources: { builtin: { short: "0x010000000102" } } #-}
+
+// -----
+func.func @quantize_c1(%x: tensor<8x64xf32>) {
+  // expected-error @below {{expected a result that stands for 'tensor<8x64xf32>'}}
+  %0 = fpq.quantize %x : tensor<8x64xf32> -> !fpq.tensor<8x32xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @quantize_c2_unknown(%x: tensor<64xf32>) {
+  // expected-error @below {{unknown scale rule 'up'; the known ones are floor, ceil}}
+  %0 = fpq.quantize %x {scale_rule = "up"} : tensor<64xf32> -> !fpq.tensor<64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @quantize_c2_misfit(%x: tensor<64xf32>) {
+  // expected-error @below {{scale rule 'ceil' chooses a power of two, but the scheme has f32 scales}}
+  %0 = fpq.quantize %x {scale_rule = "ceil"} : tensor<64xf32> -> !fpq.tensor<64xf32, nf4>
+  return
+}
+
+// -----
+func.func @dequantize_c1(%q: !fpq.tensor<64xf32, mxfp4>) {
+  // expected-error @below {{expected a result with the shape of}}
+  %0 = fpq.dequantize %q : !fpq.tensor<64xf32, mxfp4> -> tensor<2x32xf32>
+  return
+}
+
+// -----
+func.func @matmul_c1(%a: tensor<64xf32>, %w: tensor<8x64xf32>, %c: tensor<8xf32>) {
+  // expected-error @below {{to have the same rank, of 2 or more, but got 1 and 1}}
+  %0 = fpq.matmul ins(%a, %w : tensor<64xf32>, tensor<8x64xf32>) outs(%c : tensor<8xf32>) -> tensor<8xf32>
+  return
+}
+
+// -----
+func.func @matmul_c2(%a: tensor<4x64xf32>, %w: tensor<2x8x64xf32>, %c: tensor<4x8xf32>) {
+  // expected-error @below {{to have rank 2 or the left one's rank, but got 3}}
+  %0 = fpq.matmul ins(%a, %w : tensor<4x64xf32>, tensor<2x8x64xf32>) outs(%c : tensor<4x8xf32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+func.func @matmul_c3(%a: tensor<4x60xf32>, %w: !fpq.tensor<8x64xf32, mxfp4>, %c: tensor<4x8xf32>) {
+  // expected-error @below {{expected the same K in 'tensor<4x60xf32>' and '!fpq.tensor<8x64xf32, mxfp4>', but got 60 and 64}}
+  %0 = fpq.matmul ins(%a, %w : tensor<4x60xf32>, !fpq.tensor<8x64xf32, mxfp4>) outs(%c : tensor<4x8xf32>) -> tensor<4x8xf32>
+  return
+}
+
+// -----
+func.func @assemble_c1(%data: tensor<4x48xi8>, %scales: tensor<4x2xi8>) {
+  // expected-error @below {{expected the scales of '!fpq.tensor<4x70xf32, mxfp4>' to be 'tensor<4x3xi8>', but got 'tensor<4x2xi8>'}}
+  %0 = fpq.assemble %data, %scales : tensor<4x48xi8>, tensor<4x2xi8> -> !fpq.tensor<4x70xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @assemble_c1_no_size(%data: tensor<?xi8>) {
+  // expected-error @below {{to be stored as 2 values ('tensor<?xi8>', 'index'), but got 1}}
+  %0 = fpq.assemble %data : tensor<?xi8> -> !fpq.tensor<?xf32, e2m1>
+  return
+}
+
+// -----
+func.func @disassemble_c1(%q: !fpq.tensor<64xf32, nf4>) {
+  // expected-error @below {{to be 'tensor<1xf32>', but got 'tensor<1xi8>'}}
+  %0:2 = fpq.disassemble %q : !fpq.tensor<64xf32, nf4> -> tensor<32xi8>, tensor<1xi8>
+  return
+}
+
+// -----
+func.func @dim_c1(%q: !fpq.tensor<64xf32, nf4>) {
+  %c1 = arith.constant 1 : index
+  // expected-error @below {{expected an index below the rank, 1, but got 1}}
+  %0 = fpq.dim %q, %c1 : !fpq.tensor<64xf32, nf4>
+  return
+}
+
+// -----
+func.func @pack_c1(%q: !fpq.tensor<8x64xf32, nf4>) {
+  // expected-error @below {{with a packed layout}}
+  %0 = fpq.pack %q : !fpq.tensor<8x64xf32, nf4> -> !fpq.tensor<8x64xf32, nf4>
+  return
+}
+
+// -----
+func.func private @kernel(memref<4xf32>, index, !llvm.ptr)
+func.func @launch_c1(%n: index, %out: memref<8xf32>) {
+  // expected-error @below {{cannot pass 'memref<8xf32>' as 'memref<4xf32>'}}
+  fpq.launch @kernel tiles(%n) scratch(0) outs(%out : memref<8xf32>)
+  return
+}

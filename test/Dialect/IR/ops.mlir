@@ -1,0 +1,40 @@
+// RUN: fpq-opt %s | fpq-opt | FileCheck %s
+// RUN: fpq-opt %s --emit-bytecode | fpq-opt | FileCheck %s
+
+// CHECK-LABEL: @round_trip
+func.func @round_trip(%x: tensor<8x64xf32>, %a: tensor<?x64xf32>, %c: tensor<?x8xf32>) {
+  // CHECK: fpq.quantize %{{.*}} {scale_rule = "even"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+  %q = fpq.quantize %x {scale_rule = "even"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+  // CHECK: fpq.dequantize %{{.*}} : !fpq.tensor<8x64xf32, mxfp4> -> tensor<8x64xbf16>
+  %d = fpq.dequantize %q : !fpq.tensor<8x64xf32, mxfp4> -> tensor<8x64xbf16>
+  // CHECK: fpq.matmul ins(%{{.*}}, %{{.*}} : tensor<?x64xf32>, !fpq.tensor<8x64xf32, mxfp4>) outs(%{{.*}} : tensor<?x8xf32>) -> tensor<?x8xf32>
+  %y = fpq.matmul ins(%a, %q : tensor<?x64xf32>, !fpq.tensor<8x64xf32, mxfp4>)
+                  outs(%c : tensor<?x8xf32>) -> tensor<?x8xf32>
+  // CHECK: fpq.disassemble %{{.*}} : !fpq.tensor<8x64xf32, mxfp4> -> tensor<8x32xi8>, tensor<8x2xi8>
+  %data, %scales = fpq.disassemble %q : !fpq.tensor<8x64xf32, mxfp4> -> tensor<8x32xi8>, tensor<8x2xi8>
+  // CHECK: fpq.assemble %{{.*}}, %{{.*}} : tensor<8x32xi8>, tensor<8x2xi8> -> !fpq.tensor<8x64xf32, mxfp4>
+  %r = fpq.assemble %data, %scales : tensor<8x32xi8>, tensor<8x2xi8> -> !fpq.tensor<8x64xf32, mxfp4>
+  return
+}
+
+// A row is padded to whole blocks, then to whole bytes.
+// CHECK-LABEL: @part_types
+func.func @part_types(%nv: !fpq.tensor<3x17xf32, nvfp4>, %nf: !fpq.tensor<2x3x65xbf16, nf4>,
+                      %six: !fpq.tensor<33xf32, mxfp6_e2m3>, %row: !fpq.tensor<?x7xf32, fp8_row>,
+                      %tiles: !fpq.tensor<2x129x5xf32, fp8_block>, %bare: !fpq.tensor<3x7xf32, e2m1>) {
+  // CHECK-COUNT-6: fpq.disassemble
+  %0:3 = fpq.disassemble %nv : !fpq.tensor<3x17xf32, nvfp4> -> tensor<3x16xi8>, tensor<3x2xi8>, tensor<f32>
+  %1:2 = fpq.disassemble %nf : !fpq.tensor<2x3x65xbf16, nf4> -> tensor<2x3x64xi8>, tensor<2x3x2xf32>
+  %2:2 = fpq.disassemble %six : !fpq.tensor<33xf32, mxfp6_e2m3> -> tensor<48xi8>, tensor<2xi8>
+  %3:2 = fpq.disassemble %row : !fpq.tensor<?x7xf32, fp8_row> -> tensor<?x7xi8>, tensor<?x1xf32>
+  %4:2 = fpq.disassemble %tiles : !fpq.tensor<2x129x5xf32, fp8_block> -> tensor<2x129x128xi8>, tensor<2x2x1xf32>
+  %5 = fpq.disassemble %bare : !fpq.tensor<3x7xf32, e2m1> -> tensor<3x4xi8>
+  return
+}
+
+// CHECK-LABEL: @sizes_past_32_bits
+func.func @sizes_past_32_bits(%q: !fpq.tensor<4294967296xf32, e2m1>) {
+  // CHECK: -> tensor<2147483648xi8>
+  %0 = fpq.disassemble %q : !fpq.tensor<4294967296xf32, e2m1> -> tensor<2147483648xi8>
+  return
+}

@@ -1,0 +1,168 @@
+"""The host codec, the linalg lowering and CPU code against the oracle, bit for bit."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import oracle
+from harness import (
+    DTYPES,
+    Module,
+    assert_same_bits,
+    optimize,
+    quantized_type,
+    run,
+    tensor_type,
+)
+
+PATHS = ["folder", "reference", "cpu"]
+NARROW_FLOATS = [name for name in oracle.FLOATS if name != "f32"]
+
+
+def run_on(path, module, folder):
+    if path != "folder":
+        return module.run(folder, f"--target={path}")
+    folded = optimize(str(module), "--canonicalize")
+    assert "fpq.quantize" not in folded and "fpq.dequantize" not in folded
+    outputs = sum(count for _, _, count in module.results)
+    return run(folder, folded, [], outputs, "--target=reference")
+
+
+def check_quantize(cases, path, folder):
+    """Each case is an array, a scheme, a rule or None, and whether it is dynamic."""
+    module, expected = Module(), []
+    for x, scheme, rule, dynamic in cases:
+        dynamic = dynamic and path != "folder"
+        value = module.constant(x) if path == "folder" else module.argument(x, dynamic)
+        attributes = f'{{scale_rule = "{rule}"}}' if rule else ""
+        parts = oracle.quantize(x, scheme, rule or "floor")
+        parts += [np.array(x.shape[-1])] * dynamic
+        module.result(
+            module.quantize(value, x, scheme, dynamic, attributes),
+            quantized_type(x, scheme, dynamic),
+            len(parts),
+        )
+        expected += parts
+    for actual, part in zip(run_on(path, module, folder), expected, strict=True):
+        assert_same_bits(actual, part)
+
+
+def check_dequantize(cases, path, folder):
+    """Each case is the parts, a scheme and an array like the result."""
+    module, expected = Module(), []
+    for parts, scheme, like in cases:
+        supply = module.constant if path == "folder" else module.argument
+        values = ", ".join(supply(part) for part in parts)
+        types = ", ".join(tensor_type(part) for part in parts)
+        stored = quantized_type(like, scheme)
+        tensor = module.op(f"fpq.assemble {values} : {types} -> {stored}")
+        module.result(
+            module.op(f"fpq.dequantize {tensor} : {stored} -> {tensor_type(like)}"),
+            tensor_type(like),
+        )
+        with np.errstate(all="ignore"):
+            values = oracle.dequantize(parts, scheme, like.shape).astype(like.dtype)
+        expected.append(values)
+    for actual, values in zip(run_on(path, module, folder), expected, strict=True):
+        assert_same_bits(actual, values)
+
+
+def awkward_values(rng, shape, dtype=np.float32):
+    """Rows of every magnitude, with zeros, ties and values that are not finite."""
+    x = rng.standard_normal(shape)
+    x = np.where(rng.random((*shape[:-1], 1)) < 0.3, np.round(x * 8) / 8, x)
+    x *= 2.0 ** rng.choice([0, 0, -9, 9, -60, 60, -128, -140, 125], (*shape[:-1], 1))
+    x *= rng.random((*shape[:-1], 1)) > 0.1
+    for special in (np.nan, np.inf, -np.inf, -0.0):
+        x[rng.random(shape) < 0.001] = special
+    with np.errstate(all="ignore"):
+        return x.astype(dtype)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_casts_of_every_16_bit_input(path, tmp_path):
+    patterns = np.arange(2**16, dtype=np.uint16)
+    cases = []
+    for dtype in (np.float16, ml_dtypes.bfloat16):
+        # ml_dtypes keeps parts of a NaN's payload, so NaNs come in once, below.
+        x = patterns.view(dtype)
+        x = x[~np.isnan(x.astype(np.float32))]
+        x = np.concatenate([x, np.array([np.nan, -np.nan], dtype)])
+        for name in NARROW_FLOATS:
+            cases.append((x, oracle.Scheme(oracle.Float(name)), None, False))
+    check_quantize(cases, path, tmp_path)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_casts_beside_every_tie(path, tmp_path):
+    cases = []
+    for name in NARROW_FLOATS:
+        element = oracle.Float(name)
+        values = element.decode(np.arange(2**element.bits))
+        values = np.unique(values[np.isfinite(values)]).astype(np.float64)
+        ties = ((values[:-1] + values[1:]) / 2).astype(np.float32)
+        x = np.stack([np.nextafter(ties, -np.inf), ties, np.nextafter(ties, np.inf)])
+        cases.append((x, oracle.Scheme(element), None, False))
+    check_quantize(cases, path, tmp_path)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_decoding_every_code(path, tmp_path):
+    cases = []
+    for name in NARROW_FLOATS:
+        scheme = oracle.Scheme(oracle.Float(name))
+        codes = np.arange(2**scheme.element.bits)
+        # No more than this folds at once.
+        for run_of_codes in np.split(codes, range(16384, len(codes), 16384)):
+            data = oracle.write_rows(run_of_codes, scheme)
+            cases.append(([data], scheme, run_of_codes.astype(np.float32)))
+    for name in ("mxfp4", "nvfp4"):
+        scheme = oracle.SCHEMES[name]
+        codes = np.tile(np.arange(scheme.block[0]) % 16, (256, 1))
+        parts = [oracle.write_rows(codes, scheme), np.arange(256, dtype="u1")[:, None]]
+        parts += [np.array(0.37, np.float32)] * scheme.has_global
+        cases.append((parts, scheme, codes.astype(np.float32)))
+    check_dequantize(cases, path, tmp_path)
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("name", oracle.SCHEMES)
+def test_quantize_random_shapes(name, path, tmp_path):
+    rng = np.random.default_rng(list(name.encode()))
+    scheme = oracle.SCHEMES[name]
+    primes = [1, 2, 7, 31, 67, 131]
+    cases = [
+        (awkward_values(rng, (40, 256)), False),
+        (rng.standard_normal((33, 129)).astype(np.float32), True),
+        (awkward_values(rng, (2, *rng.choice(primes, 2)), DTYPES["bf16"]), False),
+        (awkward_values(rng, rng.choice(primes, 2), np.float16), False),
+        (np.zeros((3, 40), np.float32), True),
+        (np.zeros((0, 5), np.float32), True),
+        (np.zeros((5, 0), np.float32), True),
+        (np.zeros((5, 0), np.float32), False),
+    ]
+    check_quantize([(x, scheme, None, dynamic) for x, dynamic in cases], path, tmp_path)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_scale_rules(path, tmp_path):
+    x = awkward_values(np.random.default_rng(1), (200, 64))
+    cases = [
+        (x, oracle.SCHEMES[name], rule, False)
+        for name in ("mxfp4", "mxfp8_e4m3", "mxint8")
+        for rule in ("floor", "ceil", "rceil", "even")
+    ]
+    check_quantize(cases, path, tmp_path)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_dequantize_random_bytes(path, tmp_path):
+    """Any producer's codes decode, and whatever is in the padding is ignored."""
+    rng = np.random.default_rng(2)
+    cases = []
+    for index, scheme in enumerate(oracle.SCHEMES.values()):
+        like = np.zeros((19, 139), DTYPES[("f32", "bf16", "f32", "f16")[index % 4]])
+        parts = oracle.quantize(rng.standard_normal(like.shape), scheme)
+        parts[0] = rng.integers(0, 256, parts[0].shape, dtype=np.uint8)
+        cases.append((parts, scheme, like))
+    check_dequantize(cases, path, tmp_path)

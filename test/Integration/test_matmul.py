@@ -1,0 +1,208 @@
+"""fpq.matmul on each target, against exact arithmetic on the oracle's operands."""
+
+import numpy as np
+import pytest
+
+import oracle
+from harness import (
+    DTYPES,
+    Module,
+    assert_product,
+    assert_same_bits,
+    quantized_type,
+    relative_rms,
+    run,
+    tensor_type,
+)
+from targets import KERNEL_TARGETS, TARGETS
+
+F32 = np.float32
+MAIN_SCHEMES = ["mxfp4", "nvfp4", "nf4", "mxfp8_e4m3", "mxfp8_e5m2", "int8"]
+
+
+def add_operand(module, x, scheme, dynamic=False, constant=False):
+    value = module.constant(x) if constant else module.argument(x, dynamic)
+    dynamic = dynamic and not constant
+    if scheme is None:
+        return value, tensor_type(x, dynamic)
+    value = module.quantize(value, x, scheme, dynamic)
+    return value, quantized_type(x, scheme, dynamic)
+
+
+def add_matmul(module, lhs, rhs, c, dynamic=False):
+    init, result = module.argument(c, dynamic), tensor_type(c, dynamic)
+    module.result(
+        module.op(
+            f"fpq.matmul ins({lhs[0]}, {rhs[0]} : {lhs[1]}, {rhs[1]})"
+            f" outs({init} : {result}) -> {result}"
+        ),
+        result,
+    )
+
+
+class Products:
+    """Collects matmuls in one module, and checks them all."""
+
+    def __init__(self, weights, activations, seed=0):
+        self.weights = oracle.SCHEMES.get(weights)
+        self.activations = oracle.SCHEMES.get(activations)
+        self.rng = np.random.default_rng(seed)
+        self.module, self.operands = Module(), []
+
+    def add(self, a, w, c, dynamic=True, constant=True):
+        lhs = add_operand(self.module, a, self.activations, dynamic)
+        rhs = add_operand(self.module, w, self.weights, dynamic, constant)
+        add_matmul(self.module, lhs, rhs, c, dynamic)
+        self.operands.append(
+            (
+                oracle.round_trip(a, self.activations),
+                oracle.round_trip(w, self.weights),
+                c,
+            )
+        )
+
+    def add_random(self, m, n, k, batch=(), batched=False, dtype="f32", **how):
+        shapes = (*batch, m, k), (*batch * batched, n, k), (*batch, m, n)
+        arrays = (self.rng.standard_normal(s).astype(DTYPES[dtype]) for s in shapes)
+        self.add(*arrays, **how)
+
+    def check(self, target, folder):
+        results = TARGETS[target].run(self.module, folder)
+        for actual, operands in zip(results, self.operands, strict=True):
+            assert_product(actual, *operands)
+        return results
+
+
+@pytest.mark.parametrize("activations", [None, "int8"])
+@pytest.mark.parametrize("weights", [None, *oracle.SCHEMES])
+def test_every_scheme(weights, activations, tmp_path):
+    products = Products(weights, activations, list(str(weights).encode()))
+    primes = [1, 2, 3, 5, 13, 37, 67, 131, 263]
+    for constant in (True, True, True, False):
+        products.add_random(*products.rng.choice(primes, 3), constant=constant)
+    products.check("host", tmp_path)
+
+
+@pytest.mark.parametrize("activations", [None, "int8"])
+@pytest.mark.parametrize("weights", MAIN_SCHEMES)
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_target_and_schedule(target, weights, activations, tmp_path):
+    products = Products(weights, activations)
+    for m in (*range(1, 13), 277):
+        products.add_random(m, 67 if m < 13 else 3, 75)
+    products.add_random(7, 33, 1100)
+    for empty in ((0, 3, 32), (3, 0, 32), (3, 3, 0), (9, 3, 0)):
+        products.add_random(*empty)
+    results = products.check(target, tmp_path)
+    a, w, c = products.operands[13]
+    assert relative_rms(results[13], c + a.astype(float) @ w.T) < 1e-5
+
+
+@pytest.mark.parametrize("activations", oracle.SCHEMES)
+def test_every_scheme_of_activations(activations, tmp_path):
+    products = Products("mxfp4", activations)
+    products.add_random(20, 35, 150, dynamic=False)
+    products.check("host", tmp_path)
+
+
+@pytest.mark.parametrize("target", ["reference", "host"])
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f16"])
+def test_leading_dimensions_and_types(dtype, target, tmp_path):
+    products = Products("mxfp4", None if dtype == "bf16" else "int8")
+    for batched in (False, True):
+        for m, dynamic in ((3, False), (7, True)):
+            products.add_random(
+                m, 35, 70, (2, 3), batched, dtype, dynamic=dynamic, constant=not dynamic
+            )
+    products.check(target, tmp_path)
+
+
+@pytest.mark.parametrize("m", [1, 4, 5, 6, 16])
+def test_static_sizes(m, tmp_path):
+    products = Products("nvfp4", "int8")
+    products.add_random(m, 64, 96, dynamic=False)
+    products.add_random(m, 1, 1, dynamic=False, constant=False)
+    products.check("host", tmp_path)
+
+
+@pytest.mark.parametrize("activations", [None, "int8"])
+@pytest.mark.parametrize("target", KERNEL_TARGETS)
+def test_extreme_scales(target, activations, tmp_path):
+    """The products are ordinary, though a product of scales or sums is not."""
+    products = Products("mxfp4", activations)
+    for m in (2, 8):
+        for a_exponent, w_exponent in ((125, -126), (-120, 124), (-56, -56), (59, 59)):
+            a, w = (products.rng.uniform(1, 2, (rows, 64)) for rows in (m, 20))
+            products.add(
+                (a * 2.0**a_exponent).astype(F32),
+                (w * 2.0**w_exponent).astype(F32),
+                np.zeros((m, 20), F32),
+            )
+    products.check(target, tmp_path)
+
+
+@pytest.mark.parametrize("weights", ["mxfp4", "int4", "int8"])
+@pytest.mark.parametrize("target", KERNEL_TARGETS)
+def test_largest_codes_do_not_saturate(target, weights, tmp_path):
+    scheme, int8 = oracle.SCHEMES[weights], oracle.SCHEMES["int8"]
+    codes = np.arange(2**scheme.element.bits)
+    w_parts = oracle.quantize(np.ones((len(codes), 64)), scheme)
+    w_parts[0] = oracle.write_rows(np.tile(codes[:, None], 64), scheme)
+    a_parts = [np.tile(np.array([[127], [128]], "u1"), 64), np.ones((2, 2), F32)]
+    a = oracle.dequantize(a_parts, int8, (2, 64))
+    w = oracle.dequantize(w_parts, scheme, (len(codes), 64))
+
+    module, c = Module(), np.zeros((2, len(codes)), F32)
+    lhs, rhs = quantized_type(a, int8), quantized_type(w, scheme)
+    operands = (
+        (module.parameter(lhs, a_parts), lhs),
+        (module.parameter(rhs, w_parts), rhs),
+    )
+    add_matmul(module, *operands, c)
+    assert_product(*TARGETS[target].run(module, tmp_path), a, w, c)
+
+
+@pytest.mark.parametrize("activations", [None, "int8"])
+@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4", "nf4", "mxfp8_e4m3"])
+def test_nan_reaches_only_its_outputs(weights, activations, tmp_path):
+    products = Products(weights, activations)
+    a, w = (products.rng.standard_normal((n, 100)).astype(F32) for n in (9, 40))
+    a[2, 99], a[7, 0], w[5, 50], w[39, 99] = np.nan, np.inf, np.nan, -np.inf
+    for rows in (3, 9):
+        products.add(a[:rows], w, np.zeros((rows, 40), F32))
+    for actual in products.module.run(tmp_path):
+        spoiled = np.zeros((9, 40), bool)
+        spoiled[[2, 7]] = spoiled[:, [5, 39]] = True
+        np.testing.assert_array_equal(~np.isfinite(actual), spoiled[: len(actual)])
+
+
+@pytest.mark.parametrize("weights", ["mxfp4", "nf4", "mxfp8_e4m3", "mxfp6_e2m3"])
+def test_padding_never_affects_a_product(weights, tmp_path):
+    scheme, rng = oracle.SCHEMES[weights], np.random.default_rng(0)
+    a, w = (rng.standard_normal((n, 37)).astype(F32) for n in (5, 9))
+    parts = oracle.quantize(w, scheme)
+    parts[0] |= ~oracle.write_rows(np.full(w.shape, 255), scheme)
+
+    module, c = Module(), np.zeros((5, 9), F32)
+    types, rhs = ", ".join(map(tensor_type, parts)), quantized_type(w, scheme)
+    for supply in (module.constant, module.argument):
+        values = ", ".join(map(supply, parts))
+        weight = module.op(f"fpq.assemble {values} : {types} -> {rhs}")
+        add_matmul(module, add_operand(module, a, None), (weight, rhs), c)
+    for actual in module.run(tmp_path):
+        assert_product(actual, a, oracle.round_trip(w, scheme), c)
+
+
+def test_results_do_not_depend_on_threads_or_schedule(tmp_path):
+    products = Products("mxfp4", "int8")
+    a, w = (products.rng.standard_normal((n, 700)).astype(F32) for n in (300, 200))
+    for rows in (2, 300):
+        products.add(a[:rows], w, np.zeros((rows, 200), F32))
+    module = products.module
+    runs = [
+        run(tmp_path, str(module), module.inputs, 2, f"--threads={threads}")
+        for threads in (1, 2, 7)
+    ]
+    for streamed, staged in runs:
+        assert_same_bits(streamed, runs[0][1][:2])
+        assert_same_bits(staged, runs[0][1])

@@ -1,0 +1,14 @@
+import os
+
+import lit.formats
+
+build = lit_config.params["build"]
+
+config.name = "fpq"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.excludes = ["Inputs"]
+config.test_exec_root = os.path.join(build, "test")
+config.environment["PATH"] = os.pathsep.join(
+    [os.path.join(build, "bin"), lit_config.params["llvm"], os.environ["PATH"]]
+)

@@ -1,0 +1,162 @@
+"""Builds small modules, and runs them through the tools."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("FPQ_BUILD", ROOT / "build")) / "bin"
+LLVM_BIN = Path(os.environ.get("FPQ_LLVM_BIN", "/usr/lib/llvm-22/bin"))
+
+DTYPES = {
+    "f32": np.float32,
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f64": np.float64,
+    "i8": np.uint8,
+    "i64": np.int64,
+}
+
+
+def element_type(array):
+    if array.dtype == np.int8:
+        return "i8"
+    return next(name for name, dtype in DTYPES.items() if array.dtype == dtype)
+
+
+def shape_prefix(shape):
+    return "".join(f"{size}x" for size in shape)
+
+
+def tensor_type(array, dynamic=False):
+    shape = ["?"] * array.ndim if dynamic else array.shape
+    return f"tensor<{shape_prefix(shape)}{element_type(array)}>"
+
+
+def quantized_type(array, scheme, dynamic=False):
+    return "!fpq." + tensor_type(array, dynamic)[:-1] + f", {scheme}>"
+
+
+def literal(array):
+    data = f'"0x{array.tobytes().hex()}"' if array.size else ""
+    return f"dense<{data}> : {tensor_type(array)}"
+
+
+class Module:
+    """One function, with many cases in it, since compiling takes the time."""
+
+    def __init__(self):
+        self.parameters, self.inputs, self.lines, self.results = [], [], [], []
+
+    def argument(self, array, dynamic=False):
+        return self.parameter(tensor_type(array, dynamic), [array])
+
+    def parameter(self, mlir_type, arrays):
+        name = f"%arg{len(self.parameters)}"
+        self.parameters.append(f"{name}: {mlir_type}")
+        self.inputs += arrays
+        return name
+
+    def constant(self, array):
+        return self.op(f"arith.constant {literal(array)}")
+
+    def op(self, text):
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return name
+
+    def quantize(self, value, array, scheme, dynamic=False, attributes=""):
+        types = tensor_type(array, dynamic), quantized_type(array, scheme, dynamic)
+        return self.op(f"fpq.quantize {value} {attributes} : {types[0]} -> {types[1]}")
+
+    def result(self, value, mlir_type, arrays=1):
+        self.results.append((value, mlir_type, arrays))
+
+    def __str__(self):
+        values, types, _ = zip(*self.results, strict=True)
+        return "\n".join(
+            [
+                f"func.func @main({', '.join(self.parameters)})"
+                f" -> ({', '.join(types)}) {{",
+                *self.lines,
+                f"return {', '.join(values)} : {', '.join(types)}",
+                "}",
+            ]
+        )
+
+    def run(self, folder, *flags):
+        outputs = sum(count for _, _, count in self.results)
+        return run(folder, str(self), self.inputs, outputs, *flags)
+
+
+def call(tool, *arguments, text=None, prefix=()):
+    return subprocess.run(
+        [*prefix, BIN / tool, *map(str, arguments)],
+        input=text,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def optimize(text, *flags):
+    process = call("fpq-opt", *flags, text=text)
+    assert process.returncode == 0, process.stderr[-3000:]
+    return process.stdout
+
+
+def run(folder, text, inputs, outputs, *flags):
+    """Runs `main` under fpq-run, and returns its results."""
+    for index, array in enumerate(inputs):
+        if array.dtype == ml_dtypes.bfloat16:
+            array = array.astype(np.float32)
+        np.save(folder / f"in{index}.npy", array)
+    process = call(
+        "fpq-run",
+        "-",
+        *flags,
+        *(f"--input={folder}/in{index}.npy" for index in range(len(inputs))),
+        *(f"--output={folder}/out{index}.npy" for index in range(outputs)),
+        text=text,
+    )
+    assert process.returncode == 0, process.stderr[-3000:]
+    return [np.load(folder / f"out{index}.npy") for index in range(outputs)]
+
+
+def assert_same_bits(actual, expected):
+    """NaNs match each other; zeros match only with their sign."""
+    assert actual.shape == expected.shape
+    if expected.dtype.kind in "iu":
+        np.testing.assert_array_equal(actual.view(expected.dtype), expected)
+        return
+    actual, expected = (
+        np.where(np.isnan(x), np.float32("nan"), x.astype(np.float32)).view(np.uint32)
+        for x in (actual, expected)
+    )
+    np.testing.assert_array_equal(actual, expected)
+
+
+def relative_rms(actual, expected):
+    error = actual.astype(np.float64) - expected
+    return np.linalg.norm(error) / np.linalg.norm(expected)
+
+
+def assert_product(actual, a, w, c):
+    """Checks the documented bound on `c + a * transpose(w)`."""
+    a, w = a.astype(np.float64), np.swapaxes(w, -1, -2).astype(np.float64)
+    exact = c.astype(np.float64) + a @ w
+    bound = (
+        2 * (a.shape[-1] + 2) * 2.0**-24 * (np.abs(c.astype(float)) + abs(a) @ abs(w))
+    )
+    if c.dtype != np.float32:
+        info = ml_dtypes.finfo(c.dtype)
+        bound += (
+            float(info.eps) / 2 * (abs(exact) + bound)
+            + float(info.smallest_subnormal) / 2
+        )
+    assert actual.shape == exact.shape
+    excess = ~(np.abs(actual - exact) <= bound)
+    assert not excess.any(), (np.argwhere(excess)[0], actual[excess], exact[excess])
