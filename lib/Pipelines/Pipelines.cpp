@@ -87,7 +87,7 @@ static void addConversionToLLVM(OpPassManager &pm) {
   pm.addPass(createConvertVectorToSCFPass(
       VectorTransferToSCFOptions().enableFullUnroll()));
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
-  pm.addPass(memref::createExpandStridedMetadataPass());
+  pm.addPass(createExpandViewsPass());
   pm.addPass(createLowerAffinePass());
   addNarrowFloatEmulation(pm);
   pm.addPass(createSCFToControlFlowPass());

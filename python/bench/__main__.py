@@ -81,7 +81,8 @@ def compare(
             ceiling = f"{share:.0%} of a plain read ({rate:.1f} GB/s)"
         elif peak := fpq.peak(name.endswith("int8")):
             work = 2 * m * weights.n * weights.k
-            ceiling = f"{share * work / peak:.0%} of peak ({work / times[name] / 1e9:.0f} GOPS)"
+            rate = work / times[name] / 1e9
+            ceiling = f"{share * work / peak:.0%} of peak ({rate:.0f} GOPS)"
         else:
             ceiling = ""
         print(

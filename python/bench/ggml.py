@@ -80,11 +80,10 @@ class Ggml:
             self.backend_dev_backend_reg(device), b"ggml_backend_dev_get_extra_bufts"
         )
         extras = ctypes.CFUNCTYPE(ctypes.POINTER(P), P)(address)(device)
-        return {
-            "repack": layout
-            for layout in itertools.takewhile(bool, extras)
-            if self.backend_buft_name(layout) == b"CPU_REPACK"
-        }
+        for layout in itertools.takewhile(bool, extras):
+            if self.backend_buft_name(layout) == b"CPU_REPACK":
+                return {"repack": layout}
+        return {}
 
     def require_native_kernels(self) -> None:
         flags = Path("/proc/cpuinfo").read_text().split()

@@ -110,7 +110,8 @@ def print_table(runs: list[Run]) -> None:
         print(
             f"{run.name:24}{run.weight_bytes / 1e6:7.1f} MB"
             f"{error / np.linalg.norm(baseline.output):9.1%}"
-            f"{run.milliseconds:10.1f} ms{baseline.milliseconds / run.milliseconds:7.2f}x"
+            f"{run.milliseconds:10.1f} ms"
+            f"{baseline.milliseconds / run.milliseconds:7.2f}x"
         )
     print("\nThe error is the output's relative RMS against f32.")
 

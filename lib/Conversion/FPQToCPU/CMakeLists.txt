@@ -3,6 +3,7 @@ add_fpq_library(FPQToCPU
   ConvertCopies.cpp
   Deallocate.cpp
   Decompose.cpp
+  ExpandViews.cpp
   FinalizeLLVM.cpp
   FuseElementwise.cpp
   GuardBuffers.cpp

@@ -26,7 +26,10 @@ static LogicalResult verifyOnlyLLVM(ModuleOp module) {
   if (!culprit)
     return success();
   return emitError(culprit->getLoc())
-         << "'" << culprit->getName() << "' has no lowering to the CPU";
+         << "'" << culprit->getName() << "' of type "
+         << FunctionType::get(module.getContext(), culprit->getOperandTypes(),
+                              culprit->getResultTypes())
+         << " has no lowering to the CPU";
 }
 
 /// Replaces upstream's hooks for an allocator with the runtime's functions.

@@ -194,6 +194,9 @@ public:
     transposed = transpose(builder, loc, value, permutation);
     collapsed = collapse(transposed, collapsing);
 
+    result = collapsed;
+    if (expanding.size() == groups.size())
+      return;
     SmallVector<OpFoldResult> sizes =
         tensor::getMixedSizes(builder, loc, collapsed);
     for (auto [dim, group] : llvm::enumerate(groups))
@@ -206,8 +209,10 @@ public:
 
   /// Takes a value that is shaped like the result back to the first shape.
   Value undo(Value value) const {
-    value = expand(collapse(value, expanding), collapsing,
-                   tensor::getMixedSizes(builder, loc, transposed));
+    value = collapse(value, expanding);
+    if (collapsed != transposed)
+      value = expand(value, collapsing,
+                     tensor::getMixedSizes(builder, loc, transposed));
     return transpose(builder, loc, value, invertPermutationVector(permutation));
   }
 
@@ -243,8 +248,7 @@ private:
 
   Value expand(Value value, ArrayRef<ReassociationIndices> groups,
                ArrayRef<OpFoldResult> sizes) const {
-    if (sizes.size() == groups.size())
-      return value;
+
     Type type = cast<ShapedType>(value.getType())
                     .clone(decomposeMixedValues(sizes).first);
     return tensor::ExpandShapeOp::create(builder, loc, type, value, groups,

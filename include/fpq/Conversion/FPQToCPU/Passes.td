@@ -135,6 +135,15 @@ def VectorizeKernelsPass : Pass<"fpq-vectorize-kernels", "func::FuncOp"> {
   ];
 }
 
+def ExpandViewsPass : Pass<"fpq-expand-views"> {
+  let summary = "Upstream's expand-strided-metadata, for any dynamic sizes";
+  let description = [{
+    Upstream's pass crashes on a `memref.expand_shape` that splits a dimension
+    into several of dynamic size.
+  }];
+  let dependentDialects = ["affine::AffineDialect", "memref::MemRefDialect"];
+}
+
 def CallRuntimePass : Pass<"fpq-call-runtime", "ModuleOp"> {
   let summary = "Lowers fpq.launch and cf.assert to calls of the runtime";
   let description = [{

@@ -1,0 +1,87 @@
+"""The ops around the matmuls, once fused and vectorized, against numpy."""
+
+import math
+
+import numpy as np
+import pytest
+
+from harness import DTYPES, Module, assert_same_bits, tensor_type
+
+SHAPES = [(3, 1), (67, 131), (2, 4099)]
+FUNCTIONS = {
+    "exp": np.exp,
+    "tanh": np.tanh,
+    "erf": np.vectorize(math.erf),
+    "sin": np.sin,
+    "log": np.log,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+}
+
+
+def softmax(x, axis):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_masked_softmax(axis, dynamic, tmp_path):
+    rng, module, expected = np.random.default_rng(0), Module(), []
+    for shape in SHAPES:
+        x = 20 * rng.standard_normal(shape, np.float32)
+        keep = (rng.random(shape) < 0.7) | (np.indices(shape)[axis] == 0)
+        floats, never = tensor_type(x, dynamic), np.full_like(x, -np.inf)
+        bools = floats.replace("f32", "i1")
+        values = [module.parameter(bools, [keep])]
+        values += [module.argument(array, dynamic) for array in (x, never)]
+        masked = module.op(f"arith.select {', '.join(values)} : {bools}, {floats}")
+        shares = module.op(
+            f"linalg.softmax dimension({axis}) ins({masked} : {floats})"
+            f" outs({masked} : {floats}) -> {floats}"
+        )
+        module.result(shares, floats)
+        expected.append(softmax(np.where(keep, x, never).astype(float), axis))
+    for actual, exact in zip(module.run(tmp_path), expected, strict=True):
+        np.testing.assert_allclose(actual, exact, rtol=2e-5, atol=1e-37)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f16"])
+def test_math_functions(dtype, tmp_path):
+    specials = [0, np.inf, -np.inf, np.nan, 200, -200]
+    x = np.concatenate([specials, np.linspace(-9, 9, 997)]).astype(DTYPES[dtype])
+    module = Module()
+    value = module.argument(x)
+    for name in FUNCTIONS:
+        module.result(
+            module.op(f"math.{name} {value} : {tensor_type(x)}"), tensor_type(x)
+        )
+    tolerance = {"f32": 2e-6, "bf16": 2**-7, "f16": 2**-10}[dtype]
+    for (name, function), actual in zip(
+        FUNCTIONS.items(), module.run(tmp_path), strict=True
+    ):
+        with np.errstate(all="ignore"):
+            exact = function(x.astype(float)).astype(x.dtype).astype(float)
+        np.testing.assert_allclose(actual, exact, tolerance, 1e-37, err_msg=name)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_reshaping_dynamic_sizes(dtype, tmp_path):
+    x = np.random.default_rng(1).standard_normal((6, 35)).astype(DTYPES[dtype])
+    module, matrix, cube = Module(), tensor_type(x, True), f"tensor<?x?x?x{dtype}>"
+    value = module.argument(x, dynamic=True)
+    six, five, seven = (module.parameter("index", [np.array(n)]) for n in (6, 5, 7))
+    split = module.op(
+        f"tensor.expand_shape {value} [[0], [1, 2]] output_shape"
+        f" [{six}, {five}, {seven}] : {matrix} into {cube}"
+    )
+    empty = module.op(f"tensor.empty({seven}, {six}, {five}) : {cube}")
+    moved = module.op(
+        f"linalg.transpose ins({split} : {cube}) outs({empty} : {cube})"
+        " permutation = [2, 0, 1]"
+    )
+    joined = module.op(
+        f"tensor.concat dim(1) {moved}, {moved} : ({cube}, {cube}) -> {cube}"
+    )
+    module.result(joined, cube)
+    (actual,) = module.run(tmp_path)
+    assert_same_bits(actual, np.tile(x.reshape(6, 5, 7).transpose(2, 0, 1), (1, 2, 1)))

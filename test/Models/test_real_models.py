@@ -1,0 +1,64 @@
+"""GPT-2 and SmolLM2 against PyTorch. `./run test models` runs this; CI does not."""
+
+import numpy as np
+import pytest
+import torch
+from transformers.pytorch_utils import Conv1D
+
+import oracle
+from demo import export
+from harness import call, relative_rms
+
+MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+
+
+def linear_layers(model):
+    return {
+        name: layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, torch.nn.Linear | Conv1D)
+    }
+
+
+def dequantize(layer):
+    """Gives `layer` a weight of its own, so that a tied embedding stays exact."""
+    weight = layer.weight.detach().numpy()
+    rows = weight.T if isinstance(layer, Conv1D) else weight
+    rows = np.concatenate(
+        [
+            oracle.round_trip(part, oracle.SCHEMES["mxfp4"])
+            for part in np.array_split(rows, 16)
+        ]
+    )
+    rows = rows.T if isinstance(layer, Conv1D) else rows
+    layer.weight = torch.nn.Parameter(torch.from_numpy(rows.copy()))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_logits(name, tmp_path):
+    model = export.load(name)
+    tokens = export.sample(model, 128)
+    np.save(tmp_path / "tokens.npy", tokens.numpy())
+    export.export(model, tokens, tmp_path / "float.mlir")
+
+    def check(options, layer_count):
+        quantized = tmp_path / "quantized.mlirbc"
+        flags = f"--fpq-quantize={options}", "--emit-bytecode", "-o", quantized
+        remarks = call("fpq-opt", tmp_path / "float.mlir", *flags).stderr
+        assert f"remark: quantized {layer_count} of" in remarks
+        files = f"--input={tmp_path}/tokens.npy", f"--output={tmp_path}/logits.npy"
+        assert call("fpq-run", quantized, *files).returncode == 0
+        with torch.inference_mode():
+            error = relative_rms(
+                np.load(tmp_path / "logits.npy"), model(tokens).numpy()
+            )
+        print(f"\n{options}: {layer_count} layers, relative RMS {error:.1e}")
+        assert error < 1e-3
+
+    layers = linear_layers(model.model)
+    head = layers.pop("lm_head")
+    for layer in layers.values():
+        dequantize(layer)
+    check("weights=mxfp4 exclude=lm_head", len(layers))
+    dequantize(head)
+    check("weights=mxfp4", len(layers) + 1)
