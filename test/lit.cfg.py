@@ -6,7 +6,8 @@ build = lit_config.params["build"]
 
 config.name = "fpq"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir"]
+config.suffixes = [".mlir", ".test"]
+config.substitutions.append(("%build", build))
 config.excludes = ["Inputs"]
 config.test_exec_root = os.path.join(build, "test")
 config.environment["PATH"] = os.pathsep.join(

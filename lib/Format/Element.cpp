@@ -312,9 +312,9 @@ std::vector<float> Element::getValueTable() const {
 bool Element::operator==(const Element &other) const {
   if (kind != Kind::Codebook || other.kind != Kind::Codebook)
     return name == other.name && integerUnit == other.integerUnit;
-  return std::equal(
-      values.begin(), values.end(), other.values.begin(), other.values.end(),
-      [](float a, float b) { return f32::toBits(a) == f32::toBits(b); });
+  return all_of_zip(values, other.values, [](float a, float b) {
+    return f32::toBits(a) == f32::toBits(b);
+  });
 }
 
 hash_code mlir::fpq::hash_value(const Element &element) {

@@ -121,8 +121,9 @@ def main() -> None:
             raise SystemExit("bench: this ggml cannot repack MXFP4, so is no fair peer")
         for m in arguments.m:
             compare(fpq, ours, theirs, weights, m)
-        for matmul in (*ours.values(), *everything.values()):
-            matmul.close()
+        for contenders in (ours, everything):
+            for matmul in contenders.values():
+                matmul.close()
 
 
 if __name__ == "__main__":

@@ -74,7 +74,9 @@ def load(name: str) -> Logits:
     model = transformers.AutoModelForCausalLM.from_pretrained(
         name, dtype=torch.float32, attn_implementation="eager"
     )
-    return Logits(model).eval()
+    logits = Logits(model)
+    logits.eval()
+    return logits
 
 
 def sample(model: Logits, length: int) -> torch.Tensor:

@@ -63,7 +63,9 @@ Type fpq::getTypeOf(const Element &element, MLIRContext *context) {
 
 LogicalResult QuantizedTensorType::verify(
     function_ref<InFlightDiagnostic()> emitError, ArrayRef<int64_t> shape,
-    Type expressedType, Scheme scheme, std::optional<PackedLayout> packing) {
+    Type expressedType,
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): ODS declares it.
+    Scheme scheme, std::optional<PackedLayout> packing) {
   if (!isExpressedType(expressedType)) // C1
     return emitError() << "expected a quantized tensor to stand for f32, bf16 "
                           "or f16, but got "

@@ -82,7 +82,7 @@ LogicalResult QuantizePass::parseRecipes(SmallVectorImpl<Recipe> &recipes) {
     if (llvm::Error error = verifyScaleRule(*rule, recipe.scheme))
       misfit = toString(std::move(error));
     else
-      recipe.rule = *rule;
+      recipe.rule = rule;
   }
   if (llvm::none_of(recipes,
                     [](const Recipe &r) { return r.rule.has_value(); }))

@@ -118,7 +118,7 @@ std::unique_ptr<DotEngine> cpu::makeByteEngine(const InstructionSet &isa,
 
   // A pair of products saturates, and half a step's must fit without the
   // offset.
-  int64_t pair = 2 * (weights.getMaxMagnitude() + offset);
+  int64_t pair = int64_t{2} * (weights.getMaxMagnitude() + offset);
   int64_t halfStep = step / 2 * weights.getMaxMagnitude();
   if (!isa.multiplyBytePairs.empty() &&
       llvm::isInt<16>(std::max(pair, halfStep) * activations.getMaxMagnitude()))

@@ -1,0 +1,18 @@
+# The generated pages are kept in the source tree, so that they can be read
+# without a build. `fpq-docs` rewrites them, and a test finds a stale one.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/reference)
+set(tablegen ${PROJECT_BINARY_DIR}/include/fpq)
+
+add_custom_target(FPQReference ALL
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+  COMMAND ${CMAKE_COMMAND} -E copy ${tablegen}/Dialect/IR/Reference.md ${generated}/dialect.md
+  COMMAND ${CMAKE_COMMAND} -E cat
+          ${CMAKE_CURRENT_SOURCE_DIR}/passes.md.in
+          ${tablegen}/Dialect/Transforms/Reference.md
+          ${tablegen}/Conversion/FPQToLinalg/Reference.md
+          ${tablegen}/Conversion/FPQToCPU/Reference.md > ${generated}/passes.md
+  DEPENDS FPQIncGen)
+
+add_custom_target(fpq-docs
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/reference
+  DEPENDS FPQReference)
