@@ -1,5 +1,5 @@
 add_custom_target(check-fpq
   COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
           -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR}
-  DEPENDS fpq-opt fpq-run FPQReference
+  DEPENDS fpq-compile fpq-opt fpq-run FPQReference
   USES_TERMINAL)

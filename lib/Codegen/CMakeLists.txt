@@ -1,7 +1,10 @@
 add_fpq_library(FPQCodegen
   Codec.cpp
   Expr.cpp
+  Groups.cpp
   Memory.cpp
+  Rounding.cpp
+  Scales.cpp
   StoredTensor.cpp
   Tensors.cpp
 

@@ -16,6 +16,11 @@ Expr fpq::emitMagnitudeBits(Expr value) {
   return value.toF32().asInt(32) & f32::kMagnitudeMask;
 }
 
+Expr fpq::emitFiniteMagnitudeBits(Expr value) {
+  Expr bits = emitMagnitudeBits(value);
+  return select(bits < f32::kInfinity, bits, 0);
+}
+
 //===----------------------------------------------------------------------===//
 // Encoding
 //===----------------------------------------------------------------------===//
@@ -48,7 +53,7 @@ static Expr encodeFloat(const FloatFormat &format, Expr value) {
 }
 
 static Expr encodeInteger(const Element &element, Expr value) {
-  Expr clamped = min(max(value, -element.getMax()), element.getMax());
+  Expr clamped = min(max(value, element.getMin()), element.getMax());
   Expr units = clamped * (1 / element.getIntegerUnit());
   return (units + f32::kRoundingShift).asInt(32) &
          llvm::maxUIntN(element.getBitWidth());
@@ -138,6 +143,10 @@ Expr fpq::emitDecode(const Element &element, Expr code) {
   case Element::Kind::PowerOfTwo:
     return decodePowerOfTwo(code);
   case Element::Kind::Integer: {
+    if (element.isUnsigned())
+      return (code & llvm::maxUIntN(element.getBitWidth()))
+          .toInt(32)
+          .toSigned(code.getBuilder().getF32Type());
     int spare = code.getBitWidth() - element.getBitWidth();
     Expr integer = (code << spare).shiftRightSigned(spare);
     return integer.toSigned(code.getBuilder().getF32Type()) *
@@ -147,60 +156,4 @@ Expr fpq::emitDecode(const Element &element, Expr code) {
     return decodeInCodebook(element, code);
   }
   llvm_unreachable("unknown element kind");
-}
-
-//===----------------------------------------------------------------------===//
-// Scales
-//===----------------------------------------------------------------------===//
-
-static Expr chooseExponent(ExponentRule rule, Expr amax) {
-  Expr bits = (amax * rule.factor).asInt(32);
-  Expr exponent = (bits + rule.carry) >> f32::kMantissaBits;
-  Expr code = max(exponent, std::max(rule.offset, 0)) - rule.offset;
-  return select(bits <= f32::toBits(0x1p-127F), 0, min(code, 0xFE));
-}
-
-Expr fpq::emitChooseScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits,
-                          Expr global) {
-  const Element &element = scheme.getElement();
-  const Element &scale = *scheme.getScale();
-  Expr amax = amaxBits.asF32();
-  Expr isFinite = amaxBits < f32::kInfinity;
-  if (!global)
-    global = amax.like(1);
-  if (scale.getKind() == Element::Kind::PowerOfTwo)
-    return select(
-        isFinite,
-        chooseExponent(ExponentRule::get(rule, element), amax / global), 0xFF);
-
-  Expr ideal = amax / (global * element.getMax());
-  if (scale.getBitWidth() == 8)
-    ideal = select(isEqual(ideal, 0), 1, max(ideal, scale.decode(1)));
-  return select(isFinite, emitEncode(scale, min(ideal, scale.getMax())),
-                scale.getFloatFormat().getNanCode());
-}
-
-Expr fpq::emitChooseGlobalScale(const Scheme &scheme, Expr amaxBits) {
-  Expr global = amaxBits.asF32() / scheme.getGlobalRange();
-  return select(isEqual(global, 0), 1, global);
-}
-
-Expr fpq::emitDecodeScale(const Scheme &scheme, Expr code, Expr global) {
-  Expr scale = emitDecode(*scheme.getScale(), code);
-  return global ? scale * global : scale;
-}
-
-Expr fpq::emitDivideByScale(const Scheme &scheme, Expr value, Expr scale,
-                            Expr inShortBlock) {
-  if (scheme.getElement().getKind() == Element::Kind::Codebook) {
-    scale = max(scale, kMinCodebookScale);
-    Expr product = value * (1 / scale);
-    return inShortBlock ? select(inShortBlock, value / scale, product)
-                        : product;
-  }
-  Expr quotient = value / select(isEqual(scale, 0), 1, scale);
-  // Processors differ in the sign that they give such a NaN.
-  if (scheme.getElement().getKind() == Element::Kind::Float)
-    return select(isNan(scale), kNan, quotient);
-  return quotient;
 }

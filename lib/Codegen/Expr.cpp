@@ -3,7 +3,7 @@
 #include "fpq/Codegen/Expr.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -37,6 +37,17 @@ Expr Expr::getConstant(ImplicitLocOpBuilder &builder, Type type, double value) {
   if (auto vector = dyn_cast<VectorType>(type))
     attr = DenseElementsAttr::get(vector, Attribute(attr));
   return {builder, arith::ConstantOp::create(builder, attr)};
+}
+
+Expr Expr::getLaneIndices(ImplicitLocOpBuilder &builder, int64_t lanes) {
+  return getVector<int32_t>(builder, builder.getI32Type(),
+                            llvm::to_vector(llvm::seq<int32_t>(lanes)));
+}
+
+Expr Expr::likeBits(uint64_t bits) const {
+  Expr scalar = make<arith::ConstantOp>(
+      builder->getI64IntegerAttr(static_cast<int64_t>(bits)));
+  return Operand::unify(scalar, *this).first;
 }
 
 int64_t Expr::getLanes() const {
@@ -103,6 +114,10 @@ Expr Expr::slice(int64_t first, int64_t lanes) const {
 
 Expr Expr::getLane(int64_t index) const {
   return make<vector::ExtractOp>(value, index);
+}
+
+Expr Expr::getMaxLane() const {
+  return make<vector::ReductionOp>(vector::CombiningKind::MAXUI, value);
 }
 
 Expr Expr::shiftRightSigned(int bits) const {
@@ -208,6 +223,17 @@ Expr fpq::select(Expr condition, const Operand &ifTrue,
   return x.make<arith::SelectOp>(condition, x, y);
 }
 
+Expr fpq::shuffleTwo(Expr a, Expr b, ArrayRef<int64_t> indices) {
+  return a.make<vector::ShuffleOp>(a, b, indices);
+}
+
+Expr fpq::emitIndexCast(Expr integer) {
+  if (integer.getType().isIndex())
+    return integer;
+  return integer.make<arith::IndexCastOp>(integer.getBuilder().getIndexType(),
+                                          integer);
+}
+
 Expr fpq::multiplyAdd(Expr a, Expr b, Expr c) {
   auto [x, y] = Operand::unify(a, b);
   return x.make<vector::FMAOp>(Value(x), Value(y), Value(c));
@@ -216,6 +242,12 @@ Expr fpq::multiplyAdd(Expr a, Expr b, Expr c) {
 //===----------------------------------------------------------------------===//
 // Control flow
 //===----------------------------------------------------------------------===//
+
+void fpq::emitAssert(Expr condition, const Twine &message) {
+  ImplicitLocOpBuilder &builder = condition.getBuilder();
+  if (getConstantIntValue(Value(condition)).value_or(0) == 0)
+    cf::AssertOp::create(builder, condition, builder.getStringAttr(message));
+}
 
 Exprs fpq::toExprs(ImplicitLocOpBuilder &builder, ValueRange values) {
   return llvm::map_to_vector(values, [&](Value v) { return Expr(builder, v); });
@@ -233,12 +265,6 @@ Exprs fpq::emitLoop(const Operand &begin, Expr end, int64_t step,
         Exprs next = body(Expr(builder, index), toExprs(builder, values));
         scf::YieldOp::create(builder, llvm::to_vector_of<Value>(next));
       });
-  // The emitter has unrolled what fits the registers; more would spill.
-  loop->setAttr("loop_annotation",
-                LLVM::LoopAnnotationAttr::get(
-                    builder.getContext(),
-                    /*disableNonforced=*/builder.getBoolAttr(true), {}, {}, {},
-                    {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
   return toExprs(builder, loop.getResults());
 }
 

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include "fpq/Dialect/Transforms/Sizes.h"
 #include <numeric>
 
 using namespace mlir;
@@ -37,11 +38,7 @@ StoredTensor::StoredTensor(ImplicitLocOpBuilder &builder, Value value)
           type.getScheme(), DisassembleOp::create(builder, value).getParts())),
       wordsPerRow(Expr::getIndex(
           builder, tensor::getMixedSize(builder, builder.getLoc(), parts.data,
-                                        type.getRank() - 1))) {
-  if (parts.global)
-    global = {builder,
-              tensor::ExtractOp::create(builder, parts.global, ValueRange())};
-}
+                                        type.getRank() - 1))) {}
 
 Expr StoredTensor::extract(Value part, Exprs indices) const {
   if (std::optional<PackedLayout> packing = type.getPacking()) {
@@ -67,33 +64,77 @@ static Expr getBlockIndex(Expr index, int64_t blockSize) {
   return blockSize == Scheme::kWholeDim ? index.like(0) : index / blockSize;
 }
 
-Expr StoredTensor::readScaleCode(Exprs indices) const {
+Exprs StoredTensor::getBlockInRow(ArrayRef<Expr> indices) const {
+  Exprs result(indices);
+  result.back() =
+      getBlockIndex(indices.back(), type.getScheme().getRowBlockSize());
+  return result;
+}
+
+Exprs StoredTensor::getScaleRow(Exprs indices) const {
   // A packed tensor has scales for every row.
   if (!type.getPacking())
     for (int64_t dim = 0; dim < type.getRank() - 1; ++dim)
       indices[dim] = getBlockIndex(
           indices[dim], type.getScheme().getBlockSize(dim, type.getRank()));
-  return extract(parts.scales, indices);
+  return indices;
+}
+
+Expr StoredTensor::readPerBlock(Value part, Exprs indices) const {
+  return extract(part, getScaleRow(std::move(indices)));
+}
+
+Expr StoredTensor::readScaleCode(const Exprs &indices) const {
+  Expr code = readPerBlock(parts.scales, indices);
+  int64_t run = type.getScheme().getNestedRun();
+  if (!run)
+    return code;
+  ImplicitLocOpBuilder &builder = code.getBuilder();
+  Expr flat = emitFlatIndex(getScaleRow(indices),
+                            getPartSizes(builder, builder.getLoc(),
+                                         type.getPartLayouts().scales, sizes));
+  return emitExtract(parts.nestedMap, code.to(builder.getIndexType())) *
+             emitExtract(parts.nestedScales, flat / run) +
+         code.make<tensor::ExtractOp>(parts.nestedOffset, ValueRange());
 }
 
 Expr StoredTensor::readElement(ArrayRef<Expr> indices) const {
   const Element &element = type.getScheme().getElement();
-  return emitDecode(element, readBits(Exprs(indices), element.getBitWidth()));
+  Expr value =
+      emitDecode(element, readBits(Exprs(indices), element.getBitWidth()));
+  if (!parts.zeroPoints)
+    return value;
+  return value - readPerBlock(parts.zeroPoints, getBlockInRow(indices)).toF32();
 }
 
-Expr StoredTensor::readScale(Exprs indices) const {
+Expr StoredTensor::readScale(ArrayRef<Expr> indices) const {
   const Scheme &scheme = type.getScheme();
-  if (!scheme.getScale()) {
-    ImplicitLocOpBuilder &builder = indices.back().getBuilder();
+  ImplicitLocOpBuilder &builder = indices.back().getBuilder();
+  if (!scheme.getScale())
     return Expr::getConstant(builder, builder.getF32Type(), 1);
-  }
-  indices.back() = getBlockIndex(indices.back(), scheme.getRowBlockSize());
-  return emitDecodeScale(scheme, readScaleCode(indices), global);
+  Expr global;
+  if (parts.global)
+    global = indices.back().make<tensor::ExtractOp>(
+        parts.global, llvm::to_vector_of<Value>(indices.take_front(
+                          getLogicalType(parts.global).getRank())));
+  return emitDecodeScale(scheme, readScaleCode(getBlockInRow(indices)), global);
 }
 
 Expr StoredTensor::readValue(ArrayRef<Expr> indices) const {
   Expr element = readElement(indices);
-  return element * readScale(Exprs(indices));
+  return element * readScale(indices);
+}
+
+Value fpq::emitAssemble(ImplicitLocOpBuilder &builder, QuantizedTensorType type,
+                        const Parts<Value> &parts,
+                        ArrayRef<OpFoldResult> sizes) {
+  SmallVector<Value> storage;
+  for (auto [part, partType] :
+       llvm::zip_equal(parts.toList(type.getScheme()), type.getPartTypes()))
+    storage.push_back(builder.createOrFold<tensor::CastOp>(partType, part));
+  for (int64_t dim : type.getExplicitDims())
+    storage.push_back(Expr::getIndex(builder, sizes[dim]));
+  return AssembleOp::create(builder, type, storage);
 }
 
 Value fpq::emitDequantize(ImplicitLocOpBuilder &builder, Value value,

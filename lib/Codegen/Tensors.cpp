@@ -2,6 +2,8 @@
 
 #include "fpq/Codegen/Tensors.h"
 
+#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/Transforms/Sizes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -14,6 +16,17 @@ IndexedTensor fpq::atSameIndex(Value tensor) {
   return {tensor, AffineMap::getMultiDimIdentityMap(
                       cast<ShapedType>(tensor.getType()).getRank(),
                       tensor.getContext())};
+}
+
+IndexedTensor fpq::atLeadingIndices(Value tensor, int64_t loops) {
+  auto all = AffineMap::getMultiDimIdentityMap(loops, tensor.getContext());
+  return {tensor, all.getSliceMap(0, getLogicalType(tensor).getRank())};
+}
+
+Exprs fpq::emitLoopIndices(ImplicitLocOpBuilder &builder, int64_t loops) {
+  return llvm::map_to_vector(llvm::seq(loops), [&](int64_t loop) {
+    return Expr(builder, linalg::IndexOp::create(builder, loop));
+  });
 }
 
 Value fpq::emitReduce(ImplicitLocOpBuilder &builder,
@@ -52,9 +65,7 @@ Value fpq::emitGenerate(ImplicitLocOpBuilder &builder,
                         ArrayRef<OpFoldResult> sizes, Type elementType,
                         function_ref<Expr(Exprs)> body) {
   return emitMap(builder, sizes, elementType, {}, [&](ArrayRef<Expr>) {
-    return body(llvm::map_to_vector(llvm::seq(sizes.size()), [&](size_t dim) {
-      return Expr(builder, linalg::IndexOp::create(builder, dim));
-    }));
+    return body(emitLoopIndices(builder, sizes.size()));
   });
 }
 
@@ -74,6 +85,16 @@ static RankedTensorType getTypeWithSizes(Value tensor,
                                          ArrayRef<OpFoldResult> sizes) {
   return RankedTensorType::get(decomposeMixedValues(sizes).first,
                                getElementTypeOrSelf(tensor));
+}
+
+Value fpq::emitGivenScales(ImplicitLocOpBuilder &builder, Value given,
+                           ArrayRef<OpFoldResult> sizes) {
+  for (auto [actual, expected] : llvm::zip(getSizes(builder, given), sizes))
+    assertSameSize(builder, builder.getLoc(), actual, expected,
+                   "the given scales do not fit the tensor's shape");
+  return emitMap(builder, sizes, getElementTypeOrSelf(given),
+                 atLeadingIndices(given, sizes.size()),
+                 [](ArrayRef<Expr> x) { return x[0]; });
 }
 
 Value fpq::emitConvert(ImplicitLocOpBuilder &builder, Value tensor,
@@ -157,4 +178,25 @@ Value fpq::emitJoinBlocks(ImplicitLocOpBuilder &builder, Value tensor,
 Expr fpq::emitExtract(Value tensor, ArrayRef<Expr> indices) {
   return indices.front().make<tensor::ExtractOp>(
       tensor, llvm::to_vector_of<Value>(indices));
+}
+
+Expr fpq::emitFlatIndex(ArrayRef<Expr> indices, ArrayRef<OpFoldResult> sizes) {
+  Expr flat = indices.front();
+  for (auto [index, size] : llvm::drop_begin(llvm::zip_equal(indices, sizes)))
+    flat = flat * Expr::getIndex(flat.getBuilder(), size) + index;
+  return flat;
+}
+
+Expr fpq::emitProduct(ImplicitLocOpBuilder &builder,
+                      ArrayRef<OpFoldResult> sizes) {
+  Expr product = Expr::getIndex(builder, 1);
+  for (OpFoldResult size : sizes)
+    product = product * Expr::getIndex(builder, size);
+  return product;
+}
+
+Expr fpq::emitSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim) {
+  dim += dim < 0 ? getLogicalType(tensor).getRank() : 0;
+  return Expr::getIndex(builder,
+                        getLogicalSize(builder, builder.getLoc(), tensor, dim));
 }

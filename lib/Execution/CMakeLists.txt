@@ -1,9 +1,11 @@
 add_fpq_library(FPQExecution
+  AheadOfTime.cpp
   Array.cpp
   Executable.cpp
   Jit.cpp
+  ModuleFile.cpp
   NpyHeader.cpp
   OutputFile.cpp
-
+  Translation.cpp
   LINK_LIBS FPQPipelines
 )

@@ -2,55 +2,19 @@
 
 #include "Jit.h"
 
-#include "fpq/Conversion/FPQToCPU/Processor.h"
-#include "fpq/Dialect/IR/Constants.h"
+#include "Translation.h"
 #include "fpq/Runtime/Runtime.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/ExecutionEngine/OptUtils.h"
-#include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/IR/IRBuilder.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
-using llvm::createStringError;
 
 using Addresses = llvm::StringMap<const void *>;
 
-/// LLVM calls `__truncsfbf2` to move a bf16 between blocks, and GCC 12's
-/// library lacks it. A bf16 is returned in the low bits of a float's register.
-static float truncateToBF16(float value) {
-  static const Element bf16 = Element::get("bf16");
-  return f32::fromBits(bf16.encode(value));
-}
-
 std::string fpq::getWrapperName(StringRef entry) {
   return ("fpq.call." + entry).str();
-}
-
-/// Turns the globals that hold weights into external symbols. As initializers
-/// they would cost six times their size in memory.
-static llvm::Error bindWeights(ModuleOp module, Addresses &addresses) {
-  for (auto global : module.getOps<LLVM::GlobalOp>()) {
-    auto value = dyn_cast_if_present<ElementsAttr>(global.getValueOrNull());
-    if (!value || !global.getConstant() || value.isSplat() ||
-        !isa<DenseResourceElementsAttr, DenseIntOrFPElementsAttr>(value) ||
-        !value.getElementType().isIntOrFloat() ||
-        (isa<DenseElementsAttr>(value) && value.getElementType().isInteger(1)))
-      continue;
-    std::vector<char> unused;
-    FailureOr<ArrayRef<char>> bytes = readBytes(value, unused);
-    if (failed(bytes))
-      return createStringError("the blob of constant '" + getBlobName(value) +
-                               "' is missing, or is not its size");
-    addresses[global.getSymName()] = bytes->data();
-    global.removeValueAttr();
-    global.setLinkage(LLVM::Linkage::External);
-    global.setAlignment(
-        llvm::MinAlign(reinterpret_cast<uintptr_t>(bytes->data()), 64));
-  }
-  return llvm::Error::success();
 }
 
 /// Passes each scalar in the struct or array `value` to `use`, in order.
@@ -88,10 +52,7 @@ static void addWrapper(llvm::Function &entry) {
     });
   builder.CreateRetVoid();
 
-  // Under its own name it could stand in for a C library function.
-  entry.setLinkage(llvm::Function::InternalLinkage);
-  entry.setName("fpq.entry." + entry.getName());
-  entry.addFnAttr(llvm::Attribute::NoInline);
+  hideEntry(entry);
 }
 
 static llvm::Error define(llvm::orc::LLJIT &jit, const Addresses &addresses) {
@@ -106,27 +67,23 @@ static llvm::Error define(llvm::orc::LLJIT &jit, const Addresses &addresses) {
 llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
 fpq::compileInProcess(ModuleOp module, ArrayRef<std::string> entries) {
   Addresses addresses = {
-      {"__truncsfbf2", reinterpret_cast<void *>(truncateToBF16)},
+      {"__truncsfbf2", reinterpret_cast<void *>(fpqTruncateToBF16)},
       {"fpqAlloc", reinterpret_cast<void *>(fpqAlloc)},
       {"fpqFail", reinterpret_cast<void *>(fpqFail)},
       {"fpqFree", reinterpret_cast<void *>(fpqFree)},
       {"fpqParallelFor", reinterpret_cast<void *>(fpqParallelFor)}};
-  if (llvm::Error error = bindWeights(module, addresses))
-    return error;
-  FailureOr<Processor> processor = Processor::get(module);
-  auto context = std::make_unique<llvm::LLVMContext>();
-  std::unique_ptr<llvm::Module> code =
-      translateModuleToLLVMIR(module, *context);
-  if (failed(processor) || !code)
-    return createStringError("the module does not translate to LLVM IR");
-
-  llvm::TargetMachine &machine = processor->getTargetMachine();
-  code->setDataLayout(machine.createDataLayout());
+  llvm::Expected<Translation> translation = Translation::get(module);
+  if (!translation)
+    return translation.takeError();
+  for (const auto &[name, bytes] : translation->weights)
+    addresses[name] = bytes.data();
   for (const std::string &entry : entries)
-    addWrapper(*code->getFunction(entry));
-  if (llvm::Error error = makeOptimizingTransformer(2, 0, &machine)(code.get()))
+    addWrapper(*translation->code->getFunction(entry));
+  if (llvm::Error error = translation->optimize())
     return error;
 
+  const llvm::TargetMachine &machine =
+      translation->processor.getTargetMachine();
   llvm::orc::JITTargetMachineBuilder target(machine.getTargetTriple());
   target.setCPU(machine.getTargetCPU().str())
       .setFeatures(machine.getTargetFeatureString())
@@ -138,8 +95,8 @@ fpq::compileInProcess(ModuleOp module, ArrayRef<std::string> entries) {
     return jit;
   if (llvm::Error error = define(**jit, addresses))
     return error;
-  if (llvm::Error error =
-          (*jit)->addIRModule({std::move(code), std::move(context)}))
+  if (llvm::Error error = (*jit)->addIRModule(
+          {std::move(translation->code), std::move(translation->context)}))
     return error;
   return jit;
 }

@@ -47,6 +47,11 @@ public:
     return scaleRow;
   }
 
+  /// Returns the matrix that a row of scales is in, if no block spans two.
+  int64_t getMatrix(int64_t scaleRow) const {
+    return scaleRow / counts[counts.size() - 2];
+  }
+
   /// Returns the rows of the data that use row `scaleRow` of the scales.
   llvm::SmallVector<int64_t> getRows(int64_t scaleRow) const {
     llvm::SmallVector<int64_t> rows = {0};
@@ -71,13 +76,21 @@ private:
   llvm::SmallVector<int64_t> counts;
 };
 
-/// Calls `body` for each index below `count`, on the runtime's threads.
-inline void forEachInParallel(int64_t count,
-                              llvm::function_ref<void(int64_t)> body) {
-  auto call = [](void *fn, int64_t index, void *) {
-    (*static_cast<decltype(body) *>(fn))(index);
+/// Calls `body(begin, end)` on ranges that cover `count` items of `itemSize`
+/// elements, on the runtime's threads.
+inline void forEachRange(int64_t count, int64_t itemSize,
+                         llvm::function_ref<void(int64_t, int64_t)> body) {
+  constexpr int64_t kElementsPerRange = 1 << 17;
+  int64_t length =
+      llvm::divideCeilSigned(kElementsPerRange, std::max<int64_t>(itemSize, 1));
+  auto runRange = [&](int64_t index) {
+    body(index * length, std::min(count, (index + 1) * length));
   };
-  fpqParallelFor(call, &body, count, /*scratchBytes=*/0);
+  auto call = [](void *fn, int64_t index, void *) {
+    (*static_cast<decltype(runRange) *>(fn))(index);
+  };
+  fpqParallelFor(call, &runRange, llvm::divideCeilSigned(count, length),
+                 /*scratchBytes=*/0);
 }
 
 } // namespace mlir::fpq

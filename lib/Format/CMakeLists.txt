@@ -1,8 +1,14 @@
 add_library(FPQFormat STATIC
-  Codec.cpp
+  Codebooks.cpp
+  Dequantize.cpp
   Element.cpp
+  Hadamard.cpp
   Layout.cpp
   Packer.cpp
+  Quantize.cpp
+  Rounding.cpp
+  Rows.cpp
+  ScaleReader.cpp
   ScaleRule.cpp
   Scheme.cpp
 )

@@ -2,11 +2,16 @@
 
 #include "fpq/Format/Element.h"
 
+#include "Codebooks.h"
+#include "Vectorized.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
 #include <limits>
+#include <map>
+#include <mutex>
 #include <numeric>
 
 using namespace llvm;
@@ -46,8 +51,10 @@ static constexpr FloatRow kFloats[] = {
 static constexpr StringLiteral kPowerOfTwo = "f8E8M0FNU";
 static constexpr StringLiteral kPowerOfTwoShortName = "e8m0";
 
-static constexpr StringLiteral kIntegers[] = {"i2", "i3", "i4", "i5",
-                                              "i6", "i7", "i8"};
+static constexpr StringLiteral kIntegers[] = {"i2",  "i3",  "i4",  "i5",  "i6",
+                                              "i7",  "i8",  "ui2", "ui3", "ui4",
+                                              "ui5", "ui6", "ui7", "ui8"};
+static constexpr StringLiteral kAbnormalFloat = "af4";
 
 static constexpr CodebookRow kCodebooks[] = {
     // NormalFloat, from QLoRA (Dettmers et al., 2023).
@@ -55,11 +62,6 @@ static constexpr CodebookRow kCodebooks[] = {
      {-1.0F, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
       -0.091050036F, 0.0F, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F,
       0.44070983F, 0.562617F, 0.72295684F, 1.0F}},
-    // AbnormalFloat for blocks of 64 (Yoshida, 2023).
-    {"af4",
-     {-1.0F, -0.69441008F, -0.51243739F, -0.3736951F, -0.25607552F,
-      -0.14982478F, -0.04934812F, 0.0F, 0.04273164F, 0.12934483F, 0.21961274F,
-      0.31675666F, 0.42563882F, 0.55496234F, 0.72424863F, 1.0F}},
 };
 
 //===----------------------------------------------------------------------===//
@@ -114,8 +116,9 @@ static float decodeFloat(const FloatFormat &format, uint32_t code) {
 }
 
 /// Has no branch on a value, so that the loop vectorizes.
-static void encodeFloats(FloatFormat format, ArrayRef<float> input,
-                         MutableArrayRef<uint32_t> codes) {
+FPQ_VECTORIZED static void encodeFloats(FloatFormat format,
+                                        ArrayRef<float> input,
+                                        MutableArrayRef<uint32_t> codes) {
   const int dropped = f32::kMantissaBits - format.mantissaBits;
   const int signPosition = format.exponentBits + format.mantissaBits;
   const uint32_t rebias = uint32_t(f32::kBias - format.bias)
@@ -168,13 +171,27 @@ std::optional<Element> Element::lookup(StringRef name) {
     if (name != integer)
       continue;
     Element element(Kind::Integer, integer, integer.back() - '0');
-    element.max = static_cast<float>(maxIntN(element.bitWidth));
+    element.max = static_cast<float>(
+        maxIntN(element.bitWidth + (element.isUnsigned() ? 1 : 0)));
     return element;
   }
   for (const CodebookRow &row : kCodebooks)
     if (name == row.name)
       return makeCodebook(row.name, row.values);
+  if (name == kAbnormalFloat)
+    return getAbnormalFloat(64);
   return std::nullopt;
+}
+
+Element Element::getAbnormalFloat(double blockSize) {
+  // Deriving the values takes milliseconds.
+  static std::mutex mutex;
+  static std::map<double, std::vector<float>> derived;
+  std::lock_guard lock(mutex);
+  std::vector<float> &values = derived[blockSize];
+  if (values.empty())
+    values = deriveAbnormalFloat(blockSize);
+  return makeCodebook(kAbnormalFloat, values);
 }
 
 Element Element::get(StringRef name) {
@@ -191,6 +208,7 @@ std::vector<StringRef> Element::getShortNames() {
   names.push_back(kPowerOfTwoShortName);
   for (const CodebookRow &row : kCodebooks)
     names.push_back(row.name);
+  names.push_back(kAbnormalFloat);
   return names;
 }
 
@@ -255,10 +273,9 @@ void Element::encode(ArrayRef<float> input,
     return;
   case Kind::Integer:
     transform(input, codes.begin(),
-              [&, limit = max, steps = 1 / integerUnit,
+              [&, low = getMin(), high = max, steps = 1 / integerUnit,
                mask = maskTrailingOnes<uint32_t>(bitWidth)](float value) {
-                float units =
-                    std::clamp(withoutNan(value), -limit, limit) * steps;
+                float units = std::clamp(withoutNan(value), low, high) * steps;
                 return f32::toBits(units + f32::kRoundingShift) & mask;
               });
     return;
@@ -295,6 +312,8 @@ float Element::decode(uint32_t code) const {
       return 0x1p-127F;
     return code == 0xFF ? kNan : f32::fromBits(code << f32::kMantissaBits);
   case Kind::Integer:
+    if (isUnsigned())
+      return static_cast<float>(code);
     return static_cast<float>(SignExtend32(code, bitWidth)) * integerUnit;
   case Kind::Codebook:
     return code < values.size() ? values[code] : kNan;
@@ -312,9 +331,10 @@ std::vector<float> Element::getValueTable() const {
 bool Element::operator==(const Element &other) const {
   if (kind != Kind::Codebook || other.kind != Kind::Codebook)
     return name == other.name && integerUnit == other.integerUnit;
-  return all_of_zip(values, other.values, [](float a, float b) {
-    return f32::toBits(a) == f32::toBits(b);
-  });
+  return isAbnormalFloat() == other.isAbnormalFloat() &&
+         all_of_zip(values, other.values, [](float a, float b) {
+           return f32::toBits(a) == f32::toBits(b);
+         });
 }
 
 hash_code mlir::fpq::hash_value(const Element &element) {

@@ -21,6 +21,8 @@ Error PackedLayout::verify(const Scheme &scheme) const {
   if (step * scheme.getElement().getBitWidth() % wordBits != 0)
     return createStringError("a step of " + Twine(step) +
                              " elements does not fill whole words");
+  if (scheme.getNestedRun())
+    return createStringError("nested scales have no packed layout");
   if (scheme.getScale() && scheme.getRowBlockSize() % step != 0)
     return createStringError("a step of " + Twine(step) +
                              " elements does not divide the block");
@@ -28,50 +30,78 @@ Error PackedLayout::verify(const Scheme &scheme) const {
 }
 
 int64_t Extent::evaluate(ArrayRef<int64_t> shape) const {
-  if (dim && shape[*dim] == kDynamicSize)
-    return kDynamicSize;
-  int64_t units = dim ? divideCeilSigned(shape[*dim], unit) : 1;
-  return divideCeilSigned(units * times, over);
+  int64_t count = times;
+  for (auto [dim, length] : runs) {
+    if (shape[dim] == kDynamicSize)
+      return kDynamicSize;
+    count *= divideCeilSigned(shape[dim], length);
+  }
+  return divideCeilSigned(count, over);
 }
 
 SmallVector<int64_t> PartLayout::getShape(ArrayRef<int64_t> shape) const {
-  return map_to_vector(extents, [&](Extent e) { return e.evaluate(shape); });
+  return map_to_vector(extents,
+                       [&](const Extent &e) { return e.evaluate(shape); });
 }
 
 int64_t PartLayout::getByteSize(ArrayRef<int64_t> shape) const {
   return product_of(getShape(shape)) * (bitWidth / 8);
 }
 
+static Extent countRuns(int64_t dim, int64_t length = 1, int64_t times = 1,
+                        int64_t over = 1) {
+  return {{Extent::Runs{dim, length}}, times, over};
+}
+
+static Extent getFixed(int64_t size) { return {{}, size}; }
+
 static PartLayout getDataLayout(const Scheme &scheme, int64_t rank) {
   PartLayout layout{"data", {}, 8, {}};
   for (int64_t dim = 0; dim < rank - 1; ++dim)
-    layout.extents.push_back({dim});
+    layout.extents.push_back(countRuns(dim));
   int64_t block = std::max<int64_t>(scheme.getRowBlockSize(), 1);
   layout.extents.push_back(
-      {rank - 1, block, block * scheme.getElement().getBitWidth(), 8});
+      countRuns(rank - 1, block, block * scheme.getElement().getBitWidth(), 8));
   return layout;
 }
 
 static PartLayout getScalesLayout(const Scheme &scheme, int64_t rank) {
-  const Element &scale = *scheme.getScale();
-  PartLayout layout{"scales", {}, scale.getBitWidth(), {}};
-  if (scale.getBitWidth() > 8)
-    layout.floatName = scale.getName();
+  PartLayout layout{"scales", {}, 8, {}};
+  const Element *scale = scheme.getScale();
+  if (scale && scale->getBitWidth() > 8 && !scheme.getNestedRun()) {
+    layout.bitWidth = scale->getBitWidth();
+    layout.floatName = scale->getName();
+  }
   for (int64_t dim = 0; dim < rank; ++dim) {
     int64_t block = scheme.getBlockSize(dim, rank);
-    layout.extents.push_back(block == Scheme::kWholeDim ? Extent{}
-                                                        : Extent{dim, block});
+    layout.extents.push_back(
+        block == Scheme::kWholeDim ? getFixed(1) : countRuns(dim, block));
   }
   return layout;
+}
+
+static void addOuterLevels(const Scheme &scheme, int64_t rank,
+                           Parts<PartLayout> &parts) {
+  parts.global = {"global", {}, 32, "f32"};
+  if (scheme.hasGlobalPerMatrix())
+    for (int64_t dim = 0; dim < rank - 2; ++dim)
+      parts.global.extents.push_back(countRuns(dim));
+
+  Extent outer{{}, 1, scheme.getNestedRun()};
+  for (const Extent &extent : parts.scales.extents)
+    append_range(outer.runs, extent.runs);
+  parts.nestedScales = {"nested_scales", {outer}, 32, "f32"};
+  parts.nestedOffset = {"nested_offset", {}, 32, "f32"};
+  parts.nestedMap = {"nested_map", {getFixed(256)}, 32, "f32"};
 }
 
 /// Splits the rows of a part into panels, and moves their columns innermost.
 static void splitIntoPanels(PartLayout &layout, int64_t columns) {
   auto rank = static_cast<int64_t>(layout.extents.size());
   for (int64_t dim = 0; dim < rank - 2; ++dim)
-    layout.extents[dim] = {dim};
-  layout.extents[rank - 2] = {rank - 2, columns};
-  layout.extents.push_back({std::nullopt, 1, columns});
+    layout.extents[dim] = countRuns(dim);
+  layout.extents[rank - 2] = countRuns(rank - 2, columns);
+  layout.extents.push_back(getFixed(columns));
 }
 
 Parts<PartLayout>
@@ -79,17 +109,15 @@ mlir::fpq::getPartLayouts(const Scheme &scheme, int64_t rank,
                           std::optional<PackedLayout> packed) {
   Parts<PartLayout> parts;
   parts.data = getDataLayout(scheme, rank);
-  if (scheme.getScale())
-    parts.scales = getScalesLayout(scheme, rank);
-  parts.global = {"global", {}, 32, "f32"};
-  if (!packed)
-    return parts;
-
-  parts.data.bitWidth = packed->wordBits;
-  parts.data.extents.back() = {rank - 1, packed->step,
-                               packed->getWordsPerStep(scheme)};
-  splitIntoPanels(parts.data, packed->columns);
-  if (scheme.getScale())
+  parts.scales = getScalesLayout(scheme, rank);
+  addOuterLevels(scheme, rank, parts);
+  if (packed) {
+    parts.data.bitWidth = packed->wordBits;
+    parts.data.extents.back() =
+        countRuns(rank - 1, packed->step, packed->getWordsPerStep(scheme));
+    splitIntoPanels(parts.data, packed->columns);
     splitIntoPanels(parts.scales, packed->columns);
+  }
+  parts.zeroPoints = {"zero_points", parts.scales.extents, 8, {}};
   return parts;
 }

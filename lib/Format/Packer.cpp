@@ -2,7 +2,7 @@
 
 #include "fpq/Format/Packer.h"
 
-#include "BlockGrid.h"
+#include "ScaleReader.h"
 
 #include <cstring>
 
@@ -31,25 +31,28 @@ fillPanels(const PartLayout &layout, ArrayRef<int64_t> shape, char *packed,
                        : wordBytes == 2 ? scatter<uint16_t>
                                         : scatter<uint32_t>;
 
-  forEachInParallel(product_of(sizes), [&](int64_t panel) {
-    int64_t firstRow = panel / sizes.back() * rowsPerMatrix;
-    std::vector<char> row(rowBytes);
-    for (int64_t column = 0; column < columns; ++column) {
-      int64_t index = panel % sizes.back() * columns + column;
-      readRow(firstRow + std::min(index, rowsPerMatrix - 1), row);
-      scatterWords(row,
-                   packed + panel * columns * rowBytes + column * wordBytes,
-                   columns);
-    }
-  });
+  forEachRange(
+      product_of(sizes), columns * rowBytes, [&](int64_t begin, int64_t end) {
+        std::vector<char> row(rowBytes);
+        for (int64_t panel = begin; panel < end; ++panel) {
+          int64_t firstRow = panel / sizes.back() * rowsPerMatrix;
+          for (int64_t column = 0; column < columns; ++column) {
+            int64_t index = panel % sizes.back() * columns + column;
+            readRow(firstRow + std::min(index, rowsPerMatrix - 1), row);
+            scatterWords(
+                row, packed + panel * columns * rowBytes + column * wordBytes,
+                columns);
+          }
+        }
+      });
 }
 
 void mlir::fpq::pack(const Scheme &scheme, ArrayRef<int64_t> shape,
                      PackedLayout layout, Parts<const char *> plain,
                      Parts<char *> packed) {
   BlockGrid grid(scheme, shape);
-  Parts<PartLayout> layouts =
-      getPartLayouts(scheme, static_cast<int64_t>(shape.size()), layout);
+  Parts<PartLayout> layouts = getPartLayouts(
+      scheme.withoutNesting(), static_cast<int64_t>(shape.size()), layout);
 
   // Whatever the plain padding holds, the packed padding is zero.
   int64_t rowBits = grid.getRowLength() * scheme.getElement().getBitWidth();
@@ -61,14 +64,28 @@ void mlir::fpq::pack(const Scheme &scheme, ArrayRef<int64_t> shape,
                if (rowBits % 8 != 0)
                  bytes[rowBits / 8] &= maskTrailingOnes<uint8_t>(rowBits % 8);
              });
-  if (scheme.getScale())
-    fillPanels(layouts.scales, shape, packed.scales,
+
+  auto packPerBlock = [&](const PartLayout &part, const char *source,
+                          char *target) {
+    fillPanels(part, shape, target,
                [&](int64_t row, MutableArrayRef<char> bytes) {
                  std::memcpy(bytes.data(),
-                             plain.scales +
-                                 grid.getScaleRow(row) * bytes.size(),
+                             source + grid.getScaleRow(row) * bytes.size(),
                              bytes.size());
                });
+  };
+  std::vector<float> decoded;
+  if (scheme.getNestedRun()) {
+    ScaleReader reader(scheme, grid, plain);
+    decoded.resize(grid.getScaleRowCount() * grid.getBlocksPerRow());
+    for (int64_t row = 0; row < grid.getScaleRowCount(); ++row)
+      reader.read(row, decoded.data() + row * grid.getBlocksPerRow());
+    plain.scales = reinterpret_cast<const char *>(decoded.data());
+  }
+  if (scheme.getScale())
+    packPerBlock(layouts.scales, plain.scales, packed.scales);
+  if (scheme.hasZeroPoints())
+    packPerBlock(layouts.zeroPoints, plain.zeroPoints, packed.zeroPoints);
   if (scheme.hasGlobalScale())
-    std::memcpy(packed.global, plain.global, sizeof(float));
+    std::copy_n(plain.global, layouts.global.getByteSize(shape), packed.global);
 }

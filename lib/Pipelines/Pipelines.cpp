@@ -32,12 +32,9 @@ void fpq::buildLowerToLinalgPipeline(OpPassManager &pm) {
   addCleanup(pm);
 }
 
-static void addMatmulKernels(OpPassManager &pm) {
-  pm.addPass(createRaiseContractionsPass());
-  addCleanup(pm);
-  pm.addPass(createPackWeightsPass());
-  pm.addPass(createConvertMatmulToKernelsPass());
-  pm.addPass(createCSEPass());
+static void addDecomposition(OpPassManager &pm) {
+  pm.addPass(createConvertElementwiseToLinalgPass());
+  pm.addPass(createDecomposePass());
 }
 
 static void addFusion(OpPassManager &pm) {
@@ -46,6 +43,18 @@ static void addFusion(OpPassManager &pm) {
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createFuseElementwisePass());
   addCleanup(pm);
+}
+
+static void addKernels(OpPassManager &pm) {
+  pm.addPass(createRaiseContractionsPass());
+  addCleanup(pm);
+  pm.addPass(createPackWeightsPass());
+  // What follows a matmul becomes one op, which its epilogue can take in.
+  addDecomposition(pm);
+  addFusion(pm);
+  pm.addPass(createConvertMatmulToKernelsPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createConvertQuantizeToKernelsPass());
 }
 
 static void addBufferization(OpPassManager &pm) {
@@ -114,11 +123,9 @@ void fpq::buildLowerToCPUPipeline(OpPassManager &pm,
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createGuardBuffersPass());
   if (optimize)
-    addMatmulKernels(pm);
+    addKernels(pm);
   buildLowerToLinalgPipeline(pm);
-
-  pm.addPass(createConvertElementwiseToLinalgPass());
-  pm.addPass(createDecomposePass());
+  addDecomposition(pm);
   if (optimize)
     addFusion(pm);
   addBufferization(pm);

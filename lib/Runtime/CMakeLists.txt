@@ -1,2 +1,2 @@
-add_library(FPQRuntime STATIC Failure.cpp Memory.cpp Parallel.cpp)
+add_library(FPQRuntime STATIC Casts.cpp Failure.cpp Memory.cpp Parallel.cpp)
 target_link_libraries(FPQRuntime PUBLIC Threads::Threads)

@@ -7,38 +7,28 @@ import pytest
 import oracle
 from harness import (
     DTYPES,
+    PATHS,
     Module,
     assert_same_bits,
-    optimize,
+    awkward_values,
     quantized_type,
-    run,
+    run_on,
     tensor_type,
 )
 
-PATHS = ["folder", "reference", "cpu"]
 NARROW_FLOATS = [name for name in oracle.FLOATS if name != "f32"]
 
 
-def run_on(path, module, folder):
-    if path != "folder":
-        return module.run(folder, f"--target={path}")
-    folded = optimize(str(module), "--canonicalize")
-    assert "fpq.quantize" not in folded and "fpq.dequantize" not in folded
-    outputs = sum(count for _, _, count in module.results)
-    return run(folder, folded, [], outputs, "--target=reference")
-
-
 def check_quantize(cases, path, folder):
-    """Each case is an array, a scheme, a rule or None, and whether it is dynamic."""
+    """Each case is an array, a scheme, and whether it is dynamic."""
     module, expected = Module(), []
-    for x, scheme, rule, dynamic in cases:
+    for x, scheme, dynamic in cases:
         dynamic = dynamic and path != "folder"
         value = module.constant(x) if path == "folder" else module.argument(x, dynamic)
-        attributes = f'{{scale_rule = "{rule}"}}' if rule else ""
-        parts = oracle.quantize(x, scheme, rule or "floor")
+        parts = oracle.quantize(x, scheme)
         parts += [np.array(x.shape[-1])] * dynamic
         module.result(
-            module.quantize(value, x, scheme, dynamic, attributes),
+            module.quantize(value, x, scheme, dynamic),
             quantized_type(x, scheme, dynamic),
             len(parts),
         )
@@ -52,10 +42,8 @@ def check_dequantize(cases, path, folder):
     module, expected = Module(), []
     for parts, scheme, like in cases:
         supply = module.constant if path == "folder" else module.argument
-        values = ", ".join(supply(part) for part in parts)
-        types = ", ".join(tensor_type(part) for part in parts)
         stored = quantized_type(like, scheme)
-        tensor = module.op(f"fpq.assemble {values} : {types} -> {stored}")
+        tensor = module.assemble(parts, like, scheme, supply)
         module.result(
             module.op(f"fpq.dequantize {tensor} : {stored} -> {tensor_type(like)}"),
             tensor_type(like),
@@ -65,18 +53,6 @@ def check_dequantize(cases, path, folder):
         expected.append(values)
     for actual, values in zip(run_on(path, module, folder), expected, strict=True):
         assert_same_bits(actual, values)
-
-
-def awkward_values(rng, shape, dtype=np.float32):
-    """Rows of every magnitude, with zeros, ties and values that are not finite."""
-    x = rng.standard_normal(shape)
-    x = np.where(rng.random((*shape[:-1], 1)) < 0.3, np.round(x * 8) / 8, x)
-    x *= 2.0 ** rng.choice([0, 0, -9, 9, -60, 60, -128, -140, 125], (*shape[:-1], 1))
-    x *= rng.random((*shape[:-1], 1)) > 0.1
-    for special in (np.nan, np.inf, -np.inf, -0.0):
-        x[rng.random(shape) < 0.001] = special
-    with np.errstate(all="ignore"):
-        return x.astype(dtype)
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -89,7 +65,7 @@ def test_casts_of_every_16_bit_input(path, tmp_path):
         x = x[~np.isnan(x.astype(np.float32))]
         x = np.concatenate([x, np.array([np.nan, -np.nan], dtype)])
         for name in NARROW_FLOATS:
-            cases.append((x, oracle.Scheme(oracle.Float(name)), None, False))
+            cases.append((x, oracle.Scheme(oracle.Float(name)), False))
     check_quantize(cases, path, tmp_path)
 
 
@@ -102,7 +78,7 @@ def test_casts_beside_every_tie(path, tmp_path):
         values = np.unique(values[np.isfinite(values)]).astype(np.float64)
         ties = ((values[:-1] + values[1:]) / 2).astype(np.float32)
         x = np.stack([np.nextafter(ties, -np.inf), ties, np.nextafter(ties, np.inf)])
-        cases.append((x, oracle.Scheme(element), None, False))
+        cases.append((x, oracle.Scheme(element), False))
     check_quantize(cases, path, tmp_path)
 
 
@@ -120,7 +96,7 @@ def test_decoding_every_code(path, tmp_path):
         scheme = oracle.SCHEMES[name]
         codes = np.tile(np.arange(scheme.block[0]) % 16, (256, 1))
         parts = [oracle.write_rows(codes, scheme), np.arange(256, dtype="u1")[:, None]]
-        parts += [np.array(0.37, np.float32)] * scheme.has_global
+        parts += [np.array(0.37, np.float32)] * bool(scheme.outer)
         cases.append((parts, scheme, codes.astype(np.float32)))
     check_dequantize(cases, path, tmp_path)
 
@@ -134,6 +110,8 @@ def test_quantize_random_shapes(name, path, tmp_path):
     cases = [
         (awkward_values(rng, (40, 256)), False),
         (rng.standard_normal((33, 129)).astype(np.float32), True),
+        (rng.standard_normal((3, 8320)).astype(np.float32), True),
+        (rng.standard_normal((3, 4201)).astype(np.float32), True),
         (awkward_values(rng, (2, *rng.choice(primes, 2)), DTYPES["bf16"]), False),
         (awkward_values(rng, rng.choice(primes, 2), np.float16), False),
         (np.zeros((3, 40), np.float32), True),
@@ -141,18 +119,7 @@ def test_quantize_random_shapes(name, path, tmp_path):
         (np.zeros((5, 0), np.float32), True),
         (np.zeros((5, 0), np.float32), False),
     ]
-    check_quantize([(x, scheme, None, dynamic) for x, dynamic in cases], path, tmp_path)
-
-
-@pytest.mark.parametrize("path", PATHS)
-def test_scale_rules(path, tmp_path):
-    x = awkward_values(np.random.default_rng(1), (200, 64))
-    cases = [
-        (x, oracle.SCHEMES[name], rule, False)
-        for name in ("mxfp4", "mxfp8_e4m3", "mxint8")
-        for rule in ("floor", "ceil", "rceil", "even")
-    ]
-    check_quantize(cases, path, tmp_path)
+    check_quantize([(x, scheme, dynamic) for x, dynamic in cases], path, tmp_path)
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -12,32 +12,12 @@ from harness import (
     quantized_type,
     relative_rms,
     run,
-    tensor_type,
 )
 from targets import KERNEL_TARGETS, TARGETS
 
 F32 = np.float32
-MAIN_SCHEMES = ["mxfp4", "nvfp4", "nf4", "mxfp8_e4m3", "mxfp8_e5m2", "int8"]
-
-
-def add_operand(module, x, scheme, dynamic=False, constant=False):
-    value = module.constant(x) if constant else module.argument(x, dynamic)
-    dynamic = dynamic and not constant
-    if scheme is None:
-        return value, tensor_type(x, dynamic)
-    value = module.quantize(value, x, scheme, dynamic)
-    return value, quantized_type(x, scheme, dynamic)
-
-
-def add_matmul(module, lhs, rhs, c, dynamic=False):
-    init, result = module.argument(c, dynamic), tensor_type(c, dynamic)
-    module.result(
-        module.op(
-            f"fpq.matmul ins({lhs[0]}, {rhs[0]} : {lhs[1]}, {rhs[1]})"
-            f" outs({init} : {result}) -> {result}"
-        ),
-        result,
-    )
+# One for each kind of dot engine.
+PAIRINGS = [("mxfp4", "int8"), ("nvfp4", "bf16"), ("nf4", None)]
 
 
 class Products:
@@ -50,9 +30,9 @@ class Products:
         self.module, self.operands = Module(), []
 
     def add(self, a, w, c, dynamic=True, constant=True):
-        lhs = add_operand(self.module, a, self.activations, dynamic)
-        rhs = add_operand(self.module, w, self.weights, dynamic, constant)
-        add_matmul(self.module, lhs, rhs, c, dynamic)
+        lhs = self.module.operand(a, self.activations, dynamic)
+        rhs = self.module.operand(w, self.weights, dynamic, constant)
+        self.module.matmul(lhs, rhs, c, dynamic)
         self.operands.append(
             (
                 oracle.round_trip(a, self.activations),
@@ -73,19 +53,17 @@ class Products:
         return results
 
 
-@pytest.mark.parametrize("activations", [None, "int8"])
 @pytest.mark.parametrize("weights", [None, *oracle.SCHEMES])
-def test_every_scheme(weights, activations, tmp_path):
-    products = Products(weights, activations, list(str(weights).encode()))
+def test_every_scheme(weights, tmp_path):
+    products = Products(weights, "int8", list(str(weights).encode()))
     primes = [1, 2, 3, 5, 13, 37, 67, 131, 263]
     for constant in (True, True, True, False):
         products.add_random(*products.rng.choice(primes, 3), constant=constant)
     products.check("host", tmp_path)
 
 
-@pytest.mark.parametrize("activations", [None, "int8"])
-@pytest.mark.parametrize("weights", MAIN_SCHEMES)
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("weights", "activations"), PAIRINGS)
+@pytest.mark.parametrize("target", KERNEL_TARGETS)
 def test_every_target_and_schedule(target, weights, activations, tmp_path):
     products = Products(weights, activations)
     for m in (*range(1, 13), 277):
@@ -117,6 +95,13 @@ def test_leading_dimensions_and_types(dtype, target, tmp_path):
     products.check(target, tmp_path)
 
 
+def test_empty_products_in_the_reference(tmp_path):
+    products = Products("mxfp4", "int8")
+    for sizes in ((0, 3, 32), (3, 0, 32), (3, 3, 0)):
+        products.add_random(*sizes)
+    products.check("reference", tmp_path)
+
+
 @pytest.mark.parametrize("m", [1, 4, 5, 6, 16])
 def test_static_sizes(m, tmp_path):
     products = Products("nvfp4", "int8")
@@ -125,13 +110,19 @@ def test_static_sizes(m, tmp_path):
     products.check("host", tmp_path)
 
 
-@pytest.mark.parametrize("activations", [None, "int8"])
-@pytest.mark.parametrize("target", KERNEL_TARGETS)
+@pytest.mark.parametrize("activations", [None, "int8", "bf16", "mxfp8_e5m2"])
+@pytest.mark.parametrize("target", ["host", "avx2", "bf16", "i8mm"])
 def test_extreme_scales(target, activations, tmp_path):
     """The products are ordinary, though a product of scales or sums is not."""
     products = Products("mxfp4", activations)
     for m in (2, 8):
-        for a_exponent, w_exponent in ((125, -126), (-120, 124), (-56, -56), (59, 59)):
+        for a_exponent, w_exponent in (
+            (125, -126),
+            (-120, 124),
+            (-130, 124),
+            (-56, -56),
+            (59, 59),
+        ):
             a, w = (products.rng.uniform(1, 2, (rows, 64)) for rows in (m, 20))
             products.add(
                 (a * 2.0**a_exponent).astype(F32),
@@ -158,12 +149,12 @@ def test_largest_codes_do_not_saturate(target, weights, tmp_path):
         (module.parameter(lhs, a_parts), lhs),
         (module.parameter(rhs, w_parts), rhs),
     )
-    add_matmul(module, *operands, c)
+    module.matmul(*operands, c)
     assert_product(*TARGETS[target].run(module, tmp_path), a, w, c)
 
 
-@pytest.mark.parametrize("activations", [None, "int8"])
-@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4", "nf4", "mxfp8_e4m3"])
+@pytest.mark.parametrize("activations", [None, "int8", "bf16"])
+@pytest.mark.parametrize("weights", ["mxfp4", "nvfp4", "nf4_dq", "mxfp8_e4m3", "uint4"])
 def test_nan_reaches_only_its_outputs(weights, activations, tmp_path):
     products = Products(weights, activations)
     a, w = (products.rng.standard_normal((n, 100)).astype(F32) for n in (9, 40))
@@ -184,11 +175,10 @@ def test_padding_never_affects_a_product(weights, tmp_path):
     parts[0] |= ~oracle.write_rows(np.full(w.shape, 255), scheme)
 
     module, c = Module(), np.zeros((5, 9), F32)
-    types, rhs = ", ".join(map(tensor_type, parts)), quantized_type(w, scheme)
+    rhs = quantized_type(w, scheme)
     for supply in (module.constant, module.argument):
-        values = ", ".join(map(supply, parts))
-        weight = module.op(f"fpq.assemble {values} : {types} -> {rhs}")
-        add_matmul(module, add_operand(module, a, None), (weight, rhs), c)
+        weight = module.assemble(parts, w, scheme, supply)
+        module.matmul(module.operand(a, None), (weight, rhs), c)
     for actual in module.run(tmp_path):
         assert_product(actual, a, oracle.round_trip(w, scheme), c)
 

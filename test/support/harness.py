@@ -1,6 +1,8 @@
 """Builds small modules, and runs them through the tools."""
 
+import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,14 +11,14 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("FPQ_BUILD", ROOT / "build")) / "bin"
-LLVM_BIN = Path(os.environ.get("FPQ_LLVM_BIN", "/usr/lib/llvm-22/bin"))
-
+PATHS = ["folder", "reference", "cpu"]
 DTYPES = {
     "f32": np.float32,
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
     "f64": np.float64,
     "i8": np.uint8,
+    "i32": np.int32,
     "i64": np.int64,
 }
 
@@ -72,6 +74,38 @@ class Module:
         types = tensor_type(array, dynamic), quantized_type(array, scheme, dynamic)
         return self.op(f"fpq.quantize {value} {attributes} : {types[0]} -> {types[1]}")
 
+    def dequantize(self, value, array, scheme, dynamic=False):
+        """Decodes to f32."""
+        stored = quantized_type(array, scheme, dynamic)
+        result = tensor_type(np.empty(array.shape, np.float32), dynamic)
+        return self.op(f"fpq.dequantize {value} : {stored} -> {result}")
+
+    def assemble(self, parts, array, scheme, supply):
+        values, types = (
+            ", ".join(map(supply, parts)),
+            ", ".join(map(tensor_type, parts)),
+        )
+        return self.op(
+            f"fpq.assemble {values} : {types} -> {quantized_type(array, scheme)}"
+        )
+
+    def operand(self, array, scheme, dynamic=False, constant=False):
+        """Returns `array`, quantized unless `scheme` is None, and its type."""
+        value = self.constant(array) if constant else self.argument(array, dynamic)
+        dynamic = dynamic and not constant
+        if scheme is None:
+            return value, tensor_type(array, dynamic)
+        return self.quantize(value, array, scheme, dynamic), quantized_type(
+            array, scheme, dynamic
+        )
+
+    def matmul(self, lhs, rhs, c, dynamic=False):
+        init, result = self.argument(c, dynamic), tensor_type(c, dynamic)
+        operands = (
+            f"ins({lhs[0]}, {rhs[0]} : {lhs[1]}, {rhs[1]}) outs({init} : {result})"
+        )
+        self.result(self.op(f"fpq.matmul {operands} -> {result}"), result)
+
     def result(self, value, mlir_type, arrays=1):
         self.results.append((value, mlir_type, arrays))
 
@@ -91,10 +125,18 @@ class Module:
         outputs = sum(count for _, _, count in self.results)
         return run(folder, str(self), self.inputs, outputs, *flags)
 
+    def refusal(self, folder, *flags):
+        """Returns the message that the run fails with."""
+        process = call(
+            "fpq-run", "-", *flags, *save_inputs(folder, self.inputs), text=str(self)
+        )
+        assert process.returncode == 1, process.stderr
+        return process.stderr
 
-def call(tool, *arguments, text=None, prefix=()):
+
+def call(tool, *arguments, text=None):
     return subprocess.run(
-        [*prefix, BIN / tool, *map(str, arguments)],
+        [BIN / tool, *map(str, arguments)],
         input=text,
         capture_output=True,
         text=True,
@@ -108,22 +150,53 @@ def optimize(text, *flags):
     return process.stdout
 
 
-def run(folder, text, inputs, outputs, *flags):
-    """Runs `main` under fpq-run, and returns its results."""
+@functools.cache
+def named_schemes():
+    refusal = call("fpq-opt", "--fpq-quantize=weights=?", text="").stderr
+    return refusal.partition("the known ones are ")[2].split("\n")[0].split(", ")
+
+
+def save_inputs(folder, inputs):
     for index, array in enumerate(inputs):
         if array.dtype == ml_dtypes.bfloat16:
             array = array.astype(np.float32)
         np.save(folder / f"in{index}.npy", array)
+    return [f"--input={folder}/in{index}.npy" for index in range(len(inputs))]
+
+
+def run(folder, text, inputs, outputs, *flags):
+    """Runs `main` under fpq-run, and returns its results."""
     process = call(
         "fpq-run",
         "-",
         *flags,
-        *(f"--input={folder}/in{index}.npy" for index in range(len(inputs))),
+        *save_inputs(folder, inputs),
         *(f"--output={folder}/out{index}.npy" for index in range(outputs)),
         text=text,
     )
     assert process.returncode == 0, process.stderr[-3000:]
     return [np.load(folder / f"out{index}.npy") for index in range(outputs)]
+
+
+def run_on(path, module, folder):
+    if path != "folder":
+        return module.run(folder, f"--target={path}")
+    folded = optimize(str(module), "--canonicalize")
+    assert not re.search("fpq.(quantize|dequantize|hadamard)", folded)
+    outputs = sum(count for _, _, count in module.results)
+    return run(folder, folded, [], outputs, "--target=reference")
+
+
+def awkward_values(rng, shape, dtype=np.float32):
+    """Rows of every magnitude, with zeros, ties and values that are not finite."""
+    x = rng.standard_normal(shape)
+    x = np.where(rng.random((*shape[:-1], 1)) < 0.3, np.round(x * 8) / 8, x)
+    x *= 2.0 ** rng.choice([0, 0, -9, 9, -60, 60, -128, -140, 125], (*shape[:-1], 1))
+    x *= rng.random((*shape[:-1], 1)) > 0.1
+    for special in (np.nan, np.inf, -np.inf, -0.0):
+        x[rng.random(shape) < 0.001] = special
+    with np.errstate(all="ignore"):
+        return x.astype(dtype)
 
 
 def assert_same_bits(actual, expected):

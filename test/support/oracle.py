@@ -31,6 +31,15 @@ NF4 = np.frombuffer(
 ).astype(F32)
 
 
+# As published, for blocks of 64.
+AF4 = [
+    *(-1, -0.69441008, -0.51243739, -0.3736951, -0.25607552, -0.14982478),
+    *(-0.04934812, 0, 0.04273164, 0.12934483, 0.21961274, 0.31675666),
+    *(0.42563882, 0.55496234, 0.72424863, 1),
+]
+NESTED_NAN = 128
+
+
 class Float:
     def __init__(self, name):
         self.spelling = name
@@ -67,6 +76,17 @@ class Integer:
         ) * self.unit
 
 
+class Unsigned:
+    def __init__(self, bits):
+        self.spelling, self.bits, self.max = f"ui{bits}", bits, F32(2**bits - 1)
+
+    def encode(self, x):
+        return np.rint(np.clip(np.nan_to_num(x), 0, self.max)).astype(np.int64)
+
+    def decode(self, codes):
+        return codes.astype(F32)
+
+
 class Codebook:
     def __init__(self, values, name=None):
         self.values = np.array(values, F32)
@@ -90,7 +110,8 @@ class Scheme:
     element: object
     block: tuple = ()
     scale: str | None = None
-    has_global: bool = False
+    # The spelling of a level above the scales.
+    outer: str = ""
     name: str | None = None
 
     def __str__(self):
@@ -100,9 +121,19 @@ class Scheme:
         if self.scale:
             sizes = ", ".join(map(str, self.block))
             fields += [f"block = [{sizes}]", f"scale = {self.scale}"]
-        if self.has_global:
-            fields.append("global = f32")
-        return f"<{', '.join(fields)}>"
+        if isinstance(self.element, Unsigned):
+            fields.append("zero_point = i8")
+        return f"<{', '.join(filter(None, [*fields, self.outer]))}>"
+
+    @property
+    def nested(self):
+        """Returns the scheme of nested scales, or None."""
+        key, _, run = self.outer.partition(" = ")
+        return Scheme(DYNAMIC_MAP, (int(run),), "f32") if key == "nested" else None
+
+    def apply_global(self, scales, g):
+        g = np.reshape(g, np.shape(g) + (1,) * (scales.ndim - np.ndim(g)))
+        return scales / g if "divisor" in self.outer else scales * g
 
     def blocks(self, shape):
         """Returns the size and the number of the blocks along each dimension."""
@@ -133,6 +164,24 @@ class Scheme:
         return -(-(-(-length // block) * block * self.element.bits) // 8)
 
 
+def dynamic_map():
+    values = [0, 1]
+    for decade in range(7):
+        parts = 2**decade
+        index, step = np.arange(parts + 1), float((1 - F32(0.1)) / parts)
+        # torch.linspace counts from the nearer end.
+        edges = np.where(
+            index < (parts + 1) // 2,
+            float(F32(0.1)) + step * index,
+            1 - step * (parts - index),
+        ).astype(F32)
+        centres = (edges[:-1] + edges[1:]) / 2 * F32(10.0 ** (decade - 6))
+        values += [*centres, *-centres]
+    return Codebook(sorted(values))
+
+
+DYNAMIC_MAP = dynamic_map()
+GLOBAL = "global = f32"
 E2M1, E4M3, E5M2 = Float("f4E2M1FN"), Float("f8E4M3FN"), Float("f8E5M2")
 
 NAMED = {
@@ -144,9 +193,11 @@ NAMED = {
         Scheme(E4M3, (32,), E8M0, name="mxfp8_e4m3"),
         Scheme(E5M2, (32,), E8M0, name="mxfp8_e5m2"),
         Scheme(Integer(8, 2**-6), (32,), E8M0, name="mxint8"),
-        Scheme(E2M1, (16,), "f8E4M3FN", True, name="nvfp4"),
-        Scheme(E2M1, (16, 16), "f8E4M3FN", True, name="nvfp4_2d"),
+        Scheme(E2M1, (16,), "f8E4M3FN", GLOBAL, name="nvfp4"),
+        Scheme(E2M1, (16, 16), "f8E4M3FN", GLOBAL, name="nvfp4_2d"),
         Scheme(Codebook(NF4, "!fpq.nf4"), (64,), "f32", name="nf4"),
+        Scheme(Codebook(NF4, "!fpq.nf4"), (64,), "f32", "nested = 256", name="nf4_dq"),
+        Scheme(Codebook(AF4, "!fpq.af4"), (64,), "f32", name="af4"),
         Scheme(E4M3, (WHOLE, WHOLE), "f32", name="fp8_tensor"),
         Scheme(E4M3, (WHOLE,), "f32", name="fp8_row"),
         Scheme(E4M3, (128,), "f32", name="fp8_group"),
@@ -165,9 +216,15 @@ NAMED = {
 
 SPELLED_OUT = {
     "e3m2_by_16": Scheme(Float("f6E3M2FN"), (16,), "bf16"),
-    "fnuz_by_24": Scheme(Float("f8E4M3FNUZ"), (24,), "f8E5M2", True),
+    "fnuz_by_24": Scheme(Float("f8E4M3FNUZ"), (24,), "f8E5M2", GLOBAL),
     "int3_tiles": Scheme(Integer(3), (3, 5), "f32"),
     "unsorted_book": Scheme(Codebook([0.0, 2.0, -0.5, -3.0, 0.75]), (64,), "f16"),
+    "uint4": Scheme(Unsigned(4), (32,), "f16"),
+    "uint8_columns": Scheme(Unsigned(8), (WHOLE, 1), "f32"),
+    "divided": Scheme(E2M1, (16,), "f8E4M3FN", "divisor = f32"),
+    "experts": Scheme(E2M1, (16,), "f8E4M3FN", "global = f32 per_matrix"),
+    "int5_by_16": Scheme(Integer(5, 2**-3), (16,), E8M0, "divisor = f32"),
+    "bare_e5m2fnuz": Scheme(Float("f8E5M2FNUZ")),
 }
 
 SCHEMES = NAMED | SPELLED_OUT
@@ -188,18 +245,100 @@ def choose_exponents(amax, element, rule):
     return np.where(amax == 0, 0, np.clip(exponent + 127, 0, 254))
 
 
-def choose_scales(amax, scheme, rule, g):
-    finite = np.isfinite(amax)
-    if scheme.scale == E8M0:
-        codes = choose_exponents(amax / g, scheme.element, rule)
-        return np.where(finite, codes, 255).astype(np.uint8)
+def store_scales(ideal, scheme):
     scale = Float(scheme.scale)
-    ideal = amax / (scheme.element.max * g)
     if scale.bits == 8:
-        least = F32(ml_dtypes.finfo(scale.dtype).smallest_subnormal)
-        ideal = np.where(ideal == 0, F32(1), np.maximum(ideal, least))
-    codes = scale.encode(np.where(finite, np.minimum(ideal, scale.max), F32("nan")))
+        info = ml_dtypes.finfo(scale.dtype)
+        if "divisor" in scheme.outer:
+            ideal = np.where(scale.encode(ideal) == 0, F32(info.eps), ideal)
+        else:
+            ideal = np.where(
+                ideal == 0, F32(1), np.maximum(ideal, F32(info.smallest_subnormal))
+            )
+    codes = scale.encode(np.minimum(ideal, scale.max))
     return codes if scale.bits == 8 else codes.view(scale.dtype)
+
+
+def candidate_scales(amax, scheme, rule, g):
+    """Returns the stored scales that `rule` chooses among, ascending."""
+    g = np.reshape(g, np.shape(g) + (1,) * (amax.ndim - np.ndim(g)))
+    divides, top = "divisor" in scheme.outer, scheme.element.max
+    if scheme.scale == E8M0:
+        codes = choose_exponents(
+            amax * g if divides else amax / g, scheme.element, rule
+        )
+        nudges = (-1, 0, 1) if rule == "mse" else (0,)
+        return [np.clip(codes + nudge, 0, 254).astype(np.uint8) for nudge in nudges]
+
+    def ideal(amax):
+        return amax / top * g if divides else amax / (top * g)
+
+    if rule != "mse":
+        factors = (1, 1.5) if rule == "four_over_six" else (1,)
+        return [store_scales(ideal(amax) * F32(f), scheme) for f in factors]
+    scale = Float(scheme.scale)
+    if scale.bits == 8:
+        return [
+            np.full(amax.shape, code, np.uint8)
+            for code in range(1, scale.encode(scale.max) + 1)
+        ]
+    return [
+        store_scales(ideal(amax * F32(f)), scheme) for f in np.linspace(0.25, 4, 39)
+    ]
+
+
+def squared_errors(x, scales, scheme, g):
+    scale = scheme.spread(
+        scheme.apply_global(decode_scales(scales, scheme), g), x.shape
+    )
+    rounded = (
+        scheme.element.decode(scheme.element.encode(divide(x, scale, scheme))) * scale
+    )
+    return np.cumsum(scheme.gather(x.astype(float) - rounded) ** 2, -1)[..., -1]
+
+
+def choose_scales(x, scheme, rule, g, given):
+    blocks = scheme.gather(x)
+    amax = np.abs(blocks).max(-1)
+    finite = np.isfinite(amax)
+    if isinstance(scheme.element, Unsigned):
+        span = blocks.max(-1, initial=0) - blocks.min(-1, initial=0)
+        amax = np.minimum(span, np.finfo(F32).max)
+    best, *others = (
+        candidate_scales(amax, scheme, rule, g) if given is None else [given]
+    )
+    least = squared_errors(x, best, scheme, g) if others else None
+    for scales in others:
+        errors = squared_errors(x, scales, scheme, g)
+        best, least = np.where(errors < least, scales, best), np.fmin(errors, least)
+    nan = (
+        np.uint8(255)
+        if scheme.scale == E8M0
+        else store_scales(np.array(np.nan, F32), scheme)
+    )
+    return np.where(finite, best, nan)
+
+
+def choose_global(x, scheme, rule):
+    span = scheme.element.max
+    if scheme.scale in FLOATS and Float(scheme.scale).bits == 8:
+        span *= F32(256) if rule == "four_over_six" else Float(scheme.scale).max
+    axes = (-2, -1) if "per_matrix" in scheme.outer else None
+    amax = np.where(np.isfinite(x), np.abs(x), 0).max(axes, initial=F32(0))
+    g = span / amax if "divisor" in scheme.outer else amax / span
+    return np.where((g == 0) | np.isinf(g), F32(1), g)
+
+
+def nest(scales, scheme):
+    """Returns the scales' codes, and the three parts that decode them."""
+    flat, bad = scales.ravel(), np.isnan(scales.ravel())
+    offset = F32(np.cumsum([0.0, *flat[~bad]])[-1] / max(1, (~bad).sum()))
+    codes, outer = quantize(np.where(bad, 0, flat - offset), scheme.nested)
+    codes, values = codes[: flat.size], DYNAMIC_MAP.values.copy()
+    if bad.any():
+        codes[codes == NESTED_NAN] -= 1
+        codes[bad], values[NESTED_NAN] = NESTED_NAN, np.nan
+    return [codes.reshape(scales.shape), outer, np.array(offset), values]
 
 
 def decode_scales(scales, scheme):
@@ -234,21 +373,67 @@ def divide(x, scale, scheme):
     return np.where(in_whole_block, x * (F32(1) / scale), x / scale)
 
 
+def splitmix(state):
+    state = (state ^ state >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> 27) * np.uint64(0x94D049BB133111EB)
+    return state ^ state >> 31
+
+
+def round_stochastically(x, element, seed, offset):
+    counters = np.arange(x.size, dtype=np.uint64).reshape(x.shape) + np.uint64(
+        offset + 1
+    )
+    noise = (
+        splitmix(
+            counters * np.uint64(0x9E3779B97F4A7C15) + splitmix(np.uint64(seed % 2**64))
+        )
+        >> 32
+    )
+    grid = element.decode(np.arange(2**element.bits)).astype(float)
+    grid = np.unique(grid[np.isfinite(grid)])
+    if isinstance(element, Integer):
+        grid = grid[1:]
+    if element.bits == 16:
+        grid = np.append(grid, 2 * grid[-1] - grid[-2])
+    is_float = isinstance(element, Float)
+    value = np.clip(np.abs(x) if is_float else x, grid[0], grid[-1]).astype(float)
+    below = np.clip(np.searchsorted(grid, value, "right") - 1, 0, len(grid) - 2)
+    low, high = grid[below], grid[below + 1]
+    share = (value - low) / (high - low)
+    goes_up = (noise >> 8) / 2**24 < share
+    if is_float:
+        # Where the spacing is relative, the noise is added to the mantissa.
+        info = ml_dtypes.finfo(element.dtype)
+        relative = (value >= float(info.smallest_normal)) | (info.nexp == 8)
+        goes_up = np.where(relative, share + noise / 2**32 >= 1, goes_up)
+    result = np.where(np.isnan(x), x, np.where(goes_up, high, low).astype(F32))
+    return np.copysign(result, x) if is_float else result
+
+
 @np.errstate(all="ignore")
-def quantize(x, scheme, rule="floor"):
-    """Returns the parts of `x`, in the plain layout."""
-    x = x.astype(F32)
-    if not scheme.scale:
-        return [write_rows(scheme.element.encode(x), scheme)]
-    g = F32(1)
-    if scheme.has_global:
-        narrow = scheme.scale in FLOATS and Float(scheme.scale).bits == 8
-        span = scheme.element.max * (Float(scheme.scale).max if narrow else F32(1))
-        g = np.abs(x[np.isfinite(x)]).max(initial=F32(0)) / span or F32(1)
-    scales = choose_scales(np.abs(scheme.gather(x)).max(-1), scheme, rule, g)
-    scale = scheme.spread(decode_scales(scales, scheme) * g, x.shape)
-    data = write_rows(scheme.element.encode(divide(x, scale, scheme)), scheme)
-    return [data, scales] + [np.array(g)] * scheme.has_global
+def quantize(x, scheme, rule="floor", given=None, seed=None, offset=0):
+    """Returns the parts of `x`, in the plain layout. A seed rounds stochastically."""
+    x, parts = x.astype(F32), []
+    if scheme.scale:
+        has_global = scheme.outer and not scheme.nested
+        g = F32(1)
+        if has_global:
+            g, given = choose_global(x, scheme, rule) if given is None else given, None
+        scales = choose_scales(x, scheme, rule, g, given)
+        decoded = scheme.apply_global(decode_scales(scales, scheme), g)
+        parts = (
+            nest(scales, scheme) if scheme.nested else [scales, *[g] * bool(has_global)]
+        )
+        low = scheme.gather(x).min(-1, initial=0)
+        x = divide(x, scheme.spread(decoded, x.shape), scheme)
+        if isinstance(scheme.element, Unsigned):
+            parts.append(
+                scheme.element.encode(divide(-low, decoded, scheme)).astype("u1")
+            )
+            x = x + scheme.spread(parts[-1], x.shape)
+    if seed is not None:
+        x = round_stochastically(x, scheme.element, seed, offset)
+    return [write_rows(scheme.element.encode(x), scheme), *parts]
 
 
 @np.errstate(all="ignore")
@@ -256,8 +441,28 @@ def dequantize(parts, scheme, shape):
     values = scheme.element.decode(read_rows(parts[0], scheme, shape[-1]))
     if not scheme.scale:
         return values
-    g = parts[2] if scheme.has_global else F32(1)
-    return values * scheme.spread(decode_scales(parts[1], scheme) * g, shape)
+    if isinstance(scheme.element, Unsigned):
+        values -= scheme.spread(parts[2], shape)
+    if scheme.nested:
+        _, codes, outer, offset, table = parts
+        scales = (
+            table[codes]
+            * scheme.nested.spread(outer, [codes.size]).reshape(codes.shape)
+            + offset
+        )
+    else:
+        scales = scheme.apply_global(
+            decode_scales(parts[1], scheme), parts[2] if scheme.outer else F32(1)
+        )
+    return values * scheme.spread(scales, shape)
+
+
+def hadamard(x, size, signs=None):
+    runs = x.astype(F32).reshape(-1, size) * (1 if signs is None else signs.astype(F32))
+    for stage in range(size.bit_length() - 1):
+        low, high = runs.reshape(-1, 2, 2**stage).swapaxes(0, 1)
+        runs = np.stack([low + high, low - high], 1)
+    return (runs.reshape(x.shape) * F32(size**-0.5)).astype(x.dtype)
 
 
 def round_trip(x, scheme):

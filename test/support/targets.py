@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+import foreign
 from harness import optimize, run
 
 HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
-# The two instructions that set later AVX-512 chips apart, from Intel's manual.
+# The instructions that set later chips apart, as Intel's manual defines them.
 EMULATIONS = {
     "llvm.x86.avx512.vpdpbusd.512": """
       func.func private @NAME(%sums: vector<16xi32>, %u: vector<64xi8>,
@@ -43,7 +44,41 @@ EMULATIONS = {
         }
         return %result : vector<64xi8>
       }""",
+    "llvm.x86.avx512bf16.dpbf16ps.512": """
+      func.func private @flush(%x: vector<16xf32>) -> vector<16xf32> {
+        %least = arith.constant dense<0x00800000> : vector<16xf32>
+        %zero = arith.constant dense<0.0> : vector<16xf32>
+        %magnitude = math.absf %x : vector<16xf32>
+        %tiny = arith.cmpf olt, %magnitude, %least : vector<16xf32>
+        %result = arith.select %tiny, %zero, %x : vector<16xi1>, vector<16xf32>
+        return %result : vector<16xf32>
+      }
+      func.func private @fma(%x: vector<16xf32>, %y: vector<16xf32>,
+                             %z: vector<16xf32>) -> vector<16xf32> {
+        %a = call @flush(%x) : (vector<16xf32>) -> vector<16xf32>
+        %b = call @flush(%y) : (vector<16xf32>) -> vector<16xf32>
+        %sum = vector.fma %a, %b, %z : vector<16xf32>
+        %result = call @flush(%sum) : (vector<16xf32>) -> vector<16xf32>
+        return %result : vector<16xf32>
+      }
+      func.func private @NAME(%sums: vector<16xf32>, %x: vector<32xbf16>,
+                              %y: vector<32xbf16>) -> vector<16xf32> {
+        %a = arith.extf %x : vector<32xbf16> to vector<32xf32>
+        %b = arith.extf %y : vector<32xbf16> to vector<32xf32>
+        %a0, %a1 = vector.deinterleave %a : vector<32xf32> -> vector<16xf32>
+        %b0, %b1 = vector.deinterleave %b : vector<32xf32> -> vector<16xf32>
+        %half = call @fma(%a1, %b1, %sums)
+            : (vector<16xf32>, vector<16xf32>, vector<16xf32>) -> vector<16xf32>
+        %result = call @fma(%a0, %b0, %half)
+            : (vector<16xf32>, vector<16xf32>, vector<16xf32>) -> vector<16xf32>
+        return %result : vector<16xf32>
+      }""",
 }
+EMULATIONS["llvm.x86.avx512.vpdpbusd.256"] = re.sub(
+    r"vector<(\d+)",
+    lambda match: f"vector<{int(match[1]) // 2}",
+    EMULATIONS["llvm.x86.avx512.vpdpbusd.512"],
+)
 
 
 @dataclass
@@ -62,6 +97,10 @@ class X86:
     needs: frozenset = frozenset()
     emulable: frozenset = frozenset()
 
+    @property
+    def options(self):
+        return f"triple=x86_64-linux-gnu cpu={self.cpu}"
+
     def run(self, module, folder):
         if platform.machine() != "x86_64" or not self.needs <= HOST_FLAGS:
             pytest.skip(f"this machine cannot run code for {self.cpu}")
@@ -69,7 +108,7 @@ class X86:
             return module.run(folder, f"--cpu={self.cpu}")
         text = optimize(
             str(module),
-            f"--fpq-set-processor=cpu={self.cpu}",
+            f"--fpq-set-processor={self.options}",
             "--canonicalize",
             "--fpq-pack-weights",
             "--fpq-matmul-to-kernels",
@@ -84,14 +123,35 @@ class X86:
         return run(folder, text, module.inputs, len(module.results))
 
 
-AVX512 = frozenset({"avx512bw", "avx512vl"})
+@dataclass
+class Qemu:
+    """qemu refuses an instruction that its model of the processor lacks."""
 
+    architecture: str
+    cpu: str
+    qemu_cpu: str
+
+    @property
+    def options(self):
+        return f"triple={self.architecture}-linux-gnu cpu={self.cpu}"
+
+    def run(self, module, folder):
+        return foreign.run(module, folder, self.architecture, self.cpu, self.qemu_cpu)
+
+
+AVX2 = frozenset({"avx2", "fma"})
+AVX512 = frozenset({"avx512bw", "avx512vl"})
 KERNEL_TARGETS = {
-    "portable": X86("x86-64-v2", frozenset({"sse4_2"})),
-    "avx2": X86("haswell", frozenset({"avx2", "fma"})),
+    "portable": Qemu("x86_64", "x86-64-v2", "Nehalem"),
+    "avx2": Qemu("x86_64", "haswell", "Haswell"),
+    "avx-vnni": X86("alderlake", AVX2, frozenset({"avx_vnni", "gfni"})),
     "avx512": X86("skylake-avx512", AVX512),
     "vnni": X86("cascadelake", AVX512, frozenset({"avx512_vnni"})),
     "vbmi": X86("icelake-server", AVX512, frozenset({"avx512_vnni", "avx512vbmi"})),
+    "bf16": X86("cooperlake", AVX512, frozenset({"avx512_vnni", "avx512_bf16"})),
+    "neon": Qemu("aarch64", "cortex-a53", "cortex-a53"),
+    "dotprod": Qemu("aarch64", "cortex-a76", "cortex-a76"),
+    "i8mm": Qemu("aarch64", "neoverse-v1", "max"),
 }
 TARGETS = {
     "reference": Target(("--target=reference",)),

@@ -2,17 +2,16 @@
 
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Execution/Executable.h"
+#include "fpq/Execution/ModuleFile.h"
 #include "fpq/Execution/OutputFile.h"
 #include "fpq/Runtime/Runtime.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AsmState.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/SourceMgr.h"
 
 #include <chrono>
 
@@ -204,21 +203,9 @@ static llvm::Error parseAndRun(const Options &options) {
                              Twine(options.threads.getValue()));
   fpqSetThreads(options.threads);
 
-  DialectRegistry registry;
-  registerExecutionDialects(registry);
-  MLIRContext context(registry);
-  context.printOpOnDiagnostic(false);
-  // Shared, so that blobs in bytecode are used where they are mapped.
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  SourceMgrDiagnosticHandler handler(*sources, &context);
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(
-      options.path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
-      llvm::Align(64));
-  if (!file)
-    return llvm::createFileError(options.path, file.getError());
-  sources->AddNewSourceBuffer(std::move(*file), SMLoc());
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  return module ? run(*module, options) : llvm::make_error<Reported>();
+  ModuleFile module(options.path);
+  return module.get() ? run(module.get(), options)
+                      : llvm::make_error<Reported>();
 }
 
 int main(int argc, char **argv) {

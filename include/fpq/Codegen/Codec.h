@@ -24,12 +24,19 @@ Expr emitDecode(const Element &element, Expr code);
 /// Returns the f32 bits of a float's magnitude. As integers these order like
 /// the magnitudes, with infinity and then NaN on top.
 Expr emitMagnitudeBits(Expr value);
+/// The same, but zero for those two.
+Expr emitFiniteMagnitudeBits(Expr value);
 
-/// As `chooseScale` and `chooseGlobalScale`, from the bits of `amax`. `global`
-/// is null if the scheme has none.
+/// As `roundStochastically`, with the noise of the element at the i64 `index`.
+Expr emitRoundStochastically(const Element &element, Expr value, uint64_t seed,
+                             Expr index);
+
+/// As `chooseScales` and `chooseGlobalScale`, from the bits of `amax`. `global`
+/// is null if the scheme has none, and the i32 `candidate` unless the rule is a
+/// search.
 Expr emitChooseScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits,
-                     Expr global);
-Expr emitChooseGlobalScale(const Scheme &scheme, Expr amaxBits);
+                     Expr global, Expr candidate = {});
+Expr emitChooseGlobalScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits);
 
 /// Returns what the elements under a stored scale are multiplied by.
 Expr emitDecodeScale(const Scheme &scheme, Expr code, Expr global);

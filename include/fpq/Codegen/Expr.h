@@ -18,6 +18,7 @@
 #ifndef FPQ_CODEGEN_EXPR_H
 #define FPQ_CODEGEN_EXPR_H
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -35,6 +36,17 @@ public:
   /// Returns `value` as a scalar or a splat of `type`.
   static Expr getConstant(ImplicitLocOpBuilder &builder, Type type,
                           double value);
+  /// Returns the vector of `values`, whose elements of `type` have their size.
+  template <typename T>
+  static Expr getVector(ImplicitLocOpBuilder &builder, Type type,
+                        ArrayRef<T> values) {
+    return {builder,
+            arith::ConstantOp::create(
+                builder, DenseElementsAttr::get(
+                             VectorType::get(values.size(), type), values))};
+  }
+  /// Returns 0, 1, 2 and so on.
+  static Expr getLaneIndices(ImplicitLocOpBuilder &builder, int64_t lanes);
 
   operator Value() const { return value; }
   explicit operator bool() const { return static_cast<bool>(value); }
@@ -49,6 +61,9 @@ public:
   Expr like(double number) const {
     return getConstant(*builder, getType(), number);
   }
+  /// The same for a 64-bit integer, which a double may not hold.
+  Expr likeBits(uint64_t bits) const;
+
   /// Builds `Op` with the same builder.
   template <typename Op, typename... Args>
   Expr make(Args &&...args) const {
@@ -74,6 +89,8 @@ public:
   /// Returns the `lanes` elements of this vector from `first` on.
   Expr slice(int64_t first, int64_t lanes) const;
   Expr getLane(int64_t index) const;
+  /// Returns the largest element of a vector of unsigned integers.
+  Expr getMaxLane() const;
 
   Expr shiftRightSigned(int bits) const;
 
@@ -119,8 +136,17 @@ Expr min(const Operand &a, const Operand &b);
 Expr max(const Operand &a, const Operand &b);
 Expr ceilDiv(const Operand &a, const Operand &b);
 Expr select(Expr condition, const Operand &ifTrue, const Operand &ifFalse);
+/// Returns the elements at `indices` of `a` followed by `b`.
+Expr shuffleTwo(Expr a, Expr b, ArrayRef<int64_t> indices);
+
 /// Returns `a * b + c`, rounded once where the processor can.
 Expr multiplyAdd(Expr a, Expr b, Expr c);
+
+/// Reads a signed integer as an index. A negative one compares above any size.
+Expr emitIndexCast(Expr integer);
+
+/// Fails at run time unless `condition` holds.
+void emitAssert(Expr condition, const Twine &message);
 
 using Exprs = SmallVector<Expr>;
 

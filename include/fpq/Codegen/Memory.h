@@ -14,6 +14,8 @@ public:
   Pointer() = default;
   explicit Pointer(Expr address) : address(address) {}
 
+  Expr getAddress() const { return address; }
+
   Pointer operator+(Expr bytes) const;
   Pointer operator+(int64_t bytes) const;
 

@@ -33,24 +33,34 @@ public:
 
   /// Returns the `indices.back()`-th field of `width` bits in a row's stream.
   Expr readBits(Exprs indices, int width) const;
-  /// Returns the stored scale of the `indices.back()`-th block of a row.
-  Expr readScaleCode(Exprs indices) const;
+  /// Returns the entry of `part` for the `indices.back()`-th block of a row.
+  Expr readPerBlock(Value part, Exprs indices) const;
+  /// Returns that block's scale as it is stored, or if it is nested, decoded.
+  Expr readScaleCode(const Exprs &indices) const;
 
-  /// Return an element's unscaled value, its scale, and their product, as f32.
+  /// Return an element less its zero point, its scale, and their product, as
+  /// f32.
   Expr readElement(ArrayRef<Expr> indices) const;
-  Expr readScale(Exprs indices) const;
+  Expr readScale(ArrayRef<Expr> indices) const;
   Expr readValue(ArrayRef<Expr> indices) const;
 
 private:
   /// Reads entry `indices.back()` of a row of `part`.
   Expr extract(Value part, Exprs indices) const;
+  /// Turns the index along the last dimension into that of its block.
+  Exprs getBlockInRow(ArrayRef<Expr> indices) const;
+  /// Turns the other indices into those of the row's scales.
+  Exprs getScaleRow(Exprs indices) const;
 
   QuantizedTensorType type;
   SmallVector<OpFoldResult> sizes;
   Parts<Value> parts;
   Expr wordsPerRow;
-  Expr global;
 };
+
+/// Builds the `fpq.assemble` of `parts`, for a tensor of the logical `sizes`.
+Value emitAssemble(ImplicitLocOpBuilder &builder, QuantizedTensorType type,
+                   const Parts<Value> &parts, ArrayRef<OpFoldResult> sizes);
 
 /// Returns a float or quantized tensor as a float tensor of `elementType`.
 Value emitDequantize(ImplicitLocOpBuilder &builder, Value value,

@@ -15,6 +15,11 @@ struct IndexedTensor {
 
 /// Returns `tensor` as an op with the same loops as its dimensions reads it.
 IndexedTensor atSameIndex(Value tensor);
+/// Returns `tensor` as an op with more loops reads it by the first of them.
+IndexedTensor atLeadingIndices(Value tensor, int64_t loops);
+
+/// In a linalg body, returns the indices of its first loops.
+Exprs emitLoopIndices(ImplicitLocOpBuilder &builder, int64_t loops);
 
 /// Builds the tensor whose elements are `body` of the elements of `inputs`.
 Value emitMap(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes,
@@ -32,6 +37,10 @@ Value emitReduce(ImplicitLocOpBuilder &builder, ArrayRef<IndexedTensor> inputs,
 
 Value emitZeros(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes,
                 Type elementType);
+
+/// Returns scales of `sizes`, from a tensor of them or a single one.
+Value emitGivenScales(ImplicitLocOpBuilder &builder, Value given,
+                      ArrayRef<OpFoldResult> sizes);
 
 /// Converts a float tensor's elements to `elementType`.
 Value emitConvert(ImplicitLocOpBuilder &builder, Value tensor,
@@ -52,6 +61,12 @@ Value emitJoinBlocks(ImplicitLocOpBuilder &builder, Value tensor,
                      ArrayRef<int64_t> blocks);
 
 Expr emitExtract(Value tensor, ArrayRef<Expr> indices);
+
+/// Returns the row-major position of `indices` in a tensor of `sizes`.
+Expr emitFlatIndex(ArrayRef<Expr> indices, ArrayRef<OpFoldResult> sizes);
+Expr emitProduct(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes);
+/// Returns one size of a float or quantized tensor; -1 is the last.
+Expr emitSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
 
 /// Returns a size that is known at compile time as an attribute.
 OpFoldResult toSize(Expr size);

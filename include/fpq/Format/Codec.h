@@ -1,4 +1,4 @@
-//===- Codec.h - Quantization on the host -----------------------*- C++ -*-===//
+//===- Codec.h - The host codec ---------------------------------*- C++ -*-===//
 //
 // What constants fold through. It agrees bit for bit with the generated codec
 // in Codegen/Codec.h. Parts are in the plain layout, sized by `getPartLayouts`.
@@ -9,12 +9,25 @@
 #define FPQ_FORMAT_CODEC_H
 
 #include "fpq/Format/Layout.h"
+#include "fpq/Format/Rounding.h"
 #include "fpq/Format/ScaleRule.h"
 
 namespace mlir::fpq {
 
+/// How scales and codes are chosen.
+struct Recipe {
+  ScaleRule rule = ScaleRule::Floor;
+  Rounding rounding = Rounding::Nearest;
+  /// For stochastic rounding: the seed, and the first element's index.
+  uint64_t seed = 0;
+  uint64_t offset = 0;
+  /// If not empty, the scheme's outermost scales as they are stored: all of
+  /// them, or one for all.
+  llvm::ArrayRef<char> givenScales = {};
+};
+
 /// Encodes the row-major `values`, on the runtime's threads.
-void quantize(const Scheme &scheme, ScaleRule rule,
+void quantize(const Scheme &scheme, const Recipe &recipe,
               llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<float> values,
               Parts<char *> parts);
 
@@ -22,9 +35,16 @@ void quantize(const Scheme &scheme, ScaleRule rule,
 void dequantize(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
                 Parts<const char *> parts, llvm::MutableArrayRef<float> values);
 
+/// Returns the index of the first value that is not finite, if there is one.
+std::optional<int64_t> findNonFinite(llvm::ArrayRef<float> values);
+
 /// The least scale whose reciprocal a codebook's values are multiplied by. As
 /// in bitsandbytes, it keeps that reciprocal finite.
 constexpr float kMinCodebookScale = 1e-38F;
+
+/// The map of nested scales has no NaN. A tensor that needs one gives up this
+/// entry for it: the least positive one, whose scales move to the zero below.
+constexpr int kNestedNanCode = 128;
 
 } // namespace mlir::fpq
 

@@ -10,6 +10,7 @@
 #include "llvm/Support/Error.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -63,6 +64,9 @@ struct FloatFormat {
   uint32_t getMinNormalBits() const {
     return uint32_t(1 - bias + f32::kBias) << f32::kMantissaBits;
   }
+  float getLeastValue() const {
+    return std::ldexp(1.0F, 1 - bias - mantissaBits);
+  }
   /// Returns the power of two whose last f32 place is the least subnormal.
   float getSubnormalShift() const {
     return f32::fromBits(
@@ -79,7 +83,7 @@ public:
     Float,
     /// E8M0: 2^(code - 127), and NaN for 255.
     PowerOfTwo,
-    /// Two's complement, times a power of two.
+    /// Unsigned or two's complement, times a power of two.
     Integer,
     /// An index into a table.
     Codebook,
@@ -93,6 +97,8 @@ public:
   /// Like `lookup`, for a name that is known to exist.
   static Element get(llvm::StringRef name);
   static llvm::Expected<Element> getCodebook(llvm::ArrayRef<float> values);
+  /// Returns `af4` with the values that suit blocks of so many elements.
+  static Element getAbnormalFloat(double blockSize);
   /// Returns the short names, which the dialect accepts as types.
   static std::vector<llvm::StringRef> getShortNames();
 
@@ -103,6 +109,12 @@ public:
   const FloatFormat &getFloatFormat() const { return format; }
   llvm::ArrayRef<float> getCodebookValues() const { return values; }
 
+  bool isAbnormalFloat() const { return name == "af4"; }
+  bool isUnsigned() const { return name.starts_with("ui"); }
+  /// Returns the code that a positive NaN is cast to, for a kind of float.
+  uint32_t getNanCode() const {
+    return kind == Kind::PowerOfTwo ? 0xFF : format.getNanCode();
+  }
   /// Returns the value of an integer's lowest bit.
   float getIntegerUnit() const { return integerUnit; }
   /// Returns this integer read as a fixed-point number between -2 and 2.
@@ -110,6 +122,8 @@ public:
 
   /// Returns the largest magnitude that `encode` gives.
   float getMax() const { return max; }
+  /// Returns the least value that `encode` gives, for an integer.
+  float getMin() const { return isUnsigned() ? 0 : -max; }
   /// Returns floor(log2(max)).
   int getMaxExponent() const;
   /// Returns how many bits follow the leading one in the top binade.

@@ -23,15 +23,24 @@ template <typename T>
 struct Parts {
   T data{};
   T scales{};
+  T zeroPoints{};
   T global{};
+  T nestedScales{};
+  T nestedOffset{};
+  T nestedMap{};
 
   /// Returns the parts that `scheme` has, in their stored order.
   static llvm::SmallVector<T Parts::*> getMembers(const Scheme &scheme) {
     llvm::SmallVector<T Parts::*> members = {&Parts::data};
     if (scheme.getScale())
       members.push_back(&Parts::scales);
+    if (scheme.hasZeroPoints())
+      members.push_back(&Parts::zeroPoints);
     if (scheme.hasGlobalScale())
       members.push_back(&Parts::global);
+    if (scheme.getNestedRun())
+      members.append(
+          {&Parts::nestedScales, &Parts::nestedOffset, &Parts::nestedMap});
     return members;
   }
 
@@ -58,7 +67,8 @@ struct Parts {
 ///   scales[..., panel, block, column] = the row's scale for that block
 ///
 /// where the row is `panel * columns + column`. Rows past N repeat the last
-/// one. K is padded with zero bits to a multiple of `step`.
+/// one. K is padded with zero bits to a multiple of `step`. Zero points lie as
+/// the scales do, and nested scales are decoded first.
 struct PackedLayout {
   int64_t columns;
   int64_t wordBits;
@@ -83,12 +93,15 @@ inline llvm::hash_code hash_value(const PackedLayout &layout) {
   return llvm::hash_combine(layout.columns, layout.wordBits, layout.step);
 }
 
-/// The size of one dimension of a part: `ceil(units * times / over)`. `units`
-/// is how many runs of `unit` cover dimension `dim` of the tensor, or 1 if
-/// there is no `dim`.
+/// The size of one dimension of a part: `ceil(product(runs) * times / over)`.
 struct Extent {
-  std::optional<int64_t> dim;
-  int64_t unit = 1;
+  /// How many runs of `length` cover dimension `dim` of the tensor.
+  struct Runs {
+    int64_t dim;
+    int64_t length = 1;
+  };
+
+  llvm::SmallVector<Runs, 1> runs;
   int64_t times = 1;
   int64_t over = 1;
 

@@ -7,7 +7,8 @@
 
 namespace mlir::fpq {
 
-/// Rearranges the `plain` parts of a tensor into `layout`.
+/// Rearranges the `plain` parts of a tensor into `layout`. The `packed` ones
+/// are those of `scheme.withoutNesting()`.
 void pack(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
           PackedLayout layout, Parts<const char *> plain, Parts<char *> packed);
 

@@ -1,4 +1,4 @@
-//===- ScaleRule.h - How a block's scale is chosen --------------*- C++ -*-===//
+//===- ScaleRule.h - How scales are chosen ----------------------*- C++ -*-===//
 
 #ifndef FPQ_FORMAT_SCALERULE_H
 #define FPQ_FORMAT_SCALERULE_H
@@ -8,9 +8,10 @@
 namespace mlir::fpq {
 
 /// How a block's largest magnitude, `amax = m * 2^e` with 1 <= m < 2, becomes
-/// an E8M0 scale. `emax` is the exponent of the element's largest value.
+/// its scale. `emax` is the exponent of the element's largest value, `max`.
 enum class ScaleRule : uint8_t {
-  /// 2^(e - emax), as in OCP MX. The largest elements may clip.
+  /// 2^(e - emax), as in OCP MX. The largest elements may clip. As the default,
+  /// this also stands for the `amax / max` of scales that are no E8M0.
   Floor,
   /// Twice that if m > 1.
   Ceil,
@@ -18,6 +19,10 @@ enum class ScaleRule : uint8_t {
   RCeil,
   /// `Floor` of amax once it is rounded to the element's precision.
   Even,
+  /// The candidate of least squared error, the smaller on a tie.
+  LeastError,
+  /// The same, between the scales that take amax to E2M1's 6 and to its 4.
+  FourOverSix,
 };
 
 llvm::StringRef stringifyScaleRule(ScaleRule rule);
@@ -25,6 +30,21 @@ llvm::StringRef stringifyScaleRule(ScaleRule rule);
 llvm::Expected<ScaleRule> parseScaleRule(llvm::StringRef name);
 /// Checks that `rule` can choose the scales of `scheme`.
 llvm::Error verifyScaleRule(ScaleRule rule, const Scheme &scheme);
+
+/// Returns whether `rule` compares the errors of several scales.
+inline bool isSearch(ScaleRule rule) {
+  return rule == ScaleRule::LeastError || rule == ScaleRule::FourOverSix;
+}
+
+/// Returns how many scales `rule` tries for each block. They ascend.
+int countCandidates(const Scheme &scheme, ScaleRule rule);
+
+/// Model Optimizer's search among wide scales multiplies amax by so many
+/// factors, evenly spaced.
+constexpr int kSearchFactors = 39;
+constexpr double kFirstSearchFactor = 0.25;
+constexpr double kSearchFactorStep =
+    (4 - kFirstSearchFactor) / (kSearchFactors - 1);
 
 /// An E8M0 rule as arithmetic on f32 bits. The scale's code is
 /// `((bits(amax * factor) + carry) >> 23) - offset`, clamped to [0, 254].
@@ -36,14 +56,18 @@ struct ExponentRule {
   static ExponentRule get(ScaleRule rule, const Element &element);
 };
 
-/// Returns the code of the scale for a block whose largest magnitude is `amax`,
-/// or a NaN code if that is not finite.
-uint32_t chooseScale(const Scheme &scheme, ScaleRule rule, float amax,
-                     float global);
+/// Writes the code of the `candidate`-th scale for each block, from its largest
+/// magnitude: a NaN code if that is not finite.
+void chooseScales(const Scheme &scheme, ScaleRule rule, int candidate,
+                  llvm::ArrayRef<float> amax, float global,
+                  llvm::MutableArrayRef<uint32_t> codes);
 
-/// Returns the global scale for a tensor whose largest finite magnitude is
+/// Returns the magnitude that the global scale takes a tensor's largest to, so
+/// that the block scales use the whole range of their type.
+float getGlobalRange(const Scheme &scheme, ScaleRule rule);
+/// Returns the global scale over values whose largest finite magnitude is
 /// `amax`.
-float chooseGlobalScale(const Scheme &scheme, float amax);
+float chooseGlobalScale(const Scheme &scheme, ScaleRule rule, float amax);
 
 } // namespace mlir::fpq
 

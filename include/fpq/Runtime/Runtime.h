@@ -36,6 +36,10 @@ void fpqFree(void *memory);
 
 /// Calls `fn(args)`. Returns null, or the message that it failed with.
 const char *fpqTry(void (*fn)(void *), void *args);
+
+/// LLVM calls this to move a bf16 between blocks, and GCC 12's library lacks
+/// it. The bf16 is returned in the low bits of a float's register.
+float fpqTruncateToBF16(float value) __asm__("__truncsfbf2");
 }
 
 namespace mlir::fpq {

@@ -1,5 +1,6 @@
 //===- Deallocate.cpp - Frees buffers outside kernels ---------------------===//
 
+#include "Kernel/KernelFunction.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 
 #include "fpq/Dialect/IR/FPQ.h"
@@ -21,11 +22,9 @@ using namespace mlir::fpq;
 namespace {
 struct DeallocatePass : fpq::impl::DeallocatePassBase<DeallocatePass> {
   void runOnOperation() override {
-    DenseSet<StringRef> kernels;
-    getOperation().walk([&](LaunchOp op) { kernels.insert(op.getKernel()); });
     SymbolTableCollection symbols;
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!function.isExternal() && !kernels.contains(function.getName()) &&
+      if (!function.isExternal() && !function->hasAttr(cpu::kKernelAttr) &&
           failed(bufferization::deallocateBuffersOwnershipBased(function, {},
                                                                 symbols)))
         return signalPassFailure();

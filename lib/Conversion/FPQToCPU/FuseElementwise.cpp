@@ -33,7 +33,8 @@ static bool isCheapToRepeat(linalg::GenericOp op) {
 /// Returns whether `op` reads memory by computed indices, which keeps it and
 /// whatever it is fused with from being vectorized.
 static bool gathers(linalg::GenericOp op) {
-  return !op.getBody()->getOps<tensor::ExtractOp>().empty();
+  return op.walk([](tensor::ExtractOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
 }
 
 static bool shouldFuse(OpOperand *operand) {

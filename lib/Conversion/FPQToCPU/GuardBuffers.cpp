@@ -130,8 +130,7 @@ static void guardSlice(ImplicitLocOpBuilder &builder,
     Expr last = toExpr(offset) + (toExpr(size) - 1) * toExpr(stride);
     Expr fits =
         isEqual(toExpr(size), 0) | (max(toExpr(offset), last) < toExpr(limit));
-    if (getConstantIntValue(Value(fits)).value_or(0) == 0)
-      cf::AssertOp::create(builder, fits, "a slice runs past its tensor");
+    emitAssert(fits, "a slice runs past its tensor");
   }
 }
 

@@ -1,18 +1,17 @@
-//===- MatmulToKernels.cpp - Launches matmul kernels ----------------------===//
-
-#include "fpq/Conversion/FPQToCPU/Passes.h"
+//===- MatmulToKernels.cpp - Matmuls to kernel launches -------------------===//
 
 #include "Kernel/Activations.h"
 #include "Kernel/MatmulKernel.h"
+#include "fpq/Codegen/Tensors.h"
+#include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Matchers.h"
+
+#include <map>
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_CONVERTMATMULTOKERNELSPASS
@@ -23,77 +22,85 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 
-static bool isZero(Value tensor) {
-  if (auto fill = tensor.getDefiningOp<linalg::FillOp>())
-    tensor = fill.value();
-  return matchPattern(tensor, m_PosZeroFloat());
-}
-
 namespace {
 class MatmulLowering {
 public:
   explicit MatmulLowering(ModuleOp module) : library(module) {}
 
-  void lower(MatmulOp op, const KernelPlan &plan) {
-    ImplicitLocOpBuilder builder(op.getLoc(), op);
+  void lower(ProductOpInterface op, const KernelPlan &plan) {
+    Epilogue epilogue(op);
+    Operation *last = epilogue.getLastOp();
+    ImplicitLocOpBuilder builder(op.getLoc(), last);
     assertSharedSizes(builder, op);
-    auto getSizes = [&](Value value) {
-      return llvm::map_to_vector(
-          getLogicalSizes(builder, op.getLoc(), value),
-          [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
-    };
-    // Under a single weight, the leading dimensions are more rows.
-    Exprs leading = getSizes(op.getInit());
-    MatmulSizes sizes;
-    sizes.columns = leading.pop_back_val();
-    sizes.rows = leading.pop_back_val();
-    sizes.depth = getSizes(op.getLhs()).back();
-    Expr matrices = sizes.rows.like(1);
-    Expr &count = op.isBatched() ? matrices : sizes.rows;
-    for (Expr size : leading)
-      count = count * size;
 
-    SmallVector<Value> inputs = {launchActivationLayout(
-        builder, library, plan, op.getLhs(), matrices, sizes.rows)};
+    // Under a single weight, the leading dimensions are more rows.
+    SmallVector<OpFoldResult> shape =
+        getLogicalSizes(builder, op.getLoc(), op.getLhs());
+    ArrayRef<OpFoldResult> rowShape = ArrayRef(shape).drop_back();
+    size_t batchRank =
+        getLogicalType(op.getRhs()).getRank() > 2 ? shape.size() - 2 : 0;
+    MatmulSizes sizes{emitProduct(builder, rowShape.drop_front(batchRank)),
+                      emitSize(builder, op.getRhs(), -2),
+                      Expr::getIndex(builder, shape.back())};
+    Expr tiles = emitProduct(builder, rowShape.take_front(batchRank)) *
+                 countTiles(plan, sizes);
+    MatmulSignature signature{
+        false,
+        getConstantIntValue(Value(sizes.rows)).value_or(ShapedType::kDynamic)};
+
+    std::optional<SegmentTable> segments;
+    if (auto grouped = dyn_cast<GroupedMatmulOp>(*op)) {
+      segments = SegmentTable::build(builder, grouped,
+                                     getMaxBlockRows(plan, sizes.depth));
+      tiles = segments->count * ceilDiv(sizes.columns, plan.getColumns());
+      signature = {true, ShapedType::kDynamic};
+    }
+
+    SmallVector<Value> inputs = {
+        launchActivationLayout(builder, library, plan, op.getLhs(), sizes.rows,
+                               segments ? &*segments : nullptr)};
     llvm::append_range(inputs,
                        DisassembleOp::create(builder, op.getRhs()).getParts());
+    if (segments)
+      inputs.push_back(segments->entries);
     llvm::append_values(inputs, sizes.rows, sizes.columns, sizes.depth);
+    llvm::append_range(inputs, epilogue.getOperands());
 
-    MatmulSignature signature{
-        op.getType().getElementType(), !isZero(op.getInit()),
-        getConstantIntValue(Value(sizes.rows)).value_or(ShapedType::kDynamic)};
-    Value result = op.getInit();
-    if (!signature.accumulates)
-      result = tensor::EmptyOp::create(
-          builder, getLogicalSizes(builder, op.getLoc(), result),
-          signature.resultType);
-    op.replaceAllUsesWith(
-        LaunchOp::create(builder, op.getType(), getKernel(op, plan, signature),
-                         matrices * countTiles(plan, sizes),
-                         getScratchBytes(plan), inputs, result));
-    op.erase();
+    Value destination = epilogue.getDestination();
+    Value result = tensor::EmptyOp::create(
+        builder, getLogicalSizes(builder, op.getLoc(), destination),
+        getElementTypeOrSelf(destination));
+    StringRef kernel = library.add(buildMatmulKernel(
+        op.getLoc(), plan, getTileSums(op, plan, signature), epilogue));
+    last->replaceAllUsesWith(LaunchOp::create(builder, result.getType(), kernel,
+                                              tiles, getScratchBytes(plan),
+                                              inputs, result));
+    eraseThrough(op);
   }
 
 private:
-  /// Generating a kernel takes a while, and most of a model's are the same.
-  StringRef getKernel(MatmulOp op, const KernelPlan &plan,
-                      MatmulSignature signature) {
-    auto describe = [](Value value) {
-      const Scheme *scheme = getScheme(value);
-      return scheme ? stringifyScheme(*scheme) : "";
-    };
-    StringRef &name = kernels[{describe(op.getLhs()), describe(op.getRhs()),
-                               signature.resultType.getAsOpaquePointer(),
-                               signature.accumulates, signature.rows}];
-    if (name.empty())
-      name = library.add(buildMatmulKernel(op.getLoc(), plan, signature));
-    return name;
+  /// Erases `op` and its users, which are those that the epilogue took in.
+  static void eraseThrough(Operation *op) {
+    while (!op->use_empty())
+      eraseThrough(*op->user_begin());
+    op->erase();
+  }
+
+  /// Generating these takes a while, and most of a model's are the same.
+  func::FuncOp getTileSums(ProductOpInterface op, const KernelPlan &plan,
+                           MatmulSignature signature) {
+    func::FuncOp &function = tileSums[{
+        stringifyScheme(getSchemeOf(op.getLhs())),
+        stringifyScheme(plan.weights), signature.isGrouped, signature.rows}];
+    if (!function)
+      function = library.lookup(
+          library.add(buildTileSums(op.getLoc(), plan, signature)));
+    return function;
   }
 
   KernelLibrary library;
-  std::map<std::tuple<std::string, std::string, const void *, bool, int64_t>,
-           StringRef>
-      kernels;
+  std::map<std::tuple<std::string, std::string, bool, int64_t>, func::FuncOp>
+      tileSums;
 };
 
 struct ConvertMatmulToKernelsPass
@@ -102,11 +109,12 @@ struct ConvertMatmulToKernelsPass
     FailureOr<Processor> processor = Processor::get(getOperation());
     if (failed(processor))
       return signalPassFailure();
-    SmallVector<MatmulOp> ops;
-    getOperation().walk([&](MatmulOp op) { ops.push_back(op); });
+    SmallVector<ProductOpInterface> ops;
+    getOperation().walk([&](ProductOpInterface op) { ops.push_back(op); });
 
+    // From the end, so that an op that reads two products joins the later one.
     MatmulLowering lowering(getOperation());
-    for (MatmulOp op : ops) {
+    for (ProductOpInterface op : llvm::reverse(ops)) {
       std::optional<KernelPlan> plan =
           KernelPlan::get(op, InstructionSet::get(*processor));
       if (!plan ||

@@ -18,15 +18,15 @@ using namespace mlir::fpq::cpu;
 
 /// Returns the float or quantized `weight` in the scheme of plain f32.
 static Value storeAsF32(ImplicitLocOpBuilder &builder, Value weight) {
-  if (getScheme(weight))
+  if (isa<QuantizedTensorType>(weight.getType()))
     weight = DequantizeOp::create(
         builder, getLogicalType(weight).clone(builder.getF32Type()), weight);
   auto type = QuantizedTensorType::get(getLogicalType(weight),
                                        Scheme::getBare(Element::get("f32")));
-  return builder.createOrFold<QuantizeOp>(type, weight, /*scale_rule=*/nullptr);
+  return builder.createOrFold<QuantizeOp>(type, weight);
 }
 
-static void packWeight(MatmulOp op, const InstructionSet &isa) {
+static void packWeight(ProductOpInterface op, const InstructionSet &isa) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   Value weight = op.getRhs();
   std::optional<KernelPlan> plan = KernelPlan::get(op, isa);
@@ -50,8 +50,18 @@ static void packWeight(MatmulOp op, const InstructionSet &isa) {
 
   auto packed = QuantizedTensorType::get(getLogicalType(weight), plan->weights,
                                          plan->getLayout());
-  op.getRhsMutable().set(builder.createOrFold<PackOp>(packed, weight));
-  if (weight.use_empty() && matchPattern(weight, m_Constant()))
+  bool isConstant = matchPattern(weight, m_Constant());
+  if (isConstant)
+    builder.setInsertionPointAfterValue(weight);
+  Value result = builder.createOrFold<PackOp>(packed, weight);
+  op.getRhsMutable().set(result);
+  if (!isConstant)
+    return;
+  // A tied embedding is looked up in the packed weight, and so stored once.
+  weight.replaceUsesWithIf(result, [](OpOperand &use) {
+    return mlir::isa<GatherOp>(use.getOwner());
+  });
+  if (weight.use_empty())
     weight.getDefiningOp()->erase();
 }
 
@@ -63,7 +73,7 @@ struct PackWeightsPass : fpq::impl::PackWeightsPassBase<PackWeightsPass> {
       return signalPassFailure();
     BlobReleaser blobs(getOperation());
     int64_t packedBytes = 0;
-    getOperation().walk([&](MatmulOp op) {
+    getOperation().walk([&](ProductOpInterface op) {
       packWeight(op, InstructionSet::get(*processor));
       // Looking for dead blobs walks the module, so it waits until it pays.
       if (auto constant = op.getRhs().getDefiningOp<ConstantOp>())

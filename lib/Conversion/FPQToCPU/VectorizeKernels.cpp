@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
@@ -108,9 +109,14 @@ struct VectorizeKernelsPass
     : fpq::impl::VectorizeKernelsPassBase<VectorizeKernelsPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    SmallVector<linalg::LinalgOp> ops;
-    function.walk([&](linalg::LinalgOp op) { ops.push_back(op); });
-    if (ops.empty())
+    if (!function
+             .walk([](Operation *op) {
+               bool hasWork =
+                   isa<linalg::LinalgOp>(op) ||
+                   isa_and_present<math::MathDialect>(op->getDialect());
+               return hasWork ? WalkResult::interrupt() : WalkResult::advance();
+             })
+             .wasInterrupted())
       return;
 
     // First, since the vectorizer knows fewer ops than these leave behind.

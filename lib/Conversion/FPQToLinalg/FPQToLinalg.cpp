@@ -9,6 +9,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -20,65 +21,61 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-Value fpq::castTo(ImplicitLocOpBuilder &builder, Value tensor, Type type) {
-  return builder.createOrFold<tensor::CastOp>(type, tensor);
-}
-
-Value fpq::assemble(ImplicitLocOpBuilder &builder, QuantizedTensorType type,
-                    const Parts<Value> &parts, ArrayRef<OpFoldResult> sizes) {
-  SmallVector<Value> storage;
-  for (auto [part, partType] :
-       llvm::zip_equal(parts.toList(type.getScheme()), type.getPartTypes()))
-    storage.push_back(castTo(builder, part, partType));
-  for (int64_t dim : type.getExplicitDims())
-    storage.push_back(Expr::getIndex(builder, sizes[dim]));
-  return AssembleOp::create(builder, type, storage);
-}
-
 static Value lowerToLinalg(ImplicitLocOpBuilder &builder, DequantizeOp op) {
-  Value values =
-      emitDequantize(builder, op.getInput(), op.getType().getElementType());
-  return castTo(builder, values, op.getType());
+  return emitDequantize(builder, op.getInput(), op.getType().getElementType());
 }
 
-static Value lowerToLinalg(ImplicitLocOpBuilder &builder, MatmulOp op) {
-  assertSharedSizes(builder, op);
-  // The loops are the leading dimensions, M, N and K.
-  int64_t rank = op.getType().getRank();
-  auto loops = AffineMap::getMultiDimIdentityMap(rank + 1, op.getContext());
-  AffineMap rhsMap = loops.dropResult(rank - 2);
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GatherOp op) {
+  StoredTensor table(builder, op.getTable());
+  SmallVector<OpFoldResult> sizes =
+      getLogicalSizes(builder, op.getLoc(), op.getIndices());
+  size_t rank = sizes.size();
+  Value rows = emitMap(
+      builder, sizes, builder.getIndexType(), atSameIndex(op.getIndices()),
+      [&](ArrayRef<Expr> x) {
+        Expr row = emitIndexCast(x[0]);
+        emitAssert(row < Expr::getIndex(builder, table.getSizes().front()),
+                   "an index of fpq.gather is no row of its table");
+        return row;
+      });
 
-  Type f32 = builder.getF32Type();
-  IndexedTensor lhs{emitDequantize(builder, op.getLhs(), f32),
-                    loops.dropResult(rank - 1)};
-  IndexedTensor rhs{emitDequantize(builder, op.getRhs(), f32),
-                    op.isBatched() ? rhsMap : rhsMap.getMinorSubMap(2)};
-  IndexedTensor init{emitConvert(builder, op.getInit(), f32),
-                     loops.dropResult(rank)};
-  Value sums = emitReduce(builder, {lhs, rhs}, init,
-                          [](ArrayRef<Expr> x) { return x[2] + x[0] * x[1]; });
-  return castTo(builder,
-                emitConvert(builder, sums, op.getType().getElementType()),
-                op.getType());
+  llvm::append_range(sizes, table.getSizes().drop_front());
+  Type type = op.getType().getElementType();
+  return emitGenerate(builder, sizes, type, [&](const Exprs &indices) {
+    Exprs source = {indices.back().make<tensor::ExtractOp>(
+        rows, llvm::to_vector_of<Value>(ArrayRef(indices).take_front(rank)))};
+    llvm::append_range(source, ArrayRef(indices).drop_front(rank));
+    return table.readValue(source).to(type);
+  });
 }
 
 namespace {
 struct ConvertFPQToLinalgPass
     : fpq::impl::ConvertFPQToLinalgPassBase<ConvertFPQToLinalgPass> {
   void runOnOperation() override {
+    convert<DequantizeOp, GatherOp, GroupedMatmulOp, HadamardOp, MatmulOp,
+            PackOp, QuantizeOp, ReshapeOp, SliceOp>();
+  }
+
+  template <typename... Ops>
+  void convert() {
     SmallVector<Operation *> ops;
     getOperation()->walk([&](Operation *op) {
-      if (isa<DequantizeOp, MatmulOp, PackOp, QuantizeOp>(op))
+      if (isa<Ops...>(op))
         ops.push_back(op);
     });
     // Users go first, so that they can see through their operands' ops.
     for (Operation *op : llvm::reverse(ops)) {
       ImplicitLocOpBuilder builder(op->getLoc(), op);
-      if (!op->use_empty())
-        llvm::TypeSwitch<Operation *>(op)
-            .Case<DequantizeOp, MatmulOp, PackOp, QuantizeOp>([&](auto op) {
-              op.getResult().replaceAllUsesWith(lowerToLinalg(builder, op));
-            });
+      Value result = op->getResult(0);
+      if (!result.use_empty()) {
+        Value lowered = llvm::TypeSwitch<Operation *, Value>(op).Case<Ops...>(
+            [&](auto op) { return lowerToLinalg(builder, op); });
+        // It may know other sizes at compile time.
+        if (lowered.getType() != result.getType())
+          lowered = tensor::CastOp::create(builder, result.getType(), lowered);
+        result.replaceAllUsesWith(lowered);
+      }
       op->erase();
     }
   }

@@ -3,20 +3,30 @@
 #ifndef FPQ_LIB_CONVERSION_FPQTOLINALG_LOWERINGS_H
 #define FPQ_LIB_CONVERSION_FPQTOLINALG_LOWERINGS_H
 
+#include "fpq/Codegen/StoredTensor.h"
+#include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
 namespace mlir::fpq {
 
 /// Each returns the value that replaces `op`.
-Value lowerToLinalg(ImplicitLocOpBuilder &builder, QuantizeOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, GroupedMatmulOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, HadamardOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, MatmulOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, QuantizeOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, ReshapeOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, SliceOp op);
 
-/// Builds the `fpq.assemble` of `parts`, for a tensor of the logical `sizes`.
-Value assemble(ImplicitLocOpBuilder &builder, QuantizedTensorType type,
-               const Parts<Value> &parts, ArrayRef<OpFoldResult> sizes);
+/// In a linalg body, returns the code of the scale that a searching `rule`
+/// chooses for the block of `input` at `blockIndices`.
+Expr searchScale(const Scheme &scheme, ScaleRule rule, Value input,
+                 ArrayRef<OpFoldResult> sizes, ArrayRef<Expr> blockIndices,
+                 Expr amaxBits, Expr global);
 
-/// Returns `tensor` as `type`, which may know other sizes at compile time.
-Value castTo(ImplicitLocOpBuilder &builder, Value tensor, Type type);
+/// Replaces the f32 scales in `parts` with nested ones.
+void nestScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
+                Parts<Value> &parts);
 
 } // namespace mlir::fpq
 

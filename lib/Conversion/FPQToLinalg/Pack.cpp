@@ -20,7 +20,8 @@ static Value getWordSource(PackOp op, PackedLayout layout) {
   QuantizedTensorType type = op.getType();
   const Element &element = type.getScheme().getElement();
   int64_t rows = type.getShape()[type.getRank() - 2];
-  if (!source || getElementOf(type.getExpressedType()) != element ||
+  if (!source || source.getRecipe().rounding != Rounding::Nearest ||
+      getElementOf(type.getExpressedType()) != element ||
       layout.wordBits != element.getBitWidth() || ShapedType::isDynamic(rows) ||
       rows % layout.columns != 0)
     return {};
@@ -64,7 +65,7 @@ static Value gatherIntoPanels(ImplicitLocOpBuilder &builder,
 
 Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op) {
   QuantizedTensorType type = op.getType();
-  PackedLayout layout = type.getPacking().value_or(PackedLayout{});
+  PackedLayout layout = *type.getPacking();
   Value floats = getWordSource(op, layout);
   SmallVector<OpFoldResult> sizes =
       getLogicalSizes(builder, op.getLoc(), floats ? floats : op.getInput());
@@ -73,9 +74,9 @@ Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op) {
   };
   SmallVector<OpFoldResult> dataSizes = getSizes(type.getPartLayouts().data);
   if (floats)
-    return assemble(builder, type,
-                    {transposeIntoPanels(builder, floats, layout, dataSizes)},
-                    sizes);
+    return emitAssemble(
+        builder, type,
+        {transposeIntoPanels(builder, floats, layout, dataSizes)}, sizes);
 
   StoredTensor plain(builder, op.getInput());
   Parts<Value> parts = plain.getParts();
@@ -92,10 +93,17 @@ Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op) {
         Expr mask = ((1 << used) - 1).toInt(wordBits);
         return plain.readBits(indices, wordBits).toInt(wordBits) & mask;
       });
+  Parts<PartLayout> layouts = type.getPartLayouts();
   if (parts.scales)
     parts.scales = gatherIntoPanels(
-        builder, getSizes(type.getPartLayouts().scales),
-        getElementTypeOrSelf(parts.scales), rows,
+        builder, getSizes(layouts.scales),
+        type.getNamedPartTypes().scales.getElementType(), rows,
         [&](const Exprs &indices) { return plain.readScaleCode(indices); });
-  return assemble(builder, type, parts, sizes);
+  if (Value zeroPoints = parts.zeroPoints)
+    parts.zeroPoints =
+        gatherIntoPanels(builder, getSizes(layouts.zeroPoints),
+                         builder.getI8Type(), rows, [&](const Exprs &indices) {
+                           return plain.readPerBlock(zeroPoints, indices);
+                         });
+  return emitAssemble(builder, type, parts, sizes);
 }

@@ -23,7 +23,7 @@ class QuantizeLowering {
 public:
   QuantizeLowering(ImplicitLocOpBuilder &builder, QuantizeOp op)
       : builder(builder), op(op), type(op.getType()), scheme(type.getScheme()),
-        sizes(getSizes(op.getInput())) {
+        recipe(op.getRecipe()), sizes(getSizes(op.getInput())) {
     // A block of 1 or of a whole dimension needs no loop of its own.
     SmallVector<AffineExpr> scaleIndices;
     unsigned loop = 0;
@@ -41,12 +41,16 @@ public:
 
   Value lower() {
     if (scheme.hasGlobalScale())
-      parts.global = chooseGlobalScale();
-    if (scheme.getScale())
-      parts.scales = chooseScales();
+      parts.global = chooseGlobalScales();
+    if (scheme.hasZeroPoints())
+      chooseScalesAndZeroPoints();
+    else if (scheme.getScale())
+      parts.scales = chooseScales(reduceBlocks(emitMagnitudeBits));
     Value codes = emitJoinBlocks(builder, encodeBlocks(), splits);
     parts.data = writeBitStreams(emitCrop(builder, codes, sizes));
-    return assemble(builder, type, parts, sizes);
+    if (scheme.getNestedRun())
+      nestScales(builder, scheme, parts);
+    return emitAssemble(builder, type, parts, sizes);
   }
 
 private:
@@ -58,37 +62,103 @@ private:
     return getPartSizes(builder, builder.getLoc(), part, sizes);
   }
 
-  Value chooseGlobalScale() {
-    Value amax =
-        emitReduce(builder, atSameIndex(op.getInput()),
-                   {emitZeros(builder, {}, builder.getI32Type()),
-                    AffineMap::get(type.getRank(), 0, builder.getContext())},
-                   [](ArrayRef<Expr> x) {
-                     Expr bits = emitMagnitudeBits(x[0]);
-                     return max(select(bits < f32::kInfinity, bits, 0), x[1]);
+  Value chooseGlobalScales() {
+    SmallVector<OpFoldResult> globalSizes =
+        getSizes(type.getPartLayouts().global);
+    if (op.getScale())
+      return emitGivenScales(builder, op.getScale(), globalSizes);
+    IndexedTensor zeros = atLeadingIndices(
+        emitZeros(builder, globalSizes, builder.getI32Type()), type.getRank());
+    Value amax = emitReduce(builder, atSameIndex(op.getInput()), zeros,
+                            [](ArrayRef<Expr> x) {
+                              return max(emitFiniteMagnitudeBits(x[0]), x[1]);
+                            });
+    return emitMap(builder, globalSizes, builder.getF32Type(),
+                   atSameIndex(amax), [&](ArrayRef<Expr> x) {
+                     return emitChooseGlobalScale(scheme, recipe.rule, x[0]);
                    });
-    Value tensor = emitMap(
-        builder, {}, builder.getF32Type(), atSameIndex(amax),
-        [&](ArrayRef<Expr> x) { return emitChooseGlobalScale(scheme, x[0]); });
-    global = {builder,
-              tensor::ExtractOp::create(builder, tensor, ValueRange())};
-    return tensor;
   }
 
-  Value chooseScales() {
-    SmallVector<OpFoldResult> scaleSizes =
-        getSizes(type.getPartLayouts().scales);
-    Value amax = emitReduce(
-        builder, atSameIndex(blocks),
-        {emitZeros(builder, scaleSizes, builder.getI32Type()), scaleMap},
-        [](ArrayRef<Expr> x) { return max(emitMagnitudeBits(x[0]), x[1]); });
-    Type stored = getElementTypeOrSelf(type.getPartTypes()[1]);
-    return emitMap(builder, scaleSizes, stored, atSameIndex(amax),
-                   [&](ArrayRef<Expr> x) {
-                     return emitChooseScale(scheme, op.getRule(), x[0], global)
-                         .toInt(scheme.getScale()->getBitWidth())
-                         .bitcast(stored);
-                   });
+  /// Returns the largest of the i32 `measure` in each block.
+  Value reduceBlocks(function_ref<Expr(Expr)> measure) {
+    Value zeros = emitZeros(builder, getSizes(type.getPartLayouts().scales),
+                            builder.getI32Type());
+    return emitReduce(
+        builder, atSameIndex(blocks), {zeros, scaleMap},
+        [&](ArrayRef<Expr> x) { return max(measure(x[0]), x[1]); });
+  }
+
+  /// Returns the scales, not yet nested.
+  Value chooseScales(Value amax) {
+    const Element &scale = *scheme.getScale();
+    SmallVector<OpFoldResult> scaleSizes = getSizes(amax);
+    SmallVector<IndexedTensor> inputs = {atSameIndex(amax)};
+    if (parts.global)
+      inputs.push_back(atLeadingIndices(parts.global, type.getRank()));
+    else if (op.getScale())
+      inputs.push_back(
+          atSameIndex(emitGivenScales(builder, op.getScale(), scaleSizes)));
+
+    auto choose = [&](ArrayRef<Expr> x) {
+      if (op.hasGivenBlockScales())
+        return select(x[0] < f32::kInfinity, x[1].asInt(scale.getBitWidth()),
+                      scale.getNanCode());
+      Expr global = parts.global ? x[1] : Expr();
+      if (!isSearch(recipe.rule))
+        return emitChooseScale(scheme, recipe.rule, x[0], global);
+      return searchScale(scheme, recipe.rule, op.getInput(), sizes,
+                         emitLoopIndices(builder, type.getRank()), x[0],
+                         global);
+    };
+    Type stored = scale.getBitWidth() == 8
+                      ? builder.getI8Type()
+                      : getTypeOf(scale, builder.getContext());
+    return emitMap(builder, scaleSizes, stored, inputs, [&](ArrayRef<Expr> x) {
+      return choose(x).toInt(scale.getBitWidth()).bitcast(stored);
+    });
+  }
+
+  /// The codes span a block's values and zero.
+  void chooseScalesAndZeroPoints() {
+    auto reduceSide = [&](int sign) {
+      return reduceBlocks([&](Expr value) {
+        return select(isEqual(value.toF32().asInt(32) >> 31, sign),
+                      emitMagnitudeBits(value), 0);
+      });
+    };
+    IndexedTensor above = atSameIndex(reduceSide(0));
+    IndexedTensor below = atSameIndex(reduceSide(1));
+    SmallVector<OpFoldResult> scaleSizes = getSizes(above.tensor);
+    parts.scales =
+        chooseScales(emitMap(builder, scaleSizes, builder.getI32Type(),
+                             {above, below}, [](ArrayRef<Expr> x) {
+                               Expr span =
+                                   min(x[0].asF32() + x[1].asF32(),
+                                       std::numeric_limits<float>::max());
+                               return select(max(x[0], x[1]) < f32::kInfinity,
+                                             span.asInt(32), f32::kInfinity);
+                             }));
+    parts.zeroPoints =
+        emitMap(builder, scaleSizes, builder.getI8Type(),
+                {below, atSameIndex(parts.scales)}, [&](ArrayRef<Expr> x) {
+                  Expr units =
+                      emitDivideByScale(scheme, x[0].asF32(), x[1].toF32(), {});
+                  return emitEncode(scheme.getElement(), units).toInt(8);
+                });
+  }
+
+  /// In the body of an op over the blocks, returns the index of the element's
+  /// noise.
+  Expr getNoiseIndex() {
+    Exprs loops = emitLoopIndices(builder, scaleMap.getNumDims());
+    const Expr *loop = loops.begin();
+    Exprs indices;
+    for (int64_t block : splits) {
+      indices.push_back(block > 0 ? loop[0] * block + loop[1] : loop[0]);
+      loop += block > 0 ? 2 : 1;
+    }
+    Expr index = emitFlatIndex(indices, sizes).toInt(64);
+    return op.getOffset() ? index + Expr(builder, op.getOffset()) : index;
   }
 
   /// In the body of an op over the blocks, returns whether the current one is
@@ -110,16 +180,27 @@ private:
     SmallVector<IndexedTensor> inputs = {atSameIndex(blocks)};
     if (parts.scales)
       inputs.push_back({parts.scales, scaleMap});
+    if (parts.zeroPoints)
+      inputs.push_back({parts.zeroPoints, scaleMap});
+    if (parts.global)
+      inputs.push_back(atLeadingIndices(parts.global, scaleMap.getNumDims()));
+
+    auto encode = [&](ArrayRef<Expr> x) {
+      Expr value = x[0].toF32();
+      if (parts.scales) {
+        Expr scale =
+            emitDecodeScale(scheme, x[1], parts.global ? x.back() : Expr());
+        value = emitDivideByScale(scheme, value, scale, isInShortBlock());
+      }
+      if (parts.zeroPoints)
+        value = value + x[2].toF32();
+      if (recipe.rounding == Rounding::Stochastic)
+        value = emitRoundStochastically(element, value, recipe.seed,
+                                        getNoiseIndex());
+      return emitEncode(element, value).toInt(width);
+    };
     return emitMap(builder, getSizes(blocks), builder.getIntegerType(width),
-                   inputs, [&](ArrayRef<Expr> x) {
-                     Expr value = x[0].toF32();
-                     if (parts.scales) {
-                       Expr scale = emitDecodeScale(scheme, x[1], global);
-                       value = emitDivideByScale(scheme, value, scale,
-                                                 isInShortBlock());
-                     }
-                     return emitEncode(element, value).toInt(width);
-                   });
+                   inputs, encode);
   }
 
   Value writeBitStreams(Value codes) {
@@ -143,6 +224,7 @@ private:
   QuantizeOp op;
   QuantizedTensorType type;
   const Scheme &scheme;
+  Recipe recipe;
   SmallVector<OpFoldResult> sizes;
   /// The block size of each dimension that is split in two, or else 0.
   SmallVector<int64_t> splits;
@@ -150,7 +232,6 @@ private:
   /// From an index into `blocks` to that of its scale.
   AffineMap scaleMap;
   Parts<Value> parts;
-  Expr global;
 };
 } // namespace
 

@@ -16,14 +16,18 @@ using namespace mlir::fpq;
 static constexpr uint64_t kCurrentVersion = 1;
 
 namespace {
-enum TypeCode : uint8_t { kCodebook = 0, kTensor = 1 };
+enum TypeCode : uint8_t { kCodebook = 0, kTensor = 1, kAbnormalFloat = 2 };
 
 /// Says which optional fields of a tensor type follow.
 enum TensorFlag : uint8_t {
   kHasScale = 1 << 0,
   kHasGlobal = 1 << 1,
   kIsPacked = 1 << 2,
-  kAllFlags = (1 << 3) - 1,
+  kGlobalDivides = 1 << 3,
+  kGlobalPerMatrix = 1 << 4,
+  kHasZeroPoints = 1 << 5,
+  kIsNested = 1 << 6,
+  kAllFlags = (1 << 7) - 1,
 };
 
 struct FPQDialectVersion : DialectVersion {
@@ -32,6 +36,9 @@ struct FPQDialectVersion : DialectVersion {
 } // namespace
 
 static void write(CodebookType type, DialectBytecodeWriter &writer) {
+  // The scheme's block size decides its values.
+  if (type.getElement().isAbnormalFloat())
+    return writer.writeVarInt(kAbnormalFloat);
   writer.writeVarInt(kCodebook);
   writer.writeList(type.getElement().getCodebookValues(), [&](float value) {
     writer.writeVarInt(f32::toBits(value));
@@ -58,7 +65,11 @@ static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
   writer.writeVarInt(kTensor);
   writer.writeVarInt((scheme.getScale() ? kHasScale : 0) |
                      (scheme.hasGlobalScale() ? kHasGlobal : 0) |
-                     (packing ? kIsPacked : 0));
+                     (packing ? kIsPacked : 0) |
+                     (scheme.hasGlobalDivisor() ? kGlobalDivides : 0) |
+                     (scheme.hasGlobalPerMatrix() ? kGlobalPerMatrix : 0) |
+                     (scheme.hasZeroPoints() ? kHasZeroPoints : 0) |
+                     (scheme.getNestedRun() ? kIsNested : 0));
   writer.writeSignedVarInts(type.getShape());
   writer.writeType(type.getExpressedType());
   writer.writeType(getTypeOf(scheme.getElement(), type.getContext()));
@@ -66,6 +77,8 @@ static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
     writer.writeSignedVarInts(scheme.getBlock());
     writer.writeType(getTypeOf(*scale, type.getContext()));
   }
+  if (int64_t run = scheme.getNestedRun())
+    writer.writeSignedVarInt(run);
   if (packing)
     for (int64_t size : {packing->columns, packing->wordBits, packing->step})
       writer.writeSignedVarInt(size);
@@ -94,7 +107,13 @@ static FailureOr<Scheme> readScheme(DialectBytecodeReader &reader,
     if (!fields.scale)
       return failure();
   }
-  fields.global = flags & kHasGlobal;
+  if ((flags & kIsNested) &&
+      failed(reader.readSignedVarInt(fields.nested.emplace())))
+    return failure();
+  fields.zeroPoint = (flags & kHasZeroPoints) != 0;
+  if (flags & kHasGlobal)
+    fields.global = {(flags & kGlobalDivides) != 0,
+                     (flags & kGlobalPerMatrix) != 0};
   return diagnose(Scheme::get(std::move(fields)),
                   [&] { return reader.emitError(); });
 }
@@ -145,6 +164,8 @@ struct FPQBytecodeInterface : BytecodeDialectInterface {
       return {};
     if (code == kCodebook)
       return readCodebook(getContext(), reader);
+    if (code == kAbnormalFloat)
+      return CodebookType::get(getContext(), Element::get("af4"));
     if (code == kTensor)
       return readTensor(getContext(), reader);
     reader.emitError() << "unknown fpq type code " << code;

@@ -6,7 +6,9 @@ add_fpq_library(FPQDialect
   FPQOps.cpp
   FPQTypes.cpp
   Folders.cpp
+  ProductOps.cpp
   Syntax.cpp
+  ViewOps.cpp
 
   LINK_LIBS FPQFormat
 )

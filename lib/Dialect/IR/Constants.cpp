@@ -6,6 +6,7 @@
 #include "fpq/Format/Packer.h"
 #include "fpq/Runtime/Runtime.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -177,25 +178,78 @@ static ArrayAttr buildParts(QuantizedTensorType type, StringRef name,
 }
 
 ArrayAttr fpq::quantizeConstant(ArrayRef<float> values,
-                                QuantizedTensorType type, ScaleRule rule,
+                                QuantizedTensorType type, const Recipe &recipe,
                                 StringRef name) {
   return buildParts(type, name, [&](Parts<char *> parts) {
-    quantize(type.getScheme(), rule, type.getShape(), values, parts);
+    quantize(type.getScheme(), recipe, type.getShape(), values, parts);
   });
 }
 
-ArrayAttr fpq::packConstant(ArrayAttr parts, QuantizedTensorType packedType) {
-  const Scheme &scheme = packedType.getScheme();
-  std::optional<PackedLayout> layout = packedType.getPacking();
-  PartReader plain;
-  if (!layout || failed(plain.read(parts, scheme)))
-    return {};
+Attribute fpq::getFloatConstant(ArrayRef<float> values, RankedTensorType type,
+                                StringRef name) {
+  // A bare element's data is the array of its codes.
+  Element element = *getElementOf(type.getElementType());
+  AsmResourceBlob blob =
+      allocateBlob(values.size() * (element.getBitWidth() / 8));
+  quantize(Scheme::getBare(element), {}, type.getShape(), values,
+           {blob.getMutableData().data()});
+  return insertBlob(type, name.empty() ? "fpq" : name, std::move(blob));
+}
+
+/// Returns the name of a constant that is made from `parts`.
+static std::string deriveName(ArrayAttr parts, StringRef suffix) {
   StringRef name = getBlobName(parts[0]).rsplit(".data_").first;
-  return buildParts(packedType, name.empty() ? "" : name.str() + ".packed",
+  return name.empty() ? "" : (name + suffix).str();
+}
+
+ArrayAttr fpq::packConstant(ArrayAttr parts, QuantizedTensorType type,
+                            QuantizedTensorType packedType) {
+  PartReader plain;
+  if (failed(plain.read(parts, type.getScheme())))
+    return {};
+  return buildParts(packedType, deriveName(parts, ".packed"),
                     [&](Parts<char *> packed) {
-                      pack(scheme, packedType.getShape(), *layout, plain.parts,
-                           packed);
+                      pack(type.getScheme(), type.getShape(),
+                           *packedType.getPacking(), plain.parts, packed);
                     });
+}
+
+/// Copies the box of `sizes` whose corner is `source`, and returns its end.
+static char *copyBox(const char *source, ArrayRef<int64_t> strides,
+                     ArrayRef<int64_t> sizes, int64_t entryBytes,
+                     char *target) {
+  if (sizes.size() <= 1)
+    return std::copy_n(source, llvm::product_of(sizes) * entryBytes, target);
+  for (int64_t i = 0; i < sizes.front(); ++i)
+    target =
+        copyBox(source + i * strides.front() * entryBytes, strides.drop_front(),
+                sizes.drop_front(), entryBytes, target);
+  return target;
+}
+
+ArrayAttr fpq::sliceConstant(ArrayAttr parts, QuantizedTensorType type,
+                             ArrayRef<int64_t> offsets,
+                             QuantizedTensorType sliceType) {
+  const Scheme &scheme = type.getScheme();
+  PartReader whole;
+  if (failed(whole.read(parts, scheme)))
+    return {};
+  return buildParts(
+      sliceType, deriveName(parts, ".slice"), [&](Parts<char *> slice) {
+        for (auto [layout, source, target] : llvm::zip_equal(
+                 type.getPartLayouts().toList(scheme),
+                 whole.parts.toList(scheme), slice.toList(scheme))) {
+          SmallVector<int64_t> strides =
+              computeStrides(layout.getShape(type.getShape()));
+          int64_t corner = 0;
+          for (auto [extent, stride] : llvm::zip_equal(layout.extents, strides))
+            corner +=
+                extent.runs.empty() ? 0 : extent.evaluate(offsets) * stride;
+          int64_t entryBytes = layout.bitWidth / 8;
+          copyBox(source + corner * entryBytes, strides,
+                  layout.getShape(sliceType.getShape()), entryBytes, target);
+        }
+      });
 }
 
 DenseElementsAttr fpq::dequantizeConstant(ArrayAttr parts,

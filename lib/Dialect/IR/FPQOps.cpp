@@ -2,11 +2,13 @@
 
 #include "fpq/Dialect/IR/FPQ.h"
 
+#include "fpq/Format/Hadamard.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -18,6 +20,12 @@ RankedTensorType fpq::getLogicalType(Value value) {
   if (auto quantized = dyn_cast<QuantizedTensorType>(value.getType()))
     return quantized.getLogicalType();
   return cast<RankedTensorType>(value.getType());
+}
+
+Scheme fpq::getSchemeOf(Value value) {
+  if (auto quantized = dyn_cast<QuantizedTensorType>(value.getType()))
+    return quantized.getScheme();
+  return Scheme::getBare(*getElementOf(getElementTypeOrSelf(value)));
 }
 
 OpFoldResult fpq::getLogicalSize(OpBuilder &builder, Location loc, Value value,
@@ -81,25 +89,69 @@ LogicalResult ConstantOp::verify() {
   return success();
 }
 
+void QuantizeOp::build(OpBuilder &builder, OperationState &state,
+                       QuantizedTensorType type, Value input,
+                       const Recipe &recipe) {
+  bool stochastic = recipe.rounding == Rounding::Stochastic;
+  build(builder, state, type, input, /*scale=*/nullptr, /*offset=*/nullptr,
+        recipe.rule == ScaleRule::Floor
+            ? nullptr
+            : builder.getStringAttr(stringifyScaleRule(recipe.rule)),
+        stochastic ? builder.getStringAttr(stringifyRounding(recipe.rounding))
+                   : nullptr,
+        stochastic
+            ? builder.getI64IntegerAttr(static_cast<int64_t>(recipe.seed))
+            : nullptr);
+}
+
+static LogicalResult verifyGivenScale(QuantizeOp op) {
+  const Scheme &scheme = op.getType().getScheme();
+  if (!scheme.getScale() || scheme.getNestedRun())
+    return op.emitOpError()
+           << "cannot be given a scale: " << stringifyScheme(scheme) << " has "
+           << (scheme.getScale() ? "nested" : "no") << " scales";
+  if (op.hasGivenBlockScales() && op.getScaleRule())
+    return op.emitOpError("has both given scales and a rule to choose them");
+  Parts<RankedTensorType> parts = op.getType().getNamedPartTypes();
+  RankedTensorType all = op.hasGivenBlockScales() ? parts.scales : parts.global;
+  RankedTensorType one = all.clone(ArrayRef<int64_t>());
+  if (Type given = op.getScale().getType(); given != all && given != one)
+    return op.emitOpError()
+           << "expected a given scale of type " << all
+           << (all == one ? "" : ", or of rank 0") << ", but got " << given;
+  return success();
+}
+
 LogicalResult QuantizeOp::verify() {
   if (getType().getLogicalType() != getInput().getType()) // C1
     return emitOpError() << "expected a result that stands for "
                          << getInput().getType() << ", but got " << getType();
-  std::optional<StringRef> name = getScaleRule();
-  if (!name)
-    return success();
-  FailureOr<ScaleRule> rule =
-      diagnose(parseScaleRule(*name), [&] { return emitOpError(); }); // C2
-  if (failed(rule))
+  auto emitError = [&] { return emitOpError(); };
+  if (std::optional<StringRef> name = getScaleRule()) { // C2
+    FailureOr<ScaleRule> rule = diagnose(parseScaleRule(*name), emitError);
+    if (failed(rule))
+      return failure();
+    if (llvm::Error error = verifyScaleRule(*rule, getType().getScheme()))
+      return emitOpError() << toString(std::move(error));
+  }
+  if (getRounding() &&
+      failed(diagnose(parseRounding(*getRounding()), emitError))) // C3
     return failure();
-  if (llvm::Error error = verifyScaleRule(*rule, getType().getScheme()))
-    return emitOpError() << toString(std::move(error));
-  return success();
+  if ((getSeed() || getOffset()) &&
+      getRecipe().rounding != Rounding::Stochastic)
+    return emitOpError(
+        "has a seed or an offset, but its rounding is not stochastic");
+  return getScale() ? verifyGivenScale(*this) : success(); // C4
 }
 
-ScaleRule QuantizeOp::getRule() {
-  std::optional<StringRef> name = getScaleRule();
-  return name ? cantFail(parseScaleRule(*name)) : ScaleRule::Floor;
+Recipe QuantizeOp::getRecipe() {
+  Recipe recipe;
+  if (std::optional<StringRef> name = getScaleRule())
+    recipe.rule = cantFail(parseScaleRule(*name));
+  if (std::optional<StringRef> name = getRounding())
+    recipe.rounding = cantFail(parseRounding(*name));
+  recipe.seed = getSeed().value_or(0);
+  return recipe;
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -109,48 +161,35 @@ LogicalResult DequantizeOp::verify() {
   return success();
 }
 
-bool MatmulOp::isBatched() { return getLogicalType(getRhs()).getRank() > 2; }
-
-SmallVector<MatmulOp::SharedSize> MatmulOp::getSharedSizes() {
-  OpOperand *lhs = &getLhsMutable();
-  OpOperand *rhs = &getRhsMutable();
-  OpOperand *init = &getInitMutable();
-  int64_t rank = getType().getRank();
-  int64_t rhsRank = getLogicalType(getRhs()).getRank();
-  SmallVector<SharedSize> sizes = {{"K", lhs, rank - 1, rhs, rhsRank - 1},
-                                   {"M", lhs, rank - 2, init, rank - 2},
-                                   {"N", rhs, rhsRank - 2, init, rank - 1}};
-  for (int64_t dim = 0; dim < rank - 2; ++dim) {
-    sizes.push_back({"leading size", lhs, dim, init, dim});
-    if (isBatched()) {
-      sizes.push_back({"leading size", lhs, dim, rhs, dim});
-      sizes.push_back({"leading size", rhs, dim, init, dim});
-    }
-  }
-  return sizes;
+LogicalResult GatherOp::verify() {
+  ArrayRef<int64_t> table = getTable().getType().getShape();
+  if (table.size() < 2) // C1
+    return emitOpError() << "expected a table of rank 2 or more, but got "
+                         << getTable().getType();
+  SmallVector<int64_t> shape(getIndices().getType().getShape());
+  llvm::append_range(shape, table.drop_front());
+  if (getType().getShape() != ArrayRef(shape)) // C2
+    return emitOpError() << "expected the result " << getType().clone(shape)
+                         << ", but got " << getType();
+  return success();
 }
 
-LogicalResult MatmulOp::verify() {
-  int64_t rank = getLogicalType(getLhs()).getRank();
-  int64_t rhsRank = getLogicalType(getRhs()).getRank();
-  if (rank < 2 || rank != getType().getRank()) // C1
-    return emitOpError() << "expected the left operand and the result to have "
-                            "the same rank, of 2 or more, but got "
-                         << rank << " and " << getType().getRank();
-  if (rhsRank != 2 && rhsRank != rank) // C2
-    return emitOpError() << "expected the right operand to have rank 2 or the "
-                            "left one's rank, but got "
-                         << rhsRank;
-  for (const SharedSize &size : getSharedSizes()) { // C3
-    Value first = size.first->get();
-    Value second = size.second->get();
-    int64_t a = getLogicalType(first).getDimSize(size.firstDim);
-    int64_t b = getLogicalType(second).getDimSize(size.secondDim);
-    if (failed(verifyCompatibleDims({a, b})))
-      return emitOpError() << "expected the same " << size.name << " in "
-                           << first.getType() << " and " << second.getType()
-                           << ", but got " << a << " and " << b;
-  }
+LogicalResult HadamardOp::verify() {
+  int64_t size = getSizeAttr().getInt();
+  if (size < 1 || size > kMaxHadamardSize || !llvm::isPowerOf2_64(size)) // C1
+    return emitOpError() << "expected a size that is a power of two, up to "
+                         << kMaxHadamardSize << ", but got " << size;
+  ArrayRef<int64_t> shape = getType().getShape();
+  if (shape.empty() ||
+      (ShapedType::isStatic(shape.back()) && shape.back() % size != 0)) // C2
+    return emitOpError() << "expected rows that are whole runs of " << size
+                         << ", but got " << getType();
+  std::optional<ArrayRef<int8_t>> signs = getSigns();
+  if (signs && (static_cast<int64_t>(signs->size()) != size ||
+                llvm::any_of(*signs, [](int sign) {
+                  return std::abs(sign) != 1;
+                }))) // C3
+    return emitOpError() << "expected " << size << " signs, each 1 or -1";
   return success();
 }
 
@@ -176,10 +215,10 @@ LogicalResult DimOp::verify() {
 
 LogicalResult PackOp::verify() {
   QuantizedTensorType type = getType();
-  if (!type.getPacking() ||
-      QuantizedTensorType::get(type.getLogicalType(), type.getScheme()) !=
-          getInput().getType()) // C1
-    return emitOpError() << "expected " << getInput().getType()
+  QuantizedTensorType plain = getInput().getType();
+  if (!type.getPacking() || type.getLogicalType() != plain.getLogicalType() ||
+      type.getScheme() != plain.getScheme().withoutNesting()) // C1
+    return emitOpError() << "expected " << plain
                          << " with a packed layout, but got " << type;
   return success();
 }

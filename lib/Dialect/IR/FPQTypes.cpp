@@ -71,7 +71,7 @@ LogicalResult QuantizedTensorType::verify(
                           "or f16, but got "
                        << expressedType;
 
-  size_t minRank = std::max<size_t>(scheme.getBlock().size(), packing ? 2 : 1);
+  size_t minRank = std::max<size_t>(scheme.getRank(), packing ? 2 : 1);
   if (shape.size() < minRank) // C2, C4
     return emitError() << "expected a " << (packing ? "packed " : "")
                        << stringifyScheme(scheme) << " tensor of rank "
@@ -93,15 +93,20 @@ LogicalResult QuantizedTensorType::verify(
   return success();
 }
 
+Parts<RankedTensorType> QuantizedTensorType::getNamedPartTypes() const {
+  Parts<PartLayout> layouts = getPartLayouts();
+  auto getType = [&](const PartLayout &part) {
+    Type entry = part.floatName.empty()
+                     ? IntegerType::get(getContext(), part.bitWidth)
+                     : mlir::parseType(part.floatName, getContext());
+    return RankedTensorType::get(part.getShape(getShape()), entry);
+  };
+  return Parts<RankedTensorType>::fromList(
+      getScheme(), llvm::map_to_vector(layouts.toList(getScheme()), getType));
+}
+
 SmallVector<Type> QuantizedTensorType::getPartTypes() const {
-  return llvm::map_to_vector(
-      getPartLayouts().toList(getScheme()),
-      [&](const PartLayout &part) -> Type {
-        Type entry = part.floatName.empty()
-                         ? IntegerType::get(getContext(), part.bitWidth)
-                         : mlir::parseType(part.floatName, getContext());
-        return RankedTensorType::get(part.getShape(getShape()), entry);
-      });
+  return llvm::to_vector_of<Type>(getNamedPartTypes().toList(getScheme()));
 }
 
 SmallVector<int64_t> QuantizedTensorType::getExplicitDims() const {

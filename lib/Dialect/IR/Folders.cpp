@@ -3,6 +3,7 @@
 #include "fpq/Dialect/IR/Constants.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
+#include "fpq/Format/Hadamard.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/PatternMatch.h"
 
@@ -22,14 +23,49 @@ OpFoldResult QuantizeOp::fold(FoldAdaptor adaptor) {
   int64_t count = getInput().getType().getNumElements();
   if (count > kMaxConstantElements)
     return {};
+
+  Recipe recipe = getRecipe();
+  SmallVector<Attribute> inputs = {adaptor.getInput(), TypeAttr::get(getType()),
+                                   getOperation()->getAttrDictionary()};
+  std::vector<char> scaleStorage;
+  if (getScale()) {
+    FailureOr<ArrayRef<char>> bytes =
+        readBytes(adaptor.getScale(), scaleStorage);
+    if (failed(bytes))
+      return {};
+    recipe.givenScales = *bytes;
+    inputs.push_back(adaptor.getScale());
+  }
+  if (getOffset()) {
+    auto offset = dyn_cast_if_present<IntegerAttr>(adaptor.getOffset());
+    if (!offset)
+      return {};
+    recipe.offset = offset.getInt();
+    inputs.push_back(offset);
+  }
+  return getFPQDialect(*this).foldOnce(inputs, [&] {
+    std::vector<float> storage;
+    return quantizeConstant(reader->read(0, count, storage), getType(), recipe,
+                            getBlobName(adaptor.getInput()));
+  });
+}
+
+OpFoldResult HadamardOp::fold(FoldAdaptor adaptor) {
+  FailureOr<FloatReader> reader = FloatReader::get(adaptor.getInput());
+  if (failed(reader) || getType().getNumElements() > kMaxConstantElements)
+    return {};
+  auto rotate = [&] {
+    std::vector<float> storage;
+    std::vector<float> values =
+        reader->read(0, getType().getNumElements(), storage);
+    transformHadamard(values, getSize(),
+                      getSigns().value_or(ArrayRef<int8_t>()));
+    return ArrayAttr::get(
+        getContext(),
+        getFloatConstant(values, getType(), getBlobName(adaptor.getInput())));
+  };
   return getFPQDialect(*this).foldOnce(
-      {adaptor.getInput(), TypeAttr::get(getType()),
-       getOperation()->getAttrDictionary()},
-      [&] {
-        std::vector<float> storage;
-        return quantizeConstant(reader->read(0, count, storage), getType(),
-                                getRule(), getBlobName(adaptor.getInput()));
-      });
+      {adaptor.getInput(), getOperation()->getAttrDictionary()}, rotate)[0];
 }
 
 OpFoldResult DequantizeOp::fold(FoldAdaptor adaptor) {
@@ -46,8 +82,43 @@ OpFoldResult PackOp::fold(FoldAdaptor adaptor) {
   if (!parts)
     return {};
   return getFPQDialect(*this).foldOnce({parts, TypeAttr::get(getType())}, [&] {
-    return packConstant(parts, getType());
+    return packConstant(parts, getInput().getType(), getType());
   });
+}
+
+OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
+  if (!getOffsets().empty() || !getSizes().empty())
+    return {};
+  if (getType() == getInput().getType())
+    return getInput();
+  auto parts = dyn_cast_if_present<ArrayAttr>(adaptor.getInput());
+  if (!parts)
+    return {};
+  return getFPQDialect(*this).foldOnce(
+      {parts, getStaticOffsetsAttr(), TypeAttr::get(getType())}, [&] {
+        return sliceConstant(parts, getInput().getType(), getStaticOffsets(),
+                             getType());
+      });
+}
+
+OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
+  if (!getSizes().empty())
+    return {};
+  if (getType() == getInput().getType())
+    return getInput();
+  auto parts = dyn_cast_if_present<ArrayAttr>(adaptor.getInput());
+  if (!parts || !areBlobsPresent(parts))
+    return {};
+  SmallVector<Attribute> reshaped;
+  for (auto [part, type] : llvm::zip_equal(parts, getType().getPartTypes())) {
+    if (auto resource = dyn_cast<DenseResourceElementsAttr>(part))
+      reshaped.push_back(DenseResourceElementsAttr::get(
+          cast<ShapedType>(type), resource.getRawHandle()));
+    else
+      reshaped.push_back(
+          cast<DenseElementsAttr>(part).reshape(cast<ShapedType>(type)));
+  }
+  return ArrayAttr::get(getContext(), reshaped);
 }
 
 OpFoldResult AssembleOp::fold(FoldAdaptor adaptor) {
@@ -104,20 +175,4 @@ LogicalResult DimOp::canonicalize(DimOp op, PatternRewriter &rewriter) {
   rewriter.replaceOp(
       op, getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), size));
   return success();
-}
-
-/// Multiplies by a quantized tensor rather than by its f32 copy. A narrower
-/// copy is rounded, so it is another operand.
-LogicalResult MatmulOp::canonicalize(MatmulOp op, PatternRewriter &rewriter) {
-  for (OpOperand *operand : {&op.getLhsMutable(), &op.getRhsMutable()}) {
-    auto source = operand->get().getDefiningOp<DequantizeOp>();
-    if (!source || !source.getType().getElementType().isF32())
-      continue;
-    if (source.getInput().getType().getPacking() &&
-        operand == &op.getLhsMutable())
-      continue;
-    rewriter.modifyOpInPlace(op, [&] { operand->set(source.getInput()); });
-    return success();
-  }
-  return failure();
 }

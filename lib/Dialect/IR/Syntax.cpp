@@ -124,12 +124,25 @@ static ParseResult parseField(AsmParser &parser, Scheme::Fields &fields,
     return failure(parser.parseEqual() || parseBlock(parser, fields.block));
   if (key == "scale")
     return failure(parser.parseEqual() || parseElement(parser, fields.scale));
-  if (key == "global") {
-    fields.global = true;
-    return failure(parser.parseEqual() || parser.parseKeyword("f32"));
+  if (key == "zero_point") {
+    fields.zeroPoint = true;
+    return failure(parser.parseEqual() || parser.parseKeyword("i8"));
   }
-  return parser.emitError(loc)
-         << "expected 'block', 'scale' or 'global', but got '" << key << "'";
+  if (key == "nested")
+    return failure(parser.parseEqual() ||
+                   parser.parseInteger(fields.nested.emplace()));
+  if (key != "global" && key != "divisor")
+    return parser.emitError(loc) << "expected 'block', 'scale', 'zero_point', "
+                                    "'global', 'divisor' or 'nested', but got '"
+                                 << key << "'";
+  if (fields.global)
+    return parser.emitError(loc,
+                            "expected 'global' or 'divisor', but got both");
+  if (parser.parseEqual() || parser.parseKeyword("f32"))
+    return failure();
+  fields.global = {key == "divisor",
+                   succeeded(parser.parseOptionalKeyword("per_matrix"))};
+  return success();
 }
 
 static FailureOr<Scheme> parseSchemeOrName(AsmParser &parser) {
@@ -182,8 +195,13 @@ std::string fpq::stringifyScheme(const Scheme &scheme) {
     });
     printElement(os << "], scale = ", *scale);
   }
-  if (scheme.hasGlobalScale())
-    os << ", global = f32";
+  if (scheme.hasZeroPoints())
+    os << ", zero_point = i8";
+  if (std::optional<GlobalScale> global = scheme.getGlobalScale())
+    os << (global->divides ? ", divisor = f32" : ", global = f32")
+       << (global->perMatrix ? " per_matrix" : "");
+  if (int64_t run = scheme.getNestedRun())
+    os << ", nested = " << run;
   os << ">";
   return text;
 }

@@ -1,6 +1,7 @@
 add_fpq_library(FPQTransforms
   ConstantView.cpp
   Contraction.cpp
+  Lookups.cpp
   Quantize.cpp
   RaiseContractions.cpp
   Sizes.cpp

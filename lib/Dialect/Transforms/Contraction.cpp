@@ -274,8 +274,7 @@ Value Contraction::arrangeActivation(OpBuilder &builder) const {
       .getResult();
 }
 
-/// Erases `root`, and then whatever that leaves unused.
-static void eraseWithProducers(RewriterBase &rewriter, Operation *root) {
+void fpq::eraseWithProducers(RewriterBase &rewriter, Operation *root) {
   SetVector<Operation *> worklist;
   worklist.insert(root);
   while (!worklist.empty()) {

@@ -16,6 +16,9 @@ bool isContraction(linalg::LinalgOp op);
 /// Returns the contractions under `root`, in order.
 SmallVector<linalg::LinalgOp> findContractions(Operation *root);
 
+/// Erases `root` if it is dead, and then whatever that leaves unused.
+void eraseWithProducers(RewriterBase &rewriter, Operation *root);
+
 /// A contraction with its loops sorted into the batch, M, N and K of
 /// `fpq.matmul`. Each may have any number of loops.
 class Contraction {

@@ -10,6 +10,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
+#include "Lookups.h"
 #include <cmath>
 
 namespace mlir::fpq {
@@ -21,10 +22,10 @@ using namespace mlir;
 using namespace mlir::fpq;
 
 namespace {
-/// One operand's scheme, and how its scales are chosen.
-struct Recipe {
+/// One operand's scheme, and how its scales and codes are chosen.
+struct Encoding {
   Scheme scheme;
-  std::optional<ScaleRule> rule;
+  Recipe recipe;
 };
 
 /// A matmul of the module, and what is to become of it.
@@ -45,10 +46,11 @@ struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
 
 private:
   LogicalResult run();
-  LogicalResult parseRecipes(SmallVectorImpl<Recipe> &recipes);
+  LogicalResult parseEncodings(SmallVectorImpl<Encoding> &encodings);
   SmallVector<Candidate> findCandidates();
   LogicalResult filter(MutableArrayRef<Candidate> candidates, StringRef option,
                        StringRef pattern, bool keepMatches);
+  void quantizeLookups(const Scheme &scheme, const WeightEncoder &encoder);
   void summarize(ArrayRef<Candidate> candidates, const WeightEncoder &encoder);
   Location getFileLoc() { return fpq::getFileLoc(getOperation()); }
 };
@@ -58,8 +60,9 @@ private:
 // Choosing matmuls
 //===----------------------------------------------------------------------===//
 
-/// Appends the weights' recipe, and the activations' if they have one.
-LogicalResult QuantizePass::parseRecipes(SmallVectorImpl<Recipe> &recipes) {
+/// Appends the weights' encoding, and the activations' if they have one.
+LogicalResult
+QuantizePass::parseEncodings(SmallVectorImpl<Encoding> &encodings) {
   SmallVector<StringRef> names = {weights.getValue()};
   if (!StringRef(activations).equals_insensitive("none"))
     names.push_back(activations.getValue());
@@ -67,27 +70,35 @@ LogicalResult QuantizePass::parseRecipes(SmallVectorImpl<Recipe> &recipes) {
     FailureOr<Scheme> scheme = parseScheme(name, getFileLoc());
     if (failed(scheme))
       return failure();
-    recipes.push_back({*scheme, std::nullopt});
+    encodings.push_back({*scheme, {}});
   }
+  auto emitOptionError = [&] { return emitError(getFileLoc()); };
+  FailureOr<Rounding> mode = diagnose(parseRounding(rounding), emitOptionError);
+  if (failed(mode))
+    return failure();
+  encodings.front().recipe.rounding = *mode;
+  encodings.front().recipe.seed = seed;
   if (scaleRule.empty())
     return success();
 
-  FailureOr<ScaleRule> rule = diagnose(parseScaleRule(scaleRule),
-                                       [&] { return emitError(getFileLoc()); });
+  FailureOr<ScaleRule> rule =
+      diagnose(parseScaleRule(scaleRule), emitOptionError);
   if (failed(rule))
     return failure();
-  // The rule is for whichever operands it fits, but must fit one.
+  // The rule is for whichever operands it fits, but must fit one. A search
+  // would take longer than the matmul, so activations never get one.
   std::string misfit;
-  for (Recipe &recipe : llvm::reverse(recipes)) {
-    if (llvm::Error error = verifyScaleRule(*rule, recipe.scheme))
+  bool fits = false;
+  for (Encoding &encoding : llvm::reverse(
+           MutableArrayRef(encodings).take_front(isSearch(*rule) ? 1 : 2))) {
+    if (llvm::Error error = verifyScaleRule(*rule, encoding.scheme)) {
       misfit = toString(std::move(error));
-    else
-      recipe.rule = rule;
+    } else {
+      encoding.recipe.rule = *rule;
+      fits = true;
+    }
   }
-  if (llvm::none_of(recipes,
-                    [](const Recipe &r) { return r.rule.has_value(); }))
-    return emitError(getFileLoc()) << misfit;
-  return success();
+  return fits ? success() : emitOptionError() << misfit;
 }
 
 /// Returns the part of a label that follows the ordinal.
@@ -164,45 +175,40 @@ LogicalResult QuantizePass::filter(MutableArrayRef<Candidate> candidates,
 static LogicalResult verifyFinite(const Candidate &candidate,
                                   const ConstantView &weight,
                                   ArrayRef<float> values) {
-  const float *bad =
-      llvm::find_if_not(values, [](float v) { return std::isfinite(v); });
-  if (bad == values.end())
+  std::optional<int64_t> bad = findNonFinite(values);
+  if (!bad)
     return success();
-  SmallVector<int64_t> position =
-      weight.getSourcePosition(bad - values.begin());
+  SmallVector<int64_t> position = weight.getSourcePosition(*bad);
   return emitError(candidate.op->getLoc())
          << candidate.label << ": the weight holds "
-         << (std::isnan(*bad) ? "a NaN" : "an infinity") << " at ["
+         << (std::isnan(values[*bad]) ? "a NaN" : "an infinity") << " at ["
          << ArrayRef(position) << "] of its " << weight.getSource().getType()
          << " constant";
 }
 
 /// Returns `value` quantized at run time, or null after an error.
 static Value createQuantize(OpBuilder &builder, Location loc, Value value,
-                            const Recipe &recipe) {
+                            const Encoding &encoding) {
   auto type = QuantizedTensorType::getChecked(
-      loc, cast<ShapedType>(value.getType()), recipe.scheme);
+      loc, cast<ShapedType>(value.getType()), encoding.scheme);
   if (!type)
     return {};
-  StringAttr rule;
-  if (recipe.rule)
-    rule = builder.getStringAttr(stringifyScaleRule(*recipe.rule));
-  return QuantizeOp::create(builder, loc, type, value, rule);
+  return QuantizeOp::create(builder, loc, type, value, encoding.recipe);
 }
 
 static LogicalResult rewrite(const Candidate &candidate,
-                             ArrayRef<Recipe> recipes, WeightEncoder &encoder) {
+                             ArrayRef<Encoding> encodings,
+                             WeightEncoder &encoder) {
   // Matched anew, since an earlier rewrite may have replaced an operand.
   WeightedContraction match =
       cantFail(WeightedContraction::match(candidate.op));
   IRRewriter rewriter(candidate.op);
   Location loc = candidate.op->getLoc();
-  const Recipe &weights = recipes.front();
+  const Encoding &weights = encodings.front();
 
   Value rhs;
   if (const std::optional<ConstantView> &constant = match.constant)
-    rhs = encoder.encode(*constant, weights.scheme,
-                         weights.rule.value_or(ScaleRule::Floor),
+    rhs = encoder.encode(*constant, weights.scheme, weights.recipe,
                          [&](ArrayRef<float> values) {
                            return verifyFinite(candidate, *constant, values);
                          });
@@ -210,12 +216,27 @@ static LogicalResult rewrite(const Candidate &candidate,
     rhs = createQuantize(rewriter, loc,
                          match.contraction.arrangeWeight(rewriter), weights);
   Value lhs = match.contraction.arrangeActivation(rewriter);
-  if (recipes.size() > 1)
-    lhs = createQuantize(rewriter, loc, lhs, recipes.back());
+  if (encodings.size() > 1)
+    lhs = createQuantize(rewriter, loc, lhs, encodings.back());
   if (!lhs || !rhs)
     return failure();
   match.contraction.replace(rewriter, lhs, rhs);
   return success();
+}
+
+void QuantizePass::quantizeLookups(const Scheme &scheme,
+                                   const WeightEncoder &encoder) {
+  for (const Lookup &lookup : findLookups(getOperation())) {
+    std::optional<ConstantView> table = ConstantView::trace(lookup.table);
+    Value quantized = table ? encoder.lookup(*table, scheme) : nullptr;
+    if (remarks)
+      emitRemark(lookup.op->getLoc())
+          << (quantized ? "the lookup shares a matmul's quantized weight"
+                        : "the lookup is left in float, since its table is no "
+                          "quantized matmul's weight");
+    if (quantized)
+      lookup.replaceWithGather(quantized);
+  }
 }
 
 void QuantizePass::summarize(ArrayRef<Candidate> candidates,
@@ -235,9 +256,9 @@ void QuantizePass::summarize(ArrayRef<Candidate> candidates,
 }
 
 LogicalResult QuantizePass::run() {
-  SmallVector<Recipe, 2> recipes;
+  SmallVector<Encoding, 2> encodings;
   SmallVector<Candidate> candidates = findCandidates();
-  if (failed(parseRecipes(recipes)) ||
+  if (failed(parseEncodings(encodings)) ||
       failed(filter(candidates, "exclude", exclude, /*keepMatches=*/false)) ||
       failed(filter(candidates, "include", include, /*keepMatches=*/true)))
     return failure();
@@ -247,16 +268,19 @@ LogicalResult QuantizePass::run() {
   for (const Candidate &candidate : candidates) {
     Location loc = candidate.op->getLoc();
     bool chosen = candidate.reason.empty();
-    if (chosen && failed(rewrite(candidate, recipes, encoder)))
+    if (chosen && failed(rewrite(candidate, encodings, encoder)))
       return failure();
     if (remarks)
       emitRemark(loc) << candidate.label << ": "
                       << (chosen ? "quantized to " +
-                                       stringifyScheme(recipes.front().scheme)
+                                       stringifyScheme(encodings.front().scheme)
                                  : "left in float, since " + candidate.reason);
   }
+  if (embeddings)
+    quantizeLookups(encodings.front().scheme, encoder);
+
   // What several matmuls read at run time is quantized once.
-  if (recipes.size() > 1 || runtimeWeights) {
+  if (encodings.size() > 1 || runtimeWeights) {
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, getOperation());

@@ -27,8 +27,7 @@ static LogicalResult raiseContraction(linalg::LinalgOp op,
   if (constant) {
     std::optional<Element> element = getElementOf(constant->getNarrowestType());
     if (element)
-      weight = encoder.encode(*constant, Scheme::getBare(*element),
-                              ScaleRule::Floor);
+      weight = encoder.encode(*constant, Scheme::getBare(*element));
   } else {
     weight = contraction.arrangeWeight(rewriter);
   }

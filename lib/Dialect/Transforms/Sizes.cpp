@@ -8,10 +8,11 @@
 using namespace mlir;
 using namespace mlir::fpq;
 
-static OpFoldResult evaluate(OpBuilder &builder, Location loc, Extent extent,
+static OpFoldResult evaluate(OpBuilder &builder, Location loc,
+                             const Extent &extent,
                              ArrayRef<OpFoldResult> sizes) {
   if (int64_t size = extent.evaluate(decomposeMixedValues(sizes).first);
-      ShapedType::isStatic(size) || !extent.dim)
+      ShapedType::isStatic(size))
     return builder.getIndexAttr(size);
   auto constant = [&](int64_t value) -> Value {
     return arith::ConstantIndexOp::create(builder, loc, value);
@@ -21,16 +22,19 @@ static OpFoldResult evaluate(OpBuilder &builder, Location loc, Extent extent,
         builder.createOrFold<arith::AddIOp>(loc, size, constant(divisor - 1));
     return builder.createOrFold<arith::DivUIOp>(loc, sum, constant(divisor));
   };
-  Value units = ceilDivide(cast<Value>(sizes[*extent.dim]), extent.unit);
-  return ceilDivide(
-      builder.createOrFold<arith::MulIOp>(loc, units, constant(extent.times)),
-      extent.over);
+  Value count = constant(extent.times);
+  for (auto [dim, length] : extent.runs) {
+    Value size = getValueOrCreateConstantIndexOp(builder, loc, sizes[dim]);
+    count = builder.createOrFold<arith::MulIOp>(loc, ceilDivide(size, length),
+                                                count);
+  }
+  return ceilDivide(count, extent.over);
 }
 
 SmallVector<OpFoldResult> fpq::getPartSizes(OpBuilder &builder, Location loc,
                                             const PartLayout &part,
                                             ArrayRef<OpFoldResult> sizes) {
-  return llvm::map_to_vector(part.extents, [&](Extent extent) {
+  return llvm::map_to_vector(part.extents, [&](const Extent &extent) {
     return evaluate(builder, loc, extent, sizes);
   });
 }
@@ -46,14 +50,25 @@ void fpq::assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
   cf::AssertOp::create(builder, loc, same, builder.getStringAttr(message));
 }
 
-void fpq::assertSharedSizes(OpBuilder &builder, MatmulOp op) {
+void fpq::assertSharedSizes(OpBuilder &builder, ProductOpInterface op) {
   Location loc = op.getLoc();
-  for (const MatmulOp::SharedSize &size : op.getSharedSizes()) {
+  for (const SharedSize &size : op.getSharedSizes()) {
     OpFoldResult first =
-        getLogicalSize(builder, loc, size.first->get(), size.firstDim);
+        getLogicalSize(builder, loc, size.first, size.firstDim);
     OpFoldResult second =
-        getLogicalSize(builder, loc, size.second->get(), size.secondDim);
+        getLogicalSize(builder, loc, size.second, size.secondDim);
     assertSameSize(builder, loc, first, second,
                    "the operands of a matmul disagree on " + size.name);
   }
+}
+
+void fpq::assertWholeRuns(OpBuilder &builder, HadamardOp op) {
+  Location loc = op.getLoc();
+  SmallVector<OpFoldResult> sizes =
+      getLogicalSizes(builder, loc, op.getInput());
+  int64_t size = op.getSizeAttr().getInt();
+  Extent wholeRuns{{Extent::Runs{op.getType().getRank() - 1, size}}, size};
+  assertSameSize(
+      builder, loc, sizes.back(), evaluate(builder, loc, wholeRuns, sizes),
+      "fpq.hadamard expected rows that are whole runs of " + Twine(size));
 }

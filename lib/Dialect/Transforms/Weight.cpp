@@ -39,7 +39,7 @@ StringRef fpq::getWeightName(const ConstantView &weight) {
 }
 
 Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
-                            ScaleRule rule, Check check) {
+                            const Recipe &recipe, Check check) {
   Operation *source = weight.getConstantOp();
   auto type = QuantizedTensorType::getChecked(
       source->getLoc(),
@@ -62,7 +62,7 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
     ArrayRef<float> values = weight.read(*reader, storage);
     if (check && failed(check(values)))
       return {};
-    encoded = quantizeConstant(values, type, rule, getWeightName(weight));
+    encoded = quantizeConstant(values, type, recipe, getWeightName(weight));
 
     auto count = static_cast<int64_t>(values.size());
     elements += count;
@@ -79,4 +79,16 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
     constant = ConstantOp::create(builder, source->getLoc(), type, encoded);
   }
   return constant;
+}
+
+Value WeightEncoder::lookup(const ConstantView &weight,
+                            const Scheme &scheme) const {
+  if (ShapedType::isDynamicShape(weight.getShape()) ||
+      static_cast<int64_t>(weight.getShape().size()) < scheme.getRank())
+    return {};
+  Type type = QuantizedTensorType::get(
+      RankedTensorType::get(weight.getShape(), weight.getNarrowestType()),
+      scheme);
+  return constants.lookup({weight.getConstantOp()->getBlock(),
+                           parts.lookup({weight.getKey(), type}), type});
 }

@@ -29,8 +29,12 @@ public:
   using Check = function_ref<LogicalResult(ArrayRef<float>)>;
 
   /// Returns `weight` in `scheme`, or null after an error.
-  Value encode(const ConstantView &weight, const Scheme &scheme, ScaleRule rule,
-               Check check = nullptr);
+  Value encode(const ConstantView &weight, const Scheme &scheme,
+               const Recipe &recipe = {}, Check check = nullptr);
+
+  /// Returns the constant that `encode` made of the same elements in the same
+  /// shape, or null.
+  Value lookup(const ConstantView &weight, const Scheme &scheme) const;
 
   /// Totals over the distinct weights so far.
   int64_t elements = 0;

@@ -21,4 +21,19 @@ func.func @version1(%x: tensor<?x2xf32>, %c: tensor<?x1xf32>, %b: !book, %i: ind
   return %y, %d, %n, %r : tensor<?x1xf32>, tensor<?x?xf32>, index, !fpq.tensor<?x2xf32, mxfp8_e5m2>
 }
 
+!experts = !fpq.tensor<2x8x32xf32, <f4E2M1FN, block = [16], scale = f8E4M3FN, divisor = f32 per_matrix>>
+!one = !fpq.tensor<1x?x32xf32, <f4E2M1FN, block = [16], scale = f8E4M3FN, divisor = f32 per_matrix>>
+!unsigned = !fpq.tensor<4x32xf32, <ui4, block = [32], scale = f16, zero_point = i8>>
+!af4 = !fpq.tensor<4x32xf32, <!fpq.af4, block = [16], scale = f32>>
+func.func @more(%x: tensor<4x32xf32>, %s: tensor<f16>, %o: i64, %e: !experts, %n: tensor<2xi32>,
+                %c: tensor<4x8xf32>, %t: !fpq.tensor<9x64xf32, nf4_dq>, %a: !af4, %i: index) {
+  %h = fpq.hadamard %x size 2 signs [1, -1] : tensor<4x32xf32>
+  %q = fpq.quantize %h scale(%s : tensor<f16>) offset(%o) {rounding = "stochastic", seed = 7} : tensor<4x32xf32> -> !unsigned
+  %y = fpq.grouped_matmul ins(%q, %e, %n : !unsigned, !experts, tensor<2xi32>) outs(%c : tensor<4x8xf32>) -> tensor<4x8xf32>
+  %g = fpq.gather %t[%n] : !fpq.tensor<9x64xf32, nf4_dq>, tensor<2xi32> -> tensor<2x64xbf16>
+  %p = fpq.slice %e[%i, 0, 0] [1, %i, 32] : !experts -> !one
+  %r = fpq.reshape %a(%i) : !af4 -> !fpq.tensor<?x16xf32, <!fpq.af4, block = [16], scale = f32>>
+  return
+}
+
 {-# dialect_resources: { builtin: { data: "0x010000002700000000000000" } } #-}

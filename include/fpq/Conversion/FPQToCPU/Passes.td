@@ -31,9 +31,31 @@ def PackWeightsPass : Pass<"fpq-pack-weights", "ModuleOp"> {
 def ConvertMatmulToKernelsPass : Pass<"fpq-matmul-to-kernels", "ModuleOp"> {
   let summary = "Generates a kernel for each kind of matmul, and launches it";
   let description = [{
-    Replaces each `fpq.matmul` whose weight `--fpq-pack-weights` has packed with
-    two `fpq.launch`es: one lays out the activations, the other multiplies.
-    Matmuls that differ only in N and K share their kernels.
+    Replaces each matmul whose weight `--fpq-pack-weights` has packed with two
+    `fpq.launch`es: one lays out the activations, the other multiplies. Matmuls
+    that differ only in N and K share their kernels.
+
+    An elementwise `linalg.generic` that alone reads the result runs in the
+    kernel's epilogue, if its other operands are scalars, rows, columns or have
+    the result's shape. That covers a bias, an activation, a residual and a cast.
+  }];
+  let dependentDialects = [
+    "cf::ControlFlowDialect",
+    "func::FuncDialect",
+    "linalg::LinalgDialect",
+    "LLVM::LLVMDialect",
+    "scf::SCFDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+def ConvertQuantizeToKernelsPass : Pass<"fpq-quantize-to-kernels", "ModuleOp"> {
+  let summary = "Generates kernels that rotate and quantize in one pass";
+  let description = [{
+    Takes each `fpq.quantize` to bare elements, or to blocks of 16 to 256 within
+    a row whose size is a power of two, together with an `fpq.hadamard` before
+    it. Other rotations get a kernel of their own. Zero points, nested or given
+    block scales and searching rules are left to the linalg lowering.
   }];
   let dependentDialects = [
     "cf::ControlFlowDialect",

@@ -3,6 +3,7 @@
 #ifndef FPQ_CONVERSION_FPQTOCPU_PROCESSOR_H
 #define FPQ_CONVERSION_FPQTOCPU_PROCESSOR_H
 
+#include "fpq/Format/Scheme.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 
@@ -36,6 +37,11 @@ private:
 
   std::shared_ptr<llvm::TargetMachine> machine;
 };
+
+/// Returns what `processor` multiplies such operands as: "int8", "bf16" or
+/// "f32". Returns nothing if the weights have no kernel, and are decoded first.
+StringRef getEngineName(const Scheme &weights, const Scheme &activations,
+                        const Processor &processor);
 
 } // namespace mlir::fpq
 

@@ -8,15 +8,15 @@ include "mlir/Pass/PassBase.td"
 def ConvertFPQToLinalgPass : Pass<"convert-fpq-to-linalg"> {
   let summary = "Expands fpq's computing ops into linalg on their stored parts";
   let description = [{
-    Rewrites `fpq.quantize`, `fpq.dequantize`, `fpq.matmul` and `fpq.pack` with
-    integer and f32 arithmetic, between `fpq.disassemble` and `fpq.assemble`,
-    which `--fpq-split-tensors` then removes. This defines what each op means:
-    the host codec and every fast path are tested against it.
+    Rewrites them with integer and f32 arithmetic, between `fpq.disassemble` and
+    `fpq.assemble`, which `--fpq-split-tensors` then removes. This defines what
+    each op means: the host codec and every fast path agree with it.
   }];
   let dependentDialects = [
     "arith::ArithDialect",
     "cf::ControlFlowDialect",
     "linalg::LinalgDialect",
+    "scf::SCFDialect",
     "tensor::TensorDialect",
   ];
 }

@@ -44,15 +44,21 @@ private:
 /// Encodes `values` as the parts of a constant of type `type`. Their blobs are
 /// named after `name` and their content, so the same on every run.
 ArrayAttr quantizeConstant(ArrayRef<float> values, QuantizedTensorType type,
-                           ScaleRule rule, StringRef name);
+                           const Recipe &recipe, StringRef name);
 
-/// Rearranges plain `parts` into those of `packedType`. Returns null if they
-/// cannot be read.
-ArrayAttr packConstant(ArrayAttr parts, QuantizedTensorType packedType);
-
-/// Decodes plain `parts`. Returns null if they cannot be read.
+/// These take the plain `parts` of a constant of type `type`, and return null
+/// if they cannot be read.
+ArrayAttr packConstant(ArrayAttr parts, QuantizedTensorType type,
+                       QuantizedTensorType packedType);
+ArrayAttr sliceConstant(ArrayAttr parts, QuantizedTensorType type,
+                        ArrayRef<int64_t> offsets,
+                        QuantizedTensorType sliceType);
 DenseElementsAttr dequantizeConstant(ArrayAttr parts, QuantizedTensorType type,
                                      RankedTensorType resultType);
+
+/// Returns `values` rounded to `type`, in a blob that is named after `name`.
+Attribute getFloatConstant(ArrayRef<float> values, RankedTensorType type,
+                           StringRef name);
 
 /// Returns whether every blob that `parts` name has its data.
 bool areBlobsPresent(ArrayAttr parts);

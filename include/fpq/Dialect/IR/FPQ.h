@@ -3,8 +3,7 @@
 #ifndef FPQ_DIALECT_IR_FPQ_H
 #define FPQ_DIALECT_IR_FPQ_H
 
-#include "fpq/Format/Layout.h"
-#include "fpq/Format/ScaleRule.h"
+#include "fpq/Format/Codec.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -22,6 +21,19 @@
 
 #define GET_TYPEDEF_CLASSES
 #include "fpq/Dialect/IR/FPQTypes.h.inc"
+
+namespace mlir::fpq {
+/// Two dimensions of an op's operands that must have the same size.
+struct SharedSize {
+  StringRef name;
+  Value first;
+  int64_t firstDim;
+  Value second;
+  int64_t secondDim;
+};
+} // namespace mlir::fpq
+
+#include "fpq/Dialect/IR/FPQInterfaces.h.inc"
 
 #define GET_OP_CLASSES
 #include "fpq/Dialect/IR/FPQOps.h.inc"
@@ -45,6 +57,10 @@ std::string stringifyScheme(const Scheme &scheme);
 
 /// Returns the float tensor type that a float or quantized `value` stands for.
 RankedTensorType getLogicalType(Value value);
+/// Returns the scheme of a quantized `value`, or the bare one of a float
+/// tensor.
+Scheme getSchemeOf(Value value);
+
 /// Returns one size, or all sizes, of a float or quantized `value`.
 OpFoldResult getLogicalSize(OpBuilder &builder, Location loc, Value value,
                             int64_t dim);

@@ -3,6 +3,7 @@
 #ifndef FPQ_DIALECT_IR_FPQOPS_TD
 #define FPQ_DIALECT_IR_FPQOPS_TD
 
+include "fpq/Dialect/IR/FPQInterfaces.td"
 include "fpq/Dialect/IR/FPQTypes.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -18,6 +19,8 @@ def FPQ_FloatTensor : RankedTensorOf<[F32, BF16, F16]>;
 def FPQ_PlainTensor : ConfinedType<FPQ_QuantizedTensorType,
     [CPred<"!::llvm::cast<QuantizedTensorType>($_self).getPacking()">],
     "quantized tensor in the plain layout", FPQ_QuantizedTensorType.cppType>;
+
+def FPQ_Indices : RankedTensorOf<[AnySignlessInteger, Index]>;
 
 def FPQ_ConstantOp : FPQ_Op<"constant", [ConstantLike, Pure]> {
   let summary = "A quantized tensor that is known at compile time";
@@ -43,33 +46,58 @@ def FPQ_ConstantOp : FPQ_Op<"constant", [ConstantLike, Pure]> {
   let hasVerifier = 1;
 }
 
-def FPQ_QuantizeOp : FPQ_Op<"quantize", [Pure]> {
+def FPQ_QuantizeOp : FPQ_Op<"quantize", [Pure, AttrSizedOperandSegments]> {
   let summary = "Encodes a float tensor";
   let description = [{
     Chooses a scale for each block, divides the block by that scale as it is
-    stored, and rounds each element to the nearest code, ties to even,
-    saturating. A block that holds a NaN or an infinity gets a NaN scale.
+    stored, and rounds each element to a code, saturating. A block that holds a
+    NaN or an infinity gets a NaN scale. Constant operands fold.
 
-    `scale_rule` chooses E8M0 scales: `"floor"`, the default, `"ceil"`,
-    `"rceil"` or `"even"`. A constant input folds.
+    `scale_rule` is `"floor"`, `"ceil"`, `"rceil"`, `"even"`, `"mse"` or
+    `"four_over_six"`; see [the formats](../formats.md#recipes). `scale` gives
+    the outermost scales in place of choosing them: the global ones if the
+    scheme has any, or else the blocks'.
+
+    `rounding` is `"nearest"`, with ties to even, or `"stochastic"`. An
+    element's chance then depends only on `seed` and on `offset` plus its
+    row-major index, so a caller that advances `offset` gets new noise.
 
     ```mlir
-    %q = fpq.quantize %x {scale_rule = "rceil"}
+    %q = fpq.quantize %x {scale_rule = "rceil", rounding = "stochastic", seed = 7}
         : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+    %r = fpq.quantize %x scale(%g : tensor<f32>)
+        : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, nvfp4>
     ```
 
     - (C1) The result stands for the input's type.
-    - (C2) The scale rule is known, and fits the scale type.
+    - (C2) The scale rule is known, and fits the scheme.
+    - (C3) The rounding is known. Only a stochastic one has a seed or an offset.
+    - (C4) `scale` has the type of the part that it gives, or rank 0 to give one
+      value for all. It leaves a scale rule something to choose, and the scales
+      are not nested.
   }];
   let arguments = (ins FPQ_FloatTensor:$input,
-                       OptionalAttr<StrAttr>:$scale_rule);
+                       Optional<AnyRankedTensor>:$scale,
+                       Optional<I64>:$offset,
+                       OptionalAttr<StrAttr>:$scale_rule,
+                       OptionalAttr<StrAttr>:$rounding,
+                       OptionalAttr<I64Attr>:$seed);
   let results = (outs FPQ_PlainTensor:$result);
   let assemblyFormat = [{
-    $input attr-dict `:` type($input) `->` qualified(type($result))
+    $input (`scale` `(` $scale^ `:` type($scale) `)`)? (`offset` `(` $offset^ `)`)?
+    attr-dict `:` type($input) `->` qualified(type($result))
   }];
+  let builders = [
+    OpBuilder<(ins "QuantizedTensorType":$type, "Value":$input,
+                   CArg<"const Recipe &", "{}">:$recipe)>
+  ];
   let extraClassDeclaration = [{
-    /// Returns the scale rule, or the default one.
-    ScaleRule getRule();
+    /// Returns what the attributes say, without the operands.
+    Recipe getRecipe();
+    /// Returns whether `scale` is there, and gives the blocks' scales.
+    bool hasGivenBlockScales() {
+      return getScale() && !getType().getScheme().hasGlobalScale();
+    }
   }];
   let hasFolder = 1;
   let hasVerifier = 1;
@@ -96,8 +124,20 @@ def FPQ_DequantizeOp : FPQ_Op<"dequantize", [Pure]> {
   let hasVerifier = 1;
 }
 
-def FPQ_MatmulOp : FPQ_Op<"matmul",
-    [Pure, DestinationStyleOpInterface, AllTypesMatch<["init", "result"]>]> {
+class FPQ_ProductOp<string mnemonic> : FPQ_Op<mnemonic, [
+    Pure, DestinationStyleOpInterface, AllTypesMatch<["init", "result"]>,
+    DeclareOpInterfaceMethods<FPQ_ProductOpInterface>]> {
+  dag factors = (ins AnyTypeOf<[FPQ_FloatTensor, FPQ_PlainTensor]>:$lhs,
+                     AnyTypeOf<[FPQ_FloatTensor, FPQ_QuantizedTensorType]>:$rhs);
+  let results = (outs FPQ_FloatTensor:$result);
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getInitMutable(); }
+  }];
+  let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
+def FPQ_MatmulOp : FPQ_ProductOp<"matmul"> {
   let summary = "Multiplies by a transposed weight";
   let description = [{
     `result[..., m, n] = init[..., m, n] + sum(lhs[..., m, k] * rhs[n, k])`.
@@ -117,32 +157,151 @@ def FPQ_MatmulOp : FPQ_Op<"matmul",
     - (C3) The operands agree on M, N, K and the leading sizes. Dynamic sizes
       are checked at run time.
   }];
-  let arguments = (ins
-    AnyTypeOf<[FPQ_FloatTensor, FPQ_PlainTensor]>:$lhs,
-    AnyTypeOf<[FPQ_FloatTensor, FPQ_QuantizedTensorType]>:$rhs,
-    FPQ_FloatTensor:$init);
-  let results = (outs FPQ_FloatTensor:$result);
+  let arguments = !con(factors, (ins FPQ_FloatTensor:$init));
   let assemblyFormat = [{
     attr-dict `ins` `(` $lhs `,` $rhs `:` type($lhs) `,` type($rhs) `)`
     `outs` `(` $init `:` type($init) `)` `->` type($result)
   }];
-  let extraClassDeclaration = [{
-    MutableOperandRange getDpsInitsMutable() { return getInitMutable(); }
+}
 
-    /// Returns whether `rhs` has a matrix for each leading index.
-    bool isBatched();
+def FPQ_GroupedMatmulOp : FPQ_ProductOp<"grouped_matmul"> {
+  let summary = "Multiplies each group of rows by its own expert";
+  let description = [{
+    The first `group_sizes[0]` rows are multiplied by `rhs[0]` as in
+    `fpq.matmul`, the next `group_sizes[1]` by `rhs[1]`, and so on. The weights
+    of an empty group are not read.
 
-    /// Two dimensions that must have the same size.
-    struct SharedSize {
-      StringRef name;
-      OpOperand *first;
-      int64_t firstDim;
-      OpOperand *second;
-      int64_t secondDim;
-    };
-    SmallVector<SharedSize> getSharedSizes();
+    ```mlir
+    %y = fpq.grouped_matmul
+        ins(%a, %w, %sizes : tensor<?x64xf32>, !fpq.tensor<32x8x64xf32, mxfp4>, tensor<32xi32>)
+        outs(%c : tensor<?x8xf32>) -> tensor<?x8xf32>
+    ```
+
+    - (C1) `lhs` is [M, K], `rhs` is [E, N, K], `group_sizes` is [E] and `init`
+      is [M, N].
+    - (C2) The operands agree on those. Dynamic sizes are checked at run time.
+    - (C3) No group size is negative, and they sum to M. This is checked at run
+      time.
   }];
-  let hasCanonicalizeMethod = 1;
+  let arguments = !con(factors, (ins FPQ_Indices:$group_sizes,
+                                     FPQ_FloatTensor:$init));
+  let assemblyFormat = [{
+    attr-dict `ins` `(` $lhs `,` $rhs `,` $group_sizes `:` type($lhs) `,`
+    type($rhs) `,` type($group_sizes) `)`
+    `outs` `(` $init `:` type($init) `)` `->` type($result)
+  }];
+}
+
+def FPQ_GatherOp : FPQ_Op<"gather", [Pure]> {
+  let summary = "Decodes chosen rows of a quantized table";
+  let description = [{
+    `result[i..., j...]` is `table[indices[i...], j...]`, as `fpq.dequantize`
+    gives it. Where a matmul has the same constant as its weight, the CPU
+    lowering stores it once.
+
+    ```mlir
+    %x = fpq.gather %table[%tokens]
+        : !fpq.tensor<50257x768xf32, mxfp4>, tensor<1x?xi64> -> tensor<1x?x768xf32>
+    ```
+
+    - (C1) The table has rank 2 or more.
+    - (C2) The result has the sizes of the indices, then those of a row.
+    - (C3) Each index is that of a row. This is checked at run time.
+  }];
+  let arguments = (ins FPQ_QuantizedTensorType:$table, FPQ_Indices:$indices);
+  let results = (outs FPQ_FloatTensor:$result);
+  let assemblyFormat = [{
+    $table `[` $indices `]` attr-dict `:` qualified(type($table)) `,`
+    type($indices) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def FPQ_HadamardOp : FPQ_Op<"hadamard",
+    [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Rotates runs of a float tensor, to spread their outliers";
+  let description = [{
+    Multiplies each run of `size` elements of a row, on the right, by
+    `diag(signs) * H / sqrt(size)`, where `H` is Sylvester's Hadamard matrix.
+    That is orthogonal, so rotating both operands of a matmul keeps its result.
+
+    The arithmetic is f32: the signs, butterflies of distance 1, 2, 4 and so on,
+    the rounded `1 / sqrt(size)`, and one rounding to the result's type. A
+    constant folds.
+
+    ```mlir
+    %y = fpq.hadamard %x size 4 signs [1, -1, -1, 1] : tensor<8x64xf32>
+    ```
+
+    - (C1) `size` is a power of two, up to 65536.
+    - (C2) It divides the last dimension. A dynamic one is checked at run time.
+    - (C3) `signs`, if present, has `size` entries, each 1 or -1.
+  }];
+  let arguments = (ins FPQ_FloatTensor:$input, I64Attr:$size,
+                       OptionalAttr<DenseI8ArrayAttr>:$signs);
+  let results = (outs FPQ_FloatTensor:$result);
+  let assemblyFormat = [{
+    $input `size` $size (`signs` $signs^)? attr-dict `:` type($input)
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def FPQ_SliceOp : FPQ_Op<"slice", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Takes whole blocks out of a quantized tensor";
+  let description = [{
+    As `tensor.extract_slice`, with offsets and sizes. No value changes, and a
+    constant folds.
+
+    ```mlir
+    %s = fpq.slice %q[%row, 32] [4, 64]
+        : !fpq.tensor<8x128xf32, mxfp4> -> !fpq.tensor<4x64xf32, mxfp4>
+    ```
+
+    - (C1) The result has the given sizes, and the input's scheme and type.
+    - (C2) The scales are not nested: those run across rows.
+    - (C3) The slice lies within the input. It starts on a block and a byte, and
+      ends on one or where the input does. A `*` block may be cut anywhere.
+      Dynamic values are checked at run time.
+  }];
+  let arguments = (ins FPQ_PlainTensor:$input,
+                       Variadic<Index>:$offsets, Variadic<Index>:$sizes,
+                       DenseI64ArrayAttr:$static_offsets,
+                       DenseI64ArrayAttr:$static_sizes);
+  let results = (outs FPQ_PlainTensor:$result);
+  let assemblyFormat = [{
+    $input `` custom<DynamicIndexList>($offsets, $static_offsets)
+    custom<DynamicIndexList>($sizes, $static_sizes)
+    attr-dict `:` qualified(type($input)) `->` qualified(type($result))
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def FPQ_ReshapeOp : FPQ_Op<"reshape", [Pure]> {
+  let summary = "Gives a quantized tensor another shape, keeping its blocks";
+  let description = [{
+    The elements keep their row-major order and their values, and a constant
+    folds. The result's dynamic sizes are operands.
+
+    ```mlir
+    %r = fpq.reshape %q(%m)
+        : !fpq.tensor<?x4x64xf32, mxfp4> -> !fpq.tensor<?x256xf32, mxfp4>
+    ```
+
+    - (C1) The result has the input's scheme, type and number of elements.
+    - (C2) There is an operand for each of its dynamic sizes.
+    - (C3) The last dimensions, as many as the scheme speaks of, keep their
+      sizes. Or blocks lie within rows, and rows old and new are whole blocks
+      and bytes. Dynamic sizes are checked at run time.
+  }];
+  let arguments = (ins FPQ_PlainTensor:$input, Variadic<Index>:$sizes);
+  let results = (outs FPQ_PlainTensor:$result);
+  let assemblyFormat = [{
+    $input (`(` $sizes^ `)`)? attr-dict `:` qualified(type($input)) `->`
+    qualified(type($result))
+  }];
+  let hasFolder = 1;
   let hasVerifier = 1;
 }
 
@@ -182,8 +341,8 @@ def FPQ_AssembleOp : FPQ_Op<"assemble", [Pure]> {
 def FPQ_DisassembleOp : FPQ_Op<"disassemble", [Pure]> {
   let summary = "Gives the arrays that store a quantized tensor";
   let description = [{
-    The results are the data, the scales and the global scale, as far as the
-    scheme has them.
+    The results are the data, the scales, the zero points and the outer scales,
+    as far as the scheme has them: see [the layout](../formats.md#layout).
 
     ```mlir
     %data, %scales = fpq.disassemble %q
@@ -239,7 +398,8 @@ def FPQ_PackOp : FPQ_Op<"pack", [Pure]> {
         -> !fpq.tensor<8x64xf32, mxfp4, packed<columns = 32, word = 32, step = 32>>
     ```
 
-    - (C1) The result's type is the input's with a packed layout.
+    - (C1) The result's type is the input's with a packed layout, and with any
+      nested scales decoded.
   }];
   let arguments = (ins FPQ_PlainTensor:$input);
   let results = (outs FPQ_QuantizedTensorType:$result);

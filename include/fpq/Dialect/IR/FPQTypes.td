@@ -35,7 +35,7 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
   let description = [{
     A float tensor, given by its logical shape and the type that it stands for,
     stored in a scheme. An element decodes to the f32 value
-    `element * (scale * global)`.
+    `(element - zero point) * (scale * global)`.
 
     ```mlir
     !fpq.tensor<4096x4096xf32, mxfp4>
@@ -45,14 +45,15 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
     A scheme is a name, in any letter case, or is spelled out; one that has a
     name prints as it. The block shape is aligned with the last dimensions, and
     earlier ones have block size 1. `*` is a whole dimension. A last block may
-    be short.
+    be short. [The formats](../formats.md#spelling-out-a-scheme) has every field.
 
     After `fpq.pack`, the type also holds a target's layout, such as
     `packed<columns = 32, word = 32, step = 32>`. Packed types may change
     between releases.
 
     - (C1) The tensor stands for f32, bf16 or f16.
-    - (C2) Its rank is at least 1, and at least that of the block shape.
+    - (C2) Its rank is at least 1, and at least that of the block shape. With a
+      global scale for each matrix it is at least 2.
     - (C3) Its static sizes multiply to at most 2^48.
     - (C4) If it is packed, its rank is at least 2 and the layout fits the
       scheme.
@@ -84,6 +85,7 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
     }
     /// Returns the types of the arrays that store the tensor, in order.
     SmallVector<Type> getPartTypes() const;
+    Parts<RankedTensorType> getNamedPartTypes() const;
     /// Returns the dynamic dimensions whose size the parts do not tell.
     SmallVector<int64_t> getExplicitDims() const;
     /// Returns the part types, then an `index` for each explicit dimension.

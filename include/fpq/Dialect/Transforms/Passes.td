@@ -21,6 +21,11 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     POSIX extended regular expressions, searched in that label. `exclude` wins,
     and a pattern that matches no label is an error. A last remark sums up.
 
+    `scale-rule` applies to the weights and to the activations, where it fits
+    their scheme; `mse` and `four_over_six` apply to the weights alone. A table
+    that is also read by an embedding lookup keeps its float copy, unless
+    `embeddings=true` turns that lookup into an `fpq.gather`.
+
     A weight that holds a NaN or an infinity is an error. One with more than
     2^31 elements is left alone.
   }];
@@ -30,7 +35,12 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     Option<"activations", "activations", "std::string", [{"none"}],
            "The scheme that activations are quantized to at run time, or none">,
     Option<"scaleRule", "scale-rule", "std::string", "",
-           "How E8M0 scales are chosen: floor (the default), ceil, rceil or even">,
+           "How scales are chosen: floor, ceil, rceil, even, mse or four_over_six">,
+    Option<"rounding", "rounding", "std::string", [{"nearest"}],
+           "How weights are rounded: nearest or stochastic">,
+    Option<"seed", "seed", "uint64_t", "0", "The seed of stochastic rounding">,
+    Option<"embeddings", "embeddings", "bool", "false",
+           "Look embeddings up in a tied matmul's quantized weight">,
     Option<"include", "include", "std::string", "",
            "Quantize only the matmuls whose label matches">,
     Option<"exclude", "exclude", "std::string", "",

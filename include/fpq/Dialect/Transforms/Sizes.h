@@ -16,8 +16,11 @@ SmallVector<OpFoldResult> getPartSizes(OpBuilder &builder, Location loc,
 void assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
                     OpFoldResult second, const Twine &message);
 
+/// Fails at run time unless the size of `op` divides its rows.
+void assertWholeRuns(OpBuilder &builder, HadamardOp op);
+
 /// Fails at run time unless the operands of `op` agree on their sizes.
-void assertSharedSizes(OpBuilder &builder, MatmulOp op);
+void assertSharedSizes(OpBuilder &builder, ProductOpInterface op);
 
 } // namespace mlir::fpq
 

@@ -14,6 +14,7 @@
 
 #include "KernelFunction.h"
 #include "KernelPlan.h"
+#include "Segments.h"
 
 namespace mlir::fpq::cpu {
 
@@ -28,11 +29,12 @@ struct RowRecords {
   Expr stride;
 };
 
-/// Returns the records of the float or quantized `lhs`, as bytes. `rows` is the
-/// M of each of its `matrices`.
+/// Returns the records of the float or quantized `lhs`, as bytes. Its matrices
+/// are the `segments` if there are any, or else have `rows` rows each.
 Value launchActivationLayout(ImplicitLocOpBuilder &builder,
                              KernelLibrary &library, const KernelPlan &plan,
-                             Value lhs, Expr matrices, Expr rows);
+                             Value lhs, Expr rows,
+                             const SegmentTable *segments);
 
 } // namespace mlir::fpq::cpu
 

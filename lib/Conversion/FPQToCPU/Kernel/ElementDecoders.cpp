@@ -31,16 +31,39 @@ std::optional<SmallIntegers> SmallIntegers::get(const Element &element) {
   return std::nullopt;
 }
 
-/// Returns a vector of `type` that repeats `table`.
+/// Returns `count` values of `type` from `table`, from `first` on and around.
 template <typename T>
-static Expr repeatTable(ImplicitLocOpBuilder &builder, VectorType type,
-                        ArrayRef<T> table) {
-  SmallVector<T> values;
-  for (int64_t i = 0; i < type.getNumElements(); ++i)
-    values.push_back(table[i % table.size()]);
-  return {builder,
-          arith::ConstantOp::create(
-              builder, DenseElementsAttr::get(type, ArrayRef(values)))};
+static Expr repeatTable(ImplicitLocOpBuilder &builder, Type type,
+                        ArrayRef<T> table, int64_t count, int64_t first = 0) {
+  return Expr::getVector<T>(
+      builder, type,
+      llvm::map_to_vector(llvm::seq(first, first + count),
+                          [&](int64_t i) { return table[i % table.size()]; }));
+}
+
+/// Decodes the low 4 bits of each i32 by table. Returns null if `isa` cannot.
+static Expr lookUpFloats(const InstructionSet &isa, ArrayRef<float> table,
+                         Expr codes) {
+  ImplicitLocOpBuilder &builder = codes.getBuilder();
+  auto getRun = [&](int64_t first) {
+    return repeatTable(builder, builder.getF32Type(), table, isa.lanes, first);
+  };
+  if (!isa.lookUpFloatsByByte.empty()) {
+    Exprs operands = llvm::map_to_vector(
+        llvm::seq(4), [&](int i) { return getRun(i * isa.lanes).asInt(8); });
+    operands.push_back(((codes & 15) * 0x04040404 + 0x03020100).asInt(8));
+    return emitIntrinsic(isa.lookUpFloatsByByte, operands.back().getType(),
+                         operands)
+        .asF32();
+  }
+  if (isa.lookUpFloats.empty())
+    return {};
+  auto lookUp = [&](Expr run) {
+    return emitIntrinsic(isa.lookUpFloats, run.getType(), {run, codes});
+  };
+  if (isa.lanes >= 16)
+    return lookUp(getRun(0));
+  return select(isEqual(codes & 8, 0), lookUp(getRun(0)), lookUp(getRun(8)));
 }
 
 namespace {
@@ -71,18 +94,58 @@ public:
     Expr code = words[first / 32] >> (first % 32);
     if (first % 32 + element.getBitWidth() > 32)
       code = code | (words[first / 32 + 1] << (32 - first % 32));
-    if (element.getBitWidth() > 4 || isa.lookUpFloats.empty())
-      return emitDecode(element, code);
-
-    ImplicitLocOpBuilder &builder = code.getBuilder();
-    auto type = VectorType::get(isa.lanes, builder.getF32Type());
-    Expr table = repeatTable<float>(builder, type, element.getValueTable());
-    return emitIntrinsic(isa.lookUpFloats, type, {table, code});
+    if (element.getBitWidth() <= 4)
+      if (Expr values = lookUpFloats(isa, element.getValueTable(), code))
+        return values;
+    return emitDecode(element, code);
   }
 
 private:
   Element element;
   const InstructionSet &isa;
+};
+
+/// Joins the top halves of two decoded f32.
+class FloatPairDecoder : public ElementDecoder {
+public:
+  explicit FloatPairDecoder(std::unique_ptr<ElementDecoder> floats)
+      : ElementDecoder(floats->wordBits, floats->groupLength),
+        floats(std::move(floats)) {}
+
+  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
+    Expr low = floats->decode(words, 2 * index).asInt(32);
+    Expr high = floats->decode(words, 2 * index + 1).asInt(32);
+    return (low >> 16) | (high & 0xFFFF0000);
+  }
+
+private:
+  std::unique_ptr<ElementDecoder> floats;
+};
+
+/// Gives one nibble from each half of a word, as two bf16.
+class NibblePairDecoder : public ElementDecoder {
+public:
+  NibblePairDecoder(const Element &element, const InstructionSet &isa)
+      : ElementDecoder(32, /*groupLength=*/8), isa(isa) {
+    for (float value : element.getValueTable())
+      table.push_back(static_cast<int16_t>(f32::toBits(value) >> 16));
+  }
+
+  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
+    Expr nibbles = (words.front() >> (4 * index)).asInt(16);
+    Expr values =
+        repeatTable<int16_t>(nibbles.getBuilder(), nibbles.getElementType(),
+                             table, nibbles.getLanes());
+    return emitIntrinsic(isa.lookUpHalves, values.getType(), {values, nibbles})
+        .asInt(32);
+  }
+  int64_t getSourcePosition(int64_t position) const override {
+    return position % 2 * 4 + position / 2;
+  }
+
+private:
+  const InstructionSet &isa;
+  SmallVector<int16_t> table;
 };
 
 /// Gives a word's low nibbles as one operand and its high ones as the next.
@@ -91,7 +154,7 @@ public:
   NibbleDecoder(const SmallIntegers &integers, const InstructionSet &isa)
       : ElementDecoder(32, /*groupLength=*/8), isa(isa) {
     for (int value : integers.values)
-      table.push_back(static_cast<int8_t>(value + integers.getOffset()));
+      table.push_back(static_cast<int8_t>(value + integers.getOffset(isa)));
   }
 
   Expr decode(ArrayRef<Expr> words, int64_t index) const override {
@@ -99,11 +162,12 @@ public:
     if (!isa.ignoresHighIndexBits)
       nibbles = nibbles & 0x0F0F0F0F;
     nibbles = nibbles.asInt(8);
-    auto type = cast<VectorType>(nibbles.getType());
-    Expr values = repeatTable<int8_t>(nibbles.getBuilder(), type, table);
-    return emitIntrinsic(isa.lookUpBytes, type, {values, nibbles}).asInt(32);
+    Expr values =
+        repeatTable<int8_t>(nibbles.getBuilder(), nibbles.getElementType(),
+                            table, nibbles.getLanes());
+    return emitIntrinsic(isa.lookUpBytes, values.getType(), {values, nibbles})
+        .asInt(32);
   }
-
   int64_t getSourcePosition(int64_t position) const override {
     return position % 4 * 2 + position / 4;
   }
@@ -113,14 +177,18 @@ private:
   SmallVector<int8_t> table;
 };
 
-/// For 8-bit integers: flipping the sign bit adds their offset of 128.
-class SignFlipDecoder : public ElementDecoder {
+/// For 8-bit integers. Flipping the sign bit adds an offset of 128.
+class ByteDecoder : public ElementDecoder {
 public:
-  SignFlipDecoder() : ElementDecoder(32, /*groupLength=*/8) {}
+  explicit ByteDecoder(bool addsOffset)
+      : ElementDecoder(32, /*groupLength=*/8), addsOffset(addsOffset) {}
 
   Expr decode(ArrayRef<Expr> words, int64_t index) const override {
-    return words[index] ^ 0x80808080;
+    return addsOffset ? words[index] ^ 0x80808080 : words[index];
   }
+
+private:
+  bool addsOffset;
 };
 } // namespace
 
@@ -132,9 +200,16 @@ cpu::makeFloatDecoder(const Element &element, const InstructionSet &isa) {
 }
 
 std::unique_ptr<ElementDecoder>
+cpu::makeHalfDecoder(const Element &element, const InstructionSet &isa) {
+  if (element.getBitWidth() == 4 && !isa.lookUpHalves.empty())
+    return std::make_unique<NibblePairDecoder>(element, isa);
+  return std::make_unique<FloatPairDecoder>(makeFloatDecoder(element, isa));
+}
+
+std::unique_ptr<ElementDecoder>
 cpu::makeByteDecoder(const Element &element, const InstructionSet &isa) {
   if (element.getKind() == Element::Kind::Integer && element.getBitWidth() == 8)
-    return std::make_unique<SignFlipDecoder>();
+    return std::make_unique<ByteDecoder>(!isa.takesSignedWeights);
   std::optional<SmallIntegers> integers = SmallIntegers::get(element);
   if (integers && element.getBitWidth() == 4 && !isa.lookUpBytes.empty())
     return std::make_unique<NibbleDecoder>(*integers, isa);

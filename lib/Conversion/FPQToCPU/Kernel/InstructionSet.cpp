@@ -1,10 +1,10 @@
-//===- InstructionSet.cpp - The CPU targets -------------------------------===//
+//===- InstructionSet.cpp - The table of CPU targets ----------------------===//
 
 #include "InstructionSet.h"
 
 #include "llvm/Target/TargetMachine.h"
 
-using namespace mlir;
+using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 using llvm::Triple;
 
@@ -20,18 +20,24 @@ static InstructionSet getAvx512() {
   return set;
 }
 
-static InstructionSet getAvx512Vnni() {
-  InstructionSet set = getAvx512();
-  set.features = "+avx512bw,+avx512vl,+avx512vnni";
+static InstructionSet withVnni(InstructionSet set) {
+  set.features += ",+avx512vnni";
   set.dotBytes = "llvm.x86.avx512.vpdpbusd.512";
   return set;
 }
 
-static InstructionSet getAvx512VnniVbmi() {
-  InstructionSet set = getAvx512Vnni();
-  set.features = "+avx512bw,+avx512vl,+avx512vnni,+avx512vbmi";
+static InstructionSet withVbmi(InstructionSet set) {
+  set.features += ",+avx512vbmi";
   set.lookUpBytes = "llvm.x86.avx512.permvar.qi.512";
   set.ignoresHighIndexBits = true;
+  return set;
+}
+
+static InstructionSet withBf16(InstructionSet set) {
+  set.features += ",+avx512bf16";
+  set.halfSchedule = {2, 4, 256, 6};
+  set.lookUpHalves = "llvm.x86.avx512.permvar.hi.512";
+  set.dotHalves = "llvm.x86.avx512bf16.dpbf16ps.512";
   return set;
 }
 
@@ -40,9 +46,40 @@ static InstructionSet getAvx2() {
                      /*lanes=*/8,
                      /*floatSchedule=*/{2, 3, 256, 6},
                      /*byteSchedule=*/{2, 3, 1024, 4}};
+  set.lookUpFloats = "llvm.x86.avx2.permps";
   set.lookUpBytes = "llvm.x86.avx2.pshuf.b";
   set.multiplyBytePairs = "llvm.x86.avx2.pmadd.ub.sw";
   set.multiplyWordPairs = "llvm.x86.avx2.pmadd.wd";
+  return set;
+}
+
+static InstructionSet withAvxVnni(InstructionSet set) {
+  set.features += ",+avxvnni";
+  set.byteSchedule = {2, 3, 1024, 5};
+  set.dotBytes = "llvm.x86.avx512.vpdpbusd.256";
+  return set;
+}
+
+static InstructionSet getNeon() {
+  InstructionSet set{Triple::aarch64, "+neon",
+                     /*lanes=*/4,
+                     /*floatSchedule=*/{4, 3, 256, 5},
+                     /*byteSchedule=*/{2, 4, 1024, 6}};
+  set.lookUpFloatsByByte = "llvm.aarch64.neon.tbl4";
+  set.lookUpBytes = "llvm.aarch64.neon.tbl1";
+  return set;
+}
+
+static InstructionSet withDotProduct(InstructionSet set) {
+  set.features += ",+dotprod";
+  set.dotBytes = "llvm.aarch64.neon.sdot";
+  set.takesSignedWeights = true;
+  return set;
+}
+
+static InstructionSet withI8mm(InstructionSet set) {
+  set.features += ",+i8mm";
+  set.multiplyByteMatrices = "llvm.aarch64.neon.smmla";
   return set;
 }
 
@@ -52,8 +89,18 @@ static InstructionSet getPortable() {
 }
 
 const InstructionSet &InstructionSet::get(const Processor &processor) {
-  static const InstructionSet sets[] = {getAvx512VnniVbmi(), getAvx512Vnni(),
-                                        getAvx512(), getAvx2()};
+  static const InstructionSet sets[] = {
+      withBf16(withVbmi(withVnni(getAvx512()))),
+      withBf16(withVnni(getAvx512())),
+      withVbmi(withVnni(getAvx512())),
+      withVnni(getAvx512()),
+      getAvx512(),
+      withAvxVnni(getAvx2()),
+      getAvx2(),
+      withI8mm(withDotProduct(getNeon())),
+      withDotProduct(getNeon()),
+      getNeon(),
+  };
   static const InstructionSet portable = getPortable();
   const Triple &triple = processor.getTargetMachine().getTargetTriple();
   for (const InstructionSet &set : sets)

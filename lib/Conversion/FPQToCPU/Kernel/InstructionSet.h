@@ -25,23 +25,35 @@ struct Schedule {
 /// intrinsic, and is empty where the processor has none.
 struct InstructionSet {
   llvm::Triple::ArchType architecture;
-  StringRef features;
+  std::string features;
   /// The 32-bit lanes of a vector.
   int64_t lanes;
   Schedule floatSchedule;
   Schedule byteSchedule;
+  Schedule halfSchedule = {};
 
-  /// Looks f32 values up in a table of 16, by each lane's low 4 bits.
+  /// Looks f32 values up in a vector, by each lane's low bits.
   StringRef lookUpFloats = {};
+  /// Without it: looks bytes up in four vectors, which can hold 16 f32.
+  StringRef lookUpFloatsByByte = {};
+  /// Looks 16-bit values up in a vector, by the low bits of 16-bit indices.
+  StringRef lookUpHalves = {};
 
   /// Looks bytes up in a table of 16 that repeats along the vector.
   StringRef lookUpBytes = {};
   /// Whether that lookup ignores all but an index's low bits.
   bool ignoresHighIndexBits = false;
 
-  /// Adds four products of unsigned and signed bytes to each i32 lane.
+  /// Adds two products of bf16 to each f32 lane.
+  StringRef dotHalves = {};
+  /// Adds four products of bytes to each i32 lane.
   StringRef dotBytes = {};
-  /// Without it: sums pairs of byte products to i16, and pairs of i16 to i32.
+  /// Whether both sides of those are signed, rather than the activations alone.
+  bool takesSignedWeights = false;
+  /// Adds the product of two 2x8 matrices of signed bytes to a 2x2 of i32.
+  StringRef multiplyByteMatrices = {};
+  /// Without those: sums pairs of byte products to i16, and pairs of i16 to
+  /// i32.
   StringRef multiplyBytePairs = {};
   StringRef multiplyWordPairs = {};
 

@@ -7,8 +7,15 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::fpq::cpu {
+
+/// Marks the functions that this file builds. They allocate nothing.
+constexpr StringLiteral kKernelAttr = "fpq.kernel";
+
+/// Less work than this is not worth handing to another thread.
+constexpr int64_t kElementsPerTile = 16384;
 
 /// Builds a function that `fpq.launch` can call. Its parameters are declared in
 /// order as the body asks for them, and `finish` adds the last two.
@@ -19,25 +26,39 @@ public:
         function(
             func::FuncOp::create(loc, name, builder.getFunctionType({}, {}))) {
     function.setPrivate();
+    function->setAttr(kKernelAttr, builder.getUnitAttr());
     builder.setInsertionPointToEnd(function.addEntryBlock());
     tile = append(builder.getIndexType());
     scratch = Pointer(append(getPointerType()));
   }
 
+  Type getPointerType() {
+    return LLVM::LLVMPointerType::get(builder.getContext());
+  }
+
+  Expr insertParameter(unsigned position, Type type) {
+    return {builder,
+            function.front().insertArgument(position, type, builder.getLoc())};
+  }
   Expr addParameter(Type type) {
-    Block &entry = function.front();
-    return {builder, entry.insertArgument(entry.getNumArguments() - 2, type,
-                                          builder.getLoc())};
+    return insertParameter(function.front().getNumArguments() - 2, type);
   }
   Expr addIndex() { return addParameter(builder.getIndexType()); }
   Pointer addBuffer() { return Pointer(addParameter(getPointerType())); }
 
   /// Returns the function, which is in no module yet.
-  func::FuncOp finish() {
+  func::FuncOp finish(ValueRange results = {}) {
     builder.setInsertionPointToEnd(&function.front());
-    func::ReturnOp::create(builder);
-    function.setType(
-        builder.getFunctionType(function.front().getArgumentTypes(), {}));
+    func::ReturnOp::create(builder, results);
+    function.setType(builder.getFunctionType(
+        function.front().getArgumentTypes(), results.getTypes()));
+    // The emitter has unrolled what fits the registers; more would spill.
+    auto asWritten = LLVM::LoopAnnotationAttr::get(
+        builder.getContext(),
+        /*disableNonforced=*/builder.getBoolAttr(true), {}, {}, {}, {}, {}, {},
+        {}, {}, {}, {}, {}, {}, {}, {});
+    function.walk(
+        [&](scf::ForOp loop) { loop->setAttr("loop_annotation", asWritten); });
     return function;
   }
 
@@ -46,9 +67,6 @@ public:
   Pointer scratch;
 
 private:
-  Type getPointerType() {
-    return LLVM::LLVMPointerType::get(builder.getContext());
-  }
   Expr append(Type type) {
     return {builder, function.front().addArgument(type, builder.getLoc())};
   }
@@ -73,6 +91,10 @@ public:
     else
       name = symbols.insert(kernel);
     return name;
+  }
+
+  func::FuncOp lookup(StringRef name) const {
+    return symbols.lookup<func::FuncOp>(name);
   }
 
 private:

@@ -10,12 +10,13 @@ namespace mlir::fpq::cpu {
 
 /// The parts that multiply one scheme of activations by one scheme of weights.
 struct KernelPlan {
-  /// Chooses the fastest exact parts. `activations` is null for floats. Returns
-  /// nothing if the weights' blocks hold no whole number of groups.
+  /// Chooses the fastest exact parts. Returns nothing if the weights' blocks
+  /// hold no whole number of groups.
   static std::optional<KernelPlan> get(const Scheme &weights,
-                                       const Scheme *activations,
+                                       const Scheme &activations,
                                        const InstructionSet &isa);
-  static std::optional<KernelPlan> get(MatmulOp op, const InstructionSet &isa);
+  static std::optional<KernelPlan> get(ProductOpInterface op,
+                                       const InstructionSet &isa);
 
   Scheme weights;
   int64_t lanes;
@@ -29,7 +30,7 @@ struct KernelPlan {
   float activationUnit = 1;
   float weightUnit = 1;
 
-  bool multipliesBytes() const { return scaler->scalesSums(); }
+  bool scalesSums() const { return scaler->scalesSums(); }
   int64_t getColumns() const { return lanes * schedule.vectors; }
   PackedLayout getLayout() const {
     return {getColumns(), decoder->wordBits, step};
@@ -37,7 +38,7 @@ struct KernelPlan {
 
   int64_t getGroupsPerStep() const { return step / decoder->groupLength; }
   int64_t getOperandsPerGroup() const {
-    return decoder->groupLength / (multipliesBytes() ? 4 : 1);
+    return decoder->groupLength * engine->elementBits / 32;
   }
   /// Returns the size of a step of a panel's packed data.
   int64_t getPackedStepBytes() const {
@@ -45,16 +46,16 @@ struct KernelPlan {
   }
 
   ActivationRecord getRecord(Pointer start) const {
-    return {start, multipliesBytes() ? step : step * 4};
+    return {start, step * engine->elementBits / 8};
   }
   int64_t getRecordBytes() const {
     return getRecord({}).valueBytes +
-           (multipliesBytes() ? ActivationRecord::kTrailerBytes : 0);
+           (scalesSums() ? ActivationRecord::kTrailerBytes : 0);
   }
 };
 
-/// Returns the scheme of `value`, or null if it is a float tensor.
-const Scheme *getScheme(Value value);
+/// Returns whether runs of `step` along a row each have one scale.
+bool liesWithinBlock(int64_t step, const Scheme &scheme);
 
 } // namespace mlir::fpq::cpu
 

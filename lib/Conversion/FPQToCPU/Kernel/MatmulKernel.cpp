@@ -1,6 +1,6 @@
 //===- MatmulKernel.cpp - The outer loops ---------------------------------===//
 //
-// Both schedules leave a tile's f32 totals in scratch memory, from where one
+// Both schedules leave a tile's f32 totals in scratch memory, from where the
 // epilogue takes them to the result. Each output is summed in order along K by
 // one thread, so it does not depend on the schedule or the thread count.
 //
@@ -24,15 +24,20 @@ static constexpr int64_t kBlockBytes = int64_t{512} << 10;
 static constexpr int64_t kMinBlockTiles = 8;
 static constexpr int64_t kMaxBlockTiles = 44;
 
+Expr cpu::getMaxBlockRows(const KernelPlan &plan, Expr depth) {
+  int64_t tileRows = plan.schedule.stagedRows;
+  Expr tileBytes =
+      max(ceilDiv(depth, plan.step), 1) * (plan.getRecordBytes() * tileRows);
+  return min(max(kBlockBytes / tileBytes, kMinBlockTiles), kMaxBlockTiles) *
+         tileRows;
+}
+
 /// Returns the rows of a block: whole register tiles, in blocks of even size.
 static Expr getBlockRows(const KernelPlan &plan, const MatmulSizes &sizes) {
   int64_t tileRows = plan.schedule.stagedRows;
-  Expr tileBytes = max(ceilDiv(sizes.depth, plan.step), 1) *
-                   (plan.getRecordBytes() * tileRows);
-  Expr limit =
-      min(max(kBlockBytes / tileBytes, kMinBlockTiles), kMaxBlockTiles);
-  Expr tiles = max(ceilDiv(sizes.rows, tileRows), 1);
-  return ceilDiv(tiles, ceilDiv(tiles, limit)) * tileRows;
+  Expr rows = max(sizes.rows, 1);
+  Expr blocks = ceilDiv(rows, getMaxBlockRows(plan, sizes.depth));
+  return ceilDiv(ceilDiv(rows, tileRows), blocks) * tileRows;
 }
 
 Expr cpu::countTiles(const KernelPlan &plan, const MatmulSizes &sizes) {
@@ -54,10 +59,11 @@ int64_t cpu::getScratchBytes(const KernelPlan &plan) {
 }
 
 namespace {
-class MatmulEmitter {
+class TileSumsEmitter {
 public:
-  MatmulEmitter(Location loc, const KernelPlan &plan, MatmulSignature signature)
-      : kernel(loc, "fpq_matmul"), builder(kernel.builder), plan(plan),
+  TileSumsEmitter(Location loc, const KernelPlan &plan,
+                  MatmulSignature signature)
+      : kernel(loc, "fpq_tile_sums"), builder(kernel.builder), plan(plan),
         signature(signature), f32(builder.getF32Type()) {}
 
   func::FuncOp emit() {
@@ -68,54 +74,64 @@ public:
       emitIf(streams, [&] { stream(panel); });
     if (mayHaveRows([&](int64_t m) { return m > streamingRows; }))
       emitIf(streamingRows < sizes.rows, [&] { stage(panel); });
-    emitLoop(0, tileRows, 1, [&](Expr row) { finishRow(panel, row); });
-    return kernel.finish();
+    if (plan.scalesSums())
+      emitLoop(0, tileRows, 1, [&](Expr row) { finishRow(panel, row); });
+    func::FuncOp function = kernel.finish(llvm::to_vector_of<Value>(
+        Exprs{matrix.first + firstRow, tileRows, firstColumn}));
+    function.setNoInline(true);
+    return function;
   }
 
 private:
   /// Declares the parameters, and finds what of them belongs to this tile.
   PackedPanel locateTile() {
-    const Scheme &scheme = plan.weights;
     records = kernel.addBuffer();
     Parts<Pointer> parts;
-    for (auto member : Parts<Pointer>::getMembers(scheme))
+    for (auto member : Parts<Pointer>::getMembers(plan.weights))
       parts.*member = kernel.addBuffer();
+    Pointer segments = signature.isGrouped ? kernel.addBuffer() : Pointer();
     sizes = {kernel.addIndex(), kernel.addIndex(), kernel.addIndex()};
     if (ShapedType::isStatic(signature.rows))
       sizes.rows = Expr::getIndex(builder, signature.rows);
-    result = kernel.addBuffer();
 
     // Panels vary fastest, so a thread keeps its rows and streams the weights.
     Expr panels = ceilDiv(sizes.columns, plan.getColumns());
-    Expr blockRows = getBlockRows(plan, sizes);
-    Expr blocks = ceilDiv(sizes.rows, blockRows);
     Expr panel = kernel.tile % panels;
-    Expr matrix = kernel.tile / panels / blocks;
-    firstRow = kernel.tile / panels % blocks * blockRows;
-    tileRows = min(sizes.rows - firstRow, blockRows);
+    Expr block = kernel.tile / panels;
+    if (signature.isGrouped) {
+      matrix = SegmentTable::load(segments, block);
+      sizes.rows = tileRows = matrix.count;
+      firstRow = block.like(0);
+    } else {
+      Expr blockRows = getBlockRows(plan, sizes);
+      Expr blocks = ceilDiv(sizes.rows, blockRows);
+      matrix = {block / blocks, block / blocks * sizes.rows, sizes.rows};
+      firstRow = block % blocks * blockRows;
+      tileRows = min(sizes.rows - firstRow, blockRows);
+    }
     firstColumn = panel * plan.getColumns();
     steps = ceilDiv(sizes.depth, plan.step);
-
-    records = records + matrix * sizes.rows * steps * plan.getRecordBytes();
-    result = result +
-             ((matrix * sizes.rows + firstRow) * sizes.columns + firstColumn) *
-                 getResultBytes();
-    panel = matrix * panels + panel;
-    parts.data = parts.data + panel * steps * plan.getPackedStepBytes();
-    if (const Element *scale = scheme.getScale()) {
-      int64_t block = scheme.getRowBlockSize();
-      Expr count = block == Scheme::kWholeDim ? steps.like(1)
-                                              : ceilDiv(sizes.depth, block);
-      parts.scales =
-          parts.scales +
-          panel * count * (plan.getColumns() * scale->getBitWidth() / 8);
-    }
-    return {plan, parts.data, parts.scales,
-            scheme.hasGlobalScale() ? parts.global.load(f32) : Expr()};
+    records = records + matrix.first * steps * plan.getRecordBytes();
+    return locatePanel(parts, matrix.expert * panels + panel);
   }
 
-  int64_t getResultBytes() const {
-    return signature.resultType.getIntOrFloatBitWidth() / 8;
+  PackedPanel locatePanel(Parts<Pointer> parts, Expr panel) const {
+    const Scheme &scheme = plan.weights;
+    parts.data = parts.data + panel * steps * plan.getPackedStepBytes();
+    if (!scheme.getScale())
+      return {plan, parts, {}};
+    int64_t block = scheme.getRowBlockSize();
+    Expr firstScale = panel * plan.getColumns();
+    if (block != Scheme::kWholeDim)
+      firstScale = firstScale * ceilDiv(sizes.depth, block);
+    parts.scales =
+        parts.scales + firstScale * (scheme.getScale()->getBitWidth() / 8);
+    if (scheme.hasZeroPoints())
+      parts.zeroPoints = parts.zeroPoints + firstScale;
+    if (scheme.hasGlobalPerMatrix())
+      parts.global = parts.global + matrix.expert * 4;
+    return {plan, parts,
+            scheme.hasGlobalScale() ? parts.global.load(f32) : Expr()};
   }
 
   bool mayHaveRows(function_ref<bool(int64_t)> test) const {
@@ -181,13 +197,14 @@ private:
 
   /// Takes totals in units to their values. If one is not finite, that may be
   /// from the order in which the scales went in, so the row is redone in f64.
-  Exprs applyUnits(const PackedPanel &panel, Expr row, const Exprs &totals) {
+  void finishRow(const PackedPanel &panel, Expr row) {
     auto scale = [&](const Exprs &vectors) {
       return llvm::map_to_vector(vectors, [&](Expr vector) {
         return (vector * plan.activationUnit * plan.weightUnit).toF32();
       });
     };
-    Exprs values = scale(totals);
+    Exprs values = scale(
+        loadVectors(getTotals(row), f32, plan.lanes, plan.schedule.vectors));
     Expr largest = emitMagnitudeBits(values.front());
     for (Expr value : llvm::drop_begin(values))
       largest = max(largest, emitMagnitudeBits(value));
@@ -200,26 +217,8 @@ private:
       return scale(tile.accumulate(panel, steps.like(0), steps,
                                    getZeros(1, builder.getF64Type())));
     };
-    return emitIf(overflowed, redo, [&] { return values; });
-  }
-
-  void finishRow(const PackedPanel &panel, Expr row) {
-    Exprs totals =
-        loadVectors(getTotals(row), f32, plan.lanes, plan.schedule.vectors);
-    if (plan.multipliesBytes())
-      totals = applyUnits(panel, row, totals);
-
-    Expr columns = sizes.columns - firstColumn;
-    Pointer target = result + row * sizes.columns * getResultBytes();
-    for (Expr total : totals) {
-      if (signature.accumulates)
-        total =
-            total +
-            target.loadFirst(columns, signature.resultType, plan.lanes).toF32();
-      target.storeFirst(columns, total.to(signature.resultType));
-      target = target + plan.lanes * getResultBytes();
-      columns = max(columns, plan.lanes) - plan.lanes;
-    }
+    storeVectors(getTotals(row),
+                 emitIf(overflowed, redo, [&] { return values; }));
   }
 
   KernelFunction kernel;
@@ -230,13 +229,34 @@ private:
 
   MatmulSizes sizes;
   Expr steps;
-  /// The activations of the tile's matrix, and the tile's first result.
-  Pointer records, result;
+  /// The tile's matrix, and its activations.
+  RowGroup matrix;
+  Pointer records;
   Expr firstRow, firstColumn, tileRows;
 };
 } // namespace
 
+func::FuncOp cpu::buildTileSums(Location loc, const KernelPlan &plan,
+                                MatmulSignature signature) {
+  return TileSumsEmitter(loc, plan, signature).emit();
+}
+
 func::FuncOp cpu::buildMatmulKernel(Location loc, const KernelPlan &plan,
-                                    MatmulSignature signature) {
-  return MatmulEmitter(loc, plan, signature).emit();
+                                    func::FuncOp tileSums,
+                                    const Epilogue &epilogue) {
+  KernelFunction kernel(loc, "fpq_matmul");
+  Exprs arguments =
+      llvm::map_to_vector(tileSums.getArgumentTypes().drop_back(2),
+                          [&](Type type) { return kernel.addParameter(type); });
+  Expr columns = arguments.end()[-2];
+  arguments.append({kernel.tile, kernel.scratch.getAddress()});
+  Exprs place = toExprs(
+      kernel.builder, func::CallOp::create(kernel.builder, tileSums,
+                                           llvm::to_vector_of<Value>(arguments))
+                          .getResults());
+  epilogue.emit(kernel,
+                {kernel.scratch + getStagedBytes(plan), plan.getColumns(),
+                 place[0], place[1], place[2]},
+                columns, plan.lanes);
+  return kernel.finish();
 }

@@ -1,18 +1,23 @@
-//===- MatmulKernel.h - The outer loops -------------------------*- C++ -*-===//
+//===- MatmulKernel.h - A generated matmul ----------------------*- C++ -*-===//
+//
+// A tile is one panel of columns, for one block of rows of one matrix. Summing
+// it takes most of the code, so that is a function which kernels of different
+// epilogues share.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_MATMULKERNEL_H
 #define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_MATMULKERNEL_H
 
-#include "KernelFunction.h"
+#include "Epilogue.h"
 #include "KernelPlan.h"
 
 namespace mlir::fpq::cpu {
 
-/// What a matmul kernel is specialized on, beside its plan.
+/// What the sums of a tile are specialized on, beside their plan.
 struct MatmulSignature {
-  Type resultType;
-  /// Whether the products are added to what the result holds.
-  bool accumulates;
+  /// Whether the matrices are the segments of a grouped matmul.
+  bool isGrouped;
   /// M, which may be dynamic.
   int64_t rows;
 };
@@ -24,12 +29,18 @@ struct MatmulSizes {
   Expr depth;
 };
 
-/// Builds the kernel. A tile is one panel of columns, for one block of rows of
-/// one matrix. It takes the activation records, the weight's packed parts, the
-/// sizes and the result.
-func::FuncOp buildMatmulKernel(Location loc, const KernelPlan &plan,
-                               MatmulSignature signature);
+/// Builds the function that sums a tile. It takes the activation records, the
+/// weight's packed parts, any segments, and the sizes.
+func::FuncOp buildTileSums(Location loc, const KernelPlan &plan,
+                           MatmulSignature signature);
 
+/// Builds the kernel, which takes those, the epilogue's operands and the
+/// result.
+func::FuncOp buildMatmulKernel(Location loc, const KernelPlan &plan,
+                               func::FuncOp tileSums, const Epilogue &epilogue);
+
+/// Returns the most rows that a tile has, for a given K.
+Expr getMaxBlockRows(const KernelPlan &plan, Expr depth);
 /// Returns the number of tiles in each matrix.
 Expr countTiles(const KernelPlan &plan, const MatmulSizes &sizes);
 int64_t getScratchBytes(const KernelPlan &plan);

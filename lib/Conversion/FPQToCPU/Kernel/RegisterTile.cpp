@@ -8,7 +8,6 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 
-static constexpr int64_t kOperandBytes = 4;
 /// How far ahead of a stream to prefetch, in bytes.
 static constexpr int64_t kDataLookahead = 1024;
 static constexpr int64_t kScaleLookahead = 256;
@@ -39,31 +38,35 @@ PackedPanel PackedPanel::withPrefetch() const {
   return panel;
 }
 
-Exprs PackedPanel::beginStep(Expr step) const {
-  ImplicitLocOpBuilder &builder = step.getBuilder();
-  const Element *scale = plan.weights.getScale();
-  if (!scale)
-    return Exprs(
-        plan.schedule.vectors,
-        Expr::getConstant(
-            builder, VectorType::get(plan.lanes, builder.getF32Type()), 1));
-
+Exprs PackedPanel::loadPerBlock(Pointer part, int width, Expr step) const {
   int64_t blockSize = plan.weights.getRowBlockSize();
-  int64_t blockBytes = plan.getColumns() * scale->getBitWidth() / 8;
-  Pointer block = scales;
+  int64_t blockBytes = plan.getColumns() * width / 8;
   if (blockSize != Scheme::kWholeDim) {
-    block = block + step / (blockSize / plan.step) * blockBytes;
-    (block + std::max(kScaleLookahead, blockBytes))
+    part = part + step / (blockSize / plan.step) * blockBytes;
+    (part + std::max(kScaleLookahead, blockBytes))
         .prefetch(blockBytes, Pointer::Cache::L1);
   }
-  Exprs codes = loadVectors(block, builder.getIntegerType(scale->getBitWidth()),
-                            plan.lanes, plan.schedule.vectors);
-  return llvm::map_to_vector(codes, [&](Expr code) {
-    return emitDecodeScale(plan.weights, code, global);
-  });
+  return loadVectors(part, step.getBuilder().getIntegerType(width), plan.lanes,
+                     plan.schedule.vectors);
 }
 
-void PackedPanel::readGroup(Expr step, Expr group, ArrayRef<Expr> stepScales,
+StepScales PackedPanel::beginStep(Expr step) const {
+  ImplicitLocOpBuilder &builder = step.getBuilder();
+  Expr ones = Expr::getConstant(
+      builder, VectorType::get(plan.lanes, builder.getF32Type()), 1);
+  StepScales blocks(plan.schedule.vectors, {ones});
+  if (const Element *scale = plan.weights.getScale())
+    for (auto [block, codes] : llvm::zip_equal(
+             blocks, loadPerBlock(parts.scales, scale->getBitWidth(), step)))
+      block.scales = emitDecodeScale(plan.weights, codes, global);
+  if (plan.weights.hasZeroPoints())
+    for (auto [block, codes] :
+         llvm::zip_equal(blocks, loadPerBlock(parts.zeroPoints, 8, step)))
+      block.zeroPoints = codes.toF32();
+  return blocks;
+}
+
+void PackedPanel::readGroup(Expr step, Expr group, const StepScales &stepScales,
                             OperandFn use) const {
   const ElementDecoder &decoder = *plan.decoder;
   int64_t groupBytes = plan.getPackedStepBytes() / plan.getGroupsPerStep();
@@ -96,7 +99,7 @@ void PackedPanel::readGroup(Expr step, Expr group, ArrayRef<Expr> stepScales,
 
 int64_t StagedPanel::getStepBytes(const KernelPlan &plan) {
   int64_t rows = plan.getGroupsPerStep() * plan.getOperandsPerGroup() +
-                 (plan.scaler->scalesSums() ? 1 : 0);
+                 (plan.scalesSums() ? 1 : 0);
   return rows * plan.getColumns() * kOperandBytes;
 }
 
@@ -114,9 +117,12 @@ StagedPanel::StagedPanel(const KernelPlan &plan, const PackedPanel &source,
                          Expr begin, Expr end, Pointer scratch)
     : plan(plan), source(source), begin(begin), end(end), scratch(scratch) {
   emitLoop(begin, end, 1, [&](Expr step) {
-    Exprs scales = source.beginStep(step);
-    if (plan.scaler->scalesSums())
-      storeVectors(getScales(step), scales);
+    StepScales scales = source.beginStep(step);
+    if (plan.scalesSums())
+      storeVectors(getScales(step),
+                   llvm::map_to_vector(scales, [](const BlockScales &block) {
+                     return block.scales;
+                   }));
     emitLoop(0, step.like(plan.getGroupsPerStep()), 1, [&](Expr group) {
       source.readGroup(
           step, group, scales, [&](int64_t operand, ArrayRef<Expr> weights) {
@@ -140,14 +146,16 @@ StagedPanel StagedPanel::withPrefetch(Expr pass) const {
   return run;
 }
 
-Exprs StagedPanel::beginStep(Expr step) const {
-  if (!plan.scaler->scalesSums())
-    return Exprs(plan.schedule.vectors);
-  return loadVectors(getScales(step), step.getBuilder().getF32Type(),
-                     plan.lanes, plan.schedule.vectors);
+StepScales StagedPanel::beginStep(Expr step) const {
+  if (!plan.scalesSums())
+    return StepScales(plan.schedule.vectors);
+  return llvm::map_to_vector(loadVectors(getScales(step),
+                                         step.getBuilder().getF32Type(),
+                                         plan.lanes, plan.schedule.vectors),
+                             [](Expr scales) { return BlockScales{scales}; });
 }
 
-void StagedPanel::readGroup(Expr step, Expr group, ArrayRef<Expr>,
+void StagedPanel::readGroup(Expr step, Expr group, const StepScales &,
                             OperandFn use) const {
   if (upcoming) {
     Expr index = (step - begin) * plan.getGroupsPerStep() + group;
@@ -167,36 +175,42 @@ void StagedPanel::readGroup(Expr step, Expr group, ArrayRef<Expr>,
 Exprs RegisterTile::accumulate(const WeightSource &weights, Expr begin,
                                Expr end, ArrayRef<Expr> totals) const {
   size_t vectors = plan.schedule.vectors;
-  Type i32 = begin.getBuilder().getI32Type();
+  const DotEngine &engine = *plan.engine;
   return emitLoop(begin, end, 1, totals, [&](Expr step, Exprs totals) {
-    // The record of the row that total `i` belongs to.
-    auto getRecord = [&](size_t i) {
-      auto row = static_cast<int64_t>(i / vectors);
-      return plan.getRecord(records + step * stride +
-                            row * plan.getRecordBytes());
-    };
-    Exprs scales = weights.beginStep(step);
+    auto rows = llvm::map_to_vector(
+        llvm::seq<int64_t>(totals.size() / vectors), [&](int64_t row) {
+          return plan.getRecord(records + step * stride +
+                                row * plan.getRecordBytes());
+        });
+    StepScales scales = weights.beginStep(step);
     Exprs sums;
     for (auto [i, total] : llvm::enumerate(totals))
-      sums.push_back(plan.scaler->beginStep(total, getRecord(i)));
+      sums.push_back(plan.scaler->beginStep(total, rows[i / vectors], engine));
 
     Expr groups = step.like(plan.getGroupsPerStep());
     sums = emitLoop(0, groups, 1, sums, [&](Expr group, Exprs sums) {
+      SmallVector<Exprs> operands;
       weights.readGroup(
           step, group, scales, [&](int64_t operand, ArrayRef<Expr> panel) {
-            Expr offset =
-                (group * plan.getOperandsPerGroup() + operand) * kOperandBytes;
-            for (auto [i, sum] : llvm::enumerate(sums))
-              sum = plan.engine->accumulate(
-                  sum, panel[i % vectors],
-                  (getRecord(i).start + offset).load(i32));
+            operands.emplace_back(panel);
+            if (operands.size() < engine.getOperandsAtOnce())
+              return;
+            Expr offset = (group * plan.getOperandsPerGroup() +
+                           (operand + 1 - operands.size())) *
+                          kOperandBytes;
+            engine.accumulateTile(
+                sums, std::exchange(operands, {}),
+                llvm::map_to_vector(rows, [&](const ActivationRecord &row) {
+                  return row.start + offset;
+                }));
           });
       return sums;
     });
 
+    engine.finishTile(sums, vectors);
     for (auto [i, total] : llvm::enumerate(totals))
-      total = plan.scaler->endStep(total, plan.engine->finish(sums[i]),
-                                   getRecord(i), scales[i % vectors]);
+      total = plan.scaler->endStep(total, sums[i], rows[i / vectors],
+                                   scales[i % vectors].scales);
     return totals;
   });
 }

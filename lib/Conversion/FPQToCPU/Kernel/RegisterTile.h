@@ -7,6 +7,9 @@
 
 namespace mlir::fpq::cpu {
 
+/// One for each of a panel's vectors.
+using StepScales = SmallVector<BlockScales>;
+
 /// Supplies a panel's weights to a register tile. Each `Exprs` has one vector
 /// for each of the panel's.
 class WeightSource {
@@ -16,9 +19,9 @@ public:
   virtual ~WeightSource() = default;
 
   /// Returns the step's scales, if they are still needed.
-  virtual Exprs beginStep(Expr step) const = 0;
+  virtual StepScales beginStep(Expr step) const = 0;
   /// Passes each operand of a group of the step to `use`, in order.
-  virtual void readGroup(Expr step, Expr group, ArrayRef<Expr> scales,
+  virtual void readGroup(Expr step, Expr group, const StepScales &scales,
                          OperandFn use) const = 0;
 };
 
@@ -26,23 +29,25 @@ public:
 class PackedPanel : public WeightSource {
 public:
   /// `global` is null if the scheme has no global scale.
-  PackedPanel(const KernelPlan &plan, Pointer data, Pointer scales, Expr global)
-      : plan(plan), data(data), scales(scales), global(global) {}
+  PackedPanel(const KernelPlan &plan, const Parts<Pointer> &parts, Expr global)
+      : plan(plan), parts(parts), global(global) {}
 
   /// Returns this panel, made to prefetch its own stream.
   PackedPanel withPrefetch() const;
   Pointer getData(Expr step) const {
-    return data + step * plan.getPackedStepBytes();
+    return parts.data + step * plan.getPackedStepBytes();
   }
 
-  Exprs beginStep(Expr step) const override;
-  void readGroup(Expr step, Expr group, ArrayRef<Expr> stepScales,
+  StepScales beginStep(Expr step) const override;
+  void readGroup(Expr step, Expr group, const StepScales &stepScales,
                  OperandFn use) const override;
 
 private:
+  /// Loads a step's entries of `width` bits from the scales or the zero points.
+  Exprs loadPerBlock(Pointer part, int width, Expr step) const;
+
   const KernelPlan &plan;
-  Pointer data;
-  Pointer scales;
+  Parts<Pointer> parts;
   Expr global;
   bool prefetches = false;
 };
@@ -59,8 +64,8 @@ public:
   /// Returns this run, made to prefetch its `pass`-th share of what follows it.
   StagedPanel withPrefetch(Expr pass) const;
 
-  Exprs beginStep(Expr step) const override;
-  void readGroup(Expr step, Expr group, ArrayRef<Expr> stepScales,
+  StepScales beginStep(Expr step) const override;
+  void readGroup(Expr step, Expr group, const StepScales &stepScales,
                  OperandFn use) const override;
 
 private:

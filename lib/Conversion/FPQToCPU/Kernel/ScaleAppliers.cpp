@@ -1,4 +1,4 @@
-//===- ScaleAppliers.cpp - Where scales go in -----------------------------===//
+//===- ScaleAppliers.cpp - Where the scales go in -------------------------===//
 
 #include "Parts.h"
 
@@ -10,15 +10,14 @@ namespace {
 class WeightScaler : public ScaleApplier {
 public:
   bool scalesSums() const override { return false; }
-
-  Expr scaleWeights(Expr weights, Expr scales) const override {
-    return weights * scales;
+  Expr scaleWeights(Expr weights, const BlockScales &block) const override {
+    return (block.zeroPoints ? weights - block.zeroPoints : weights) *
+           block.scales;
   }
-
-  Expr beginStep(Expr total, const ActivationRecord &) const override {
+  Expr beginStep(Expr total, const ActivationRecord &,
+                 const DotEngine &) const override {
     return total;
   }
-
   Expr endStep(Expr, Expr sums, const ActivationRecord &, Expr) const override {
     return sums;
   }
@@ -26,24 +25,32 @@ public:
 
 class SumScaler : public ScaleApplier {
 public:
+  explicit SumScaler(bool rowsHaveScales) : rowsHaveScales(rowsHaveScales) {}
+
   bool scalesSums() const override { return true; }
-
-  Expr scaleWeights(Expr weights, Expr) const override { return weights; }
-
-  Expr beginStep(Expr total, const ActivationRecord &record) const override {
-    Type i32 = total.getBuilder().getI32Type();
-    return record.getInitialSum().load(i32).splat(total.getLanes());
+  Expr scaleWeights(Expr weights, const BlockScales &) const override {
+    return weights;
   }
-
+  Expr beginStep(Expr total, const ActivationRecord &record,
+                 const DotEngine &engine) const override {
+    return engine.beginSums(
+        total, record.getInitialSum().load(total.getBuilder().getI32Type()));
+  }
   // The scales are not multiplied together first: their product may underflow,
   // which an integer times a scale cannot, and which would go unnoticed.
   Expr endStep(Expr total, Expr sums, const ActivationRecord &record,
                Expr scales) const override {
     Type type = total.getElementType();
-    Expr rowScale = record.getScale().load(total.getBuilder().getF32Type());
-    return multiplyAdd(sums.toSigned(type) * rowScale.to(type), scales.to(type),
-                       total);
+    if (sums.getElementType().isInteger())
+      sums = sums.toSigned(type);
+    if (rowsHaveScales)
+      sums = sums *
+             record.getScale().load(total.getBuilder().getF32Type()).to(type);
+    return multiplyAdd(sums, scales.to(type), total);
   }
+
+private:
+  bool rowsHaveScales;
 };
 } // namespace
 
@@ -51,6 +58,6 @@ std::unique_ptr<ScaleApplier> cpu::makeWeightScaler() {
   return std::make_unique<WeightScaler>();
 }
 
-std::unique_ptr<ScaleApplier> cpu::makeSumScaler() {
-  return std::make_unique<SumScaler>();
+std::unique_ptr<ScaleApplier> cpu::makeSumScaler(bool rowsHaveScales) {
+  return std::make_unique<SumScaler>(rowsHaveScales);
 }

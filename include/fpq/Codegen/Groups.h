@@ -1,0 +1,26 @@
+//===- Groups.h - The rows of a grouped matmul ------------------*- C++ -*-===//
+
+#ifndef FPQ_CODEGEN_GROUPS_H
+#define FPQ_CODEGEN_GROUPS_H
+
+#include "fpq/Codegen/Expr.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+namespace mlir::fpq {
+
+/// The rows [first, first + count), which all go with one expert.
+struct RowGroup {
+  Expr expert;
+  Expr first;
+  Expr count;
+};
+
+/// Builds `state = body(group, state)` for each group of `op`, in order. Fails
+/// at run time, before `body` sees it, on a size that is out of range.
+Exprs emitForEachGroup(ImplicitLocOpBuilder &builder, GroupedMatmulOp op,
+                       ArrayRef<Expr> state,
+                       function_ref<Exprs(RowGroup, Exprs)> body);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_CODEGEN_GROUPS_H

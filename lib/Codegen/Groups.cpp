@@ -1,0 +1,31 @@
+//===- Groups.cpp - The rows of a grouped matmul --------------------------===//
+
+#include "fpq/Codegen/Groups.h"
+
+#include "fpq/Codegen/Tensors.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+Exprs fpq::emitForEachGroup(ImplicitLocOpBuilder &builder, GroupedMatmulOp op,
+                            ArrayRef<Expr> state,
+                            function_ref<Exprs(RowGroup, Exprs)> body) {
+  Expr rows = emitSize(builder, op.getLhs(), 0);
+  Exprs carried(state);
+  carried.push_back(rows.like(0));
+  carried = emitLoop(0, emitSize(builder, op.getGroupSizes(), 0), 1, carried,
+                     [&](Expr expert, Exprs values) {
+                       Expr first = values.pop_back_val();
+                       Expr count = emitIndexCast(
+                           emitExtract(op.getGroupSizes(), expert));
+                       emitAssert(count <= rows - first,
+                                  "a group size is negative, or the sizes sum "
+                                  "to more than the number of rows");
+                       values = body({expert, first, count}, values);
+                       values.push_back(first + count);
+                       return values;
+                     });
+  emitAssert(isEqual(carried.pop_back_val(), rows),
+             "the group sizes sum to less than the number of rows");
+  return carried;
+}

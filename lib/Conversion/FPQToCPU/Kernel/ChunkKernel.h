@@ -1,0 +1,73 @@
+//===- ChunkKernel.h - A pass over a float tensor ---------------*- C++ -*-===//
+//
+// Rows are cut into chunks that fit L1. Each is staged in scratch memory as
+// f32, padded with zeros and perhaps rotated, so that what is done with it next
+// sees neither ragged ends nor the Hadamard transform.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_CHUNKKERNEL_H
+#define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_CHUNKKERNEL_H
+
+#include "KernelFunction.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+namespace mlir::fpq::cpu {
+
+/// LLVM splits these to fit the processor.
+constexpr int64_t kChunkLanes = 16;
+
+/// The elements [first, first + count) of a row.
+struct Chunk {
+  Expr row, first, count;
+  /// The length of each row.
+  Expr length;
+  Pointer values;
+  /// Scratch memory for an f32 for each vector of the chunk.
+  Pointer spare;
+  /// The input that follows the chunk.
+  Pointer upcoming;
+
+  /// Returns the vector that starts at `index`, and prefetches as much input.
+  Expr load(Expr index) const;
+};
+
+class ChunkKernel {
+public:
+  /// Reads `input`, or if that is an `fpq.hadamard`, its operand. Where rows
+  /// are multiples of `granule` they count as one long row.
+  ChunkKernel(ImplicitLocOpBuilder &caller, Value input, int64_t granule);
+
+  /// These declare parameters, in any order, and say what is passed for them.
+  Pointer addInput(Value tensor);
+  Expr addScalar(Value scalar);
+  Pointer addOutput(Value tensor);
+
+  ImplicitLocOpBuilder &getBuilder() { return kernel.builder; }
+  Expr getTile() const { return kernel.tile; }
+  /// In the caller, returns the number of tiles.
+  Expr countTiles() const { return ceilDiv(chunks, chunksPerTile); }
+
+  /// Builds `body` for each chunk of the tile, padded to a multiple of
+  /// `padding`.
+  void forEachChunk(int64_t padding, function_ref<void(const Chunk &)> body);
+
+  /// Returns the new value of each output.
+  ValueRange launch(KernelLibrary &library);
+
+private:
+  void stage(const Chunk &chunk, Pointer source, int64_t padding);
+  void rotate(const Chunk &chunk, Pointer signs);
+
+  ImplicitLocOpBuilder &caller;
+  KernelFunction kernel;
+  HadamardOp rotation;
+  Value input;
+  int64_t chunkLength;
+  Expr length, chunks, chunksPerTile;
+  SmallVector<Value> inputs, outputs;
+};
+
+} // namespace mlir::fpq::cpu
+
+#endif // FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_CHUNKKERNEL_H

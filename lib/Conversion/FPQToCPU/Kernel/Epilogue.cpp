@@ -1,0 +1,212 @@
+//===- Epilogue.cpp - What follows a matmul's sums ------------------------===//
+
+#include "Epilogue.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::cpu;
+
+//===----------------------------------------------------------------------===//
+// Matching
+//===----------------------------------------------------------------------===//
+
+/// Returns whether `op` reshapes a tensor without moving an element to another
+/// row or column.
+static bool keepsRows(Operation *op) {
+  if (!isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op))
+    return false;
+  ArrayRef<int64_t> from = getLogicalType(op->getOperand(0)).getShape();
+  ArrayRef<int64_t> to = getLogicalType(op->getResult(0)).getShape();
+  return !from.empty() && !to.empty() && from.back() == to.back() &&
+         ShapedType::isStatic(to.back());
+}
+
+static bool isElementwise(linalg::GenericOp op) {
+  return op && op->getNumResults() == 1 &&
+         op.getIndexingMapsArray().back().isIdentity();
+}
+
+static bool isWholeBytes(Type type) {
+  return type.isIntOrFloat() &&
+         llvm::is_contained({8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
+}
+
+std::optional<Epilogue::Input> Epilogue::getInput(Value value, AffineMap map) {
+  if (TypedAttr constant; !isa<ShapedType>(value.getType()) &&
+                          matchPattern(value, m_Constant(&constant)))
+    return Input{nullptr, false, false, constant};
+  if (value.getType().isIntOrFloat())
+    return Input{value};
+  if (!isa<RankedTensorType>(value.getType()) ||
+      !isWholeBytes(getElementTypeOrSelf(value)) || !map)
+    return std::nullopt;
+  auto all =
+      AffineMap::getMultiDimIdentityMap(map.getNumDims(), map.getContext());
+  if (map == all)
+    return Input{value, true, true};
+  if (map.getNumResults() == 0)
+    return Input{value};
+  if (map == all.getMinorSubMap(1))
+    return Input{value, false, true};
+  if (map == all.dropResult(all.getNumResults() - 1))
+    return Input{value, true, false};
+  return std::nullopt;
+}
+
+/// Sees through a fill or a broadcast, which then need no buffer.
+Epilogue::Input Epilogue::traceInit(Value init) {
+  Value source = init;
+  while (keepsRows(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (SplatElementsAttr splat; matchPattern(source, m_Constant(&splat)))
+    return {nullptr, false, false, splat.getSplatValue<TypedAttr>()};
+
+  std::optional<Input> input;
+  auto op = source.getDefiningOp<linalg::LinalgOp>();
+  if (op && op->getNumResults() == 1 &&
+      op.getIndexingMapsArray().back().isIdentity() &&
+      llvm::hasSingleElement(*op.getBlock())) {
+    Value yielded = op.getBlock()->front().getOperand(0);
+    if (yielded.getParentBlock() != op.getBlock()) {
+      input = getInput(yielded, {});
+    } else {
+      OpOperand *operand =
+          op.getMatchingOpOperand(cast<BlockArgument>(yielded));
+      input = getInput(operand->get(), op.getMatchingIndexingMap(operand));
+    }
+  }
+  return input.value_or(Input{init, true, true});
+}
+
+Epilogue::Epilogue(ProductOpInterface op)
+    : product(op), inputs{traceInit(op.getInit())} {
+  Epilogue fused = *this;
+  fused.matchConsumer();
+  if (fused.consumer)
+    *this = fused;
+}
+
+void Epilogue::matchConsumer() {
+  Value result = product.getResult();
+  while (result.hasOneUse() && keepsRows(*result.user_begin()))
+    result = result.user_begin()->getResult(0);
+  if (result.use_empty() || !llvm::all_equal(result.getUsers()))
+    return;
+  auto op = dyn_cast<linalg::GenericOp>(*result.user_begin());
+  // Lanes past a row's end are computed too, so no op may trap.
+  auto isVectorizable = [](Operation &inner) {
+    return OpTrait::hasElementwiseMappableTraits(&inner) && isPure(&inner);
+  };
+  if (!isElementwise(op) || op->getBlock() != product->getBlock() ||
+      !isWholeBytes(getElementTypeOrSelf(op.getResult(0))) ||
+      !llvm::all_of(op.getBody()->without_terminator(), isVectorizable))
+    return;
+
+  auto addInput = [&](Value inside, std::optional<Input> input) {
+    if (input) {
+      consumerValues.push_back(inside);
+      inputs.push_back(*input);
+    }
+    return input.has_value();
+  };
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value argument = op.getMatchingBlockArgument(&operand);
+    AffineMap map = op.getMatchingIndexingMap(&operand);
+    if (operand.get() == result) {
+      if (!map.isIdentity() || op.isDpsInit(&operand))
+        return;
+      productValues.push_back(argument);
+    } else if (!argument.use_empty() &&
+               !addInput(argument, getInput(operand.get(), map))) {
+      return;
+    }
+  }
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op.getRegion(), captured);
+  if (llvm::all_of(captured, [&](Value value) {
+        return addInput(value, getInput(value, {}));
+      }))
+    consumer = op;
+}
+
+Value Epilogue::getDestination() const {
+  return consumer ? consumer.getOutputs().front() : product.getInit();
+}
+
+SmallVector<Value> Epilogue::getOperands() const {
+  SmallVector<Value> operands;
+  for (const Input &input : inputs)
+    if (input.value)
+      operands.push_back(input.value);
+  return operands;
+}
+
+//===----------------------------------------------------------------------===//
+// Emitting
+//===----------------------------------------------------------------------===//
+
+Expr Epilogue::applyConsumer(Expr sums, ArrayRef<Expr> values) const {
+  ImplicitLocOpBuilder &builder = sums.getBuilder();
+  IRMapping mapping;
+  for (Value value : productValues)
+    mapping.map(value, Value(sums));
+  for (auto [inside, value] : llvm::zip_equal(consumerValues, values))
+    mapping.map(inside, Value(value));
+  for (Operation &op : consumer.getBody()->without_terminator())
+    for (Value result : builder.clone(op, mapping)->getResults())
+      result.setType(VectorType::get(sums.getLanes(), result.getType()));
+  return {builder,
+          mapping.lookup(consumer.getBody()->getTerminator()->getOperand(0))};
+}
+
+static int64_t getBytes(Type type) { return type.getIntOrFloatBitWidth() / 8; }
+
+void Epilogue::emit(KernelFunction &kernel, const TileSums &tile, Expr columns,
+                    int64_t lanes) const {
+  ImplicitLocOpBuilder &builder = kernel.builder;
+  Exprs parameters = llvm::map_to_vector(inputs, [&](const Input &input) {
+    if (input.constant)
+      return Expr(builder, arith::ConstantOp::create(builder, input.constant));
+    Type type = input.value.getType();
+    return kernel.addParameter(isa<ShapedType>(type) ? kernel.getPointerType()
+                                                     : type);
+  });
+  Pointer result = kernel.addBuffer();
+
+  auto storeVector = [&](Expr row, Expr column, Expr sums) {
+    Expr count = columns - column;
+    Exprs values;
+    for (auto [input, parameter] : llvm::zip_equal(inputs, parameters)) {
+      if (!input.value || !isa<ShapedType>(input.value.getType())) {
+        values.push_back(parameter.splat(lanes));
+        continue;
+      }
+      Type type = getElementTypeOrSelf(input.value);
+      Expr index = input.byRow ? row : row.like(0);
+      Pointer source =
+          Pointer(parameter) +
+          (input.byColumn ? index * columns + column : index) * getBytes(type);
+      values.push_back(input.byColumn ? source.loadFirst(count, type, lanes)
+                                      : source.load(type).splat(lanes));
+    }
+    Expr value = (sums + values.front().toF32())
+                     .to(getElementTypeOrSelf(product.getInit()));
+    if (consumer)
+      value = applyConsumer(value, ArrayRef(values).drop_front());
+    (result + (row * columns + column) * getBytes(value.getElementType()))
+        .storeFirst(count, value);
+  };
+
+  Expr width = min(columns - tile.firstColumn, tile.stride);
+  emitLoop(0, tile.rows, 1, [&](Expr row) {
+    emitLoop(0, width, lanes, [&](Expr column) {
+      storeVector(tile.firstRow + row, tile.firstColumn + column,
+                  (tile.sums + (row * tile.stride + column) * 4)
+                      .load(builder.getF32Type(), lanes));
+    });
+  });
+}

@@ -1,0 +1,33 @@
+//===- Translation.h - From the LLVM dialect to LLVM IR ---------*- C++ -*-===//
+
+#ifndef FPQ_LIB_EXECUTION_TRANSLATION_H
+#define FPQ_LIB_EXECUTION_TRANSLATION_H
+
+#include "fpq/Conversion/FPQToCPU/Processor.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/IR/Module.h"
+
+namespace mlir::fpq {
+
+/// A lowered module as LLVM IR, in which the weights are external symbols.
+/// Translated as initializers, they would cost six times their size in memory.
+struct Translation {
+  /// Takes the weights out of `module`. They stay in its context.
+  static llvm::Expected<Translation> get(ModuleOp module);
+
+  llvm::Error optimize();
+
+  Processor processor;
+  llvm::StringMap<ArrayRef<char>> weights;
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> code;
+};
+
+/// Keeps an entry function to the wrapper that calls it. Under its own name it
+/// could stand in for `main`, or for a function of the C library.
+void hideEntry(llvm::Function &entry);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_LIB_EXECUTION_TRANSLATION_H

@@ -1,0 +1,289 @@
+//===- Quantize.cpp - The host encoder ------------------------------------===//
+
+#include "Rows.h"
+#include "ScaleReader.h"
+#include "fpq/Format/Codec.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include <atomic>
+#include <cmath>
+
+using namespace llvm;
+using namespace mlir::fpq;
+
+/// As `getMaxMagnitude`, on the runtime's threads.
+static uint32_t getMaxMagnitudeInParallel(ArrayRef<float> values,
+                                          uint32_t limit) {
+  std::atomic<uint32_t> max = 0;
+  forEachRange(values.size(), 1, [&](int64_t begin, int64_t end) {
+    uint32_t mine = getMaxMagnitude(values.slice(begin, end - begin), limit);
+    for (uint32_t seen = max; seen < mine;)
+      max.compare_exchange_weak(seen, mine);
+  });
+  return max;
+}
+
+std::optional<int64_t> mlir::fpq::findNonFinite(ArrayRef<float> values) {
+  if (getMaxMagnitudeInParallel(values, UINT32_MAX) < f32::kInfinity)
+    return std::nullopt;
+  return find_if_not(values, [](float v) { return std::isfinite(v); }) -
+         values.begin();
+}
+
+namespace {
+/// A tensor on its way from floats to parts.
+struct Job {
+  const Scheme &scheme;
+  const Recipe &recipe;
+  const BlockGrid &grid;
+  ArrayRef<float> values;
+  Parts<char *> parts;
+  /// Null if the scheme has no scales.
+  const ScaleReader *reader;
+
+  ArrayRef<float> getRow(int64_t row) const {
+    return values.slice(row * grid.getRowLength(), grid.getRowLength());
+  }
+
+  /// Returns the `index`-th given scale, or the only one.
+  uint32_t getGivenScale(int width, int64_t index) const {
+    bool isOnly = static_cast<int>(recipe.givenScales.size()) == width / 8;
+    return readCode(recipe.givenScales.data(), width, isOnly ? 0 : index);
+  }
+};
+
+/// One thread's buffers, and what it does with them.
+class RowQuantizer : Job {
+public:
+  explicit RowQuantizer(const Job &job)
+      : Job(job), element(scheme.getElement()), scaled(grid.getRowLength()),
+        codes(scaled.size()), amax(reader ? grid.getBlocksPerRow() : 0),
+        scales(amax.size()), scaleCodes(amax.size()) {}
+
+  void storeScales(int64_t scaleRow) {
+    SmallVector<int64_t> rows = grid.getRows(scaleRow);
+    fill(amax, 0);
+    for (int64_t row : rows)
+      raiseToMaxMagnitudes(getRow(row), grid.getBlockLength(), amax.data());
+    std::vector<float> lows;
+    if (scheme.hasZeroPoints())
+      lows = widenToRanges(rows);
+
+    float global = reader->getGlobal(scaleRow);
+    int64_t first = scaleRow * grid.getBlocksPerRow();
+    if (!recipe.givenScales.empty() && !scheme.hasGlobalScale())
+      takeGivenScales(first);
+    else if (isSearch(recipe.rule))
+      searchScales(rows, global);
+    else
+      chooseScales(scheme, recipe.rule, 0, amax, global, scaleCodes);
+    int width = scheme.getScale()->getBitWidth();
+    writeCodes(scaleCodes, width, parts.scales + first * (width / 8));
+
+    for (auto [block, low] : enumerate(lows)) {
+      float scale = reader->decode(scaleCodes[block], global);
+      parts.zeroPoints[first + block] =
+          static_cast<char>(element.encode(-low / (scale == 0 ? 1 : scale)));
+    }
+  }
+
+  void storeElements(int64_t row) {
+    ArrayRef<float> input = getRow(row);
+    if (reader)
+      input = applyScales(row);
+    if (recipe.rounding == Rounding::Stochastic) {
+      uint64_t first = recipe.offset + row * grid.getRowLength();
+      for (auto [i, value] : enumerate(input))
+        scaled[i] = roundStochastically(
+            element, value,
+            getNoise(recipe.seed, first + i, [](uint64_t n) { return n; }));
+      input = scaled;
+    }
+    element.encode(input, codes);
+    char *stream = parts.data + row * grid.getRowBytes();
+    int64_t used = grid.getRowLength() * element.getBitWidth() / 8;
+    std::memset(stream + used, 0, grid.getRowBytes() - used);
+    writeCodes(codes, element.getBitWidth(), stream);
+  }
+
+private:
+  ArrayRef<float> applyScales(int64_t row) {
+    int64_t scaleRow = grid.getScaleRow(row);
+    reader->read(scaleRow, scales.data());
+    divideByScales(element, getRow(row), grid.getBlockLength(), scales.data(),
+                   scaled.data());
+    if (scheme.hasZeroPoints())
+      for (auto [i, value] : enumerate(scaled))
+        value +=
+            static_cast<uint8_t>(parts.zeroPoints[scaleRow * scales.size() +
+                                                  i / grid.getBlockLength()]);
+    return scaled;
+  }
+
+  /// Makes each finite `amax` the span of its block and 0. Returns the low
+  /// ends.
+  std::vector<float> widenToRanges(ArrayRef<int64_t> rows) {
+    std::vector<float> lows(amax.size());
+    std::vector<float> highs(amax.size());
+    for (int64_t row : rows) {
+      for (auto [i, value] : enumerate(getRow(row))) {
+        size_t block = i / grid.getBlockLength();
+        lows[block] = std::min(lows[block], value);
+        highs[block] = std::max(highs[block], value);
+      }
+    }
+    for (auto [span, low, high] : zip_equal(amax, lows, highs))
+      if (std::isfinite(span))
+        span = std::min(high - low, std::numeric_limits<float>::max());
+    return lows;
+  }
+
+  void takeGivenScales(int64_t first) {
+    const Element &scale = *scheme.getScale();
+    for (auto [block, code] : enumerate(scaleCodes))
+      code = std::isfinite(amax[block])
+                 ? getGivenScale(scale.getBitWidth(), first + block)
+                 : scale.getNanCode();
+  }
+
+  /// Errors are summed in f64 and in order, as generated code sums them.
+  void searchScales(ArrayRef<int64_t> rows, float global) {
+    std::vector<float> table = element.getValueTable();
+    std::vector<uint32_t> trials(amax.size());
+    std::vector<double> errors(amax.size());
+    std::vector<double> leastErrors(amax.size());
+    for (int candidate : seq(countCandidates(scheme, recipe.rule))) {
+      chooseScales(scheme, recipe.rule, candidate, amax, global, trials);
+      transform(trials, scales.begin(),
+                [&](uint32_t code) { return reader->decode(code, global); });
+      fill(errors, 0);
+      for (int64_t row : rows)
+        addErrors(getRow(row), table, errors);
+      for (auto [error, least, trial, best] :
+           zip_equal(errors, leastErrors, trials, scaleCodes))
+        if (candidate == 0 || error < least)
+          std::tie(least, best) = std::pair(error, trial);
+    }
+  }
+
+  void addErrors(ArrayRef<float> row, ArrayRef<float> table,
+                 MutableArrayRef<double> errors) {
+    size_t length = grid.getBlockLength();
+    divideByScales(element, row, length, scales.data(), scaled.data());
+    element.encode(scaled, codes);
+    for (auto [block, error] : enumerate(errors)) {
+      double sum = error;
+      for (size_t i = block * length, e = std::min(i + length, row.size());
+           i < e; ++i) {
+        double difference = double{row[i]} - table[codes[i]] * scales[block];
+        sum += difference * difference;
+      }
+      error = sum;
+    }
+  }
+
+  const Element &element;
+  /// One for each element of a row.
+  std::vector<float> scaled;
+  std::vector<uint32_t> codes;
+  /// One for each block of a row.
+  std::vector<float> amax, scales;
+  std::vector<uint32_t> scaleCodes;
+};
+} // namespace
+
+static void storeGlobalScales(const Job &job, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    size_t size = job.values.size() / count;
+    uint32_t code = 0;
+    if (job.recipe.givenScales.empty()) {
+      float amax = f32::fromBits(getMaxMagnitudeInParallel(
+          job.values.slice(i * size, size), f32::kInfinity));
+      code = f32::toBits(chooseGlobalScale(job.scheme, job.recipe.rule, amax));
+    } else {
+      code = job.getGivenScale(32, i);
+    }
+    writeCodes(code, 32, job.parts.global + 4 * i);
+  }
+}
+
+static void storeBlocks(const Job &job) {
+  const BlockGrid &grid = job.grid;
+  // A row with scales of its own is encoded while it is still in the cache.
+  bool sharesScales =
+      job.reader && grid.getScaleRowCount() != grid.getRowCount();
+  if (sharesScales)
+    forEachRange(grid.getScaleRowCount(), grid.getRowLength(),
+                 [&](int64_t begin, int64_t end) {
+                   RowQuantizer quantizer(job);
+                   for (int64_t scaleRow = begin; scaleRow < end; ++scaleRow)
+                     quantizer.storeScales(scaleRow);
+                 });
+  forEachRange(grid.getRowCount(), grid.getRowLength(),
+               [&](int64_t begin, int64_t end) {
+                 RowQuantizer quantizer(job);
+                 for (int64_t row = begin; row < end; ++row) {
+                   if (job.reader && !sharesScales)
+                     quantizer.storeScales(row);
+                   quantizer.storeElements(row);
+                 }
+               });
+}
+
+/// Stores `scales` as bitsandbytes' double quantization does.
+static void storeNestedScales(const Scheme &scheme, ArrayRef<float> scales,
+                              Parts<char *> parts) {
+  double sum = 0;
+  size_t count = 0;
+  for (float scale :
+       make_filter_range(scales, [](float s) { return !std::isnan(s); })) {
+    sum += scale;
+    ++count;
+  }
+  auto offset =
+      static_cast<float>(sum / static_cast<double>(std::max<size_t>(count, 1)));
+  std::memcpy(parts.nestedOffset, &offset, sizeof(offset));
+
+  Scheme inner = scheme.getSchemeOfNestedScales();
+  auto centered = map_to_vector(
+      scales, [&](float s) { return std::isnan(s) ? 0 : s - offset; });
+  std::vector<char> codes(alignTo(scales.size(), scheme.getNestedRun()));
+  quantize(inner, {}, static_cast<int64_t>(scales.size()), centered,
+           {codes.data(), parts.nestedScales});
+
+  std::vector<float> map = inner.getElement().getValueTable();
+  bool needsNan = count < scales.size();
+  if (needsNan)
+    map[kNestedNanCode] = f32::fromBits(f32::kQuietNan);
+  std::memcpy(parts.nestedMap, map.data(), map.size() * sizeof(float));
+  for (auto [i, scale] : enumerate(scales)) {
+    int code = static_cast<uint8_t>(codes[i]);
+    code -= needsNan && code == kNestedNanCode ? 1 : 0;
+    parts.scales[i] =
+        static_cast<char>(std::isnan(scale) ? kNestedNanCode : code);
+  }
+}
+
+void mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
+                         ArrayRef<int64_t> shape, ArrayRef<float> values,
+                         Parts<char *> parts) {
+  BlockGrid grid(scheme, shape);
+  if (scheme.getNestedRun()) {
+    std::vector<float> scales(grid.getScaleRowCount() * grid.getBlocksPerRow());
+    quantize(scheme.withoutNesting(), recipe, shape, values,
+             {parts.data, reinterpret_cast<char *>(scales.data())});
+    return storeNestedScales(scheme, scales, parts);
+  }
+
+  std::optional<ScaleReader> reader;
+  if (scheme.getScale())
+    reader.emplace(scheme, grid,
+                   Parts<const char *>::fromList(scheme, parts.toList(scheme)));
+  Job job{scheme, recipe, grid, values, parts, reader ? &*reader : nullptr};
+  if (scheme.hasGlobalScale())
+    storeGlobalScales(
+        job, scheme.hasGlobalPerMatrix() ? product_of(shape.drop_back(2)) : 1);
+  if (grid.getBlocksPerRow() > 0)
+    storeBlocks(job);
+}

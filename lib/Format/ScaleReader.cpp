@@ -1,0 +1,45 @@
+//===- ScaleReader.cpp - Decodes a tensor's stored scales -----------------===//
+
+#include "ScaleReader.h"
+
+#include "Rows.h"
+
+using namespace mlir::fpq;
+
+static float readFloat(const char *part, int64_t index) {
+  return f32::fromBits(readCode(part, 32, index));
+}
+
+ScaleReader::ScaleReader(const Scheme &scheme, const BlockGrid &grid,
+                         Parts<const char *> parts)
+    : scheme(scheme), grid(grid), parts(parts) {
+  if (scheme.getScale()->getBitWidth() == 8)
+    table = scheme.getScale()->getValueTable();
+}
+
+float ScaleReader::getGlobal(int64_t scaleRow) const {
+  if (!scheme.hasGlobalScale())
+    return 1;
+  return readFloat(parts.global,
+                   scheme.hasGlobalPerMatrix() ? grid.getMatrix(scaleRow) : 0);
+}
+
+void ScaleReader::read(int64_t scaleRow, float *scales) const {
+  int64_t count = grid.getBlocksPerRow();
+  int64_t first = scaleRow * count;
+  const auto *bytes = reinterpret_cast<const uint8_t *>(parts.scales) + first;
+  float global = getGlobal(scaleRow);
+  if (int64_t run = scheme.getNestedRun())
+    for (int64_t i = 0; i < count; ++i)
+      scales[i] = readFloat(parts.nestedMap, bytes[i]) *
+                      readFloat(parts.nestedScales, (first + i) / run) +
+                  readFloat(parts.nestedOffset, 0);
+  else if (!table.empty())
+    for (int64_t i = 0; i < count; ++i)
+      scales[i] = scheme.applyGlobal(table[bytes[i]], global);
+  else
+    for (int64_t i = 0; i < count; ++i)
+      scales[i] = decode(
+          readCode(parts.scales, scheme.getScale()->getBitWidth(), first + i),
+          global);
+}

@@ -1,0 +1,94 @@
+"""Every scheme on every target, against the reference, on seeded random cases.
+
+The named schemes are those that fpq lists, and the targets are the rows of
+`targets.TARGETS`, so a new one of either needs nothing here.
+"""
+
+import functools
+import tempfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import oracle
+from harness import (
+    DTYPES,
+    Module,
+    assert_product,
+    assert_same_bits,
+    call,
+    named_schemes,
+    quantized_type,
+    tensor_type,
+)
+from targets import KERNEL_TARGETS, TARGETS
+
+SCHEMES = {name: name for name in named_schemes()} | oracle.SPELLED_OUT
+
+
+def build(name, as_reference):
+    """Multiplies by the scheme on each side. The reference decodes the operands."""
+    rng, module = np.random.default_rng(zlib.crc32(name.encode())), Module()
+    scheme, inits = SCHEMES[name], []
+
+    def add_operand(rows, k, dtype, scheme, supply):
+        x = rng.standard_normal((rows, k)) * 2.0 ** rng.integers(-6, 6, (rows, 1))
+        x = x.astype(DTYPES[dtype])
+        value, mlir_type = supply(x), tensor_type(x)
+        if scheme is None:
+            scheme = "<f32>" if dtype == "f32" else dtype
+            stored = module.quantize(value, x, scheme)
+        else:
+            stored = value = module.quantize(value, x, scheme)
+            mlir_type = quantized_type(x, scheme)
+        module.result(module.dequantize(stored, x, scheme), f"tensor<{rows}x{k}xf32>")
+        return value, mlir_type
+
+    few, many = rng.integers(1, 4), rng.choice([7, 11, 13])
+    pairings = [
+        (few, scheme, "int8", "f32"),
+        (many, scheme, None, rng.choice(["f32", "bf16", "f16"])),
+        (rng.choice([few, many]), rng.choice(named_schemes()), scheme, "f32"),
+    ]
+    for m, weights, activations, dtype in pairings:
+        n, k = rng.choice([1, 5, 37, 67]), rng.choice([3, 64, 131, 263])
+        lhs = add_operand(m, k, dtype, activations, module.argument)
+        rhs = add_operand(n, k, dtype, weights, module.constant)
+        inits.append(rng.standard_normal((m, n), np.float32))
+        if not as_reference:
+            module.matmul(lhs, rhs, inits[-1])
+    return module, inits
+
+
+@functools.cache
+def decode_by_reference(name):
+    with tempfile.TemporaryDirectory() as folder:
+        return TARGETS["reference"].run(build(name, True)[0], Path(folder))
+
+
+@pytest.mark.parametrize("target", KERNEL_TARGETS)
+@pytest.mark.parametrize("name", SCHEMES)
+def test_against_the_reference(name, target, tmp_path):
+    module, inits = build(name, False)
+    results = iter(TARGETS[target].run(module, tmp_path))
+    operands = iter(decode_by_reference(name))
+    for c in inits:
+        a, w = next(operands), next(operands)
+        assert_same_bits(next(results), a)
+        assert_same_bits(next(results), w)
+        assert_product(next(results), a, w, c)
+
+
+@pytest.mark.parametrize("target", KERNEL_TARGETS)
+def test_no_pairing_of_names_takes_the_slow_path(target):
+    module, x = Module(), np.zeros((8, 8), np.float32)
+    types = [quantized_type(x, name) for name in named_schemes()]
+    operands = [(module.parameter(mlir_type, []), mlir_type) for mlir_type in types]
+    for lhs in operands:
+        for rhs in operands:
+            module.matmul(lhs, rhs, x)
+    flags = f"--fpq-set-processor={TARGETS[target].options}", "--fpq-pack-weights"
+    process = call("fpq-opt", *flags, text=str(module))
+    assert (process.returncode, process.stderr) == (0, "")
