@@ -121,3 +121,12 @@ mlir::fpq::getPartLayouts(const Scheme &scheme, int64_t rank,
   parts.zeroPoints = {"zero_points", parts.scales.extents, 8, {}};
   return parts;
 }
+
+int64_t mlir::fpq::getStoredBytes(const Scheme &scheme, ArrayRef<int64_t> shape,
+                                  std::optional<PackedLayout> packed) {
+  int64_t bytes = 0;
+  for (const PartLayout &part :
+       getPartLayouts(scheme, shape.size(), packed).toList(scheme))
+    bytes += part.getByteSize(shape);
+  return bytes;
+}

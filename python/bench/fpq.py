@@ -2,17 +2,18 @@
 
 import ctypes
 import itertools
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .problem import COLD_BYTES, Matrix, Weights, rotation
+from .problem import COLD_BYTES, Matrix, Weights, count_turns
 from .timing import Call
 
 # M is dynamic, so the kernel picks its schedule at run time.
 FUNCTION = """
-func.func @copy{i}(%x: tensor<?x{k}xf32>) -> tensor<?x{n}xf32> {{
+func.func @f{i}(%x: tensor<?x{k}xf32>) -> tensor<?x{n}xf32> {{
   %w = arith.constant dense_resource<w{i}> : tensor<{n}x{k}xf32>
   %c0 = arith.constant 0 : index
   %zero = arith.constant 0.0 : f32
@@ -33,7 +34,7 @@ class Fpq:
     def __init__(self, build: Path, cpu: str, threads: int) -> None:
         self.cpu, self.threads = cpu, threads
         self.lib = lib = ctypes.CDLL(str(build / "lib" / "libFPQBench.so"))
-        lib.fpqBenchCompile.argtypes = [c_char_p, c_void_p, *[c_char_p] * 3, c_int]
+        lib.fpqBenchCompile.argtypes = [c_char_p, c_void_p, c_char_p, c_char_p]
         lib.fpqBenchCompile.restype = c_void_p
         lib.fpqBenchCall.argtypes = [
             *(c_void_p, c_char_p, c_void_p),
@@ -43,8 +44,13 @@ class Fpq:
         lib.fpqBenchAllocate.argtypes = [c_int64]
         lib.fpqBenchAllocate.restype = c_void_p
         lib.fpqBenchRead.argtypes = [c_void_p, c_int64]
-        lib.fpqBenchPeak.argtypes = [c_bool, c_int]
+        lib.fpqBenchQuantize.argtypes = [c_char_p, c_void_p, c_int64, c_int64]
+        lib.fpqBenchStoredBytes.argtypes = [c_char_p, c_int64, c_int64]
+        lib.fpqBenchStoredBytes.restype = c_int64
+        lib.fpqBenchEngine.restype = c_char_p
+        lib.fpqBenchPeak.argtypes = [c_char_p, c_int]
         lib.fpqBenchPeak.restype = c_int64
+        lib.fpqBenchSetThreads(threads)
         self.cold_memory: int = lib.fpqBenchAllocate(COLD_BYTES)
 
     def reader(self, size: int) -> Call:
@@ -52,41 +58,65 @@ class Fpq:
         offsets = itertools.cycle(range(0, COLD_BYTES - size + 1, size))
         return lambda: self.lib.fpqBenchRead(self.cold_memory + next(offsets), size)
 
-    def peak(self, int8: bool) -> int:
+    def peak(self, engine: str) -> int:
         """Runs bare multiply-adds, and returns how many operations they were."""
-        return int(self.lib.fpqBenchPeak(int8, self.threads))
+        if self.cpu != "host":
+            return 0
+        return int(self.lib.fpqBenchPeak(engine.encode(), self.threads))
+
+    def quantize(self, scheme: str, x: Matrix) -> None:
+        self.lib.fpqBenchQuantize(scheme.encode(), x.ctypes.data, *x.shape)
 
 
-class FpqMatmul:
+class FpqModule:
+    """Functions f0, f1 and so on, of one matrix. Their resources read `data`."""
+
     def __init__(
-        self, fpq: Fpq, weights: Weights, scheme: str, bits: float, activations: str
+        self, fpq: Fpq, text: str, data: NDArray[np.generic], passes: str = ""
     ) -> None:
-        self.lib, self.n = fpq.lib, weights.n
-        self.stored_bytes = int(weights.n * weights.k * bits / 8)
-        self.copies = weights.count_copies(self.stored_bytes)
-        text = "".join(
-            FUNCTION.format(i=i, n=weights.n, k=weights.k) for i in range(self.copies)
-        )
+        self.lib = fpq.lib
         self.handle = self.lib.fpqBenchCompile(
-            text.encode(),
-            weights.values.ctypes.data,
-            *(option.encode() for option in (scheme, activations, fpq.cpu)),
-            fpq.threads,
+            text.encode(), data.ctypes.data, passes.encode(), fpq.cpu.encode()
         )
         if not self.handle:
-            raise SystemExit("bench: fpq could not compile the matmul")
+            raise SystemExit("bench: fpq could not compile the module")
 
     def close(self) -> None:
         self.lib.fpqBenchFree(self.handle)
 
+    def rotate(self, x: Matrix, count: int) -> Call:
+        """Returns a call of the next of the first `count` functions."""
+        names, address = (
+            itertools.cycle([b"f%d" % i for i in range(count)]),
+            x.ctypes.data,
+        )
+        return lambda: self.lib.fpqBenchCall(
+            self.handle, next(names), address, *x.shape, None
+        )
+
+    def evaluate(self, x: Matrix, size: int) -> Matrix:
+        """Returns the first result of f0, flat, in an array of `size` floats."""
+        result = np.empty(size, np.float32)
+        self.lib.fpqBenchCall(
+            self.handle, b"f0", x.ctypes.data, *x.shape, result.ctypes.data
+        )
+        return result
+
+
+class FpqMatmul(FpqModule):
+    def __init__(
+        self, fpq: Fpq, weights: Weights, scheme: str, activations: str
+    ) -> None:
+        self.n, n, k = weights.n, weights.n, weights.k
+        self.stored_bytes: int = fpq.lib.fpqBenchStoredBytes(scheme.encode(), n, k)
+        names = (name.encode() for name in (scheme, activations, fpq.cpu))
+        self.engine: str = fpq.lib.fpqBenchEngine(*names).decode()
+        self.copies = weights.count_copies(self.stored_bytes)
+        text = "".join(FUNCTION.format(i=i, n=n, k=k) for i in range(self.copies))
+        options = f"weights={scheme} activations={activations} remarks=false"
+        super().__init__(fpq, text, weights.values, f"fpq-quantize{{{options}}}")
+
     def prepare(self, x: Matrix) -> tuple[Call, Matrix]:
         """Returns a call that multiplies by the next copy, and the first product."""
-        names = itertools.cycle([b"copy%d" % i for i in rotation(x, self.copies)])
-        arguments = (x.ctypes.data, *x.shape)
-
-        def call(output: int | None = None) -> None:
-            self.lib.fpqBenchCall(self.handle, next(names), *arguments, output)
-
-        product = np.empty((len(x), self.n), np.float32)
-        call(product.ctypes.data)
-        return call, product
+        product = self.evaluate(x, len(x) * self.n).reshape(len(x), self.n)
+        return self.rotate(x, count_turns(x, self.copies)), product

@@ -1,19 +1,19 @@
 """ggml's side, from the shared libraries of the llama-cpp-python package."""
 
 import ctypes
-import importlib.util
 import itertools
+import sysconfig
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .problem import Matrix, Weights, rotation
+from .problem import Matrix, Weights, count_turns
 from .timing import Call
 
 F32 = 0
-FOUR_BIT_TYPES = {"MXFP4": 39, "IQ4_NL": 20, "Q4_0": 2, "NVFP4": 40}
+TYPES = {"MXFP4": 39, "IQ4_NL": 20, "Q4_0": 2, "NVFP4": 40, "Q8_0": 8, "BF16": 30}
 
 
 class ContextParams(ctypes.Structure):
@@ -54,11 +54,10 @@ NATIVE_FLAGS = {"avx2": "avx2", "avx512": "avx512f", "avx512_vnni": "avx512_vnni
 class Ggml:
     """The C library, whose functions are this object's without their prefix."""
 
-    def __init__(self, threads: int) -> None:
-        package = importlib.util.find_spec("llama_cpp")
-        if not package or not package.origin:
-            raise SystemExit("bench: llama-cpp-python is missing; use ./run bench")
-        folder = Path(package.origin).parent / "lib"
+    def __init__(self, threads: int, avx2: Path | None) -> None:
+        """Loads the native build, or the AVX2 one that is installed in `avx2`."""
+        packages = avx2 or Path(sysconfig.get_path("platlib"))
+        folder = packages / "llama_cpp" / "lib"
         self.library = ctypes.CDLL(str(folder / "libggml-cpu.so"))
         for name, (result, *parameters) in SIGNATURES.items():
             function = getattr(self.library, f"ggml_{name}")
@@ -69,7 +68,7 @@ class Ggml:
         self.backend = self.backend_cpu_init()
         self.backend_cpu_set_n_threads(self.backend, threads)
         self.layouts = {"plain": self.backend_cpu_buffer_type()} | self.find_repack()
-        self.require_native_kernels()
+        self.require_native_kernels(avx2 is not None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.library, f"ggml_{name}")
@@ -85,8 +84,10 @@ class Ggml:
                 return {"repack": layout}
         return {}
 
-    def require_native_kernels(self) -> None:
-        flags = Path("/proc/cpuinfo").read_text().split()
+    def require_native_kernels(self, only_avx2: bool) -> None:
+        flags = ["avx2"] if only_avx2 else Path("/proc/cpuinfo").read_text().split()
+        if only_avx2 and self.cpu_has_avx512():
+            raise SystemExit("bench: the AVX2 build of ggml uses AVX-512")
         missing = [
             name
             for name, flag in NATIVE_FLAGS.items()
@@ -144,7 +145,7 @@ class GgmlMatmul:
         source = ggml.new_tensor_2d(context, F32, self.weights.k, len(x))
         results = [
             ggml.mul_mat(context, self.copies[i], source)
-            for i in rotation(x, len(self.copies))
+            for i in range(count_turns(x, len(self.copies)))
         ]
         self.buffers.append(
             ggml.backend_alloc_ctx_tensors_from_buft(context, ggml.layouts["plain"])

@@ -38,6 +38,6 @@ class Weights:
         return float(np.linalg.norm(product[:4] - exact) / np.linalg.norm(exact))
 
 
-def rotation(x: Matrix, copies: int) -> range:
-    """Returns the copies of the weights that calls on `x` take in turn."""
-    return range(copies if len(x) <= COLD_MAX_ROWS else 1)
+def count_turns(x: Matrix, copies: int) -> int:
+    """Returns how many copies of the weights calls on `x` take in turn."""
+    return copies if len(x) <= COLD_MAX_ROWS else 1

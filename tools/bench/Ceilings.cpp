@@ -37,6 +37,7 @@ static constexpr int64_t kChains = 12;
   }
 
 FPQ_PEAK_LOOP(multiplyFloats, "vfmadd231ps %%zmm15, %%zmm15, %%zmm\\i")
+FPQ_PEAK_LOOP(dotHalves, "vdpbf16ps %%zmm15, %%zmm15, %%zmm\\i")
 FPQ_PEAK_LOOP(dotBytes, "vpdpbusd %%zmm15, %%zmm15, %%zmm\\i")
 FPQ_PEAK_LOOP(multiplyBytePairs, "vpmaddubsw %%zmm15, %%zmm15, %%zmm14\n"
                                  "vpaddw %%zmm14, %%zmm\\i, %%zmm\\i")
@@ -53,17 +54,23 @@ void fpqBenchRead(void *data, int64_t bytes) {
   fpqParallelFor(readTile, data, bytes / kTileBytes, 0);
 }
 
-/// Runs nothing but multiply-adds on int8 or f32, and returns how many
-/// operations that was. Returns 0 without AVX-512.
-int64_t fpqBenchPeak(bool int8, int threads) {
+/// Runs nothing but multiply-adds on "int8", "bf16" or "f32", and returns how
+/// many operations that was. Returns 0 without AVX-512.
+int64_t fpqBenchPeak(const char *engine, int threads) {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512bw")) {
     constexpr int64_t kTilesPerThread = 64;
-    FpqTileFn loop = !int8                                  ? multiplyFloats
+    bool int8 = std::strcmp(engine, "int8") == 0;
+    bool bf16 = std::strcmp(engine, "bf16") == 0;
+    FpqTileFn loop = bf16                                   ? dotHalves
+                     : !int8                                ? multiplyFloats
                      : __builtin_cpu_supports("avx512vnni") ? dotBytes
                                                             : multiplyBytePairs;
     fpqParallelFor(loop, nullptr, threads * kTilesPerThread, 0);
-    return threads * kTilesPerThread * kRounds * kChains * (int8 ? 128 : 32);
+    return threads * kTilesPerThread * kRounds * kChains *
+           (int8   ? 128
+            : bf16 ? 64
+                   : 32);
   }
 #endif
   return 0;

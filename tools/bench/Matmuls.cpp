@@ -4,14 +4,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fpq/Dialect/Transforms/Passes.h"
 #include "fpq/Execution/Executable.h"
 #include "fpq/Runtime/Runtime.h"
 
+#include "fpq/Conversion/FPQToCPU/Processor.h"
+#include "fpq/Format/Codec.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -23,26 +25,60 @@ struct Matmuls {
 };
 } // namespace
 
-/// Points the i-th resource of `module` at `weights`, from its i-th row on.
-static void bindWeights(ModuleOp module, const float *weights) {
-  module.walk([&](arith::ConstantOp op) {
-    auto attr = dyn_cast<DenseResourceElementsAttr>(op.getValue());
-    if (!attr)
-      return;
+/// Points the i-th resource of `module` at `data`, from its i-th row on.
+static void bindResources(ModuleOp module, const char *data) {
+  AttrTypeWalker walker;
+  walker.addWalk([&](DenseResourceElementsAttr attr) {
+    int64_t bytes = attr.getElementType().getIntOrFloatBitWidth() / 8;
     attr.getRawHandle().getResource()->setBlob(
-        UnmanagedAsmResourceBlob::allocateInferAlign(
-            ArrayRef(weights, attr.getNumElements())));
-    weights += attr.getType().getShape().back();
+        UnmanagedAsmResourceBlob::allocateWithAlign(
+            ArrayRef(data, attr.getNumElements() * bytes), bytes));
+    data += attr.getType().getShape().back() * bytes;
   });
+  module.walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+}
+
+static Scheme getScheme(StringRef name) {
+  return name == "none" ? Scheme::getBare(Element::get("f32"))
+                        : llvm::ExitOnError()(Scheme::lookup(name));
 }
 
 extern "C" {
 
-/// Quantizes and compiles the float module `text`. Returns null on an error.
-void *fpqBenchCompile(const char *text, const float *weights,
-                      const char *weightScheme, const char *activationScheme,
-                      const char *cpu, int threads) {
-  fpqSetThreads(threads);
+void fpqBenchSetThreads(int threads) { fpqSetThreads(threads); }
+
+const char *fpqBenchEngine(const char *weights, const char *activations,
+                           const char *cpu) {
+  return getEngineName(getScheme(weights), getScheme(activations),
+                       llvm::ExitOnError()(Processor::get(cpu, "")))
+      .data();
+}
+
+int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {
+  return getStoredBytes(getScheme(name), {rows, columns});
+}
+
+/// Does with a weight what --fpq-quantize does: checks it, and encodes it into
+/// fresh memory.
+void fpqBenchQuantize(const char *name, const float *values, int64_t rows,
+                      int64_t columns) {
+  Scheme scheme = getScheme(name);
+  SmallVector<char *> parts;
+  for (const PartLayout &part : getPartLayouts(scheme, 2).toList(scheme))
+    parts.push_back(
+        static_cast<char *>(allocatePages(part.getByteSize({rows, columns}))));
+  if (ArrayRef weight(values, rows * columns); !findNonFinite(weight))
+    quantize(scheme, {}, {rows, columns}, weight,
+             Parts<char *>::fromList(scheme, parts));
+  llvm::for_each(parts, std::free);
+}
+
+/// Runs `passes` on the module `text`, and compiles it. Returns null on an
+/// error.
+void *fpqBenchCompile(const char *text, const char *data, const char *passes,
+                      const char *cpu) {
+  static std::once_flag registered;
+  std::call_once(registered, registerPassesAndPipelines);
   auto matmuls = std::make_unique<Matmuls>();
   DialectRegistry registry;
   registerExecutionDialects(registry);
@@ -51,22 +87,17 @@ void *fpqBenchCompile(const char *text, const float *weights,
       parseSourceString<ModuleOp>(text, &matmuls->context);
   if (!module)
     return nullptr;
-  bindWeights(*module, weights);
+  bindResources(*module, data);
 
-  QuantizePassOptions quantization;
-  quantization.weights = weightScheme;
-  quantization.activations = activationScheme;
-  quantization.remarks = false;
   PassManager pm(&matmuls->context);
-  pm.addPass(createQuantizePass(quantization));
   LowerToCPUOptions lowering;
   lowering.cpu = cpu;
-  if (succeeded(pm.run(*module)))
+  if (succeeded(parsePassPipeline(passes, pm)) && succeeded(pm.run(*module)))
     matmuls->executable = Executable::compile(*module, lowering);
   return matmuls->executable ? matmuls.release() : nullptr;
 }
 
-/// Calls `function` on the matrix `input`. Copies its result to `output`,
+/// Calls `function` on the matrix `input`. Copies its first result to `output`,
 /// unless that is null.
 void fpqBenchCall(void *handle, const char *function, float *input,
                   int64_t rows, int64_t columns, float *output) {

@@ -126,6 +126,10 @@ struct PartLayout {
 Parts<PartLayout> getPartLayouts(const Scheme &scheme, int64_t rank,
                                  std::optional<PackedLayout> packed = {});
 
+/// Returns the size of all parts, for a tensor of static shape.
+int64_t getStoredBytes(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
+                       std::optional<PackedLayout> packed = {});
+
 } // namespace mlir::fpq
 
 #endif // FPQ_FORMAT_LAYOUT_H

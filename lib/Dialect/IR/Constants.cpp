@@ -27,7 +27,7 @@ StringRef fpq::getBlobName(Attribute attr) {
 }
 
 /// Returns the stored bytes of `attr`, which for a splat are one element's.
-static FailureOr<ArrayRef<char>> getStoredBytes(Attribute attr) {
+static FailureOr<ArrayRef<char>> getRawBytes(Attribute attr) {
   if (auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(attr))
     return dense.getRawData();
   auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(attr);
@@ -48,7 +48,7 @@ static bool isSplat(Attribute attr) {
 
 FailureOr<ArrayRef<char>> fpq::readBytes(Attribute attr,
                                          std::vector<char> &storage) {
-  FailureOr<ArrayRef<char>> bytes = getStoredBytes(attr);
+  FailureOr<ArrayRef<char>> bytes = getRawBytes(attr);
   if (failed(bytes) || !isSplat(attr))
     return bytes;
   int64_t count = cast<ElementsAttr>(attr).getNumElements();
@@ -62,11 +62,11 @@ FailureOr<ArrayRef<char>> fpq::readBytes(Attribute attr,
 
 bool fpq::areBlobsPresent(ArrayAttr parts) {
   return llvm::all_of(
-      parts, [](Attribute part) { return succeeded(getStoredBytes(part)); });
+      parts, [](Attribute part) { return succeeded(getRawBytes(part)); });
 }
 
 FailureOr<FloatReader> FloatReader::get(Attribute attr) {
-  FailureOr<ArrayRef<char>> bytes = getStoredBytes(attr);
+  FailureOr<ArrayRef<char>> bytes = getRawBytes(attr);
   if (failed(bytes))
     return failure();
   std::optional<Element> element =

@@ -124,8 +124,5 @@ SmallVector<Type> QuantizedTensorType::getStorageTypes() const {
 }
 
 int64_t QuantizedTensorType::getByteSize() const {
-  int64_t bytes = 0;
-  for (const PartLayout &part : getPartLayouts().toList(getScheme()))
-    bytes += part.getByteSize(getShape());
-  return bytes;
+  return getStoredBytes(getScheme(), getShape(), getPacking());
 }
