@@ -1,4 +1,4 @@
-foreach(tool fpq-compile fpq-opt fpq-run)
+foreach(tool fpq-compile fpq-opt fpq-run fpq-tables)
   add_executable(${tool} ${tool}/${tool}.cpp)
   target_link_libraries(${tool} PRIVATE FPQExecution)
 endforeach()

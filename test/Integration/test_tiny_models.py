@@ -10,7 +10,7 @@ import pytest
 
 import oracle
 from demo import resources
-from harness import BIN, ROOT, call, relative_rms, run
+from harness import BIN, ROOT, call, relative_rms, run, tensor_type
 
 MXFP4 = oracle.SCHEMES["mxfp4"]
 TOKENS = np.array([[100, 0, 7, 7, 93, 41, 2, 58, 19, 66, 30, 85, 12]])
@@ -84,12 +84,12 @@ def llama(w, tokens):
     return w.linear(norm(x, "model.norm"), "lm_head")
 
 
-def quantize(model, activations, exact):
+def quantize(model, activations, exact, more=""):
     text = (Path(__file__).parent / "Inputs" / f"{model.__name__}.mlir").read_text()
     weights = Weights(text, activations, exact)
     options = f"activations={activations}" + (f" exclude={exact}" if exact else "")
     module = resources.attach(text, weights.arrays)
-    return weights, call("fpq-opt", f"--fpq-quantize={options}", text=module)
+    return weights, call("fpq-opt", f"--fpq-quantize={options} {more}", text=module)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +103,16 @@ def test_logits(model, layers, activations, exact, tmp_path):
     # An activation that lies beside a tie may round the other way.
     tolerance = 1e-5 if activations == "none" else 1e-3
     assert relative_rms(logits[0], model(weights, TOKENS[0])) < tolerance
+
+
+@pytest.mark.parametrize("model", [gpt2, llama])
+def test_tied_embedding_is_stored_once(model, tmp_path):
+    weights, process = quantize(model, "none", None, "embeddings=true")
+    table = weights["lm_head.weight"]
+    assert f"> : {tensor_type(table)}" not in process.stdout
+    table[:] = oracle.round_trip(table, MXFP4)
+    (logits,) = run(tmp_path, process.stdout, [TOKENS], 1)
+    assert relative_rms(logits[0], model(weights, TOKENS[0])) < 1e-5
 
 
 def test_token_out_of_range(tmp_path):

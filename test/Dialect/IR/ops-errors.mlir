@@ -113,3 +113,157 @@ func.func @launch_c1(%n: index, %out: memref<8xf32>) {
   fpq.launch @kernel tiles(%n) scratch(0) outs(%out : memref<8xf32>)
   return
 }
+
+// -----
+func.func @quantize_f64_would_round_twice(%x: tensor<8x64xf64>) {
+  // expected-error @below {{operand #0 must be ranked tensor of 32-bit float}}
+  %0 = fpq.quantize %x : tensor<8x64xf64> -> !fpq.tensor<8x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @quantize_c2_bare(%x: tensor<8x64xf32>) {
+  // expected-error @below {{scale rule 'mse' has nothing to choose}}
+  %0 = fpq.quantize %x {scale_rule = "mse"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, e4m3>
+  return
+}
+
+// -----
+func.func @quantize_c2_four_over_six(%x: tensor<8x64xf32>) {
+  // expected-error @below {{scales that can be 1.5 times another}}
+  %0 = fpq.quantize %x {scale_rule = "four_over_six"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @quantize_c3_rounding(%x: tensor<8x64xf32>) {
+  // expected-error @below {{unknown rounding 'up'; the known ones are nearest, stochastic}}
+  %0 = fpq.quantize %x {rounding = "up"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @quantize_c3_seed(%x: tensor<8x64xf32>) {
+  // expected-error @below {{its rounding is not stochastic}}
+  %0 = fpq.quantize %x {seed = 1} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @quantize_c4_type(%x: tensor<8x64xf32>, %s: tensor<8xf32>) {
+  // expected-error @below {{expected a given scale of type 'tensor<8x1xf32>', or of rank 0}}
+  %0 = fpq.quantize %x scale(%s : tensor<8xf32>) : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, fp8_row>
+  return
+}
+
+// -----
+func.func @quantize_c4_nested(%x: tensor<8x64xf32>, %s: tensor<f32>) {
+  // expected-error @below {{nf4_dq has nested scales}}
+  %0 = fpq.quantize %x scale(%s : tensor<f32>) : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, nf4_dq>
+  return
+}
+
+// -----
+func.func @quantize_c4_rule(%x: tensor<8x64xf32>, %s: tensor<f32>) {
+  // expected-error @below {{has both given scales and a rule}}
+  %0 = fpq.quantize %x scale(%s : tensor<f32>) {scale_rule = "mse"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, nf4>
+  return
+}
+
+// -----
+func.func @grouped_c1(%x: tensor<8x64xf32>, %w: tensor<5x64xf32>, %g: tensor<3xi32>, %c: tensor<8x5xf32>) {
+  // expected-error @below {{expected operands of ranks 2, 3, 1, 2}}
+  %0 = fpq.grouped_matmul ins(%x, %w, %g : tensor<8x64xf32>, tensor<5x64xf32>, tensor<3xi32>) outs(%c : tensor<8x5xf32>) -> tensor<8x5xf32>
+  return
+}
+
+// -----
+func.func @grouped_c2(%x: tensor<8x64xf32>, %w: tensor<4x5x64xf32>, %g: tensor<3xi32>, %c: tensor<8x5xf32>) {
+  // expected-error @below {{expected the same number of groups}}
+  %0 = fpq.grouped_matmul ins(%x, %w, %g : tensor<8x64xf32>, tensor<4x5x64xf32>, tensor<3xi32>) outs(%c : tensor<8x5xf32>) -> tensor<8x5xf32>
+  return
+}
+
+// -----
+func.func @gather_c1(%q: !fpq.tensor<64xf32, mxfp4>, %i: tensor<2xi32>) {
+  // expected-error @below {{expected a table of rank 2 or more}}
+  %0 = fpq.gather %q[%i] : !fpq.tensor<64xf32, mxfp4>, tensor<2xi32> -> tensor<2xf32>
+  return
+}
+
+// -----
+func.func @gather_c2(%q: !fpq.tensor<8x64xf32, mxfp4>, %i: tensor<2xi32>) {
+  // expected-error @below {{expected the result 'tensor<2x64xf32>'}}
+  %0 = fpq.gather %q[%i] : !fpq.tensor<8x64xf32, mxfp4>, tensor<2xi32> -> tensor<2x32xf32>
+  return
+}
+
+// -----
+func.func @hadamard_c1(%x: tensor<8x64xf32>) {
+  // expected-error @below {{a power of two, up to 65536, but got 12}}
+  %0 = fpq.hadamard %x size 12 : tensor<8x64xf32>
+  return
+}
+
+// -----
+func.func @hadamard_c2(%x: tensor<8x64xf32>) {
+  // expected-error @below {{expected rows that are whole runs of 128}}
+  %0 = fpq.hadamard %x size 128 : tensor<8x64xf32>
+  return
+}
+
+// -----
+func.func @hadamard_c3(%x: tensor<8x64xf32>) {
+  // expected-error @below {{expected 2 signs, each 1 or -1}}
+  %0 = fpq.hadamard %x size 2 signs [1, 0] : tensor<8x64xf32>
+  return
+}
+
+// -----
+func.func @slice_c1(%q: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{expected a result with the slice's sizes}}
+  %0 = fpq.slice %q[0, 0] [4, 32] : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<4x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @slice_c2(%q: !fpq.tensor<8x64xf32, nf4_dq>) {
+  // expected-error @below {{cannot cut nested scales}}
+  %0 = fpq.slice %q[0, 0] [4, 64] : !fpq.tensor<8x64xf32, nf4_dq> -> !fpq.tensor<4x64xf32, nf4_dq>
+  return
+}
+
+// -----
+func.func @slice_c3_range(%q: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{runs past dimension 0}}
+  %0 = fpq.slice %q[5, 0] [4, 64] : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<4x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @slice_c3_blocks(%q: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{at multiples of 32}}
+  %0 = fpq.slice %q[0, 16] [8, 32] : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<8x32xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @reshape_c1(%q: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{expected a result of 512 elements}}
+  %0 = fpq.reshape %q : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<4x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @reshape_c2(%q: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{expected 1 dynamic sizes, but got 0}}
+  %0 = fpq.reshape %q : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<?x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @reshape_c3(%q: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{expected rows that are multiples of 32}}
+  %0 = fpq.reshape %q : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<32x16xf32, mxfp4>
+  return
+}

@@ -38,3 +38,23 @@ func.func @sizes_past_32_bits(%q: !fpq.tensor<4294967296xf32, e2m1>) {
   %0 = fpq.disassemble %q : !fpq.tensor<4294967296xf32, e2m1> -> tensor<2147483648xi8>
   return
 }
+
+!q = !fpq.tensor<8x64xf32, nvfp4>
+// CHECK-LABEL: @recipes_and_views
+func.func @recipes_and_views(%x: tensor<8x64xf32>, %g: tensor<f32>, %offset: i64, %i: index,
+                             %rows: tensor<2x?xi32>, %sizes: tensor<2xi64>, %c: tensor<8x4xf32>) {
+  // CHECK: fpq.hadamard %{{.*}} size 2 signs [1, -1] : tensor<8x64xf32>
+  %h = fpq.hadamard %x size 2 signs [1, -1] : tensor<8x64xf32>
+  // CHECK: fpq.quantize %{{.*}} scale(%{{.*}} : tensor<f32>) offset(%{{.*}}) {rounding = "stochastic", seed = 7 : i64}
+  %q = fpq.quantize %h scale(%g : tensor<f32>) offset(%offset) {rounding = "stochastic", seed = 7} : tensor<8x64xf32> -> !q
+  // CHECK: fpq.gather %{{.*}}[%{{.*}}] : !fpq.tensor<8x64xf32, nvfp4>, tensor<2x?xi32> -> tensor<2x?x64xbf16>
+  %e = fpq.gather %q[%rows] : !q, tensor<2x?xi32> -> tensor<2x?x64xbf16>
+  // CHECK: fpq.slice %{{.*}}[%{{.*}}, 16] [4, 32] : !fpq.tensor<8x64xf32, nvfp4> -> !fpq.tensor<4x32xf32, nvfp4>
+  %s = fpq.slice %q[%i, 16] [4, 32] : !q -> !fpq.tensor<4x32xf32, nvfp4>
+  // CHECK: fpq.reshape %{{.*}}(%{{.*}}) : !fpq.tensor<8x64xf32, nvfp4> -> !fpq.tensor<?x4x64xf32, nvfp4>
+  %r = fpq.reshape %q(%i) : !q -> !fpq.tensor<?x4x64xf32, nvfp4>
+  // CHECK: fpq.grouped_matmul ins(%{{.*}} : tensor<8x64xf32>, !fpq.tensor<?x4x64xf32, nvfp4>, tensor<2xi64>) outs
+  %y = fpq.grouped_matmul ins(%x, %r, %sizes : tensor<8x64xf32>, !fpq.tensor<?x4x64xf32, nvfp4>, tensor<2xi64>)
+                          outs(%c : tensor<8x4xf32>) -> tensor<8x4xf32>
+  return
+}

@@ -74,3 +74,43 @@ func.func private @f(!fpq.codebook<[]>)
 // -----
 // expected-error @below {{codebook entry 1 is not finite}}
 func.func private @f(!fpq.codebook<[1.0, 0x7FC00000]>)
+
+// -----
+// expected-error @below {{codebook holds only zeros}}
+func.func private @f(!fpq.codebook<[0.0, -0.0]>)
+
+// -----
+// expected-error @below {{a zero point needs an unsigned integer element}}
+func.func private @f(!fpq.tensor<64xf32, <f4E2M1FN, block = [32], scale = f16, zero_point = i8>>)
+
+// -----
+// expected-error @below {{'ui4' has no negative values without 'zero_point = i8'}}
+func.func private @f(!fpq.tensor<64xf32, <ui4, block = [32], scale = f16>>)
+
+// -----
+// expected-error @below {{a zero point needs one level of f16, bf16 or f32 scales}}
+func.func private @f(!fpq.tensor<64xf32, <ui4, block = [32], scale = f8E8M0FNU, zero_point = i8>>)
+
+// -----
+// expected-error @below {{expected a block size of 1 to 1048576, but got 1048577}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [1048577], scale = f32>>)
+
+// -----
+// expected-error @below {{af4's values depend on the block size}}
+func.func private @f(!fpq.tensor<64xf32, <!fpq.af4, block = [*], scale = f32>>)
+
+// -----
+// expected-error @below {{'bf16' elements take no scale}}
+func.func private @f(!fpq.tensor<64xf32, <bf16, block = [32], scale = f32>>)
+
+// -----
+// expected-error @below {{nested scales must be f32, with no global scale}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [32], scale = f16, nested = 256>>)
+
+// -----
+// expected-error @below {{expected 'global' or 'divisor', but got both}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [32], scale = f16, global = f32, divisor = f32>>)
+
+// -----
+// expected-error @below {{needs blocks that stay within one}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [2, 2, 32], scale = f16, global = f32 per_matrix>>)
