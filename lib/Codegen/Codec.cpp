@@ -25,7 +25,22 @@ Expr fpq::emitFiniteMagnitudeBits(Expr value) {
 // Encoding
 //===----------------------------------------------------------------------===//
 
+static Expr encodeInThreeBinades(const FloatFormat &format, Expr value) {
+  Expr magnitude = emitMagnitudeBits(value);
+  Expr code = magnitude.like(f32::toBits(format.getBinadeShift(0)) +
+                             format.getMaxCode());
+  for (int binade = 0; binade < 3; ++binade)
+    code = min(code, (magnitude.asF32() * std::ldexp(1.0, -binade) +
+                      format.getBinadeShift(binade))
+                         .asInt(32));
+  code = code & (format.getSignBit() - 1);
+  Expr sign = value.asInt(32).shiftRightSigned(31) & format.getSignBit();
+  return select(isNan(value), 0, code | sign);
+}
+
 static Expr encodeFloat(const FloatFormat &format, Expr value) {
+  if (format.hasThreeBinades())
+    return encodeInThreeBinades(format, value);
   int dropped = f32::kMantissaBits - format.mantissaBits;
   if (dropped == 0)
     return value.asInt(32);

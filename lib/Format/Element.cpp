@@ -115,6 +115,25 @@ static float decodeFloat(const FloatFormat &format, uint32_t code) {
   return negative ? -value : value;
 }
 
+FPQ_VECTORIZED static void encodeInThreeBinades(FloatFormat format,
+                                                ArrayRef<float> input,
+                                                uint32_t *__restrict codes) {
+  const float shifts[] = {format.getBinadeShift(0), format.getBinadeShift(1),
+                          format.getBinadeShift(2)};
+  const uint32_t signBit = format.getSignBit();
+  const int signShift = 31 - format.exponentBits - format.mantissaBits;
+  const uint32_t top = f32::toBits(shifts[0]) + format.getMaxCode();
+  for (auto [i, value] : enumerate(input)) {
+#pragma clang fp contract(fast) // The products are exact.
+    float magnitude = std::abs(value);
+    uint32_t code = std::min(top, f32::toBits(magnitude + shifts[0]));
+    code = std::min(code, f32::toBits(magnitude * 0.5F + shifts[1]));
+    code = std::min(code, f32::toBits(magnitude * 0.25F + shifts[2]));
+    code = (code & (signBit - 1)) | (f32::toBits(value) >> signShift & signBit);
+    codes[i] = std::isnan(value) ? 0 : code;
+  }
+}
+
 /// Has no branch on a value, so that the loop vectorizes.
 FPQ_VECTORIZED static void encodeFloats(FloatFormat format,
                                         ArrayRef<float> input,
@@ -127,23 +146,32 @@ FPQ_VECTORIZED static void encodeFloats(FloatFormat format,
   const uint32_t minNormal = format.getMinNormalBits();
   const uint32_t nanCode = format.getNanCode();
   const float shift = format.getSubnormalShift();
-  const bool unsignedZero = format.nonFinite == NonFinite::NanAsNegativeZero;
-  const bool unsignedNan = format.nonFinite == NonFinite::None;
-
-  for (size_t i = 0, e = input.size(); i < e; ++i) {
-    uint32_t bits = f32::toBits(input[i]);
-    uint32_t magnitude = bits & f32::kMagnitudeMask;
-    uint32_t clamped = std::min(magnitude, clamp);
-    uint32_t half = (1U << (dropped - 1)) - 1 + ((clamped >> dropped) & 1);
-    uint32_t normal = (clamped - rebias + half) >> dropped;
-    uint32_t subnormal =
-        f32::toBits(f32::fromBits(clamped) + shift) - f32::toBits(shift);
-    bool isNan = magnitude > f32::kInfinity;
-    uint32_t code = clamped < minNormal ? subnormal : normal;
-    code = isNan ? nanCode : code;
-    bool keepsSign = !(isNan & unsignedNan) & !((code == 0) & unsignedZero);
-    codes[i] = code | (keepsSign ? (bits >> 31) << signPosition : 0);
-  }
+  auto encodeAll = [&](auto finish) FPQ_INLINE {
+    for (size_t i = 0, e = input.size(); i < e; ++i) {
+      uint32_t bits = f32::toBits(input[i]);
+      uint32_t magnitude = bits & f32::kMagnitudeMask;
+      uint32_t clamped = std::min(magnitude, clamp);
+      uint32_t half = (1U << (dropped - 1)) - 1 + ((clamped >> dropped) & 1);
+      uint32_t normal = (clamped - rebias + half) >> dropped;
+      uint32_t subnormal =
+          f32::toBits(f32::fromBits(clamped) + shift) - f32::toBits(shift);
+      codes[i] =
+          finish(clamped < minNormal ? subnormal : normal,
+                 (bits >> 31) << signPosition, magnitude > f32::kInfinity);
+    }
+  };
+  if (format.nonFinite == NonFinite::None)
+    encodeAll([](uint32_t code, uint32_t sign, bool isNan) {
+      return isNan ? 0 : code | sign;
+    });
+  else if (format.nonFinite == NonFinite::NanAsNegativeZero)
+    encodeAll([&](uint32_t code, uint32_t sign, bool isNan) {
+      return isNan ? nanCode : code == 0 ? 0 : code | sign;
+    });
+  else
+    encodeAll([&](uint32_t code, uint32_t sign, bool isNan) {
+      return (isNan ? nanCode : code) | sign;
+    });
 }
 
 //===----------------------------------------------------------------------===//
@@ -268,6 +296,8 @@ void Element::encode(ArrayRef<float> input,
   case Kind::Float:
     if (bitWidth == 32)
       transform(input, codes.begin(), f32::toBits);
+    else if (format.hasThreeBinades())
+      encodeInThreeBinades(format, input, codes.data());
     else
       encodeFloats(format, input, codes);
     return;

@@ -6,30 +6,12 @@
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/Allocator.h"
 #include <atomic>
 #include <cmath>
 
 using namespace llvm;
 using namespace mlir::fpq;
-
-/// As `getMaxMagnitude`, on the runtime's threads.
-static uint32_t getMaxMagnitudeInParallel(ArrayRef<float> values,
-                                          uint32_t limit) {
-  std::atomic<uint32_t> max = 0;
-  forEachRange(values.size(), 1, [&](int64_t begin, int64_t end) {
-    uint32_t mine = getMaxMagnitude(values.slice(begin, end - begin), limit);
-    for (uint32_t seen = max; seen < mine;)
-      max.compare_exchange_weak(seen, mine);
-  });
-  return max;
-}
-
-std::optional<int64_t> mlir::fpq::findNonFinite(ArrayRef<float> values) {
-  if (getMaxMagnitudeInParallel(values, UINT32_MAX) < f32::kInfinity)
-    return std::nullopt;
-  return find_if_not(values, [](float v) { return std::isfinite(v); }) -
-         values.begin();
-}
 
 namespace {
 /// A tensor on its way from floats to parts.
@@ -41,6 +23,27 @@ struct Job {
   Parts<char *> parts;
   /// Null if the scheme has no scales.
   const ScaleReader *reader;
+  std::atomic<bool> &allFinite;
+
+  /// Each block's largest magnitude, if a pass for the global scale found them.
+  const float *knownMaxima = nullptr;
+
+  /// Writes the largest magnitude of each block in a row of scales.
+  void findMaxima(int64_t scaleRow, float *amax) const {
+    int64_t count = grid.getBlocksPerRow();
+    if (knownMaxima) {
+      std::copy_n(knownMaxima + scaleRow * count, count, amax);
+      return;
+    }
+    std::fill_n(amax, count, 0);
+    for (int64_t row : grid.getRows(scaleRow))
+      raiseToMaxMagnitudes(getRow(row), grid.getBlockLength(), amax);
+  }
+
+  void noteNonFinite(ArrayRef<float> numbers) const {
+    if (getMaxMagnitude(numbers, UINT32_MAX) >= f32::kInfinity)
+      allFinite = false;
+  }
 
   ArrayRef<float> getRow(int64_t row) const {
     return values.slice(row * grid.getRowLength(), grid.getRowLength());
@@ -57,15 +60,15 @@ struct Job {
 class RowQuantizer : Job {
 public:
   explicit RowQuantizer(const Job &job)
-      : Job(job), element(scheme.getElement()), scaled(grid.getRowLength()),
-        codes(scaled.size()), amax(reader ? grid.getBlocksPerRow() : 0),
-        scales(amax.size()), scaleCodes(amax.size()) {}
+      : Job(job), element(scheme.getElement()), scaled(allocateRow<float>()),
+        codes(allocateRow<uint32_t>()),
+        amax(reader ? grid.getBlocksPerRow() : 0), scales(amax.size()),
+        scaleCodes(amax.size()) {}
 
   void storeScales(int64_t scaleRow) {
     SmallVector<int64_t> rows = grid.getRows(scaleRow);
-    fill(amax, 0);
-    for (int64_t row : rows)
-      raiseToMaxMagnitudes(getRow(row), grid.getBlockLength(), amax.data());
+    findMaxima(scaleRow, amax.data());
+    noteNonFinite(amax);
     std::vector<float> lows;
     if (scheme.hasZeroPoints())
       lows = widenToRanges(rows);
@@ -89,36 +92,55 @@ public:
   }
 
   void storeElements(int64_t row) {
-    ArrayRef<float> input = getRow(row);
-    if (reader)
-      input = applyScales(row);
-    if (recipe.rounding == Rounding::Stochastic) {
-      uint64_t first = recipe.offset + row * grid.getRowLength();
-      for (auto [i, value] : enumerate(input))
-        scaled[i] = roundStochastically(
-            element, value,
-            getNoise(recipe.seed, first + i, [](uint64_t n) { return n; }));
-      input = scaled;
-    }
-    element.encode(input, codes);
+    // Pieces of whole blocks and bytes, whose buffers stay in L1.
+    int64_t piece = alignTo(1024, std::lcm(grid.getBlockLength(), 8));
+    int width = element.getBitWidth();
     char *stream = parts.data + row * grid.getRowBytes();
-    int64_t used = grid.getRowLength() * element.getBitWidth() / 8;
+    int64_t used = grid.getRowLength() * width / 8;
     std::memset(stream + used, 0, grid.getRowBytes() - used);
-    writeCodes(codes, element.getBitWidth(), stream);
+    if (reader)
+      reader->read(grid.getScaleRow(row), scales.data());
+    for (int64_t first = 0; first < grid.getRowLength(); first += piece)
+      writeCodes(
+          encode(row, first, getRow(row).drop_front(first).take_front(piece)),
+          width, stream + first * width / 8);
   }
 
 private:
-  ArrayRef<float> applyScales(int64_t row) {
-    int64_t scaleRow = grid.getScaleRow(row);
-    reader->read(scaleRow, scales.data());
-    divideByScales(element, getRow(row), grid.getBlockLength(), scales.data(),
-                   scaled.data());
-    if (scheme.hasZeroPoints())
-      for (auto [i, value] : enumerate(scaled))
-        value +=
-            static_cast<uint8_t>(parts.zeroPoints[scaleRow * scales.size() +
-                                                  i / grid.getBlockLength()]);
-    return scaled;
+  template <typename T>
+  MutableArrayRef<T> allocateRow() {
+    size_t length = grid.getRowLength();
+    return {static_cast<T *>(buffers.Allocate(length * sizeof(T), Align(64))),
+            length};
+  }
+
+  /// Returns the codes of `input`, which starts at element `first` of `row`.
+  ArrayRef<uint32_t> encode(int64_t row, int64_t first, ArrayRef<float> input) {
+    MutableArrayRef<float> units = scaled.take_front(input.size());
+    int64_t length = grid.getBlockLength();
+    if (reader) {
+      divideByScales(element, input, length, &scales[first / length],
+                     units.data(), input.data() + grid.getRowLength());
+      input = units;
+    } else {
+      noteNonFinite(input);
+    }
+    if (scheme.hasZeroPoints()) {
+      const char *zeroPoints =
+          parts.zeroPoints + grid.getScaleRow(row) * scales.size();
+      for (auto [i, value] : enumerate(units))
+        value += static_cast<uint8_t>(zeroPoints[(first + i) / length]);
+    }
+    if (recipe.rounding == Rounding::Stochastic) {
+      uint64_t index = recipe.offset + row * grid.getRowLength() + first;
+      for (auto [i, value] : enumerate(input))
+        units[i] = roundStochastically(
+            element, value,
+            getNoise(recipe.seed, index + i, [](uint64_t n) { return n; }));
+      input = units;
+    }
+    element.encode(input, codes);
+    return codes.take_front(input.size());
   }
 
   /// Makes each finite `amax` the span of its block and 0. Returns the low
@@ -170,7 +192,8 @@ private:
   void addErrors(ArrayRef<float> row, ArrayRef<float> table,
                  MutableArrayRef<double> errors) {
     size_t length = grid.getBlockLength();
-    divideByScales(element, row, length, scales.data(), scaled.data());
+    divideByScales(element, row, length, scales.data(), scaled.data(),
+                   row.data());
     element.encode(scaled, codes);
     for (auto [block, error] : enumerate(errors)) {
       double sum = error;
@@ -184,26 +207,37 @@ private:
   }
 
   const Element &element;
+  BumpPtrAllocator buffers;
   /// One for each element of a row.
-  std::vector<float> scaled;
-  std::vector<uint32_t> codes;
+  MutableArrayRef<float> scaled;
+  MutableArrayRef<uint32_t> codes;
   /// One for each block of a row.
   std::vector<float> amax, scales;
   std::vector<uint32_t> scaleCodes;
 };
 } // namespace
 
-static void storeGlobalScales(const Job &job, int64_t count) {
+/// This pass waits for memory, so it also leaves the blocks' `maxima`.
+static void storeGlobalScales(const Job &job, int64_t count,
+                              MutableArrayRef<float> maxima) {
+  const BlockGrid &grid = job.grid;
+  forEachRange(grid.getScaleRowCount(), grid.getRowLength(),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t row = begin; row < end; ++row)
+                   job.findMaxima(row,
+                                  maxima.data() + row * grid.getBlocksPerRow());
+               });
   for (int64_t i = 0; i < count; ++i) {
-    size_t size = job.values.size() / count;
-    uint32_t code = 0;
-    if (job.recipe.givenScales.empty()) {
-      float amax = f32::fromBits(getMaxMagnitudeInParallel(
-          job.values.slice(i * size, size), f32::kInfinity));
-      code = f32::toBits(chooseGlobalScale(job.scheme, job.recipe.rule, amax));
-    } else {
-      code = job.getGivenScale(32, i);
-    }
+    auto getShare = [&](ArrayRef<float> all) {
+      return all.slice(all.size() / count * i, all.size() / count);
+    };
+    uint32_t amax = getMaxMagnitude(getShare(maxima), UINT32_MAX);
+    if (amax >= f32::kInfinity)
+      amax = getMaxMagnitude(getShare(job.values), f32::kInfinity);
+    uint32_t code = job.recipe.givenScales.empty()
+                        ? f32::toBits(chooseGlobalScale(
+                              job.scheme, job.recipe.rule, f32::fromBits(amax)))
+                        : job.getGivenScale(32, i);
     writeCodes(code, 32, job.parts.global + 4 * i);
   }
 }
@@ -265,25 +299,36 @@ static void storeNestedScales(const Scheme &scheme, ArrayRef<float> scales,
   }
 }
 
-void mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
+bool mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
                          ArrayRef<int64_t> shape, ArrayRef<float> values,
                          Parts<char *> parts) {
   BlockGrid grid(scheme, shape);
   if (scheme.getNestedRun()) {
     std::vector<float> scales(grid.getScaleRowCount() * grid.getBlocksPerRow());
-    quantize(scheme.withoutNesting(), recipe, shape, values,
-             {parts.data, reinterpret_cast<char *>(scales.data())});
-    return storeNestedScales(scheme, scales, parts);
+    bool allFinite =
+        quantize(scheme.withoutNesting(), recipe, shape, values,
+                 {parts.data, reinterpret_cast<char *>(scales.data())});
+    storeNestedScales(scheme, scales, parts);
+    return allFinite;
   }
 
   std::optional<ScaleReader> reader;
   if (scheme.getScale())
     reader.emplace(scheme, grid,
                    Parts<const char *>::fromList(scheme, parts.toList(scheme)));
-  Job job{scheme, recipe, grid, values, parts, reader ? &*reader : nullptr};
-  if (scheme.hasGlobalScale())
+  std::atomic<bool> allFinite = true;
+  Job job{scheme,   recipe, grid, values, parts, reader ? &*reader : nullptr,
+          allFinite};
+  std::unique_ptr<float, void (*)(void *)> maxima(nullptr, fpqFree);
+  if (scheme.hasGlobalScale()) {
+    size_t blocks = grid.getScaleRowCount() * grid.getBlocksPerRow();
+    maxima.reset(static_cast<float *>(fpqAlloc(blocks * sizeof(float))));
     storeGlobalScales(
-        job, scheme.hasGlobalPerMatrix() ? product_of(shape.drop_back(2)) : 1);
+        job, scheme.hasGlobalPerMatrix() ? product_of(shape.drop_back(2)) : 1,
+        {maxima.get(), blocks});
+    job.knownMaxima = maxima.get();
+  }
   if (grid.getBlocksPerRow() > 0)
     storeBlocks(job);
+  return allFinite;
 }

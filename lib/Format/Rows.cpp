@@ -17,20 +17,23 @@ static_assert(endianness::native == endianness::little,
               "parts are little-endian, and are read in place");
 
 /// Calls `body(block, first, length)` for each block. The compiler sees the
-/// usual lengths as constants, and makes such a block straight vector code.
+/// usual lengths as constants, and makes such a block straight vector code. It
+/// must not vectorize across blocks instead, which takes gathers.
 template <typename Body>
 [[gnu::always_inline]] inline static void
 forEachBlock(int64_t rowLength, int64_t blockLength, Body body) {
   int64_t whole = rowLength / blockLength;
+  auto run = [&](auto length) FPQ_INLINE {
+#pragma clang loop vectorize(disable)
+    for (int64_t block = 0; block < whole; ++block)
+      body(block, block * length, length);
+  };
   if (blockLength == 16)
-    for (int64_t block = 0; block < whole; ++block)
-      body(block, block * 16, std::integral_constant<int64_t, 16>());
+    run(std::integral_constant<int64_t, 16>());
   else if (blockLength == 32)
-    for (int64_t block = 0; block < whole; ++block)
-      body(block, block * 32, std::integral_constant<int64_t, 32>());
+    run(std::integral_constant<int64_t, 32>());
   else
-    for (int64_t block = 0; block < whole; ++block)
-      body(block, block * blockLength, blockLength);
+    run(blockLength);
   if (int64_t rest = rowLength % blockLength)
     body(whole, whole * blockLength, rest);
 }
@@ -51,14 +54,16 @@ uint32_t mlir::fpq::getMaxMagnitude(ArrayRef<float> values, uint32_t limit) {
 FPQ_VECTORIZED static void raiseBlocks(const float *__restrict row,
                                        int64_t rowLength, int64_t blockLength,
                                        float *__restrict amax) {
-  forEachBlock(
-      rowLength, blockLength, [&](int64_t block, int64_t first, auto length) {
-        uint32_t max = f32::toBits(amax[block]);
-        for (int64_t i = 0; i < length; ++i)
-          max =
-              std::max(max, f32::toBits(row[first + i]) & f32::kMagnitudeMask);
-        amax[block] = f32::fromBits(max);
-      });
+  forEachBlock(rowLength, blockLength,
+               [&](int64_t block, int64_t first, auto length) FPQ_INLINE {
+                 for (int64_t i = 0; i < length; i += 16)
+                   __builtin_prefetch(row + first + i + 512);
+                 uint32_t max = f32::toBits(amax[block]);
+                 for (int64_t i = 0; i < length; ++i)
+                   max = std::max(max, f32::toBits(row[first + i]) &
+                                           f32::kMagnitudeMask);
+                 amax[block] = f32::fromBits(max);
+               });
 }
 
 void mlir::fpq::raiseToMaxMagnitudes(ArrayRef<float> row, int64_t blockLength,
@@ -66,13 +71,15 @@ void mlir::fpq::raiseToMaxMagnitudes(ArrayRef<float> row, int64_t blockLength,
   raiseBlocks(row.data(), row.size(), blockLength, amax);
 }
 
-FPQ_VECTORIZED static void divideBlocks(bool isCodebook,
-                                        const float *__restrict row,
-                                        int64_t rowLength, int64_t blockLength,
-                                        const float *scales,
-                                        float *__restrict result) {
+FPQ_VECTORIZED static void
+divideBlocks(bool isCodebook, const float *__restrict row, int64_t rowLength,
+             int64_t blockLength, const float *scales, float *__restrict result,
+             const float *upcoming) {
   forEachBlock(rowLength, blockLength,
-               [&](int64_t block, int64_t first, auto length) {
+               [&](int64_t block, int64_t first, auto length) FPQ_INLINE {
+                 for (int64_t i = 0; i < length; i += 16)
+                   __builtin_prefetch(upcoming + first + i, /*rw=*/0,
+                                      /*locality=*/2);
                  float scale = scales[block];
                  scale = isCodebook   ? std::max(scale, kMinCodebookScale)
                          : scale == 0 ? 1
@@ -93,9 +100,9 @@ FPQ_VECTORIZED static void divideBlocks(bool isCodebook,
 
 void mlir::fpq::divideByScales(const Element &element, ArrayRef<float> row,
                                int64_t blockLength, const float *scales,
-                               float *result) {
+                               float *result, const float *upcoming) {
   divideBlocks(element.getKind() == Element::Kind::Codebook, row.data(),
-               row.size(), blockLength, scales, result);
+               row.size(), blockLength, scales, result, upcoming);
 }
 
 /// Writes `count` bytes, each of one code or two.
@@ -106,8 +113,10 @@ FPQ_VECTORIZED static void writeBytes(const uint32_t *__restrict codes,
     for (size_t i = 0; i < count; ++i)
       stream[i] = static_cast<char>(codes[i]);
   else
-    for (size_t i = 0; i < count; ++i)
-      stream[i] = static_cast<char>(codes[2 * i] | codes[2 * i + 1] << 4);
+    for (size_t i = 0; i < count; ++i) {
+      uint64_t pair = support::endian::read64le(codes + 2 * i);
+      stream[i] = static_cast<char>(pair | pair >> 28);
+    }
 }
 
 void mlir::fpq::writeCodes(ArrayRef<uint32_t> codes, int width, char *stream) {

@@ -20,8 +20,10 @@ void raiseToMaxMagnitudes(llvm::ArrayRef<float> row, int64_t blockLength,
                           float *amax);
 
 /// Writes `row` in units of its blocks' `scales`, ready for `element`.
+/// Meanwhile, as many values at `upcoming` are fetched into the cache.
 void divideByScales(const Element &element, llvm::ArrayRef<float> row,
-                    int64_t blockLength, const float *scales, float *result);
+                    int64_t blockLength, const float *scales, float *result,
+                    const float *upcoming);
 
 /// Writes `codes` as a little-endian bit stream, or reads one code of it.
 void writeCodes(llvm::ArrayRef<uint32_t> codes, int width, char *stream);

@@ -10,6 +10,13 @@ static float readFloat(const char *part, int64_t index) {
   return f32::fromBits(readCode(part, 32, index));
 }
 
+static void lookUpScales(const float *table, const uint8_t *codes,
+                         int64_t count, float global, bool divides,
+                         float *__restrict scales) {
+  for (int64_t i = 0; i < count; ++i)
+    scales[i] = divides ? table[codes[i]] / global : table[codes[i]] * global;
+}
+
 ScaleReader::ScaleReader(const Scheme &scheme, const BlockGrid &grid,
                          Parts<const char *> parts)
     : scheme(scheme), grid(grid), parts(parts) {
@@ -35,8 +42,8 @@ void ScaleReader::read(int64_t scaleRow, float *scales) const {
                       readFloat(parts.nestedScales, (first + i) / run) +
                   readFloat(parts.nestedOffset, 0);
   else if (!table.empty())
-    for (int64_t i = 0; i < count; ++i)
-      scales[i] = scheme.applyGlobal(table[bytes[i]], global);
+    lookUpScales(table.data(), bytes, count, global, scheme.hasGlobalDivisor(),
+                 scales);
   else
     for (int64_t i = 0; i < count; ++i)
       scales[i] = decode(

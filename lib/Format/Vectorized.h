@@ -11,4 +11,7 @@
 #define FPQ_VECTORIZED
 #endif
 
+/// Keeps a lambda in such a function, where it gets that function's vectors.
+#define FPQ_INLINE __attribute__((always_inline))
+
 #endif // FPQ_LIB_FORMAT_VECTORIZED_H

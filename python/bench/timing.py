@@ -15,7 +15,8 @@ PAUSE_SECONDS = 0.02
 def take_turn(call: Call) -> list[float]:
     time.sleep(PAUSE_SECONDS)
     times: list[float] = []
-    while sum(times) < TURN_SECONDS:
+    deadline = time.perf_counter() + TURN_SECONDS
+    while time.perf_counter() < deadline:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

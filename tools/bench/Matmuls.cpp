@@ -58,8 +58,7 @@ int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {
   return getStoredBytes(getScheme(name), {rows, columns});
 }
 
-/// Does with a weight what --fpq-quantize does: checks it, and encodes it into
-/// fresh memory.
+/// Does with a weight what --fpq-quantize does: encodes it into fresh memory.
 void fpqBenchQuantize(const char *name, const float *values, int64_t rows,
                       int64_t columns) {
   Scheme scheme = getScheme(name);
@@ -67,9 +66,8 @@ void fpqBenchQuantize(const char *name, const float *values, int64_t rows,
   for (const PartLayout &part : getPartLayouts(scheme, 2).toList(scheme))
     parts.push_back(
         static_cast<char *>(allocatePages(part.getByteSize({rows, columns}))));
-  if (ArrayRef weight(values, rows * columns); !findNonFinite(weight))
-    quantize(scheme, {}, {rows, columns}, weight,
-             Parts<char *>::fromList(scheme, parts));
+  quantize(scheme, {}, {rows, columns}, ArrayRef(values, rows * columns),
+           Parts<char *>::fromList(scheme, parts));
   llvm::for_each(parts, std::free);
 }
 

@@ -26,17 +26,15 @@ struct Recipe {
   llvm::ArrayRef<char> givenScales = {};
 };
 
-/// Encodes the row-major `values`, on the runtime's threads.
-void quantize(const Scheme &scheme, const Recipe &recipe,
+/// Encodes the row-major `values`, on the runtime's threads. Returns whether
+/// all were finite, which would take another pass over them to find out.
+bool quantize(const Scheme &scheme, const Recipe &recipe,
               llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<float> values,
               Parts<char *> parts);
 
 /// Decodes `parts` into the row-major `values`.
 void dequantize(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
                 Parts<const char *> parts, llvm::MutableArrayRef<float> values);
-
-/// Returns the index of the first value that is not finite, if there is one.
-std::optional<int64_t> findNonFinite(llvm::ArrayRef<float> values);
 
 /// The least scale whose reciprocal a codebook's values are multiplied by. As
 /// in bitsandbytes, it keeps that reciprocal finite.

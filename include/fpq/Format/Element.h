@@ -73,6 +73,17 @@ struct FloatFormat {
         getMinNormalBits() +
         ((f32::kMantissaBits - mantissaBits) << f32::kMantissaBits));
   }
+  /// Returns whether the values lie on three lines, each of half the slope of
+  /// the last. A magnitude's code is then the least of three roundings.
+  bool hasThreeBinades() const {
+    return exponentBits == 2 && nonFinite == NonFinite::None;
+  }
+  /// Returns what to add to a magnitude over 2^`binade` to round it, and to
+  /// leave its code on that line in the low bits.
+  float getBinadeShift(int binade) const {
+    return f32::fromBits(f32::toBits(getSubnormalShift()) +
+                         (binade << mantissaBits));
+  }
 };
 
 /// A set of up to 2^32 codes and the values that they stand for: the type of a

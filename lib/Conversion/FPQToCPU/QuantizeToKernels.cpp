@@ -162,8 +162,14 @@ private:
                                        lanes.toInt(64) +
                                            (offset ? index + offset : index));
     }
-    return select(lanes + i.toInt(32) < chunk.count.toInt(32),
-                  emitEncode(element, values), 0);
+    // The padding is zeros, which a float's code is too unless its scale is
+    // NaN.
+    Expr codes = emitEncode(element, values);
+    if (element.getKind() == Element::Kind::Float &&
+        element.getNanCode() == 0 && recipe.rounding == Rounding::Nearest &&
+        !op.getScale())
+      return codes;
+    return select(lanes + i.toInt(32) < chunk.count.toInt(32), codes, 0);
   }
 
   void storeElements(const Chunk &chunk) {

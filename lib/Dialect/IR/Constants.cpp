@@ -179,9 +179,12 @@ static ArrayAttr buildParts(QuantizedTensorType type, StringRef name,
 
 ArrayAttr fpq::quantizeConstant(ArrayRef<float> values,
                                 QuantizedTensorType type, const Recipe &recipe,
-                                StringRef name) {
+                                StringRef name, bool *allFinite) {
   return buildParts(type, name, [&](Parts<char *> parts) {
-    quantize(type.getScheme(), recipe, type.getShape(), values, parts);
+    bool finite =
+        quantize(type.getScheme(), recipe, type.getShape(), values, parts);
+    if (allFinite)
+      *allFinite = finite;
   });
 }
 

@@ -172,18 +172,18 @@ LogicalResult QuantizePass::filter(MutableArrayRef<Candidate> candidates,
 // Rewriting them
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyFinite(const Candidate &candidate,
-                                  const ConstantView &weight,
-                                  ArrayRef<float> values) {
-  std::optional<int64_t> bad = findNonFinite(values);
-  if (!bad)
-    return success();
-  SmallVector<int64_t> position = weight.getSourcePosition(*bad);
-  return emitError(candidate.op->getLoc())
-         << candidate.label << ": the weight holds "
-         << (std::isnan(values[*bad]) ? "a NaN" : "an infinity") << " at ["
-         << ArrayRef(position) << "] of its " << weight.getSource().getType()
-         << " constant";
+static void reportNonFinite(const Candidate &candidate,
+                            const ConstantView &weight,
+                            ArrayRef<float> values) {
+  const float *bad =
+      llvm::find_if_not(values, [](float v) { return std::isfinite(v); });
+  SmallVector<int64_t> position =
+      weight.getSourcePosition(bad - values.begin());
+  emitError(candidate.op->getLoc())
+      << candidate.label << ": the weight holds "
+      << (std::isnan(*bad) ? "a NaN" : "an infinity") << " at ["
+      << ArrayRef(position) << "] of its " << weight.getSource().getType()
+      << " constant";
 }
 
 /// Returns `value` quantized at run time, or null after an error.
@@ -210,7 +210,7 @@ static LogicalResult rewrite(const Candidate &candidate,
   if (const std::optional<ConstantView> &constant = match.constant)
     rhs = encoder.encode(*constant, weights.scheme, weights.recipe,
                          [&](ArrayRef<float> values) {
-                           return verifyFinite(candidate, *constant, values);
+                           reportNonFinite(candidate, *constant, values);
                          });
   else
     rhs = createQuantize(rewriter, loc,

@@ -39,7 +39,7 @@ StringRef fpq::getWeightName(const ConstantView &weight) {
 }
 
 Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
-                            const Recipe &recipe, Check check) {
+                            const Recipe &recipe, Refusal refuse) {
   Operation *source = weight.getConstantOp();
   auto type = QuantizedTensorType::getChecked(
       source->getLoc(),
@@ -60,10 +60,13 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
     }
     std::vector<float> storage;
     ArrayRef<float> values = weight.read(*reader, storage);
-    if (check && failed(check(values)))
+    bool allFinite = true;
+    encoded = quantizeConstant(values, type, recipe, getWeightName(weight),
+                               &allFinite);
+    if (!allFinite && refuse) {
+      refuse(values);
       return {};
-    encoded = quantizeConstant(values, type, recipe, getWeightName(weight));
-
+    }
     auto count = static_cast<int64_t>(values.size());
     elements += count;
     floatBytes +=

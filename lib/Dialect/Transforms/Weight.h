@@ -25,12 +25,12 @@ StringRef getWeightName(const ConstantView &weight);
 /// Makes one `fpq.constant` for each distinct weight.
 class WeightEncoder {
 public:
-  /// Looks at a weight's values before they are encoded, and may refuse them.
-  using Check = function_ref<LogicalResult(ArrayRef<float>)>;
+  /// Reports the error of a weight with values that are not finite.
+  using Refusal = function_ref<void(ArrayRef<float>)>;
 
   /// Returns `weight` in `scheme`, or null after an error.
   Value encode(const ConstantView &weight, const Scheme &scheme,
-               const Recipe &recipe = {}, Check check = nullptr);
+               const Recipe &recipe = {}, Refusal refuse = nullptr);
 
   /// Returns the constant that `encode` made of the same elements in the same
   /// shape, or null.

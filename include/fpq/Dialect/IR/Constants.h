@@ -43,8 +43,10 @@ private:
 
 /// Encodes `values` as the parts of a constant of type `type`. Their blobs are
 /// named after `name` and their content, so the same on every run.
+/// `allFinite`, if given, learns whether the values were.
 ArrayAttr quantizeConstant(ArrayRef<float> values, QuantizedTensorType type,
-                           const Recipe &recipe, StringRef name);
+                           const Recipe &recipe, StringRef name,
+                           bool *allFinite = nullptr);
 
 /// These take the plain `parts` of a constant of type `type`, and return null
 /// if they cannot be read.

@@ -148,6 +148,71 @@ private:
   SmallVector<int16_t> table;
 };
 
+/// Gives a word's even bytes as two bf16, and then its odd ones. Each half of a
+/// bf16 is looked up by the byte's magnitude.
+class BytePairDecoder : public ElementDecoder {
+public:
+  /// Returns whether the codes are bytes of a sign and a magnitude.
+  static bool fits(const Element &element, const InstructionSet &isa) {
+    return !isa.lookUpManyBytes.empty() && element.getBitWidth() == 8 &&
+           element.getKind() == Element::Kind::Float &&
+           element.decode(0x80) == 0;
+  }
+
+  BytePairDecoder(const Element &element, const InstructionSet &isa)
+      : ElementDecoder(32, /*groupLength=*/8), isa(isa) {
+    for (float value : element.getValueTable()) {
+      highBytes.push_back(static_cast<int8_t>(f32::toBits(value) >> 24));
+      lowBytes.push_back(static_cast<int8_t>(f32::toBits(value) >> 16));
+    }
+  }
+
+  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
+    Expr codes = words[index / 2].asInt(8);
+    auto lookUp = [&](ArrayRef<int8_t> table) {
+      auto getRun = [&](int64_t first) {
+        return repeatTable(codes.getBuilder(), codes.getElementType(), table,
+                           codes.getLanes(), first);
+      };
+      return emitIntrinsic(isa.lookUpManyBytes, codes.getType(),
+                           {getRun(0), codes, getRun(codes.getLanes())});
+    };
+    Expr high = (lookUp(highBytes) | (codes & 0x80)).asInt(16);
+    Expr low = lookUp(lowBytes).asInt(16);
+    return (index % 2 == 0 ? (high << 8) | (low & 0xFF)
+                           : (high & 0xFF00) | (low >> 8))
+        .asInt(32);
+  }
+
+  int64_t getSourcePosition(int64_t position) const override {
+    return position / 4 * 4 + position % 2 * 2 + position / 2 % 2;
+  }
+
+private:
+  const InstructionSet &isa;
+  SmallVector<int8_t> highBytes, lowBytes;
+};
+
+/// Gives each bf16 of a pair as an f32.
+class WideningDecoder : public ElementDecoder {
+public:
+  explicit WideningDecoder(std::unique_ptr<ElementDecoder> pairs)
+      : ElementDecoder(pairs->wordBits, pairs->groupLength),
+        pairs(std::move(pairs)) {}
+
+  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
+    Expr pair = pairs->decode(words, index / 2);
+    return (index % 2 == 0 ? pair << 16 : pair & 0xFFFF0000).asF32();
+  }
+
+  int64_t getSourcePosition(int64_t position) const override {
+    return pairs->getSourcePosition(position);
+  }
+
+private:
+  std::unique_ptr<ElementDecoder> pairs;
+};
+
 /// Gives a word's low nibbles as one operand and its high ones as the next.
 class NibbleDecoder : public ElementDecoder {
 public:
@@ -194,6 +259,9 @@ private:
 
 std::unique_ptr<ElementDecoder>
 cpu::makeFloatDecoder(const Element &element, const InstructionSet &isa) {
+  if (BytePairDecoder::fits(element, isa))
+    return std::make_unique<WideningDecoder>(
+        std::make_unique<BytePairDecoder>(element, isa));
   if (element.getBitWidth() % 8 == 0)
     return std::make_unique<WholeWordDecoder>(element);
   return std::make_unique<BitFieldDecoder>(element, isa);
@@ -203,6 +271,8 @@ std::unique_ptr<ElementDecoder>
 cpu::makeHalfDecoder(const Element &element, const InstructionSet &isa) {
   if (element.getBitWidth() == 4 && !isa.lookUpHalves.empty())
     return std::make_unique<NibblePairDecoder>(element, isa);
+  if (BytePairDecoder::fits(element, isa))
+    return std::make_unique<BytePairDecoder>(element, isa);
   return std::make_unique<FloatPairDecoder>(makeFloatDecoder(element, isa));
 }
 

@@ -11,7 +11,7 @@ using llvm::Triple;
 static InstructionSet getAvx512() {
   InstructionSet set{Triple::x86_64, "+avx512bw,+avx512vl",
                      /*lanes=*/16,
-                     /*floatSchedule=*/{4, 4, 64, 6},
+                     /*floatSchedule=*/{4, 4, 512, 8, 2},
                      /*byteSchedule=*/{2, 4, 512, 6}};
   set.lookUpFloats = "llvm.x86.avx512.permvar.sf.512";
   set.lookUpBytes = "llvm.x86.avx512.pshuf.b.512";
@@ -30,12 +30,13 @@ static InstructionSet withVbmi(InstructionSet set) {
   set.features += ",+avx512vbmi";
   set.lookUpBytes = "llvm.x86.avx512.permvar.qi.512";
   set.ignoresHighIndexBits = true;
+  set.lookUpManyBytes = "llvm.x86.avx512.vpermi2var.qi.512";
   return set;
 }
 
 static InstructionSet withBf16(InstructionSet set) {
   set.features += ",+avx512bf16";
-  set.halfSchedule = {2, 4, 256, 6};
+  set.halfSchedule = {2, 4, 512, 13, 1};
   set.lookUpHalves = "llvm.x86.avx512.permvar.hi.512";
   set.dotHalves = "llvm.x86.avx512bf16.dpbf16ps.512";
   return set;

@@ -16,9 +16,10 @@ struct Schedule {
   /// Up to this M, weights are decoded in registers as they stream by.
   int64_t streamingRows;
   /// Above it they are decoded into scratch memory, this many of K at a time,
-  /// and used for `stagedRows` rows at once.
+  /// and meet the rows in register tiles of this size.
   int64_t stagedDepth;
   int64_t stagedRows;
+  int64_t stagedVectors = vectors;
 };
 
 /// One row of the table of CPU targets. An instruction is the name of its LLVM
@@ -43,6 +44,8 @@ struct InstructionSet {
   StringRef lookUpBytes = {};
   /// Whether that lookup ignores all but an index's low bits.
   bool ignoresHighIndexBits = false;
+  /// Looks bytes up in two vectors, by the low 7 bits of each index.
+  StringRef lookUpManyBytes = {};
 
   /// Adds two products of bf16 to each f32 lane.
   StringRef dotHalves = {};

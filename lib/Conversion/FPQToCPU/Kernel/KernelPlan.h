@@ -32,6 +32,8 @@ struct KernelPlan {
 
   bool scalesSums() const { return scaler->scalesSums(); }
   int64_t getColumns() const { return lanes * schedule.vectors; }
+  /// Returns the width of a staged register tile.
+  int64_t getStripColumns() const { return lanes * schedule.stagedVectors; }
   PackedLayout getLayout() const {
     return {getColumns(), decoder->wordBits, step};
   }

@@ -170,29 +170,46 @@ private:
         });
   }
 
-  /// For many rows: each run of weights is decoded once, into L1.
+  /// For many rows: each run of weights is decoded once, a strip at a time.
   void stage(const PackedPanel &panel) {
-    int64_t fullRows = plan.schedule.stagedRows;
     emitLoop(0, tileRows, 1,
              [&](Expr row) { storeVectors(getTotals(row), getZeros(1, f32)); });
     emitLoop(0, steps, getStagedSteps(plan), [&](Expr begin) {
       Expr end = min(begin + getStagedSteps(plan), steps);
-      StagedPanel run(plan, panel, begin, end, kernel.scratch);
-      emitLoop(0, tileRows, fullRows, [&](Expr row) {
-        StagedPanel weights = run.withPrefetch(row / fullRows);
-        for (int64_t rows = fullRows; rows > 0; --rows)
-          if (mayHaveRows([&](int64_t m) {
-                return rows == fullRows ? m >= rows : m % fullRows == rows;
-              }))
-            emitIf(isEqual(min(tileRows - row, fullRows), rows), [&] {
-              Exprs totals = loadVectors(getTotals(row), f32, plan.lanes,
-                                         rows * plan.schedule.vectors);
-              storeVectors(getTotals(row),
-                           getRegisterTile(row, rows).accumulate(weights, begin,
-                                                                 end, totals));
-            });
-      });
+      emitLoop(0, end.like(plan.getColumns()), plan.getStripColumns(),
+               [&](Expr column) {
+                 addRun(
+                     {plan, panel.getStrip(column), begin, end, kernel.scratch},
+                     panel.getData(end), column);
+               });
     });
+  }
+
+  /// Multiplies every row by the strip that starts at `column`.
+  void addRun(const StagedPanel &run, Pointer next, Expr column) {
+    int64_t fullRows = plan.schedule.stagedRows;
+    emitLoop(0, tileRows, fullRows, [&](Expr row) {
+      StagedPanel weights = run.withPrefetch(next, row + column);
+      for (int64_t rows = fullRows; rows > 0; --rows)
+        if (mayHaveRows([&](int64_t m) {
+              return rows == fullRows ? m >= rows : m % fullRows == rows;
+            }))
+          emitIf(isEqual(min(tileRows - row, fullRows), rows),
+                 [&] { addToTotals(weights, row, rows, column); });
+    });
+  }
+
+  void addToTotals(const StagedPanel &weights, Expr row, int64_t rows,
+                   Expr column) {
+    auto locate = [&](int64_t i) { return getTotals(row + i) + column * 4; };
+    Exprs totals;
+    for (int64_t i = 0; i < rows; ++i)
+      totals.append(loadVectors(locate(i), f32, plan.lanes, weights.vectors));
+    totals = getRegisterTile(row, rows).accumulate(weights, weights.begin,
+                                                   weights.end, totals);
+    for (int64_t i = 0; i < rows; ++i)
+      storeVectors(locate(i), ArrayRef(totals).slice(i * weights.vectors,
+                                                     weights.vectors));
   }
 
   /// Takes totals in units to their values. If one is not finite, that may be

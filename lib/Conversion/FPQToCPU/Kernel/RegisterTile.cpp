@@ -38,6 +38,17 @@ PackedPanel PackedPanel::withPrefetch() const {
   return panel;
 }
 
+PackedPanel PackedPanel::getStrip(Expr first) const {
+  PackedPanel strip = *this;
+  strip.vectors = plan.schedule.stagedVectors;
+  strip.parts.data = parts.data + first * (plan.decoder->wordBits / 8);
+  if (const Element *scale = plan.weights.getScale())
+    strip.parts.scales = parts.scales + first * (scale->getBitWidth() / 8);
+  if (plan.weights.hasZeroPoints())
+    strip.parts.zeroPoints = parts.zeroPoints + first;
+  return strip;
+}
+
 Exprs PackedPanel::loadPerBlock(Pointer part, int width, Expr step) const {
   int64_t blockSize = plan.weights.getRowBlockSize();
   int64_t blockBytes = plan.getColumns() * width / 8;
@@ -47,14 +58,14 @@ Exprs PackedPanel::loadPerBlock(Pointer part, int width, Expr step) const {
         .prefetch(blockBytes, Pointer::Cache::L1);
   }
   return loadVectors(part, step.getBuilder().getIntegerType(width), plan.lanes,
-                     plan.schedule.vectors);
+                     vectors);
 }
 
 StepScales PackedPanel::beginStep(Expr step) const {
   ImplicitLocOpBuilder &builder = step.getBuilder();
   Expr ones = Expr::getConstant(
       builder, VectorType::get(plan.lanes, builder.getF32Type()), 1);
-  StepScales blocks(plan.schedule.vectors, {ones});
+  StepScales blocks(vectors, {ones});
   if (const Element *scale = plan.weights.getScale())
     for (auto [block, codes] : llvm::zip_equal(
              blocks, loadPerBlock(parts.scales, scale->getBitWidth(), step)))
@@ -76,12 +87,11 @@ void PackedPanel::readGroup(Expr step, Expr group, const StepScales &stepScales,
     (start + kDataLookahead).prefetch(groupBytes, Pointer::Cache::L1);
 
   // For each of the panel's vectors, the group's words.
-  SmallVector<Exprs> words(plan.schedule.vectors);
+  SmallVector<Exprs> words(vectors);
   Type wordType = step.getBuilder().getIntegerType(decoder.wordBits);
   for (int64_t offset = 0; offset < groupBytes; offset += wordBytes)
-    for (auto [list, word] :
-         llvm::zip_equal(words, loadVectors(start + offset, wordType,
-                                            plan.lanes, plan.schedule.vectors)))
+    for (auto [list, word] : llvm::zip_equal(
+             words, loadVectors(start + offset, wordType, plan.lanes, vectors)))
       list.push_back(word);
 
   for (int64_t operand = 0; operand < plan.getOperandsPerGroup(); ++operand) {
@@ -100,13 +110,13 @@ void PackedPanel::readGroup(Expr step, Expr group, const StepScales &stepScales,
 int64_t StagedPanel::getStepBytes(const KernelPlan &plan) {
   int64_t rows = plan.getGroupsPerStep() * plan.getOperandsPerGroup() +
                  (plan.scalesSums() ? 1 : 0);
-  return rows * plan.getColumns() * kOperandBytes;
+  return rows * plan.getStripColumns() * kOperandBytes;
 }
 
 Pointer StagedPanel::getOperand(Expr step, Expr group, int64_t operand) const {
   return scratch + (step - begin) * getStepBytes(plan) +
          (group * plan.getOperandsPerGroup() + operand) *
-             (plan.getColumns() * kOperandBytes);
+             (plan.getStripColumns() * kOperandBytes);
 }
 
 Pointer StagedPanel::getScales(Expr step) const {
@@ -115,7 +125,8 @@ Pointer StagedPanel::getScales(Expr step) const {
 
 StagedPanel::StagedPanel(const KernelPlan &plan, const PackedPanel &source,
                          Expr begin, Expr end, Pointer scratch)
-    : plan(plan), source(source), begin(begin), end(end), scratch(scratch) {
+    : WeightSource(source.vectors), begin(begin), end(end), plan(plan),
+      scratch(scratch) {
   emitLoop(begin, end, 1, [&](Expr step) {
     StepScales scales = source.beginStep(step);
     if (plan.scalesSums())
@@ -138,20 +149,19 @@ int64_t StagedPanel::getPrefetchBytes() const {
                        Pointer::kCacheLine);
 }
 
-StagedPanel StagedPanel::withPrefetch(Expr pass) const {
+StagedPanel StagedPanel::withPrefetch(Pointer next, Expr pass) const {
   StagedPanel run = *this;
-  run.upcoming = source.getData(end) + min(pass, 1) * (end - begin) *
-                                           plan.getGroupsPerStep() *
-                                           getPrefetchBytes();
+  run.upcoming = next + min(pass, 1) * (end - begin) * plan.getGroupsPerStep() *
+                            getPrefetchBytes();
   return run;
 }
 
 StepScales StagedPanel::beginStep(Expr step) const {
   if (!plan.scalesSums())
-    return StepScales(plan.schedule.vectors);
+    return StepScales(vectors);
   return llvm::map_to_vector(loadVectors(getScales(step),
                                          step.getBuilder().getF32Type(),
-                                         plan.lanes, plan.schedule.vectors),
+                                         plan.lanes, vectors),
                              [](Expr scales) { return BlockScales{scales}; });
 }
 
@@ -163,9 +173,9 @@ void StagedPanel::readGroup(Expr step, Expr group, const StepScales &,
         .prefetch(getPrefetchBytes(), Pointer::Cache::L2);
   }
   for (int64_t operand = 0; operand < plan.getOperandsPerGroup(); ++operand)
-    use(operand, loadVectors(getOperand(step, group, operand),
-                             step.getBuilder().getI32Type(), plan.lanes,
-                             plan.schedule.vectors));
+    use(operand,
+        loadVectors(getOperand(step, group, operand),
+                    step.getBuilder().getI32Type(), plan.lanes, vectors));
 }
 
 //===----------------------------------------------------------------------===//
@@ -174,7 +184,7 @@ void StagedPanel::readGroup(Expr step, Expr group, const StepScales &,
 
 Exprs RegisterTile::accumulate(const WeightSource &weights, Expr begin,
                                Expr end, ArrayRef<Expr> totals) const {
-  size_t vectors = plan.schedule.vectors;
+  size_t vectors = weights.vectors;
   const DotEngine &engine = *plan.engine;
   return emitLoop(begin, end, 1, totals, [&](Expr step, Exprs totals) {
     auto rows = llvm::map_to_vector(

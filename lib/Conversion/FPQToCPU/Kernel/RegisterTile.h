@@ -7,15 +7,15 @@
 
 namespace mlir::fpq::cpu {
 
-/// One for each of a panel's vectors.
+/// One for each of a source's vectors.
 using StepScales = SmallVector<BlockScales>;
 
-/// Supplies a panel's weights to a register tile. Each `Exprs` has one vector
-/// for each of the panel's.
+/// Supplies some of a panel's vectors of weights to a register tile.
 class WeightSource {
 public:
   using OperandFn = function_ref<void(int64_t operand, ArrayRef<Expr> weights)>;
 
+  explicit WeightSource(int64_t vectors) : vectors(vectors) {}
   virtual ~WeightSource() = default;
 
   /// Returns the step's scales, if they are still needed.
@@ -23,6 +23,8 @@ public:
   /// Passes each operand of a group of the step to `use`, in order.
   virtual void readGroup(Expr step, Expr group, const StepScales &scales,
                          OperandFn use) const = 0;
+
+  int64_t vectors;
 };
 
 /// Decodes the packed weights in registers.
@@ -30,10 +32,13 @@ class PackedPanel : public WeightSource {
 public:
   /// `global` is null if the scheme has no global scale.
   PackedPanel(const KernelPlan &plan, const Parts<Pointer> &parts, Expr global)
-      : plan(plan), parts(parts), global(global) {}
+      : WeightSource(plan.schedule.vectors), plan(plan), parts(parts),
+        global(global) {}
 
   /// Returns this panel, made to prefetch its own stream.
   PackedPanel withPrefetch() const;
+  /// Returns the columns of a staged tile, from column `first` on.
+  PackedPanel getStrip(Expr first) const;
   Pointer getData(Expr step) const {
     return parts.data + step * plan.getPackedStepBytes();
   }
@@ -52,7 +57,7 @@ private:
   bool prefetches = false;
 };
 
-/// A run of a panel's steps, decoded once into scratch memory for many rows.
+/// A run of a strip's steps, decoded once into scratch memory for many rows.
 class StagedPanel : public WeightSource {
 public:
   static int64_t getStepBytes(const KernelPlan &plan);
@@ -61,12 +66,15 @@ public:
   StagedPanel(const KernelPlan &plan, const PackedPanel &source, Expr begin,
               Expr end, Pointer scratch);
 
-  /// Returns this run, made to prefetch its `pass`-th share of what follows it.
-  StagedPanel withPrefetch(Expr pass) const;
+  /// Returns this run, made to prefetch its `pass`-th share of the data at
+  /// `next`.
+  StagedPanel withPrefetch(Pointer next, Expr pass) const;
 
   StepScales beginStep(Expr step) const override;
   void readGroup(Expr step, Expr group, const StepScales &stepScales,
                  OperandFn use) const override;
+
+  const Expr begin, end;
 
 private:
   Pointer getOperand(Expr step, Expr group, int64_t operand) const;
@@ -74,8 +82,6 @@ private:
   int64_t getPrefetchBytes() const;
 
   const KernelPlan &plan;
-  const PackedPanel &source;
-  Expr begin, end;
   Pointer scratch;
   std::optional<Pointer> upcoming;
 };
@@ -87,8 +93,8 @@ struct RegisterTile {
   Pointer records;
   Expr stride;
 
-  /// Adds steps [begin, end) to `totals`, which has a panel's vectors for each
-  /// of the tile's rows.
+  /// Adds steps [begin, end) to `totals`, which has the weights' vectors for
+  /// each of the tile's rows.
   Exprs accumulate(const WeightSource &weights, Expr begin, Expr end,
                    ArrayRef<Expr> totals) const;
 };
