@@ -3,3 +3,5 @@ add_custom_target(check-fpq
           -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR}
   DEPENDS fpq-compile fpq-opt fpq-run FPQReference
   USES_TERMINAL)
+
+add_subdirectory(support/emulator)

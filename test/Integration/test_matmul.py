@@ -66,14 +66,14 @@ def test_every_scheme(weights, tmp_path):
 @pytest.mark.parametrize("target", KERNEL_TARGETS)
 def test_every_target_and_schedule(target, weights, activations, tmp_path):
     products = Products(weights, activations)
-    for m in (*range(1, 13), 277):
-        products.add_random(m, 67 if m < 13 else 3, 75)
+    for m in (*range(1, 15), 277):
+        products.add_random(m, 67 if m < 15 else 3, 75)
     products.add_random(7, 33, 1100)
     for empty in ((0, 3, 32), (3, 0, 32), (3, 3, 0), (9, 3, 0)):
         products.add_random(*empty)
     results = products.check(target, tmp_path)
-    a, w, c = products.operands[13]
-    assert relative_rms(results[13], c + a.astype(float) @ w.T) < 1e-5
+    a, w, c = products.operands[15]
+    assert relative_rms(results[15], c + a.astype(float) @ w.T) < 1e-5
 
 
 @pytest.mark.parametrize("activations", oracle.SCHEMES)

@@ -44,6 +44,19 @@ EMULATIONS = {
         }
         return %result : vector<64xi8>
       }""",
+    "llvm.x86.avx512.vpermi2var.qi.512": """
+      func.func private @NAME(%low: vector<64xi8>, %indices: vector<64xi8>,
+                              %high: vector<64xi8>) -> vector<64xi8> {
+        %a = call @emulated_llvm_x86_avx512_permvar_qi_512(%low, %indices)
+            : (vector<64xi8>, vector<64xi8>) -> vector<64xi8>
+        %b = call @emulated_llvm_x86_avx512_permvar_qi_512(%high, %indices)
+            : (vector<64xi8>, vector<64xi8>) -> vector<64xi8>
+        %bit = arith.constant dense<64> : vector<64xi8>
+        %picked = arith.andi %indices, %bit : vector<64xi8>
+        %is_high = arith.cmpi eq, %picked, %bit : vector<64xi8>
+        %result = arith.select %is_high, %b, %a : vector<64xi1>, vector<64xi8>
+        return %result : vector<64xi8>
+      }""",
     "llvm.x86.avx512bf16.dpbf16ps.512": """
       func.func private @flush(%x: vector<16xf32>) -> vector<16xf32> {
         %least = arith.constant dense<0x00800000> : vector<16xf32>
