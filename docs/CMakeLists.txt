@@ -10,7 +10,9 @@ add_custom_target(FPQReference ALL
           ${CMAKE_CURRENT_SOURCE_DIR}/passes.md.in
           ${tablegen}/Dialect/Transforms/Reference.md
           ${tablegen}/Conversion/FPQToLinalg/Reference.md
-          ${tablegen}/Conversion/FPQToCPU/Reference.md > ${generated}/passes.md
+          ${tablegen}/Conversion/Common/Reference.md
+          ${tablegen}/Conversion/FPQToCPU/Reference.md
+          ${tablegen}/Conversion/FPQToNVVM/Reference.md > ${generated}/passes.md
   DEPENDS FPQIncGen)
 
 add_custom_target(fpq-docs

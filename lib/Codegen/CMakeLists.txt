@@ -1,9 +1,13 @@
 add_fpq_library(FPQCodegen
   Codec.cpp
+  Epilogue.cpp
   Expr.cpp
   Groups.cpp
+  KernelFunction.cpp
   Memory.cpp
+  Products.cpp
   Rounding.cpp
+  RuntimeCaller.cpp
   Scales.cpp
   StoredTensor.cpp
   Tensors.cpp

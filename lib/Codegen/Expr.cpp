@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -236,6 +237,8 @@ Expr fpq::emitIndexCast(Expr integer) {
 
 Expr fpq::multiplyAdd(Expr a, Expr b, Expr c) {
   auto [x, y] = Operand::unify(a, b);
+  if (!isa<VectorType>(x.getType()))
+    return x.make<math::FmaOp>(Value(x), Value(y), Value(c));
   return x.make<vector::FMAOp>(Value(x), Value(y), Value(c));
 }
 

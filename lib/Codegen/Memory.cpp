@@ -29,12 +29,19 @@ Pointer Pointer::operator+(int64_t bytes) const {
 }
 
 Expr Pointer::load(Type type) const {
-  return address.make<LLVM::LoadOp>(type, address, getAlignment(type));
+  return loadAligned(type, getAlignment(type));
+}
+
+Expr Pointer::loadAligned(Type type, unsigned alignment) const {
+  return address.make<LLVM::LoadOp>(type, address, alignment);
 }
 
 void Pointer::store(Expr value) const {
-  LLVM::StoreOp::create(address.getBuilder(), value, address,
-                        getAlignment(value.getType()));
+  storeAligned(value, getAlignment(value.getType()));
+}
+
+void Pointer::storeAligned(Expr value, unsigned alignment) const {
+  LLVM::StoreOp::create(address.getBuilder(), value, address, alignment);
 }
 
 // Masked accesses are slow on most processors, so whole vectors avoid them.

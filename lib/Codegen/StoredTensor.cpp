@@ -23,8 +23,10 @@ Expr BitStream::read(Expr index, int width) const {
   Expr first = index * (width / alignment) / (entryBits / alignment);
   Expr window = index.toInt(windowBits).like(0);
   for (int i = 0; i < spanned; ++i) {
-    Expr entry = getEntry(min(first + i, length - 1)).toInt(windowBits);
-    window = window | (select(first + i < length, entry, 0) << (i * entryBits));
+    Expr entry = length ? select(first + i < length,
+                                 getEntry(min(first + i, length - 1)), 0)
+                        : getEntry(first + i);
+    window = window | (entry.toInt(windowBits) << (i * entryBits));
   }
   if (alignment != entryBits)
     window = window >> (index * width % entryBits).toInt(windowBits);
@@ -35,29 +37,52 @@ StoredTensor::StoredTensor(ImplicitLocOpBuilder &builder, Value value)
     : type(cast<QuantizedTensorType>(value.getType())),
       sizes(getLogicalSizes(builder, builder.getLoc(), value)),
       parts(Parts<Value>::fromList(
-          type.getScheme(), DisassembleOp::create(builder, value).getParts())),
-      wordsPerRow(Expr::getIndex(
-          builder, tensor::getMixedSize(builder, builder.getLoc(), parts.data,
-                                        type.getRank() - 1))) {}
+          type.getScheme(), DisassembleOp::create(builder, value).getParts())) {
+  if (std::optional<PackedLayout> packing = type.getPacking())
+    words = ceilDiv(Expr::getIndex(builder, sizes.back()), packing->step) *
+            packing->getWordsPerStep(type.getScheme());
+  else
+    words = emitSize(builder, parts.data, -1);
+}
 
-Expr StoredTensor::extract(Value part, Exprs indices) const {
-  if (std::optional<PackedLayout> packing = type.getPacking()) {
-    Expr &row = indices[indices.size() - 2];
-    Expr column = row % packing->columns;
-    row = row / packing->columns;
-    indices.push_back(column);
-  }
-  return emitExtract(part, indices);
+Expr StoredTensor::enterPanel(Exprs &row) const {
+  int64_t columns = type.getPacking()->columns;
+  return std::exchange(row.back(), row.back() / columns) % columns;
 }
 
 Expr StoredTensor::readBits(Exprs indices, int width) const {
   Expr field = indices.back();
-  auto getWord = [&](Expr index) {
+  auto getByte = [&](Expr index) {
     indices.back() = index;
-    return extract(parts.data, indices);
+    return emitExtract(parts.data, indices);
   };
-  int wordBits = getElementTypeOrSelf(parts.data).getIntOrFloatBitWidth();
-  return BitStream{getWord, wordsPerRow, wordBits}.read(field, width);
+  return BitStream{getByte, words, 8}.read(field, width);
+}
+
+/// Reads the entry at `place` in a `panel` of a packed part.
+static Expr readInPanel(Value part, Exprs panel, ArrayRef<Expr> place) {
+  llvm::append_range(panel, place.take_front(2));
+  return emitExtract(part, panel);
+}
+
+Expr StoredTensor::readCode(ArrayRef<Expr> indices) const {
+  int width = type.getScheme().getElement().getBitWidth();
+  std::optional<PackedLayout> packing = type.getPacking();
+  if (!packing)
+    return readBits(Exprs(indices), width);
+
+  Exprs panel(indices.drop_back());
+  auto stream =
+      packing->getElementMap().apply({enterPanel(panel), indices.back()});
+  int wordBits = static_cast<int>(packing->wordBits);
+  auto getWord = [&](Expr word) {
+    Expr entry = readInPanel(
+        parts.data, panel,
+        packing->getDataMap(type.getScheme()).apply({stream[0], word}));
+    return (entry.toInt(32) >> (stream[1] * wordBits).toInt(32)) &
+           llvm::maxUIntN(wordBits);
+  };
+  return BitStream{getWord, words, wordBits}.read(stream[2], width);
 }
 
 static Expr getBlockIndex(Expr index, int64_t blockSize) {
@@ -72,16 +97,20 @@ Exprs StoredTensor::getBlockInRow(ArrayRef<Expr> indices) const {
 }
 
 Exprs StoredTensor::getScaleRow(Exprs indices) const {
-  // A packed tensor has scales for every row.
-  if (!type.getPacking())
-    for (int64_t dim = 0; dim < type.getRank() - 1; ++dim)
-      indices[dim] = getBlockIndex(
-          indices[dim], type.getScheme().getBlockSize(dim, type.getRank()));
+  for (int64_t dim = 0; dim < type.getRank() - 1; ++dim)
+    indices[dim] = getBlockIndex(
+        indices[dim], type.getScheme().getBlockSize(dim, type.getRank()));
   return indices;
 }
 
 Expr StoredTensor::readPerBlock(Value part, Exprs indices) const {
-  return extract(part, getScaleRow(std::move(indices)));
+  std::optional<PackedLayout> packing = type.getPacking();
+  if (!packing)
+    return emitExtract(part, getScaleRow(std::move(indices)));
+  Expr block = indices.pop_back_val();
+  auto place = packing->getScaleMap(type.getScheme())
+                   .apply({enterPanel(indices), block});
+  return readInPanel(part, indices, place);
 }
 
 Expr StoredTensor::readScaleCode(const Exprs &indices) const {
@@ -100,8 +129,7 @@ Expr StoredTensor::readScaleCode(const Exprs &indices) const {
 
 Expr StoredTensor::readElement(ArrayRef<Expr> indices) const {
   const Element &element = type.getScheme().getElement();
-  Expr value =
-      emitDecode(element, readBits(Exprs(indices), element.getBitWidth()));
+  Expr value = emitDecode(element, readCode(indices));
   if (!parts.zeroPoints)
     return value;
   return value - readPerBlock(parts.zeroPoints, getBlockInRow(indices)).toF32();

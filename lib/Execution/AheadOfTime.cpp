@@ -2,9 +2,11 @@
 
 #include "fpq/Execution/AheadOfTime.h"
 
+#include "DeviceCode.h"
 #include "Translation.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Pass/PassManager.h"
@@ -42,6 +44,18 @@ static llvm::Error includeWeights(Translation &translation) {
   return llvm::Error::success();
 }
 
+static llvm::Error emitKernels(ModuleOp module, StringRef chip,
+                               CodeFormat format, raw_ostream &os) {
+  llvm::Expected<std::string> ptx = takeDeviceCode(module);
+  if (!ptx)
+    return ptx.takeError();
+  StringRef target = cantFail(Chip::get(chip)).target;
+  if (format == CodeFormat::Cubin)
+    return assemble(*ptx, target.ends_with("a") ? target : chip, os);
+  os << *ptx;
+  return llvm::Error::success();
+}
+
 static llvm::Error emit(ModuleOp module, ArrayRef<std::string> entries,
                         CodeFormat format, raw_ostream &os) {
   llvm::Expected<Translation> translation = Translation::get(module);
@@ -50,6 +64,9 @@ static llvm::Error emit(ModuleOp module, ArrayRef<std::string> entries,
 
   for (const std::string &entry : entries)
     hideEntry(*translation->code->getFunction(entry));
+  if (!translation->ptx.empty())
+    translation->code->getNamedGlobal(kDeviceImageSymbol)
+        ->setLinkage(llvm::GlobalValue::InternalLinkage);
   if (llvm::Error error = translation->optimize())
     return error;
   if (llvm::Error error = includeWeights(*translation))
@@ -73,9 +90,12 @@ static llvm::Error emit(ModuleOp module, ArrayRef<std::string> entries,
   return llvm::Error::success();
 }
 
-LogicalResult fpq::compileAheadOfTime(ModuleOp module,
-                                      const LowerToCPUOptions &options,
+LogicalResult fpq::compileAheadOfTime(ModuleOp module, const Target &target,
                                       CodeFormat format, raw_ostream &os) {
+  bool onlyKernels = format == CodeFormat::PTX || format == CodeFormat::Cubin;
+  if (onlyKernels && target.chip.empty())
+    return emitError(getFileLoc(module),
+                     "PTX and cubins need a GPU as the target, such as sm_90a");
   SmallVector<std::string> entries;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.isPublic())
@@ -89,10 +109,12 @@ LogicalResult fpq::compileAheadOfTime(ModuleOp module,
                      "the module has no public function to compile");
 
   PassManager pm(module.getContext());
-  buildLowerToCPUPipeline(pm, options);
+  buildLowerToLLVMPipeline(pm, target);
   if (failed(pm.run(module)))
     return failure();
-  if (llvm::Error error = emit(module, entries, format, os))
+  if (llvm::Error error = onlyKernels
+                              ? emitKernels(module, target.chip, format, os)
+                              : emit(module, entries, format, os))
     return emitError(getFileLoc(module)) << toString(std::move(error));
   return success();
 }

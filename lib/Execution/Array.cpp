@@ -5,6 +5,7 @@
 #include "NpyHeader.h"
 #include "fpq/Runtime/Runtime.h"
 
+#include "fpq/Runtime/Gpu.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Support/DebugStringHelper.h"
@@ -35,6 +36,45 @@ llvm::Expected<Array> Array::allocate(RankedTensorType type) {
   if (!data)
     return createStringError("out of memory for " + debugString(type));
   return Array{type, {static_cast<char *>(data), std::free}};
+}
+
+llvm::Error fpq::callRuntime(function_ref<void()> work) {
+  const char *message =
+      fpqTry([](void *fn) { (*static_cast<decltype(work) *>(fn))(); }, &work);
+  return message ? createStringError(Twine(message)) : llvm::Error::success();
+}
+
+std::shared_ptr<char> Array::ownOnDevice(void *memory) {
+  // After a fault on the device, which is reported elsewhere, this fails too.
+  return {static_cast<char *>(memory), [](char *owned) {
+            consumeError(callRuntime([&] { fpqGpuFree(owned); }));
+          }};
+}
+
+static int64_t countBytes(RankedTensorType type) {
+  return type.getNumElements() * Array::getElementBytes(type.getElementType());
+}
+
+llvm::Expected<Array> Array::upload() const {
+  if (isOnDevice)
+    return *this;
+  Array copy{type, nullptr, /*isOnDevice=*/true};
+  if (llvm::Error error = callRuntime([&] {
+        copy.data = ownOnDevice(fpqGpuAlloc(countBytes(type)));
+        fpqGpuUpload(copy.data.get(), data.get(), countBytes(type));
+      }))
+    return error;
+  return copy;
+}
+
+llvm::Expected<Array> Array::download() const {
+  llvm::Expected<Array> copy = isOnDevice ? allocate(type) : *this;
+  if (copy && isOnDevice)
+    if (llvm::Error error = callRuntime([&] {
+          fpqGpuDownload(copy->data.get(), data.get(), countBytes(type));
+        }))
+      return error;
+  return copy;
 }
 
 //===----------------------------------------------------------------------===//

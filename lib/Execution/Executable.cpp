@@ -7,11 +7,15 @@
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Runtime/Runtime.h"
 
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
+#include "fpq/Runtime/Gpu.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -21,6 +25,8 @@ void fpq::registerExecutionDialects(DialectRegistry &registry) {
   registerDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
 }
 
 //===----------------------------------------------------------------------===//
@@ -67,16 +73,19 @@ RankedTensorType Signature::getArrayType(Type type) {
 //===----------------------------------------------------------------------===//
 
 Executable::Executable() = default;
-Executable::~Executable() = default;
+Executable::~Executable() {
+  if (image)
+    fpqGpuUnload(image);
+}
 
-std::unique_ptr<Executable>
-Executable::compile(ModuleOp module, const LowerToCPUOptions &options) {
+std::unique_ptr<Executable> Executable::compile(ModuleOp module,
+                                                const Target &target) {
   auto fail = [&](llvm::Error error) {
     emitError(getFileLoc(module)) << toString(std::move(error));
     return nullptr;
   };
   llvm::Expected<Processor> processor =
-      Processor::get(options.cpu, options.triple);
+      Processor::get(target.cpu, target.triple);
   if (llvm::Error error =
           processor ? processor->verifyRunsOnHost() : processor.takeError())
     return fail(std::move(error));
@@ -94,7 +103,7 @@ Executable::compile(ModuleOp module, const LowerToCPUOptions &options) {
   }
 
   PassManager pm(module.getContext());
-  buildLowerToCPUPipeline(pm, options);
+  buildLowerToLLVMPipeline(pm, target);
   if (failed(pm.run(module)))
     return nullptr;
   auto jit = compileInProcess(module, entries);
@@ -106,6 +115,12 @@ Executable::compile(ModuleOp module, const LowerToCPUOptions &options) {
     if (!address)
       return fail(address.takeError());
     function.call = address->toPtr<void (*)(void *)>();
+  }
+  if (!target.chip.empty()) {
+    auto address = executable->jit->lookup(kDeviceImageSymbol);
+    if (!address)
+      return fail(address.takeError());
+    executable->image = address->toPtr<const char *>();
   }
   return executable;
 }
@@ -138,7 +153,8 @@ static void appendArgument(Type type, const Array &array,
 
 /// `owners` has the allocations of the results so far, which may be shared.
 static Array takeResult(Type type, ArrayRef<int64_t> slots,
-                        DenseMap<int64_t, std::shared_ptr<char>> &owners) {
+                        DenseMap<int64_t, std::shared_ptr<char>> &owners,
+                        bool isOnDevice) {
   RankedTensorType arrayType = Signature::getArrayType(type);
   if (!isa<RankedTensorType>(type)) {
     auto scalar = std::make_shared<int64_t>(slots[0]);
@@ -146,9 +162,12 @@ static Array takeResult(Type type, ArrayRef<int64_t> slots,
   }
   std::shared_ptr<char> &owner = owners[slots[0]];
   if (!owner)
-    owner = {llvm::bit_cast<char *>(slots[0]), fpqFree};
+    owner = isOnDevice ? Array::ownOnDevice(llvm::bit_cast<char *>(slots[0]))
+                       : std::shared_ptr<char>(llvm::bit_cast<char *>(slots[0]),
+                                               fpqFree);
   return {arrayType.clone(slots.slice(kSlotsBeforeSizes, arrayType.getRank())),
-          {owner, llvm::bit_cast<char *>(slots[1])}};
+          {owner, llvm::bit_cast<char *>(slots[1])},
+          isOnDevice};
 }
 
 llvm::Expected<SmallVector<Array>>
@@ -168,6 +187,9 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
         failed(verifyCompatibleShape(expected, array.type)))
       return createStringError("expected " + debugString(type) + ", but got " +
                                debugString(array.type));
+    if (array.isOnDevice != (image && isa<TensorType>(type)))
+      return createStringError("an argument of " + debugString(type) +
+                               " is in the wrong memory");
     appendArgument(type, array, slots);
   }
   size_t next = slots.size();
@@ -179,9 +201,24 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
   SmallVector<Array> results;
   DenseMap<int64_t, std::shared_ptr<char>> owners;
   for (Type type : signature.results) {
-    results.push_back(
-        takeResult(type, ArrayRef(slots).drop_front(next), owners));
+    results.push_back(takeResult(type, ArrayRef(slots).drop_front(next), owners,
+                                 image != nullptr));
     next += countSlots(type);
   }
   return results;
+}
+
+llvm::Error Executable::place(StringRef name,
+                              MutableArrayRef<Array> arguments) const {
+  for (auto [type, array] :
+       llvm::zip(functions.lookup(name).signature.arguments, arguments))
+    if (llvm::Error error =
+            (image && isa<TensorType>(type) ? array.upload() : array.download())
+                .moveInto(array))
+      return error;
+  return llvm::Error::success();
+}
+
+llvm::Error Executable::synchronize() const {
+  return image ? callRuntime(fpqGpuSynchronize) : llvm::Error::success();
 }

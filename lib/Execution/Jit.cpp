@@ -5,6 +5,7 @@
 #include "Translation.h"
 #include "fpq/Runtime/Runtime.h"
 
+#include "fpq/Runtime/Gpu.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/IR/IRBuilder.h"
 
@@ -64,14 +65,23 @@ static llvm::Error define(llvm::orc::LLJIT &jit, const Addresses &addresses) {
   return jit.getMainJITDylib().define(llvm::orc::absoluteSymbols(symbols));
 }
 
+#define FPQ_SYMBOL(name) {#name, reinterpret_cast<void *>(name)}
+
 llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
 fpq::compileInProcess(ModuleOp module, ArrayRef<std::string> entries) {
   Addresses addresses = {
       {"__truncsfbf2", reinterpret_cast<void *>(fpqTruncateToBF16)},
-      {"fpqAlloc", reinterpret_cast<void *>(fpqAlloc)},
-      {"fpqFail", reinterpret_cast<void *>(fpqFail)},
-      {"fpqFree", reinterpret_cast<void *>(fpqFree)},
-      {"fpqParallelFor", reinterpret_cast<void *>(fpqParallelFor)}};
+
+      FPQ_SYMBOL(fpqAlloc),
+      FPQ_SYMBOL(fpqFail),
+      FPQ_SYMBOL(fpqFree),
+      FPQ_SYMBOL(fpqGpuAlloc),
+      FPQ_SYMBOL(fpqGpuDownload),
+      FPQ_SYMBOL(fpqGpuFree),
+      FPQ_SYMBOL(fpqGpuGetConstant),
+      FPQ_SYMBOL(fpqGpuLaunch),
+      FPQ_SYMBOL(fpqGpuMapRows),
+      FPQ_SYMBOL(fpqParallelFor)};
   llvm::Expected<Translation> translation = Translation::get(module);
   if (!translation)
     return translation.takeError();

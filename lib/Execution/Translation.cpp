@@ -2,11 +2,15 @@
 
 #include "Translation.h"
 
+#include "DeviceCode.h"
+
 #include "fpq/Dialect/IR/Constants.h"
 
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -41,14 +45,21 @@ llvm::Expected<Translation> Translation::get(ModuleOp module) {
   if (llvm::Error error = takeWeights(module, weights))
     return error;
   FailureOr<Processor> processor = Processor::get(module);
+  llvm::Expected<std::string> ptx = takeDeviceCode(module);
+  if (!ptx)
+    return ptx.takeError();
   auto context = std::make_unique<llvm::LLVMContext>();
   std::unique_ptr<llvm::Module> code =
       translateModuleToLLVMIR(module, *context);
   if (failed(processor) || !code)
     return createStringError("the module does not translate to LLVM IR");
   code->setDataLayout(processor->getTargetMachine().createDataLayout());
+  if (!ptx->empty())
+    code->getNamedGlobal(kDeviceImageSymbol)
+        ->replaceInitializer(
+            llvm::ConstantDataArray::getString(*context, *ptx));
   return Translation{*processor, std::move(weights), std::move(context),
-                     std::move(code)};
+                     std::move(code), std::move(*ptx)};
 }
 
 llvm::Error Translation::optimize() {

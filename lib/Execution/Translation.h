@@ -22,6 +22,8 @@ struct Translation {
   llvm::StringMap<ArrayRef<char>> weights;
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> code;
+  /// The kernels' PTX, if there are any. `code` holds a copy.
+  std::string ptx;
 };
 
 /// Keeps an entry function to the wrapper that calls it. Under its own name it

@@ -4,6 +4,7 @@ add_library(FPQFormat STATIC
   Element.cpp
   Hadamard.cpp
   Layout.cpp
+  PackedLayout.cpp
   Packer.cpp
   Quantize.cpp
   Rounding.cpp

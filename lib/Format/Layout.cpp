@@ -8,27 +8,6 @@
 using namespace llvm;
 using namespace mlir::fpq;
 
-Error PackedLayout::verify(const Scheme &scheme) const {
-  if (columns < 1 || columns > kMaxColumns)
-    return createStringError("expected 1 to " + Twine(kMaxColumns) +
-                             " columns, but got " + Twine(columns));
-  if (step < 1 || step > kMaxStep)
-    return createStringError("expected a step of 1 to " + Twine(kMaxStep) +
-                             ", but got " + Twine(step));
-  if (!is_contained({8, 16, 32}, wordBits))
-    return createStringError("expected words of 8, 16 or 32 bits, but got " +
-                             Twine(wordBits));
-  if (step * scheme.getElement().getBitWidth() % wordBits != 0)
-    return createStringError("a step of " + Twine(step) +
-                             " elements does not fill whole words");
-  if (scheme.getNestedRun())
-    return createStringError("nested scales have no packed layout");
-  if (scheme.getScale() && scheme.getRowBlockSize() % step != 0)
-    return createStringError("a step of " + Twine(step) +
-                             " elements does not divide the block");
-  return Error::success();
-}
-
 int64_t Extent::evaluate(ArrayRef<int64_t> shape) const {
   int64_t count = times;
   for (auto [dim, length] : runs) {
@@ -95,13 +74,38 @@ static void addOuterLevels(const Scheme &scheme, int64_t rank,
   parts.nestedMap = {"nested_map", {getFixed(256)}, 32, "f32"};
 }
 
-/// Splits the rows of a part into panels, and moves their columns innermost.
-static void splitIntoPanels(PartLayout &layout, int64_t columns) {
-  auto rank = static_cast<int64_t>(layout.extents.size());
+/// Gives `part` the shape [..., panel, major, minor].
+static void splitIntoPanels(PartLayout &part, int64_t columns, Extent major,
+                            Extent minor) {
+  auto rank = static_cast<int64_t>(part.extents.size());
   for (int64_t dim = 0; dim < rank - 2; ++dim)
-    layout.extents[dim] = countRuns(dim);
-  layout.extents[rank - 2] = countRuns(rank - 2, columns);
-  layout.extents.push_back(getFixed(columns));
+    part.extents[dim] = countRuns(dim);
+  part.extents[rank - 2] = countRuns(rank - 2, columns);
+  part.extents.back() = std::move(major);
+  part.extents.push_back(std::move(minor));
+}
+
+static void applyPacking(const Scheme &scheme, int64_t rank,
+                         PackedLayout layout, Parts<PartLayout> &parts) {
+  auto countPerStep = [&](int64_t count) {
+    return countRuns(rank - 1, layout.step, count);
+  };
+  int64_t words = layout.getWordsPerStep(scheme);
+  int64_t blocks = layout.getBlocksPerStep(scheme);
+  parts.data.bitWidth = layout.getEntryBits();
+  if (layout.order == PackedLayout::Order::Swizzled) {
+    splitIntoPanels(parts.data, layout.columns, getFixed(layout.columns),
+                    countPerStep(words));
+    splitIntoPanels(parts.scales, layout.columns, countPerStep(blocks / 4),
+                    getFixed(layout.columns * 4));
+    return;
+  }
+  int64_t run = layout.getRunLength(scheme);
+  splitIntoPanels(parts.data, layout.columns, countPerStep(words / run),
+                  getFixed(layout.getOwners() * run));
+  splitIntoPanels(parts.scales, layout.columns,
+                  blocks > 1 ? countPerStep(1) : parts.scales.extents.back(),
+                  getFixed(layout.columns * blocks));
 }
 
 Parts<PartLayout>
@@ -111,13 +115,8 @@ mlir::fpq::getPartLayouts(const Scheme &scheme, int64_t rank,
   parts.data = getDataLayout(scheme, rank);
   parts.scales = getScalesLayout(scheme, rank);
   addOuterLevels(scheme, rank, parts);
-  if (packed) {
-    parts.data.bitWidth = packed->wordBits;
-    parts.data.extents.back() =
-        countRuns(rank - 1, packed->step, packed->getWordsPerStep(scheme));
-    splitIntoPanels(parts.data, packed->columns);
-    splitIntoPanels(parts.scales, packed->columns);
-  }
+  if (packed)
+    applyPacking(scheme, rank, *packed, parts);
   parts.zeroPoints = {"zero_points", parts.scales.extents, 8, {}};
   return parts;
 }

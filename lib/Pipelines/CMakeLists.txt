@@ -1,5 +1,5 @@
 add_fpq_library(FPQPipelines
   Pipelines.cpp
 
-  LINK_LIBS FPQToCPU FPQToLinalg
+  LINK_LIBS FPQCommonConversion FPQToCPU FPQToLinalg FPQToNVVM
 )

@@ -7,6 +7,9 @@
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Dialect/Transforms/Passes.h"
 
+#include "fpq/Conversion/Common/Passes.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
+#include "fpq/Conversion/FPQToNVVM/Passes.h"
 #include "mlir/Conversion/Passes.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
@@ -45,16 +48,20 @@ static void addFusion(OpPassManager &pm) {
   addCleanup(pm);
 }
 
-static void addKernels(OpPassManager &pm) {
+static void addKernels(OpPassManager &pm, const Target &target) {
+  bool onHost = target.chip.empty();
   pm.addPass(createRaiseContractionsPass());
   addCleanup(pm);
-  pm.addPass(createPackWeightsPass());
+  pm.addPass(onHost ? createPackWeightsPass() : createPackDeviceWeightsPass());
   // What follows a matmul becomes one op, which its epilogue can take in.
   addDecomposition(pm);
   addFusion(pm);
-  pm.addPass(createConvertMatmulToKernelsPass());
+  pm.addPass(onHost ? createConvertMatmulToKernelsPass()
+                    : createConvertMatmulToDeviceKernelsPass(
+                          {target.schedule, target.splits}));
   pm.addPass(createCSEPass());
-  pm.addPass(createConvertQuantizeToKernelsPass());
+  pm.addPass(onHost ? createConvertQuantizeToKernelsPass()
+                    : createConvertQuantizeToDeviceKernelsPass());
 }
 
 static void addBufferization(OpPassManager &pm) {
@@ -91,13 +98,30 @@ static void addNarrowFloatEmulation(OpPassManager &pm) {
   pm.addPass(arith::createArithExpandOpsPass(expansion));
 }
 
-static void addConversionToLLVM(OpPassManager &pm) {
+static void addLoopsAndAddresses(OpPassManager &pm) {
   pm.addPass(createConvertLinalgToLoopsPass());
   pm.addPass(createConvertVectorToSCFPass(
       VectorTransferToSCFOptions().enableFullUnroll()));
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(createExpandViewsPass());
   pm.addPass(createLowerAffinePass());
+}
+
+/// The kernels go first, since they keep bf16 and take no library.
+static void addConversionToNVVM(OpPassManager &pm) {
+  pm.addPass(createCallDeviceRuntimePass());
+  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createExpandDeviceMathPass());
+  kernels.addPass(createCSEPass());
+  kernels.addPass(arith::createArithExpandOpsPass());
+  kernels.addPass(createSCFToControlFlowPass());
+  kernels.addPass(createLowerDeviceAssertionsPass());
+  kernels.addPass(createConvertVectorToLLVMPass());
+  kernels.addPass(createConvertToLLVMPass());
+  kernels.addPass(createConvertNVVMToLLVMPass());
+}
+
+static void addConversionToLLVM(OpPassManager &pm) {
   addNarrowFloatEmulation(pm);
   pm.addPass(createSCFToControlFlowPass());
   pm.addPass(createCallRuntimePass());
@@ -116,19 +140,7 @@ static void addConversionToLLVM(OpPassManager &pm) {
   pm.addPass(createFinalizeLLVMPass());
 }
 
-void fpq::buildLowerToCPUPipeline(OpPassManager &pm,
-                                  const LowerToCPUOptions &options) {
-  bool optimize = !options.reference;
-  pm.addPass(createSetProcessorPass({options.cpu, options.triple}));
-  pm.addPass(createSymbolDCEPass());
-  pm.addPass(createGuardBuffersPass());
-  if (optimize)
-    addKernels(pm);
-  buildLowerToLinalgPipeline(pm);
-  addDecomposition(pm);
-  if (optimize)
-    addFusion(pm);
-  addBufferization(pm);
+static void addHostLoops(OpPassManager &pm, bool optimize) {
   if (optimize) {
     pm.addPass(createOutlineKernelsPass());
     pm.addPass(createCanonicalizerPass());
@@ -136,20 +148,108 @@ void fpq::buildLowerToCPUPipeline(OpPassManager &pm,
   addDeallocation(pm);
   if (optimize)
     pm.addNestedPass<func::FuncOp>(createVectorizeKernelsPass());
+  addLoopsAndAddresses(pm);
+}
+
+static void addDeviceLoops(OpPassManager &pm) {
+  pm.addPass(createMoveBuffersToDevicePass());
+  pm.addPass(createOutlineDeviceKernelsPass());
+  pm.addPass(createCanonicalizerPass());
+  addDeallocation(pm);
+  // A function that returns what it does not own now copies it.
+  pm.addPass(createConvertCopiesPass());
+  pm.addPass(createOutlineDeviceKernelsPass());
+  addLoopsAndAddresses(pm);
+  addConversionToNVVM(pm);
+}
+
+void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
+  pm.addPass(createSetProcessorPass({target.cpu, target.triple}));
+  if (!target.chip.empty())
+    pm.addPass(createSetChipPass({target.chip}));
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createGuardBuffersPass());
+  if (!target.reference)
+    addKernels(pm, target);
+  buildLowerToLinalgPipeline(pm);
+  addDecomposition(pm);
+  if (!target.reference)
+    addFusion(pm);
+  addBufferization(pm);
+  if (target.chip.empty())
+    addHostLoops(pm, !target.reference);
+  else
+    addDeviceLoops(pm);
   addConversionToLLVM(pm);
 }
 
+llvm::Error Target::select(StringRef name) {
+  reference = name == "reference";
+  chip = reference || name == "cpu" ? "" : name;
+  if (reference || name == "cpu")
+    return llvm::Error::success();
+  if (!name.starts_with("sm"))
+    return llvm::createStringError(
+        "unknown target '" + name +
+        "'; expected cpu, reference, or a chip such as sm_90a");
+  return Chip::get(name).takeError();
+}
+
+namespace {
+template <typename Derived>
+struct HostOptions : PassPipelineOptions<Derived> {
+  template <typename T>
+  using Option = mlir::detail::PassOptions::Option<T>;
+  using Text = Option<std::string>;
+
+  Text cpu{*this, "cpu",
+           llvm::cl::desc("A processor's LLVM name, or host (the default)")};
+  Text triple{*this, "triple",
+              llvm::cl::desc("The target triple. By default the host's")};
+};
+
+struct CPUOptions : HostOptions<CPUOptions> {
+  Option<bool> reference{
+      *this, "reference",
+      llvm::cl::desc("Compile the linalg lowering as scalar loops")};
+};
+
+struct NVVMOptions : HostOptions<NVVMOptions> {
+  Text chip{*this, "chip", llvm::cl::desc("A name such as sm_90a"),
+            llvm::cl::init("sm_89")};
+  Option<int> schedule{*this, "schedule",
+                       llvm::cl::desc("For tuning: the schedule to take"),
+                       llvm::cl::init(-1)};
+  Option<int> splits{*this, "splits",
+                     llvm::cl::desc("For tuning: how many blocks share K")};
+};
+} // namespace
+
 void fpq::registerPassesAndPipelines() {
   registerTransformsPasses();
+  registerCommonPasses();
   registerFPQToLinalgPasses();
   registerFPQToCPUPasses();
+  registerFPQToNVVMPasses();
   PassPipelineRegistration<>("fpq-lower-to-linalg",
                              "Lowers fpq to upstream dialects on tensors",
                              buildLowerToLinalgPipeline);
-  PassPipelineRegistration<LowerToCPUOptions>(
+  PassPipelineRegistration<CPUOptions>(
       "fpq-lower-to-cpu",
       "Lowers a whole module to the LLVM dialect, for a CPU",
-      buildLowerToCPUPipeline);
+      [](OpPassManager &pm, const CPUOptions &options) {
+        buildLowerToLLVMPipeline(
+            pm, {options.cpu, options.triple, options.reference});
+      });
+  PassPipelineRegistration<NVVMOptions>(
+      "fpq-lower-to-nvvm",
+      "Lowers a whole module to host code and a gpu.module, for an NVIDIA GPU",
+      [](OpPassManager &pm, const NVVMOptions &options) {
+        buildLowerToLLVMPipeline(
+            pm, {options.cpu, options.triple, /*reference=*/false,
+                 options.chip.empty() ? "none" : options.chip.getValue(),
+                 options.schedule, options.splits});
+      });
 }
 
 void fpq::registerDialects(DialectRegistry &registry) {

@@ -1,2 +1,9 @@
-add_library(FPQRuntime STATIC Casts.cpp Failure.cpp Memory.cpp Parallel.cpp)
-target_link_libraries(FPQRuntime PUBLIC Threads::Threads)
+add_library(FPQRuntime STATIC
+  Casts.cpp
+  Failure.cpp
+  Memory.cpp
+  Parallel.cpp
+  GPU/Driver.cpp
+  GPU/Gpu.cpp
+)
+target_link_libraries(FPQRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from . import grouped, matmuls, quantization
+from . import gpu, grouped, matmuls, quantization
 from .fpq import Fpq
 
 SUITES = {
@@ -15,6 +15,7 @@ SUITES = {
     "avx2": "AVX2 code beside an AVX2 build of ggml",
     "grouped": "a grouped matmul beside plain ones",
     "quantize": "quantizing weights beside a plain read",
+    "gpu": "the GPU's kernels beside PyTorch's",
 }
 
 
@@ -29,11 +30,14 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", default="", help="a pattern for rows, as 'nvfp4 x'")
-    parser.add_argument("-m", nargs="+", type=int, default=[1, 4, 16, 64, 512])
+    parser.add_argument("--sweep", action="store_true", help="try each GPU schedule")
+    parser.add_argument("-m", nargs="+", type=int)
     parser.add_argument("-n", nargs="+", type=int, default=[4096, 14336])
     parser.add_argument("-k", type=int, default=4096)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
+    usual = [1, 16, 64, 256, 4096] if arguments.suite == "gpu" else [1, 4, 16, 64, 512]
+    arguments.m = arguments.m or usual
     if min(*arguments.m, arguments.threads) < 1:
         parser.error("-m and --threads must be positive")
     if any(size < 1024 or size % 64 for size in (*arguments.n, arguments.k)):
@@ -49,6 +53,8 @@ def main() -> None:
     print(*model[:1], f"{arguments.threads} threads", sep=", ")
     if arguments.suite == "grouped":
         grouped.report(fpq)
+    elif arguments.suite == "gpu":
+        gpu.report(fpq, arguments)
     elif arguments.suite == "quantize":
         quantization.report(fpq)
     else:

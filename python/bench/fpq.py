@@ -1,9 +1,11 @@
 """fpq's side: float linalg, through --fpq-quantize and the CPU lowering."""
 
 import ctypes
+import functools
 import itertools
 from ctypes import c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,33 +15,47 @@ from .timing import Call
 
 # M is dynamic, so the kernel picks its schedule at run time.
 FUNCTION = """
-func.func @f{i}(%x: tensor<?x{k}xf32>) -> tensor<?x{n}xf32> {{
-  %w = arith.constant dense_resource<w{i}> : tensor<{n}x{k}xf32>
+func.func @f{i}(%x: tensor<?x{k}x{t}>) -> tensor<?x{n}x{t}> {{
+  %w = arith.constant dense_resource<w{i}> : tensor<{n}x{k}x{t}>
   %c0 = arith.constant 0 : index
-  %zero = arith.constant 0.0 : f32
-  %m = tensor.dim %x, %c0 : tensor<?x{k}xf32>
-  %empty = tensor.empty(%m) : tensor<?x{n}xf32>
-  %c = linalg.fill ins(%zero : f32) outs(%empty : tensor<?x{n}xf32>)
-      -> tensor<?x{n}xf32>
+  %zero = arith.constant 0.0 : {t}
+  %m = tensor.dim %x, %c0 : tensor<?x{k}x{t}>
+  %empty = tensor.empty(%m) : tensor<?x{n}x{t}>
+  %c = linalg.fill ins(%zero : {t}) outs(%empty : tensor<?x{n}x{t}>)
+      -> tensor<?x{n}x{t}>
   %y = linalg.contract indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
           affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
-      ins(%x, %w : tensor<?x{k}xf32>, tensor<{n}x{k}xf32>)
-      outs(%c : tensor<?x{n}xf32>) -> tensor<?x{n}xf32>
-  return %y : tensor<?x{n}xf32>
+      ins(%x, %w : tensor<?x{k}x{t}>, tensor<{n}x{k}x{t}>)
+      outs(%c : tensor<?x{n}x{t}>) -> tensor<?x{n}x{t}>
+  return %y : tensor<?x{n}x{t}>
 }}
 """
+
+
+class Device(NamedTuple):
+    """With no chip, the code is for the CPU."""
+
+    chip: str = ""
+    schedule: int = -1
+    splits: int = 0
+
+
+HOST = Device()
 
 
 class Fpq:
     def __init__(self, build: Path, cpu: str, threads: int) -> None:
         self.cpu, self.threads = cpu, threads
         self.lib = lib = ctypes.CDLL(str(build / "lib" / "libFPQBench.so"))
-        lib.fpqBenchCompile.argtypes = [c_char_p, c_void_p, c_char_p, c_char_p]
+        lib.fpqBenchCompile.argtypes = [c_char_p, c_void_p, *[c_char_p] * 3, c_int, c_int]
         lib.fpqBenchCompile.restype = c_void_p
         lib.fpqBenchCall.argtypes = [
             *(c_void_p, c_char_p, c_void_p),
             *(c_int64, c_int64, c_void_p),
         ]
+        lib.fpqBenchUpload.argtypes = [c_void_p, c_void_p, c_int64, c_int64, c_void_p]
+        lib.fpqBenchEnqueue.argtypes = [c_void_p, c_char_p]
+        lib.fpqBenchDownload.argtypes = [c_void_p, c_void_p]
         lib.fpqBenchFree.argtypes = [c_void_p]
         lib.fpqBenchAllocate.argtypes = [c_int64]
         lib.fpqBenchAllocate.restype = c_void_p
@@ -51,7 +67,10 @@ class Fpq:
         lib.fpqBenchPeak.argtypes = [c_char_p, c_int]
         lib.fpqBenchPeak.restype = c_int64
         lib.fpqBenchSetThreads(threads)
-        self.cold_memory: int = lib.fpqBenchAllocate(COLD_BYTES)
+
+    @functools.cached_property
+    def cold_memory(self) -> int:
+        return int(self.lib.fpqBenchAllocate(COLD_BYTES))
 
     def reader(self, size: int) -> Call:
         """Returns a call that reads `size` bytes from memory."""
@@ -72,12 +91,10 @@ class FpqModule:
     """Functions f0, f1 and so on, of one matrix. Their resources read `data`."""
 
     def __init__(
-        self, fpq: Fpq, text: str, data: NDArray[np.generic], passes: str = ""
-    ) -> None:
+        self, fpq: Fpq, text: str, data: NDArray[np.generic], passes: str = "", device: Device = HOST) -> None:
         self.lib = fpq.lib
         self.handle = self.lib.fpqBenchCompile(
-            text.encode(), data.ctypes.data, passes.encode(), fpq.cpu.encode()
-        )
+            text.encode(), data.ctypes.data, passes.encode(), fpq.cpu.encode(), device.chip.encode(), *device[1:])
         if not self.handle:
             raise SystemExit("bench: fpq could not compile the module")
 
@@ -112,7 +129,7 @@ class FpqMatmul(FpqModule):
         names = (name.encode() for name in (scheme, activations, fpq.cpu))
         self.engine: str = fpq.lib.fpqBenchEngine(*names).decode()
         self.copies = weights.count_copies(self.stored_bytes)
-        text = "".join(FUNCTION.format(i=i, n=n, k=k) for i in range(self.copies))
+        text = "".join(FUNCTION.format(i=i, n=n, k=k, t="f32") for i in range(self.copies))
         options = f"weights={scheme} activations={activations} remarks=false"
         super().__init__(fpq, text, weights.values, f"fpq-quantize{{{options}}}")
 

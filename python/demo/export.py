@@ -27,7 +27,8 @@ class Logits(torch.nn.Module):
         length = tokens.shape[1]
         positions = torch.arange(length)
         future = positions[None, :] > positions[:, None]
-        mask = torch.where(future, torch.finfo(torch.float32).min, 0.0)
+        dtype = self.model.dtype
+        mask = torch.where(future, torch.finfo(dtype).min, 0.0).to(dtype)
         logits: torch.Tensor = self.model(
             tokens,
             position_ids=positions[None],
@@ -46,7 +47,10 @@ class NamedWeights(fx_importer.FxImporterHooks):
         self.resources: dict[int, ir.Attribute] = {}
         for name, parameter in model.named_parameters(remove_duplicate=False):
             self.names[id(parameter)].append(name)
-            self.arrays[id(parameter)] = parameter.detach().contiguous().numpy()
+            data = parameter.detach().contiguous()
+            # NumPy has no bf16.
+            bits = data.view(torch.int16) if data.dtype == torch.bfloat16 else data
+            self.arrays[id(parameter)] = bits.numpy()
 
     def resolve_literal(self, gni: Any, literal: Any, info: Any) -> Any:
         key = id(literal)
@@ -60,9 +64,10 @@ class NamedWeights(fx_importer.FxImporterHooks):
                 fx_importer.create_mlir_tensor_type(literal),
             )
         sizes = ",".join(str(size) for size in literal.shape)
+        element = self.resources[key].type.element_type
         return ir.Operation.create(
             "torch.vtensor.literal",
-            results=[ir.Type.parse(f"!torch.vtensor<[{sizes}],f32>")],
+            results=[ir.Type.parse(f"!torch.vtensor<[{sizes}],{element}>")],
             attributes={"value": self.resources[key]},
         ).result
 

@@ -10,8 +10,8 @@ Array = NDArray[np.float32]
 
 
 def find_shapes(text: str) -> dict[str, tuple[int, ...]]:
-    """Returns the shape of each f32 resource in `text`."""
-    pattern = r"dense_resource<([^>]+)> : tensor<([0-9x]+)xf32>"
+    """Returns the shape of each float resource in `text`."""
+    pattern = r"dense_resource<([^>]+)> : tensor<([0-9x]+)x(?:f32|bf16)>"
     return {
         name: tuple(map(int, shape.split("x")))
         for name, shape in re.findall(pattern, text)

@@ -23,15 +23,15 @@ from harness import (
     quantized_type,
     tensor_type,
 )
-from targets import KERNEL_TARGETS, TARGETS
+from targets import CPU_TARGETS, KERNEL_TARGETS, TARGETS
 
 SCHEMES = {name: name for name in named_schemes()} | oracle.SPELLED_OUT
 
 
-def build(name, as_reference):
+def build(name, few, many, as_reference):
     """Multiplies by the scheme on each side. The reference decodes the operands."""
     rng, module = np.random.default_rng(zlib.crc32(name.encode())), Module()
-    scheme, inits = SCHEMES[name], []
+    products = []
 
     def add_operand(rows, k, dtype, scheme, supply):
         x = rng.standard_normal((rows, k)) * 2.0 ** rng.integers(-6, 6, (rows, 1))
@@ -46,42 +46,48 @@ def build(name, as_reference):
         module.result(module.dequantize(stored, x, scheme), f"tensor<{rows}x{k}xf32>")
         return value, mlir_type
 
-    few, many = rng.integers(1, 4), rng.choice([7, 11, 13])
+    few, many = rng.choice(few), rng.choice(many)
     pairings = [
-        (few, scheme, "int8", "f32"),
-        (many, scheme, None, rng.choice(["f32", "bf16", "f16"])),
-        (rng.choice([few, many]), rng.choice(named_schemes()), scheme, "f32"),
+        (few, name, "int8", "f32"),
+        (many, name, None, rng.choice(["f32", "bf16", "f16"])),
+        (rng.choice([few, many]), rng.choice(named_schemes()), name, "f32"),
     ]
+    if many > 16:
+        pairings += [(few, name, None, "bf16"), (few, name, None, "f16")]
+        pairings += [(many, name, None, "bf16"), (many, name, name, "f32")]
     for m, weights, activations, dtype in pairings:
         n, k = rng.choice([1, 5, 37, 67]), rng.choice([3, 64, 131, 263])
-        lhs = add_operand(m, k, dtype, activations, module.argument)
-        rhs = add_operand(n, k, dtype, weights, module.constant)
-        inits.append(rng.standard_normal((m, n), np.float32))
+        lhs = add_operand(m, k, dtype, SCHEMES.get(activations), module.argument)
+        rhs = add_operand(n, k, dtype, SCHEMES[weights], module.constant)
+        c = rng.standard_normal((m, n), np.float32)
+        schemes = map(oracle.SCHEMES.get, (weights, activations))
+        products.append((c, (*schemes, dtype, m, k)))
         if not as_reference:
-            module.matmul(lhs, rhs, inits[-1])
-    return module, inits
+            module.matmul(lhs, rhs, c)
+    return module, products
 
 
 @functools.cache
-def decode_by_reference(name):
+def decode_by_reference(*case):
     with tempfile.TemporaryDirectory() as folder:
-        return TARGETS["reference"].run(build(name, True)[0], Path(folder))
+        return TARGETS["reference"].run(build(*case, True)[0], Path(folder))
 
 
 @pytest.mark.parametrize("target", KERNEL_TARGETS)
 @pytest.mark.parametrize("name", SCHEMES)
 def test_against_the_reference(name, target, tmp_path):
-    module, inits = build(name, False)
-    results = iter(TARGETS[target].run(module, tmp_path))
-    operands = iter(decode_by_reference(name))
-    for c in inits:
+    target = TARGETS[target]
+    module, products = build(name, target.few, target.many, False)
+    results = iter(target.run(module, tmp_path))
+    operands = iter(decode_by_reference(name, target.few, target.many))
+    for c, pairing in products:
         a, w = next(operands), next(operands)
         assert_same_bits(next(results), a)
         assert_same_bits(next(results), w)
-        assert_product(next(results), a, w, c)
+        assert_product(next(results), a, w, c, target.slack(*pairing))
 
 
-@pytest.mark.parametrize("target", KERNEL_TARGETS)
+@pytest.mark.parametrize("target", CPU_TARGETS)
 def test_no_pairing_of_names_takes_the_slow_path(target):
     module, x = Module(), np.zeros((8, 8), np.float32)
     types = [quantized_type(x, name) for name in named_schemes()]

@@ -5,7 +5,6 @@ import pytest
 
 import oracle
 from harness import (
-    DTYPES,
     Module,
     assert_product,
     assert_same_bits,
@@ -13,44 +12,12 @@ from harness import (
     relative_rms,
     run,
 )
-from targets import KERNEL_TARGETS, TARGETS
+from products import Products
+from targets import CPU_TARGETS, KERNEL_TARGETS, TARGETS
 
 F32 = np.float32
 # One for each kind of dot engine.
 PAIRINGS = [("mxfp4", "int8"), ("nvfp4", "bf16"), ("nf4", None)]
-
-
-class Products:
-    """Collects matmuls in one module, and checks them all."""
-
-    def __init__(self, weights, activations, seed=0):
-        self.weights = oracle.SCHEMES.get(weights)
-        self.activations = oracle.SCHEMES.get(activations)
-        self.rng = np.random.default_rng(seed)
-        self.module, self.operands = Module(), []
-
-    def add(self, a, w, c, dynamic=True, constant=True):
-        lhs = self.module.operand(a, self.activations, dynamic)
-        rhs = self.module.operand(w, self.weights, dynamic, constant)
-        self.module.matmul(lhs, rhs, c, dynamic)
-        self.operands.append(
-            (
-                oracle.round_trip(a, self.activations),
-                oracle.round_trip(w, self.weights),
-                c,
-            )
-        )
-
-    def add_random(self, m, n, k, batch=(), batched=False, dtype="f32", **how):
-        shapes = (*batch, m, k), (*batch * batched, n, k), (*batch, m, n)
-        arrays = (self.rng.standard_normal(s).astype(DTYPES[dtype]) for s in shapes)
-        self.add(*arrays, **how)
-
-    def check(self, target, folder):
-        results = TARGETS[target].run(self.module, folder)
-        for actual, operands in zip(results, self.operands, strict=True):
-            assert_product(actual, *operands)
-        return results
 
 
 @pytest.mark.parametrize("weights", [None, *oracle.SCHEMES])
@@ -63,7 +30,7 @@ def test_every_scheme(weights, tmp_path):
 
 
 @pytest.mark.parametrize(("weights", "activations"), PAIRINGS)
-@pytest.mark.parametrize("target", KERNEL_TARGETS)
+@pytest.mark.parametrize("target", CPU_TARGETS)
 def test_every_target_and_schedule(target, weights, activations, tmp_path):
     products = Products(weights, activations)
     for m in (*range(1, 15), 277):
@@ -111,7 +78,7 @@ def test_static_sizes(m, tmp_path):
 
 
 @pytest.mark.parametrize("activations", [None, "int8", "bf16", "mxfp8_e5m2"])
-@pytest.mark.parametrize("target", ["host", "avx2", "bf16", "i8mm"])
+@pytest.mark.parametrize("target", ["host", "avx2", "bf16", "i8mm", "sm_89", "sm_120a"])
 def test_extreme_scales(target, activations, tmp_path):
     """The products are ordinary, though a product of scales or sums is not."""
     products = Products("mxfp4", activations)
@@ -155,20 +122,22 @@ def test_largest_codes_do_not_saturate(target, weights, tmp_path):
 
 @pytest.mark.parametrize("activations", [None, "int8", "bf16"])
 @pytest.mark.parametrize("weights", ["mxfp4", "nvfp4", "nf4_dq", "mxfp8_e4m3", "uint4"])
-def test_nan_reaches_only_its_outputs(weights, activations, tmp_path):
+@pytest.mark.parametrize("target", ["cpu", "sm_89"])
+def test_nan_reaches_only_its_outputs(target, weights, activations, tmp_path):
     products = Products(weights, activations)
     a, w = (products.rng.standard_normal((n, 100)).astype(F32) for n in (9, 40))
     a[2, 99], a[7, 0], w[5, 50], w[39, 99] = np.nan, np.inf, np.nan, -np.inf
     for rows in (3, 9):
         products.add(a[:rows], w, np.zeros((rows, 40), F32))
-    for actual in products.module.run(tmp_path):
+    for actual in products.module.run(tmp_path, f"--target={target}"):
         spoiled = np.zeros((9, 40), bool)
         spoiled[[2, 7]] = spoiled[:, [5, 39]] = True
         np.testing.assert_array_equal(~np.isfinite(actual), spoiled[: len(actual)])
 
 
 @pytest.mark.parametrize("weights", ["mxfp4", "nf4", "mxfp8_e4m3", "mxfp6_e2m3"])
-def test_padding_never_affects_a_product(weights, tmp_path):
+@pytest.mark.parametrize("target", ["host", "sm_89", "sm_100a"])
+def test_padding_never_affects_a_product(target, weights, tmp_path):
     scheme, rng = oracle.SCHEMES[weights], np.random.default_rng(0)
     a, w = (rng.standard_normal((n, 37)).astype(F32) for n in (5, 9))
     parts = oracle.quantize(w, scheme)
@@ -176,11 +145,14 @@ def test_padding_never_affects_a_product(weights, tmp_path):
 
     module, c = Module(), np.zeros((5, 9), F32)
     rhs = quantized_type(w, scheme)
+    activations = None if target == "host" else oracle.SCHEMES["mxfp4"]
     for supply in (module.constant, module.argument):
         weight = module.assemble(parts, w, scheme, supply)
-        module.matmul(module.operand(a, None), (weight, rhs), c)
-    for actual in module.run(tmp_path):
-        assert_product(actual, a, oracle.round_trip(w, scheme), c)
+        module.matmul(module.operand(a, activations), (weight, rhs), c)
+    a, w = oracle.round_trip(a, activations), oracle.round_trip(w, scheme)
+    target = TARGETS[target]
+    for actual in target.run(module, tmp_path):
+        assert_product(actual, a, w, c, target.slack(scheme, activations, "f32", 5, 37))
 
 
 def test_results_do_not_depend_on_threads_or_schedule(tmp_path):

@@ -68,7 +68,7 @@ def test_the_oracle_rotates_by_sylvesters_matrix():
     assert relative_rms(oracle.hadamard(x, 16, signs), x * signs @ matrix / 4) < 1e-6
 
 
-@pytest.mark.parametrize("target", ["host", "avx2", "neon"])
+@pytest.mark.parametrize("target", ["host", "avx2", "neon", "sm_89", "sm_100a"])
 def test_hadamard_into_quantize(target, tmp_path):
     rng, module, expected = np.random.default_rng(2), Module(), []
     for name, size, dtype in [
@@ -116,6 +116,13 @@ def add_grouped(module, a, w, sizes, c, weights, activations=None, constant=True
         ("experts", "int8", "reference"),
         (None, None, "reference"),
         ("mxfp4", "int8", "i8mm"),
+        ("uint4", None, "sm_89"),
+        ("experts", "bf16", "sm_89"),
+        ("mxfp4", "bf16", "sm_90a"),
+        ("fp8_block", "fp8_group", "sm_90a"),
+        ("experts", "nvfp4", "sm_100a"),
+        ("mxfp4", "mxfp8_e4m3", "sm_100a"),
+        ("mxfp4", "mxfp6_e3m2", "sm_120a"),
     ],
 )
 def test_grouped_matmul(weights, activations, target, tmp_path):
@@ -139,6 +146,7 @@ def test_grouped_matmul(weights, activations, target, tmp_path):
                 c,
             )
         )
+    slack = TARGETS[target].slack(*schemes, "f32", 600, 75)
     for actual, (a, w, sizes, c) in zip(
         TARGETS[target].run(module, tmp_path), cases, strict=True
     ):
@@ -146,10 +154,10 @@ def test_grouped_matmul(weights, activations, target, tmp_path):
         for expert, rows in enumerate(
             np.split(np.arange(len(a)), np.cumsum(sizes)[:-1])
         ):
-            assert_product(actual[rows], a[rows], w[expert], c[rows])
+            assert_product(actual[rows], a[rows], w[expert], c[rows], slack)
 
 
-@pytest.mark.parametrize("target", ["cpu", "reference"])
+@pytest.mark.parametrize("target", ["cpu", "reference", "sm_89"])
 @pytest.mark.parametrize(
     ("sizes", "message"),
     [
@@ -162,7 +170,7 @@ def test_grouped_matmul(weights, activations, target, tmp_path):
 )
 def test_group_sizes_out_of_range(sizes, message, target, tmp_path):
     module, x = Module(), np.ones((4, 4), F32)
-    add_grouped(module, x, np.ones((2, 4, 4), F32), np.array(sizes), x, MXFP4)
+    add_grouped(module, x, np.ones((2, 4, 4), F32), np.array(sizes), x, MXFP4, "bf16")
     assert message in module.refusal(tmp_path, f"--target={target}")
 
 
@@ -175,7 +183,7 @@ def add_gather(module, table, indices, like):
     )
 
 
-@pytest.mark.parametrize("target", ["cpu", "reference"])
+@pytest.mark.parametrize("target", ["cpu", "reference", "sm_89", "sm_100a"])
 def test_gather(target, tmp_path):
     rng, module, expected = np.random.default_rng(4), Module(), []
     for index, name in enumerate(
@@ -200,7 +208,7 @@ def test_gather(target, tmp_path):
             (*shape[:-2], 1, 1), F32
         )
         module.matmul(
-            module.operand(x, None), table, np.zeros((*x.shape[:-1], shape[-2]), F32)
+            module.operand(x, "bf16" if index % 2 else "mxfp4"), table, np.zeros((*x.shape[:-1], shape[-2]), F32)
         )
     for actual, rows in zip(
         module.run(tmp_path, f"--target={target}")[::2], expected, strict=True
@@ -209,12 +217,14 @@ def test_gather(target, tmp_path):
 
 
 @pytest.mark.parametrize("row", [-1, 4, 2**40])
-def test_gather_out_of_range(row, tmp_path):
+@pytest.mark.parametrize("target", ["cpu", "sm_89"])
+def test_gather_out_of_range(target, row, tmp_path):
     module, w = Module(), np.ones((4, 32), F32)
     add_gather(
         module, module.operand(w, MXFP4, constant=True), np.array([0, row]), w[:2]
     )
-    assert "an index of fpq.gather is no row of its table" in module.refusal(tmp_path)
+    refusal = module.refusal(tmp_path, f"--target={target}")
+    assert "an index of fpq.gather is no row of its table" in refusal
 
 
 def add_slice(module, source, offsets, like, scheme, dynamic):
@@ -258,7 +268,7 @@ RESHAPES = [
 
 @pytest.mark.parametrize(
     ("path", "dynamic"),
-    [("folder", False), ("cpu", False), ("cpu", True), ("reference", True)],
+    [("folder", False), ("cpu", False), ("cpu", True), ("reference", True), ("sm_89", True)],
 )
 def test_slice_and_reshape_keep_the_values(path, dynamic, tmp_path):
     rng, module, expected = np.random.default_rng(5), Module(), []
@@ -350,10 +360,11 @@ linalg.generic {{iterator_types = ["parallel", "parallel", "parallel"],
 
 @pytest.mark.parametrize(
     ("target", "dynamic"),
-    [("host", False), ("host", True), ("avx2", False), ("dotprod", False)],
+    [("host", False), ("host", True), ("avx2", False), ("dotprod", False), ("sm_89", True), ("sm_100a", False)],
 )
 def test_epilogue(target, dynamic, tmp_path):
     rng, module, expected = np.random.default_rng(6), Module(), []
+    activations = MXFP4 if target.startswith("sm_") else None
     for m, dtype in ((1, "bf16"), (9, "f16")):
         shapes = (2, m, 70), (37, 70), (2, m, 37), (37,), (2, m), (2, m, 37)
         x, w, c, bias, gain, residual = (
@@ -361,7 +372,7 @@ def test_epilogue(target, dynamic, tmp_path):
         )
         gain, into = gain.astype(np.float16), c.astype(DTYPES[dtype])
         module.matmul(
-            module.operand(x, None, dynamic),
+            module.operand(x, activations, dynamic),
             module.operand(w, MXFP4, constant=True),
             c,
             dynamic,
@@ -378,11 +389,13 @@ def test_epilogue(target, dynamic, tmp_path):
             **{name: module.argument(array, dynamic) for name, array in arrays.items()},
         )
         module.result(module.op(text), tensor_type(into, dynamic))
+        x = oracle.round_trip(x, activations)
         y = np.tanh(c + x.astype(float) @ oracle.round_trip(w, MXFP4).T + bias)
         expected.append(
             y * gain[..., None] + np.where(residual > F32(0.1), residual, 0)
         )
-    assert "fpq_linalg" not in optimize(str(module), "--fpq-lower-to-cpu")
+    if not activations:
+        assert "fpq_linalg" not in optimize(str(module), "--fpq-lower-to-cpu")
     bf16, f16 = TARGETS[target].run(module, tmp_path)
     np.testing.assert_allclose(bf16, expected[0], rtol=2**-8, atol=1e-6)
     np.testing.assert_allclose(f16, expected[1], rtol=2**-11, atol=1e-6)

@@ -7,12 +7,14 @@ import pytest
 
 from harness import DTYPES, Module, assert_same_bits, tensor_type
 
+pytestmark = pytest.mark.parametrize("target", ["cpu", "sm_89", "sm_90a"])
 SHAPES = [(3, 1), (67, 131), (2, 4099)]
 FUNCTIONS = {
     "exp": np.exp,
     "tanh": np.tanh,
     "erf": np.vectorize(math.erf),
     "sin": np.sin,
+    "cos": np.cos,
     "log": np.log,
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
@@ -25,7 +27,7 @@ def softmax(x, axis):
 
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_masked_softmax(axis, dynamic, tmp_path):
+def test_masked_softmax(axis, dynamic, target, tmp_path):
     rng, module, expected = np.random.default_rng(0), Module(), []
     for shape in SHAPES:
         x = 20 * rng.standard_normal(shape, np.float32)
@@ -41,13 +43,13 @@ def test_masked_softmax(axis, dynamic, tmp_path):
         )
         module.result(shares, floats)
         expected.append(softmax(np.where(keep, x, never).astype(float), axis))
-    for actual, exact in zip(module.run(tmp_path), expected, strict=True):
+    for actual, exact in zip(module.run(tmp_path, f"--target={target}"), expected, strict=True):
         np.testing.assert_allclose(actual, exact, rtol=2e-5, atol=1e-37)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "f16"])
-def test_math_functions(dtype, tmp_path):
-    specials = [0, np.inf, -np.inf, np.nan, 200, -200]
+def test_math_functions(dtype, target, tmp_path):
+    specials = [0, np.inf, -np.inf, np.nan, 200, -200, 60000]
     x = np.concatenate([specials, np.linspace(-9, 9, 997)]).astype(DTYPES[dtype])
     module = Module()
     value = module.argument(x)
@@ -57,7 +59,7 @@ def test_math_functions(dtype, tmp_path):
         )
     tolerance = {"f32": 2e-6, "bf16": 2**-7, "f16": 2**-10}[dtype]
     for (name, function), actual in zip(
-        FUNCTIONS.items(), module.run(tmp_path), strict=True
+        FUNCTIONS.items(), module.run(tmp_path, f"--target={target}"), strict=True
     ):
         with np.errstate(all="ignore"):
             exact = function(x.astype(float)).astype(x.dtype).astype(float)
@@ -65,7 +67,7 @@ def test_math_functions(dtype, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
-def test_reshaping_dynamic_sizes(dtype, tmp_path):
+def test_reshaping_dynamic_sizes(dtype, target, tmp_path):
     x = np.random.default_rng(1).standard_normal((6, 35)).astype(DTYPES[dtype])
     module, matrix, cube = Module(), tensor_type(x, True), f"tensor<?x?x?x{dtype}>"
     value = module.argument(x, dynamic=True)
@@ -83,5 +85,5 @@ def test_reshaping_dynamic_sizes(dtype, tmp_path):
         f"tensor.concat dim(1) {moved}, {moved} : ({cube}, {cube}) -> {cube}"
     )
     module.result(joined, cube)
-    (actual,) = module.run(tmp_path)
+    (actual,) = module.run(tmp_path, f"--target={target}")
     assert_same_bits(actual, np.tile(x.reshape(6, 5, 7).transpose(2, 0, 1), (1, 2, 1)))

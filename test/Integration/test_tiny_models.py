@@ -106,12 +106,13 @@ def test_logits(model, layers, activations, exact, tmp_path):
 
 
 @pytest.mark.parametrize("model", [gpt2, llama])
-def test_tied_embedding_is_stored_once(model, tmp_path):
+@pytest.mark.parametrize("target", ["cpu", "sm_89"])
+def test_tied_embedding_is_stored_once(target, model, tmp_path):
     weights, process = quantize(model, "none", None, "embeddings=true")
     table = weights["lm_head.weight"]
     assert f"> : {tensor_type(table)}" not in process.stdout
     table[:] = oracle.round_trip(table, MXFP4)
-    (logits,) = run(tmp_path, process.stdout, [TOKENS], 1)
+    (logits,) = run(tmp_path, process.stdout, [TOKENS], 1, f"--target={target}")
     assert relative_rms(logits[0], model(weights, TOKENS[0])) < 1e-5
 
 

@@ -28,9 +28,13 @@ CONFIGS = {
     ),
 }
 
+CONFIGS["llama-bf16"] = CONFIGS["llama"]
+
 for name, config in CONFIGS.items():
     model = transformers.AutoModelForCausalLM.from_config(
-        config, attn_implementation="eager"
+        config,
+        attn_implementation="eager",
+        dtype=torch.bfloat16 if name.endswith("bf16") else torch.float32,
     )
     path = Path(__file__).parents[1] / "Integration" / "Inputs" / f"{name}.mlir"
     export.export(export.Logits(model).eval(), torch.zeros(1, 13).long(), path)

@@ -1,7 +1,7 @@
 """Builds small modules, and runs them through the tools."""
 
 import functools
-import os
+
 import re
 import subprocess
 from pathlib import Path
@@ -9,9 +9,12 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
+import gpu
+
 ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("FPQ_BUILD", ROOT / "build")) / "bin"
-PATHS = ["folder", "reference", "cpu"]
+BIN = gpu.BUILD / "bin"
+# Of the two chips, the first converts to FP8 alone, and the second to FP4 and FP6 too.
+PATHS = ["folder", "reference", "cpu", "sm_89", "sm_100a"]
 DTYPES = {
     "f32": np.float32,
     "f16": np.float16,
@@ -121,9 +124,9 @@ class Module:
             ]
         )
 
-    def run(self, folder, *flags):
+    def run(self, folder, *flags, env=None):
         outputs = sum(count for _, _, count in self.results)
-        return run(folder, str(self), self.inputs, outputs, *flags)
+        return run(folder, str(self), self.inputs, outputs, *flags, env=env)
 
     def refusal(self, folder, *flags):
         """Returns the message that the run fails with."""
@@ -134,9 +137,13 @@ class Module:
         return process.stderr
 
 
-def call(tool, *arguments, text=None):
+def call(tool, *arguments, text=None, env=None):
+    for argument in map(str, arguments if tool == "fpq-run" and not env else ()):
+        if argument.startswith("--target=sm_"):
+            env = gpu.environment(argument)
     return subprocess.run(
         [BIN / tool, *map(str, arguments)],
+        env=env,
         input=text,
         capture_output=True,
         text=True,
@@ -164,7 +171,7 @@ def save_inputs(folder, inputs):
     return [f"--input={folder}/in{index}.npy" for index in range(len(inputs))]
 
 
-def run(folder, text, inputs, outputs, *flags):
+def run(folder, text, inputs, outputs, *flags, env=None):
     """Runs `main` under fpq-run, and returns its results."""
     process = call(
         "fpq-run",
@@ -173,6 +180,7 @@ def run(folder, text, inputs, outputs, *flags):
         *save_inputs(folder, inputs),
         *(f"--output={folder}/out{index}.npy" for index in range(outputs)),
         text=text,
+        env=env,
     )
     assert process.returncode == 0, process.stderr[-3000:]
     return [np.load(folder / f"out{index}.npy") for index in range(outputs)]
@@ -217,13 +225,14 @@ def relative_rms(actual, expected):
     return np.linalg.norm(error) / np.linalg.norm(expected)
 
 
-def assert_product(actual, a, w, c):
-    """Checks the documented bound on `c + a * transpose(w)`."""
+def assert_product(actual, a, w, c, slack=0):
+    """Checks the documented bound on `c + a * transpose(w)`, with a target's slack."""
     a, w = a.astype(np.float64), np.swapaxes(w, -1, -2).astype(np.float64)
     exact = c.astype(np.float64) + a @ w
     bound = (
         2 * (a.shape[-1] + 2) * 2.0**-24 * (np.abs(c.astype(float)) + abs(a) @ abs(w))
     )
+    bound += slack * (abs(a) @ abs(w))
     if c.dtype != np.float32:
         info = ml_dtypes.finfo(c.dtype)
         bound += (

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import foreign
+import gpu
+import oracle
 from harness import optimize, run
 
 HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
@@ -94,8 +96,16 @@ EMULATIONS["llvm.x86.avx512.vpdpbusd.256"] = re.sub(
 )
 
 
+class Processor:
+    # The rows of activations that take its schedules for few, and for many.
+    few, many = (1, 2, 3), (7, 11, 13)
+
+    def slack(self, weights, activations, dtype, m, k):
+        return 0
+
+
 @dataclass
-class Target:
+class Target(Processor):
     flags: tuple = ()
 
     def run(self, module, folder):
@@ -103,7 +113,7 @@ class Target:
 
 
 @dataclass
-class X86:
+class X86(Processor):
     """Runs natively if this machine can, or else with `EMULATIONS`."""
 
     cpu: str
@@ -137,7 +147,7 @@ class X86:
 
 
 @dataclass
-class Qemu:
+class Qemu(Processor):
     """qemu refuses an instruction that its model of the processor lacks."""
 
     architecture: str
@@ -152,9 +162,43 @@ class Qemu:
         return foreign.run(module, folder, self.architecture, self.cpu, self.qemu_cpu)
 
 
+def scales_exactly(scheme):
+    """Returns whether bf16 holds each element times its block's scale."""
+    if not scheme or scheme.scale in (None, oracle.E8M0):
+        return True
+    return scheme.scale.startswith("f8") 
+
+
+@dataclass
+class Gpu:
+    chip: str
+    flags: tuple = ()
+    few, many = (1, 7, 13), (19, 67)
+
+    def run(self, module, folder):
+        return module.run(folder, f"--target={self.chip}", *self.flags)
+
+    def slack(self, weights, activations, dtype, m, k):
+        """Returns what docs/gpu.md adds to the bound, for the oracle's schemes."""
+        capability = gpu.capability(self.chip)
+        if capability < 80 or (not activations and dtype == "f32") or not weights:
+            return 0
+        names = {s.element.spelling if s else dtype for s in (weights, activations)}
+        is_mx = activations and weights.scale == activations.scale == oracle.E8M0
+        if capability >= 89 and names <= {"f8E4M3FN", "f8E5M2"}:
+            return 0 if is_mx and capability >= 100 else (min(k, 128) + 8) * 2.0**-13
+
+        is_f16 = (activations.element.spelling if activations else dtype) == "f16"
+        roundings = int(isinstance(weights.element, oracle.Codebook))
+        rounds_scaled = not scales_exactly(weights) and 0 < weights.block[-1] < 128
+        if m > 16 and not is_f16 and rounds_scaled and scales_exactly(activations):
+            roundings += 2
+        return (1 + 2.0 ** (-11 if is_f16 else -8)) ** roundings - 1
+
+
 AVX2 = frozenset({"avx2", "fma"})
 AVX512 = frozenset({"avx512bw", "avx512vl"})
-KERNEL_TARGETS = {
+CPU_TARGETS = {
     "portable": Qemu("x86_64", "x86-64-v2", "Nehalem"),
     "avx2": Qemu("x86_64", "haswell", "Haswell"),
     "avx-vnni": X86("alderlake", AVX2, frozenset({"avx_vnni", "gfni"})),
@@ -166,7 +210,10 @@ KERNEL_TARGETS = {
     "dotprod": Qemu("aarch64", "cortex-a76", "cortex-a76"),
     "i8mm": Qemu("aarch64", "neoverse-v1", "max"),
 }
+KERNEL_TARGETS = CPU_TARGETS | {chip: Gpu(chip) for chip in gpu.CHIPS}
 TARGETS = {
     "reference": Target(("--target=reference",)),
     "host": Target(),
+    "sm_75": Gpu("sm_75"),
+    "sm_80": Gpu("sm_80"),
 } | KERNEL_TARGETS

@@ -14,6 +14,8 @@
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "fpq/Runtime/Gpu.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -22,6 +24,8 @@ namespace {
 struct Matmuls {
   MLIRContext context;
   std::unique_ptr<Executable> executable;
+  /// On a GPU, the input and the last result.
+  Array input, result;
 };
 } // namespace
 
@@ -54,6 +58,10 @@ const char *fpqBenchEngine(const char *weights, const char *activations,
       .data();
 }
 
+int fpqBenchCountSchedules(const char *weights, const char *activations, const char *chip) {
+  return countSchedules(getScheme(weights), getScheme(activations), llvm::ExitOnError()(Chip::get(chip)));
+}
+
 int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {
   return getStoredBytes(getScheme(name), {rows, columns});
 }
@@ -73,8 +81,7 @@ void fpqBenchQuantize(const char *name, const float *values, int64_t rows,
 
 /// Runs `passes` on the module `text`, and compiles it. Returns null on an
 /// error.
-void *fpqBenchCompile(const char *text, const char *data, const char *passes,
-                      const char *cpu) {
+void *fpqBenchCompile(const char *text, const char *data, const char *passes, const char *cpu, const char *chip, int schedule, int splits) {
   static std::once_flag registered;
   std::call_once(registered, registerPassesAndPipelines);
   auto matmuls = std::make_unique<Matmuls>();
@@ -88,10 +95,9 @@ void *fpqBenchCompile(const char *text, const char *data, const char *passes,
   bindResources(*module, data);
 
   PassManager pm(&matmuls->context);
-  LowerToCPUOptions lowering;
-  lowering.cpu = cpu;
+
   if (succeeded(parsePassPipeline(passes, pm)) && succeeded(pm.run(*module)))
-    matmuls->executable = Executable::compile(*module, lowering);
+    matmuls->executable = Executable::compile(*module, {cpu, "", false, chip, schedule, splits});
   return matmuls->executable ? matmuls.release() : nullptr;
 }
 
@@ -108,6 +114,27 @@ void fpqBenchCall(void *handle, const char *function, float *input,
   if (output)
     std::memcpy(output, result.data.get(),
                 result.type.getNumElements() * sizeof(float));
+}
+
+/// Uploads the bf16 matrix for the calls that follow, which go to `stream`.
+void fpqBenchUpload(void *handle, char *input, int64_t rows, int64_t columns, void *stream) {
+  auto &matmuls = *static_cast<Matmuls *>(handle);
+  fpqGpuSetStream(stream);
+  Array onHost{RankedTensorType::get({rows, columns}, BFloat16Type::get(&matmuls.context)),
+               {std::shared_ptr<char>(), input}};
+  matmuls.input = llvm::ExitOnError()(onHost.upload());
+}
+
+void fpqBenchEnqueue(void *handle, const char *function) {
+  auto &matmuls = *static_cast<Matmuls *>(handle);
+  matmuls.result = llvm::ExitOnError()(matmuls.executable->invoke(function, matmuls.input))[0];
+}
+
+/// Copies out the last result, and frees it.
+void fpqBenchDownload(void *handle, void *output) {
+  Array result = std::exchange(static_cast<Matmuls *>(handle)->result, {});
+  std::memcpy(output, llvm::ExitOnError()(result.download()).data.get(),
+              result.type.getNumElements() * result.type.getElementTypeBitWidth() / 8);
 }
 
 void fpqBenchFree(void *handle) { delete static_cast<Matmuls *>(handle); }

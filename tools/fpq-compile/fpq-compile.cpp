@@ -14,7 +14,6 @@ using namespace mlir::fpq;
 namespace cl = llvm::cl;
 
 namespace {
-enum class Target : uint8_t { CPU };
 
 struct Options {
   cl::OptionCategory category{"fpq-compile options"};
@@ -30,10 +29,13 @@ struct Options {
       cl::values(
           clEnumValN(CodeFormat::LLVM, "llvm", "optimized LLVM IR (.ll)"),
           clEnumValN(CodeFormat::Assembly, "asm", "assembly (.s)"),
-          clEnumValN(CodeFormat::Object, "obj", "an object file (.o)"))};
-  cl::opt<Target> target{
-      "target", cl::desc("What the code runs on"), cl::cat(category),
-      cl::values(clEnumValN(Target::CPU, "cpu", "a CPU (the default)"))};
+          clEnumValN(CodeFormat::Object, "obj", "an object file (.o)"),
+          clEnumValN(CodeFormat::PTX, "ptx", "a GPU's kernels as PTX (.ptx)"),
+          clEnumValN(CodeFormat::Cubin, "cubin",
+                     "the same, assembled (.cubin)"))};
+  cl::opt<std::string> target{"target", cl::init("cpu"),
+                              cl::desc("cpu, or an NVIDIA chip such as sm_90a"),
+                              cl::cat(category)};
   cl::opt<std::string> cpu{"cpu", cl::desc("A processor's LLVM name, or host"),
                            cl::cat(category)};
   cl::opt<std::string> triple{"triple", cl::desc("The target triple"),
@@ -49,10 +51,13 @@ static llvm::Expected<CodeFormat> getFormat(const Options &options) {
                         .Case(".ll", CodeFormat::LLVM)
                         .Case(".s", CodeFormat::Assembly)
                         .Case(".o", CodeFormat::Object)
+                        .Case(".ptx", CodeFormat::PTX)
+                        .Case(".cubin", CodeFormat::Cubin)
                         .Default(std::nullopt))
     return *format;
-  return llvm::createStringError("expected --emit=llvm, asm or obj, or an "
-                                 "output that ends in .ll, .s or .o");
+  return llvm::createStringError(
+      "expected --emit=llvm, asm, obj, ptx or cubin, or an output that ends in "
+      ".ll, .s, .o, .ptx or .cubin");
 }
 
 static llvm::Expected<bool> compile(const Options &options) {
@@ -62,12 +67,12 @@ static llvm::Expected<bool> compile(const Options &options) {
   auto output = OutputFile::open(options.output);
   if (!output)
     return output.takeError();
-  LowerToCPUOptions lowering;
-  lowering.cpu = options.cpu.getValue();
-  lowering.triple = options.triple.getValue();
+  Target target{options.cpu, options.triple};
+  if (llvm::Error error = target.select(options.target))
+    return error;
   ModuleFile module(options.path);
-  if (!module.get() || failed(compileAheadOfTime(module.get(), lowering,
-                                                 *format, (*output)->os())))
+  if (!module.get() || failed(compileAheadOfTime(module.get(), target, *format,
+                                                 (*output)->os())))
     return false;
   if (llvm::Error error = (*output)->commit())
     return error;

@@ -23,7 +23,6 @@ using llvm::createStringError;
 static constexpr int kMaxThreads = 1024;
 
 namespace {
-enum class Target : uint8_t { CPU, Reference };
 
 struct Options {
   cl::OptionCategory category{"fpq-run options"};
@@ -38,12 +37,10 @@ struct Options {
   cl::list<std::string> outputs{
       "output", cl::value_desc("file.npy"),
       cl::desc("One for each result, in order, or none"), cl::cat(category)};
-  cl::opt<Target> target{
-      "target", cl::desc("What runs the module"), cl::cat(category),
-      cl::values(
-          clEnumValN(Target::CPU, "cpu", "generated kernels (the default)"),
-          clEnumValN(Target::Reference, "reference",
-                     "the linalg lowering, as scalar loops"))};
+  cl::opt<std::string> target{
+      "target", cl::init("cpu"),
+      cl::desc("cpu, reference, or an NVIDIA chip such as sm_90a"),
+      cl::cat(category)};
   cl::opt<std::string> cpu{"cpu", cl::desc("A processor's LLVM name, or host"),
                            cl::cat(category)};
   cl::opt<std::string> triple{"triple", cl::desc("The target triple"),
@@ -51,6 +48,12 @@ struct Options {
   cl::opt<int> threads{"threads",
                        cl::desc("By default, one for each processor"),
                        cl::cat(category)};
+  cl::opt<int> schedule{"schedule", cl::init(-1),
+                        cl::desc("For tuning a GPU: the schedule to take"),
+                        cl::cat(category)};
+  cl::opt<int> splits{"splits",
+                      cl::desc("For tuning a GPU: how many blocks share K"),
+                      cl::cat(category)};
   cl::opt<bool> benchmark{"benchmark",
                           cl::desc("Print timings as a line of JSON"),
                           cl::cat(category)};
@@ -131,6 +134,8 @@ static llvm::Error benchmark(const Executable &executable, StringRef entry,
     Stopwatch call;
     if (llvm::Error error = executable.invoke(entry, inputs).takeError())
       return error;
+    if (llvm::Error error = executable.synchronize())
+      return error;
     times.push_back(call.getMilliseconds());
   }
   llvm::sort(times);
@@ -158,7 +163,8 @@ static llvm::Error writeOutputs(const OutputFiles &files,
   return llvm::Error::success();
 }
 
-static llvm::Error run(ModuleOp module, const Options &options) {
+static llvm::Error run(ModuleOp module, const Target &target,
+                       const Options &options) {
   llvm::Expected<func::FuncOp> entry = selectEntry(module, options);
   if (!entry)
     return entry.takeError();
@@ -174,20 +180,21 @@ static llvm::Error run(ModuleOp module, const Options &options) {
             OutputFile::open(path).moveInto(files.emplace_back()))
       return error;
 
-  LowerToCPUOptions lowering;
-  lowering.cpu = options.cpu.getValue();
-  lowering.triple = options.triple.getValue();
-  lowering.reference = options.target == Target::Reference;
   Stopwatch compiling;
-  std::unique_ptr<Executable> executable =
-      Executable::compile(module, lowering);
+  std::unique_ptr<Executable> executable = Executable::compile(module, target);
   double compileTime = compiling.getMilliseconds();
   if (!executable)
     return llvm::make_error<Reported>();
 
+  if (llvm::Error error = executable->place(options.entry, *inputs))
+    return error;
   auto results = executable->invoke(options.entry, *inputs);
-  if (!results)
-    return results.takeError();
+  if (llvm::Error error =
+          results ? executable->synchronize() : results.takeError())
+    return error;
+  for (Array &result : *results)
+    if (llvm::Error error = result.download().moveInto(result))
+      return error;
   if (options.benchmark)
     if (llvm::Error error =
             benchmark(*executable, options.entry, *inputs, compileTime))
@@ -201,10 +208,15 @@ static llvm::Error parseAndRun(const Options &options) {
     return createStringError("expected 1 to " + Twine(kMaxThreads) +
                              " threads, but got " +
                              Twine(options.threads.getValue()));
+  Target target{options.cpu, options.triple};
+  target.schedule = options.schedule;
+  target.splits = options.splits;
+  if (llvm::Error error = target.select(options.target))
+    return error;
   fpqSetThreads(options.threads);
 
   ModuleFile module(options.path);
-  return module.get() ? run(module.get(), options)
+  return module.get() ? run(module.get(), target, options)
                       : llvm::make_error<Reported>();
 }
 

@@ -54,6 +54,8 @@ public:
   Type getType() const { return value.getType(); }
   Type getElementType() const { return getElementTypeOrSelf(value); }
   int getBitWidth() const { return getElementType().getIntOrFloatBitWidth(); }
+  /// Returns the scalar or vector type of this shape and of `elementType`.
+  Type withElementType(Type elementType) const;
   /// Returns the length of a vector, or 1.
   int64_t getLanes() const;
 
@@ -95,8 +97,6 @@ public:
   Expr shiftRightSigned(int bits) const;
 
 private:
-  Type withElementType(Type elementType) const;
-
   ImplicitLocOpBuilder *builder = nullptr;
   Value value;
 };

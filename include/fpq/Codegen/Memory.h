@@ -8,22 +8,25 @@
 namespace mlir::fpq {
 
 /// An address in a kernel. Offsets are in bytes, and no access assumes more
-/// alignment than its elements have.
+/// alignment than its elements have, unless it is told.
 class Pointer {
 public:
   Pointer() = default;
   explicit Pointer(Expr address) : address(address) {}
 
   Expr getAddress() const { return address; }
+  ImplicitLocOpBuilder &getBuilder() const { return address.getBuilder(); }
 
   Pointer operator+(Expr bytes) const;
   Pointer operator+(int64_t bytes) const;
 
   Expr load(Type type) const;
+  Expr loadAligned(Type type, unsigned alignment) const;
   Expr load(Type elementType, int64_t lanes) const {
     return load(VectorType::get(lanes, elementType));
   }
   void store(Expr value) const;
+  void storeAligned(Expr value, unsigned alignment) const;
 
   /// Like `load` and `store`, but touch only the first `count` elements if that
   /// is less than a vector. The others are read as zero.

@@ -12,6 +12,7 @@ namespace mlir::fpq {
 struct BitStream {
   /// Returns the entry at an index below `length`.
   function_ref<Expr(Expr)> getEntry;
+  /// Null if the stream has no end.
   Expr length;
   /// How many low bits of an entry belong to the stream. The rest are zero.
   int entryBits;
@@ -31,8 +32,12 @@ public:
   ArrayRef<OpFoldResult> getSizes() const { return sizes; }
   const Parts<Value> &getParts() const { return parts; }
 
-  /// Returns the `indices.back()`-th field of `width` bits in a row's stream.
+  /// Returns the `indices.back()`-th field of `width` bits in a plain row.
   Expr readBits(Exprs indices, int width) const;
+  /// Returns an element's code, as an i32.
+  Expr readCode(ArrayRef<Expr> indices) const;
+  /// Turns the index along the last dimension into that of its block.
+  Exprs getBlockInRow(ArrayRef<Expr> indices) const;
   /// Returns the entry of `part` for the `indices.back()`-th block of a row.
   Expr readPerBlock(Value part, Exprs indices) const;
   /// Returns that block's scale as it is stored, or if it is nested, decoded.
@@ -45,17 +50,17 @@ public:
   Expr readValue(ArrayRef<Expr> indices) const;
 
 private:
-  /// Reads entry `indices.back()` of a row of `part`.
-  Expr extract(Value part, Exprs indices) const;
-  /// Turns the index along the last dimension into that of its block.
-  Exprs getBlockInRow(ArrayRef<Expr> indices) const;
+  /// Turns a row's index into its panel's, and returns its place in that.
+  Expr enterPanel(Exprs &row) const;
+
   /// Turns the other indices into those of the row's scales.
   Exprs getScaleRow(Exprs indices) const;
 
   QuantizedTensorType type;
   SmallVector<OpFoldResult> sizes;
   Parts<Value> parts;
-  Expr wordsPerRow;
+  /// The length of each bit stream.
+  Expr words;
 };
 
 /// Builds the `fpq.assemble` of `parts`, for a tensor of the logical `sizes`.

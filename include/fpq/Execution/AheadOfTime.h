@@ -9,13 +9,13 @@
 
 namespace mlir::fpq {
 
-enum class CodeFormat : uint8_t { LLVM, Assembly, Object };
+enum class CodeFormat : uint8_t { LLVM, Assembly, Object, PTX, Cubin };
 
 /// Lowers `module` in place, and writes its code and weights to `os`. Each
 /// public function `f` is exported as `_mlir_ciface_f`, in MLIR's convention
-/// for C. The code calls the runtime library.
-LogicalResult compileAheadOfTime(ModuleOp module,
-                                 const LowerToCPUOptions &options,
+/// for C. The code calls the runtime library. PTX and a cubin hold a GPU's
+/// kernels alone.
+LogicalResult compileAheadOfTime(ModuleOp module, const Target &target,
                                  CodeFormat format, raw_ostream &os);
 
 } // namespace mlir::fpq

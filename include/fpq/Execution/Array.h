@@ -10,18 +10,28 @@
 
 namespace mlir::fpq {
 
-/// A row-major array in host memory. A scalar has rank 0, and an `i1` takes a
-/// byte.
+/// A row-major array, in the host's memory or a GPU's. A scalar has rank 0, and
+/// an `i1` takes a byte.
 struct Array {
   /// Has a static shape.
   RankedTensorType type;
   std::shared_ptr<char> data;
+  bool isOnDevice = false;
 
   static llvm::Expected<Array> allocate(RankedTensorType type);
+  /// These return a copy in the other memory, or the array if it is there. A
+  /// download waits for the thread's stream.
+  llvm::Expected<Array> upload() const;
+  llvm::Expected<Array> download() const;
+  /// Returns the owner of memory from `fpqGpuAlloc`.
+  static std::shared_ptr<char> ownOnDevice(void *memory);
 
   /// Returns the size of an element of `type`, or 0 if an array cannot hold it.
   static int64_t getElementBytes(Type type);
 };
+
+/// Calls `work`, which uses the runtime, and returns what it fails with.
+llvm::Error callRuntime(function_ref<void()> work);
 
 /// Reads a NumPy file, in any order, byte order and header version, as the
 /// argument `expected`. Floats are rounded to its type, and integers must fit.

@@ -34,13 +34,18 @@ class Executable {
 public:
   /// Lowers `module` in place and compiles it. Returns null after a diagnostic.
   static std::unique_ptr<Executable> compile(ModuleOp module,
-                                             const LowerToCPUOptions &options);
+                                             const Target &target);
   ~Executable();
 
   /// Calls a public function. The error is a wrong argument, or what the
-  /// function failed with.
+  /// function failed with. On a GPU, tensors go in and come out in its memory,
+  /// and the work is only queued.
   llvm::Expected<SmallVector<Array>> invoke(StringRef name,
                                             ArrayRef<Array> arguments) const;
+  /// Moves a function's arguments to where `invoke` takes them.
+  llvm::Error place(StringRef name, MutableArrayRef<Array> arguments) const;
+  /// Waits for this thread's calls, and returns what their work failed with.
+  llvm::Error synchronize() const;
 
 private:
   struct Function {
@@ -53,6 +58,8 @@ private:
 
   llvm::StringMap<Function> functions;
   std::unique_ptr<llvm::orc::LLJIT> jit;
+  /// The PTX, which stands for the module in the runtime. Null on the CPU.
+  const char *image = nullptr;
 };
 
 /// Registers the dialects that `Executable::compile` needs.

@@ -9,7 +9,7 @@
 #ifndef FPQ_FORMAT_LAYOUT_H
 #define FPQ_FORMAT_LAYOUT_H
 
-#include "fpq/Format/Scheme.h"
+#include "fpq/Format/PackedLayout.h"
 
 #include <limits>
 
@@ -59,39 +59,6 @@ struct Parts {
     return list;
   }
 };
-
-/// A weight [..., N, K] rearranged so that one vector load reads the same
-/// positions along K from many rows, each of which is an output column:
-///
-///   data[..., panel, word, column]    = that word of the row's bit stream
-///   scales[..., panel, block, column] = the row's scale for that block
-///
-/// where the row is `panel * columns + column`. Rows past N repeat the last
-/// one. K is padded with zero bits to a multiple of `step`. Zero points lie as
-/// the scales do, and nested scales are decoded first.
-struct PackedLayout {
-  int64_t columns;
-  int64_t wordBits;
-  int64_t step;
-
-  static constexpr int64_t kMaxColumns = 1024;
-  static constexpr int64_t kMaxStep = 1024;
-
-  /// Checks that a step holds whole words, and lies within one block.
-  llvm::Error verify(const Scheme &scheme) const;
-  int64_t getWordsPerStep(const Scheme &scheme) const {
-    return step * scheme.getElement().getBitWidth() / wordBits;
-  }
-
-  bool operator==(const PackedLayout &other) const {
-    return columns == other.columns && wordBits == other.wordBits &&
-           step == other.step;
-  }
-};
-
-inline llvm::hash_code hash_value(const PackedLayout &layout) {
-  return llvm::hash_combine(layout.columns, layout.wordBits, layout.step);
-}
 
 /// The size of one dimension of a part: `ceil(product(runs) * times / over)`.
 struct Extent {

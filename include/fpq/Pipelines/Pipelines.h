@@ -8,26 +8,29 @@
 
 namespace mlir::fpq {
 
-struct LowerToCPUOptions : PassPipelineOptions<LowerToCPUOptions> {
-  Option<std::string> cpu{
-      *this, "cpu",
-      llvm::cl::desc("A processor's LLVM name, or host (the default)")};
-  Option<std::string> triple{
-      *this, "triple",
-      llvm::cl::desc("The target triple. By default the host's")};
-  Option<bool> reference{
-      *this, "reference",
-      llvm::cl::desc(
-          "Compile --fpq-lower-to-linalg's output as scalar loops on "
-          "one thread, to check the kernels against")};
+/// What a module is compiled for.
+struct Target {
+  /// The processor and the triple, as `--fpq-set-processor` takes them. With a
+  /// GPU they are the host's.
+  std::string cpu = {}, triple = {};
+  /// Whether to compile the linalg lowering as scalar loops on one thread, to
+  /// check the kernels against.
+  bool reference = false;
+  /// An NVIDIA chip's name, or nothing for the CPU.
+  std::string chip = {};
+  /// As `--fpq-matmul-to-device-kernels` takes them.
+  int schedule = -1, splits = 0;
+
+  /// Sets the kind from "cpu", "reference" or a chip's name.
+  llvm::Error select(StringRef name);
 };
 
 /// Lowers fpq to upstream dialects on tensors.
 void buildLowerToLinalgPipeline(OpPassManager &pm);
 
-/// Lowers a whole module to the LLVM dialect, with calls into the runtime.
-void buildLowerToCPUPipeline(OpPassManager &pm,
-                             const LowerToCPUOptions &options);
+/// Lowers a whole module to the LLVM dialect, with calls into the runtime. A
+/// GPU's kernels are in a `gpu.module`, and all tensors in its memory.
+void buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target);
 
 /// Registers fpq's passes and pipelines by name.
 void registerPassesAndPipelines();

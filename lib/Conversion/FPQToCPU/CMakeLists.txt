@@ -1,12 +1,6 @@
 add_fpq_library(FPQToCPU
   CallRuntime.cpp
-  ConvertCopies.cpp
-  Deallocate.cpp
-  Decompose.cpp
-  ExpandViews.cpp
   FinalizeLLVM.cpp
-  FuseElementwise.cpp
-  GuardBuffers.cpp
   MatmulToKernels.cpp
   OutlineKernels.cpp
   PackWeights.cpp
@@ -19,7 +13,6 @@ add_fpq_library(FPQToCPU
   Kernel/ChunkKernel.cpp
   Kernel/DotEngines.cpp
   Kernel/ElementDecoders.cpp
-  Kernel/Epilogue.cpp
   Kernel/InstructionSet.cpp
   Kernel/KernelPlan.cpp
   Kernel/MatmulKernel.cpp

@@ -4,7 +4,9 @@
 
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace mlir::fpq {
@@ -19,7 +21,9 @@ static LogicalResult verifyOnlyLLVM(ModuleOp module) {
   // A cast that is left is only a sign of another op, which is the one to name.
   Operation *culprit = nullptr;
   module.walk([&](Operation *op) {
-    if (op != module && !isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
+    if (!isa<ModuleOp, gpu::GPUModuleOp>(op) &&
+        !isa_and_present<LLVM::LLVMDialect, NVVM::NVVMDialect>(
+            op->getDialect()) &&
         (!culprit || isa<UnrealizedConversionCastOp>(culprit)))
       culprit = op;
   });
@@ -29,7 +33,8 @@ static LogicalResult verifyOnlyLLVM(ModuleOp module) {
          << "'" << culprit->getName() << "' of type "
          << FunctionType::get(module.getContext(), culprit->getOperandTypes(),
                               culprit->getResultTypes())
-         << " has no lowering to the CPU";
+         << " has no lowering to the "
+         << (culprit->getParentOfType<gpu::GPUModuleOp>() ? "GPU" : "CPU");
 }
 
 /// Replaces upstream's hooks for an allocator with the runtime's functions.

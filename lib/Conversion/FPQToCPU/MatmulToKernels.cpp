@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include "fpq/Codegen/Products.h"
 #include <map>
 
 namespace mlir::fpq {
@@ -64,28 +65,16 @@ public:
     if (segments)
       inputs.push_back(segments->entries);
     llvm::append_values(inputs, sizes.rows, sizes.columns, sizes.depth);
-    llvm::append_range(inputs, epilogue.getOperands());
-
-    Value destination = epilogue.getDestination();
-    Value result = tensor::EmptyOp::create(
-        builder, getLogicalSizes(builder, op.getLoc(), destination),
-        getElementTypeOrSelf(destination));
+    Value result = epilogue.createResult(builder);
     StringRef kernel = library.add(buildMatmulKernel(
-        op.getLoc(), plan, getTileSums(op, plan, signature), epilogue));
+        op.getLoc(), plan, getTileSums(op, plan, signature), epilogue, inputs));
     last->replaceAllUsesWith(LaunchOp::create(builder, result.getType(), kernel,
                                               tiles, getScratchBytes(plan),
                                               inputs, result));
-    eraseThrough(op);
+    eraseWithUsers(op);
   }
 
 private:
-  /// Erases `op` and its users, which are those that the epilogue took in.
-  static void eraseThrough(Operation *op) {
-    while (!op->use_empty())
-      eraseThrough(*op->user_begin());
-    op->erase();
-  }
-
   /// Generating these takes a while, and most of a model's are the same.
   func::FuncOp getTileSums(ProductOpInterface op, const KernelPlan &plan,
                            MatmulSignature signature) {

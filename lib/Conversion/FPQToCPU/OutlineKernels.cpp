@@ -2,7 +2,7 @@
 
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 
-#include "Kernel/KernelFunction.h"
+#include "fpq/Codegen/KernelFunction.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
@@ -22,7 +22,6 @@ namespace mlir::fpq {
 
 using namespace mlir;
 using namespace mlir::fpq;
-using namespace mlir::fpq::cpu;
 
 /// A few microseconds of work, which is what handing over a tile costs.
 static constexpr int64_t kIterationsPerTile = 8192;
@@ -92,33 +91,16 @@ struct Tiling {
 } // namespace
 
 static void outline(linalg::LinalgOp op, KernelLibrary &library) {
-  SetVector<Value> outputs(llvm::from_range, op.getDpsInits());
-  SetVector<Value> inputs(llvm::from_range, op.getDpsInputs());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  inputs.set_subtract(outputs);
-
-  KernelFunction kernel(op.getLoc(), "fpq_linalg");
-  IRMapping mapping;
-  inputs.remove_if([&](Value input) {
-    auto constant = input.getDefiningOp<arith::ConstantOp>();
-    return constant && kernel.builder.clone(*constant, mapping);
-  });
-  for (Value operand : llvm::concat<const Value>(inputs, outputs))
-    mapping.map(operand, Value(kernel.addParameter(operand.getType())));
-  auto clone = cast<linalg::LinalgOp>(kernel.builder.clone(*op, mapping));
-
   ImplicitLocOpBuilder builder(op.getLoc(), op);
+  LaunchedKernel kernel(builder, "fpq_linalg");
+  linalg::LinalgOp clone = kernel.takeIn(op);
   Expr tiles = Expr::getIndex(builder, 1);
   if (std::optional<unsigned> loop = chooseSharedLoop(op)) {
     tiles = Tiling(builder, op, *loop).countTiles();
     kernel.builder.setInsertionPoint(clone);
     Tiling(kernel.builder, clone, *loop).restrict(clone, kernel.tile);
   }
-  // An assertion's message names its own place.
-  bool asserts = !op.getBlock()->getOps<cf::AssertOp>().empty();
-  LaunchOp::create(builder, TypeRange(), library.add(kernel.finish(), asserts),
-                   tiles, /*scratch_bytes=*/0, inputs.getArrayRef(),
-                   outputs.getArrayRef());
+  kernel.launch(library, tiles);
   op.erase();
 }
 
@@ -126,14 +108,8 @@ namespace {
 struct OutlineKernelsPass
     : fpq::impl::OutlineKernelsPassBase<OutlineKernelsPass> {
   void runOnOperation() override {
-    SmallVector<linalg::LinalgOp> ops;
-    getOperation().walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
-      if (op.hasPureBufferSemantics())
-        ops.push_back(op);
-      return WalkResult::skip();
-    });
     KernelLibrary library(getOperation());
-    for (linalg::LinalgOp op : ops)
+    for (linalg::LinalgOp op : findOpsToOutline(getOperation()))
       outline(op, library);
   }
 };

@@ -79,14 +79,14 @@ public:
     if (globalTensor)
       global = kernel.addInput(globalTensor).load(builder.getF32Type());
     if (op.getOffset())
-      offset = kernel.addScalar(op.getOffset());
+      offset = kernel.addOperand(op.getOffset());
 
     kernel.forEachChunk(block * kChunkLanes, [&](const Chunk &chunk) {
       if (scheme.getScale())
         storeScales(chunk);
       storeElements(chunk);
     });
-    auto parts = Parts<Value>::fromList(scheme, kernel.launch(library));
+    auto parts = Parts<Value>::fromList(scheme, kernel.launchChunks(library));
     parts.global = globalTensor;
     return emitAssemble(builder, op.getType(), parts, sizes);
   }
@@ -100,8 +100,8 @@ private:
     Pointer tileMax =
         kernel.addOutput(tensor::EmptyOp::create(
             builder, ArrayRef(toSize(kernel.countTiles())), i32)) +
-        kernel.getTile() * 4;
-    Expr zero = Expr::getConstant(kernel.getBuilder(), i32, 0);
+        kernel.tile * 4;
+    Expr zero = Expr::getConstant(kernel.builder, i32, 0);
     tileMax.store(zero);
     kernel.forEachChunk(kChunkLanes, [&](const Chunk &chunk) {
       Exprs largest =
@@ -112,9 +112,10 @@ private:
                    });
       tileMax.store(max(tileMax.load(i32), largest[0].getMaxLane()));
     });
-    Value amax = emitReduce(builder, atSameIndex(kernel.launch(library)[0]),
-                            atLeadingIndices(emitZeros(builder, {}, i32), 1),
-                            [](ArrayRef<Expr> x) { return max(x[0], x[1]); });
+    Value amax =
+        emitReduce(builder, atSameIndex(kernel.launchChunks(library)[0]),
+                   atLeadingIndices(emitZeros(builder, {}, i32), 1),
+                   [](ArrayRef<Expr> x) { return max(x[0], x[1]); });
     return emitMap(builder, {}, builder.getF32Type(), atSameIndex(amax),
                    [&](ArrayRef<Expr> x) {
                      return emitChooseGlobalScale(scheme, recipe.rule, x[0]);
@@ -213,7 +214,7 @@ static Value launchHadamard(HadamardOp op, KernelLibrary &library) {
           .storeFirst(chunk.count - i, chunk.load(i).to(type));
     });
   });
-  return kernel.launch(library)[0];
+  return kernel.launchChunks(library)[0];
 }
 
 namespace {

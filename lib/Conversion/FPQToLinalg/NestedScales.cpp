@@ -21,22 +21,27 @@ void fpq::nestScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
   // A plain loop keeps the order of the sum.
   Type f32 = builder.getF32Type();
   Type f64 = builder.getF64Type();
-  Exprs totals = emitLoop(
-      0, count, 1, {Expr::getConstant(builder, f64, 0), count.like(0)},
-      [&](Expr index, const Exprs &totals) {
-        Expr scale = emitExtract(flat, index);
-        return Exprs{totals[0] + select(isNan(scale), 0, scale).to(f64),
-                     select(isNan(scale), totals[1], totals[1] + 1)};
+  Value numbers = emitReduce(
+      builder, atSameIndex(flat),
+      atLeadingIndices(emitZeros(builder, {}, builder.getI64Type()), 1),
+      [](ArrayRef<Expr> x) { return x[1] + (isNan(x[0]) ^ 1).toInt(64); });
+  parts.nestedOffset =
+      emitMap(builder, {}, f32, atSameIndex(numbers), [&](ArrayRef<Expr> x) {
+        Exprs sum = emitLoop(
+            0, count, 1, Expr::getConstant(builder, f64, 0),
+            [&](Expr index, const Exprs &sum) {
+              Expr scale = emitExtract(flat, index);
+              return Exprs{sum[0] + select(isNan(scale), 0, scale).to(f64)};
+            });
+        return (sum[0] / max(x[0], 1).to(f64)).toF32();
       });
-  Expr offset = (totals[0] / max(totals[1], 1).toInt(64).to(f64)).toF32();
-  Expr needsNan = totals[1] < count;
-  parts.nestedOffset = tensor::FromElementsOp::create(
-      builder, RankedTensorType::get({}, f32), ValueRange{Value(offset)});
+  auto needsNan = [&](Expr finite) { return finite < count.toInt(64); };
 
   Scheme inner = scheme.getSchemeOfNestedScales();
   Value centered = emitMap(
-      builder, toSize(count), f32, atSameIndex(flat),
-      [&](ArrayRef<Expr> x) { return select(isNan(x[0]), 0, x[0] - offset); });
+      builder, toSize(count), f32,
+      {atSameIndex(flat), atLeadingIndices(parts.nestedOffset, 1)},
+      [&](ArrayRef<Expr> x) { return select(isNan(x[0]), 0, x[0] - x[1]); });
   auto quantize = QuantizeOp::create(
       builder, QuantizedTensorType::get(getLogicalType(centered), inner),
       centered);
@@ -47,12 +52,14 @@ void fpq::nestScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
   parts.nestedScales = codes.scales;
 
   parts.scales = emitMap(
-      builder, sizes, builder.getI8Type(), atSameIndex(scales),
+      builder, sizes, builder.getI8Type(),
+      {atSameIndex(scales), atLeadingIndices(numbers, sizes.size())},
       [&](ArrayRef<Expr> x) {
         Expr code = emitExtract(
             codes.data,
             emitFlatIndex(emitLoopIndices(builder, sizes.size()), sizes));
-        code = select(needsNan & isEqual(code, kNestedNanCode), code - 1, code);
+        code = select(needsNan(x[1]) & isEqual(code, kNestedNanCode), code - 1,
+                      code);
         return select(isNan(x[0]), kNestedNanCode, code);
       });
 
@@ -60,8 +67,12 @@ void fpq::nestScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
   Value table = arith::ConstantOp::create(
       builder,
       DenseElementsAttr::get(RankedTensorType::get(map.size(), f32), map));
-  Expr entry = select(needsNan, std::numeric_limits<double>::quiet_NaN(),
-                      offset.like(map[kNestedNanCode]));
-  parts.nestedMap = tensor::InsertOp::create(
-      builder, entry, table, ValueRange{Value(count.like(kNestedNanCode))});
+  parts.nestedMap = emitMap(
+      builder, getLogicalSizes(builder, builder.getLoc(), table), f32,
+      {atSameIndex(table), atLeadingIndices(numbers, 1)},
+      [&](ArrayRef<Expr> x) {
+        return select(needsNan(x[1]) & isEqual(emitLoopIndices(builder, 1)[0],
+                                               kNestedNanCode),
+                      std::numeric_limits<double>::quiet_NaN(), x[0]);
+      });
 }

@@ -6,104 +6,163 @@
 //===----------------------------------------------------------------------===//
 
 #include "Lowerings.h"
-#include "fpq/Codegen/StoredTensor.h"
-#include "fpq/Codegen/Tensors.h"
+
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// Returns the float tensor whose elements are the very words of `op`'s result,
-/// if there is one, and if it fills whole panels.
-static Value getWordSource(PackOp op, PackedLayout layout) {
+/// Returns the float tensor whose bits are the codes of `op`'s input, if there
+/// is one.
+static Value getFloatSource(PackOp op) {
   auto source = op.getInput().getDefiningOp<QuantizeOp>();
-  QuantizedTensorType type = op.getType();
-  const Element &element = type.getScheme().getElement();
-  int64_t rows = type.getShape()[type.getRank() - 2];
   if (!source || source.getRecipe().rounding != Rounding::Nearest ||
-      getElementOf(type.getExpressedType()) != element ||
-      layout.wordBits != element.getBitWidth() || ShapedType::isDynamic(rows) ||
-      rows % layout.columns != 0)
+      getSchemeOf(source.getInput()) != source.getType().getScheme())
     return {};
   return source.getInput();
 }
 
-/// Packing floats is a transposition, which can fuse with their producer.
-static Value transposeIntoPanels(ImplicitLocOpBuilder &builder, Value floats,
-                                 PackedLayout layout,
-                                 ArrayRef<OpFoldResult> dataSizes) {
-  SmallVector<OpFoldResult> padded =
-      getLogicalSizes(builder, builder.getLoc(), floats);
-  size_t rank = padded.size();
-  padded.back() = dataSizes[rank - 1];
-  SmallVector<int64_t> splits(rank, 0);
-  splits[rank - 2] = layout.columns;
-  Value panels =
-      emitSplitIntoBlocks(builder, emitPad(builder, floats, padded), splits);
+namespace {
+class PackLowering {
+public:
+  PackLowering(ImplicitLocOpBuilder &builder, PackOp op)
+      : builder(builder), type(op.getType()), scheme(type.getScheme()),
+        layout(*type.getPacking()), floats(getFloatSource(op)),
+        sizes(getLogicalSizes(builder, op.getLoc(),
+                              floats ? floats : op.getInput())),
+        rows(Expr::getIndex(builder, sizes[sizes.size() - 2])),
+        depth(Expr::getIndex(builder, sizes.back())) {
+    if (!floats)
+      plain.emplace(builder, op.getInput());
+  }
 
-  auto order = llvm::to_vector(llvm::seq<unsigned>(rank + 1));
-  std::swap(order[rank - 1], order[rank]);
-  IndexedTensor input{
-      panels, AffineMap::getPermutationMap(order, builder.getContext())};
-  Type word = builder.getIntegerType(layout.wordBits);
-  return emitMap(builder, dataSizes, word, input,
-                 [&](ArrayRef<Expr> x) { return x[0].bitcast(word); });
-}
+  Value lower() {
+    Parts<Value> parts = plain ? plain->getParts() : Parts<Value>();
+    parts.data = isTransposition() ? transposeIntoPanels() : packData();
+    if (parts.scales)
+      parts.scales = packPerBlock(
+          type.getNamedPartTypes().scales.getElementType(),
+          [&](const Exprs &indices) { return plain->readScaleCode(indices); });
+    if (Value zeroPoints = parts.zeroPoints)
+      parts.zeroPoints =
+          packPerBlock(builder.getI8Type(), [&](const Exprs &indices) {
+            return plain->readPerBlock(zeroPoints, indices);
+          });
+    return emitAssemble(builder, type, parts, sizes);
+  }
 
-/// Builds a packed part. `read` takes a row of the tensor, then an index in it.
-static Value gatherIntoPanels(ImplicitLocOpBuilder &builder,
-                              ArrayRef<OpFoldResult> partSizes, Type entryType,
-                              Expr rows, function_ref<Expr(Exprs)> read) {
-  return emitGenerate(builder, partSizes, entryType, [&](Exprs indices) {
-    Expr column = indices.pop_back_val();
-    Expr &row = indices[indices.size() - 2];
-    row =
-        min(row * Expr::getIndex(builder, partSizes.back()) + column, rows - 1);
-    return read(indices);
-  });
-}
+private:
+  SmallVector<OpFoldResult> getSizes(const PartLayout &part) {
+    return getPartSizes(builder, builder.getLoc(), part, sizes);
+  }
+
+  /// Returns whether the words are floats that fill whole panels.
+  bool isTransposition() const {
+    std::optional<int64_t> count = getConstantIntValue(Value(rows));
+    return floats && layout.order == PackedLayout::Order::Columns &&
+           layout.wordBits == scheme.getElement().getBitWidth() && count &&
+           *count % layout.columns == 0;
+  }
+
+  /// Unlike a gather, this can fuse with the floats' producer.
+  Value transposeIntoPanels() {
+    SmallVector<OpFoldResult> dataSizes = getSizes(type.getPartLayouts().data);
+    SmallVector<OpFoldResult> padded = sizes;
+    size_t rank = padded.size();
+    padded.back() = dataSizes[rank - 1];
+    SmallVector<int64_t> splits(rank, 0);
+    splits[rank - 2] = layout.columns;
+    Value panels =
+        emitSplitIntoBlocks(builder, emitPad(builder, floats, padded), splits);
+
+    auto order = llvm::to_vector(llvm::seq<unsigned>(rank + 1));
+    std::swap(order[rank - 1], order[rank]);
+    IndexedTensor input{
+        panels, AffineMap::getPermutationMap(order, builder.getContext())};
+    Type word = builder.getIntegerType(layout.wordBits);
+    return emitMap(builder, dataSizes, word, input,
+                   [&](ArrayRef<Expr> x) { return x[0].bitcast(word); });
+  }
+
+  /// Reads entry `along` of a panel's row, or zero if that is padding. `panel`
+  /// ends in the panel's index.
+  Expr readPadded(Exprs panel, Expr row, Expr along, Expr length,
+                  function_ref<Expr(const Exprs &)> read) {
+    row = panel.back() * layout.columns + row;
+    panel.back() = min(row, rows - 1);
+    panel.push_back(min(along, length - 1));
+    Expr entry = select(along < length, read(panel), 0);
+    return layout.order == PackedLayout::Order::Columns
+               ? entry
+               : select(row < rows, entry, 0);
+  }
+
+  /// Returns a word of a stream. Whatever the plain padding holds, it has
+  /// zeros.
+  Expr readWord(const Exprs &panel, Expr owner, int64_t slot, Expr word) {
+    int width = scheme.getElement().getBitWidth();
+    int wordBits = static_cast<int>(layout.wordBits);
+    if (plain && layout.order != PackedLayout::Order::Fragments) {
+      Expr used = min(depth * width - word * wordBits, wordBits).toInt(64);
+      return readPadded(panel, owner, word, ceilDiv(depth * width, wordBits),
+                        [&](const Exprs &indices) {
+                          return plain->readBits(indices, wordBits) &
+                                 ((1 << used) - 1).toInt(32);
+                        });
+    }
+    auto readCode = [&](Expr position) {
+      auto place = layout.getElementMap().invert().apply(
+          {owner, owner.like(slot), position});
+      return readPadded(
+          panel, place[0], place[1], depth, [&](const Exprs &indices) {
+            return plain ? plain->readCode(indices)
+                         : emitExtract(floats, indices).asInt(width);
+          });
+    };
+    return BitStream{readCode, {}, width}.read(word, wordBits);
+  }
+
+  Value packData() {
+    Type entryType = builder.getIntegerType(layout.getEntryBits());
+    return emitGenerate(
+        builder, getSizes(type.getPartLayouts().data), entryType,
+        [&](Exprs panel) {
+          Expr minor = panel.pop_back_val(), major = panel.pop_back_val();
+          auto place = layout.getDataMap(scheme).invert().apply({major, minor});
+          Expr entry = Expr::getConstant(builder, builder.getI32Type(), 0);
+          for (int64_t slot = 0; slot < layout.getSlots(); ++slot)
+            entry = entry | (readWord(panel, place[0], slot, place[1])
+                             << (slot * layout.wordBits));
+          return entry.to(entryType);
+        });
+  }
+
+  Value packPerBlock(Type entryType, function_ref<Expr(const Exprs &)> read) {
+    int64_t block = scheme.getRowBlockSize();
+    Expr blocks =
+        block == Scheme::kWholeDim ? depth.like(1) : ceilDiv(depth, block);
+    return emitGenerate(
+        builder, getSizes(type.getPartLayouts().scales), entryType,
+        [&](Exprs panel) {
+          Expr minor = panel.pop_back_val(), major = panel.pop_back_val();
+          auto place =
+              layout.getScaleMap(scheme).invert().apply({major, minor});
+          return readPadded(panel, place[0], place[1], blocks, read);
+        });
+  }
+
+  ImplicitLocOpBuilder &builder;
+  QuantizedTensorType type;
+  const Scheme &scheme;
+  PackedLayout layout;
+  /// The input is one or the other.
+  Value floats;
+  std::optional<StoredTensor> plain;
+  SmallVector<OpFoldResult> sizes;
+  Expr rows, depth;
+};
+} // namespace
 
 Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op) {
-  QuantizedTensorType type = op.getType();
-  PackedLayout layout = *type.getPacking();
-  Value floats = getWordSource(op, layout);
-  SmallVector<OpFoldResult> sizes =
-      getLogicalSizes(builder, op.getLoc(), floats ? floats : op.getInput());
-  auto getSizes = [&](const PartLayout &part) {
-    return getPartSizes(builder, op.getLoc(), part, sizes);
-  };
-  SmallVector<OpFoldResult> dataSizes = getSizes(type.getPartLayouts().data);
-  if (floats)
-    return emitAssemble(
-        builder, type,
-        {transposeIntoPanels(builder, floats, layout, dataSizes)}, sizes);
-
-  StoredTensor plain(builder, op.getInput());
-  Parts<Value> parts = plain.getParts();
-  int wordBits = static_cast<int>(layout.wordBits);
-  Expr rows = Expr::getIndex(builder, sizes[sizes.size() - 2]);
-  Expr rowBits = Expr::getIndex(builder, sizes.back()) *
-                 type.getScheme().getElement().getBitWidth();
-  parts.data = gatherIntoPanels(
-      builder, dataSizes, builder.getIntegerType(wordBits), rows,
-      [&](const Exprs &indices) {
-        // Whatever the plain padding holds, the packed padding is zero.
-        Expr start = min(indices.back() * wordBits, rowBits);
-        Expr used = min(rowBits - start, wordBits).toInt(64);
-        Expr mask = ((1 << used) - 1).toInt(wordBits);
-        return plain.readBits(indices, wordBits).toInt(wordBits) & mask;
-      });
-  Parts<PartLayout> layouts = type.getPartLayouts();
-  if (parts.scales)
-    parts.scales = gatherIntoPanels(
-        builder, getSizes(layouts.scales),
-        type.getNamedPartTypes().scales.getElementType(), rows,
-        [&](const Exprs &indices) { return plain.readScaleCode(indices); });
-  if (Value zeroPoints = parts.zeroPoints)
-    parts.zeroPoints =
-        gatherIntoPanels(builder, getSizes(layouts.zeroPoints),
-                         builder.getI8Type(), rows, [&](const Exprs &indices) {
-                           return plain.readPerBlock(zeroPoints, indices);
-                         });
-  return emitAssemble(builder, type, parts, sizes);
+  return PackLowering(builder, op).lower();
 }

@@ -9,13 +9,16 @@ using namespace mlir;
 using namespace mlir::bufferization;
 using namespace mlir::fpq;
 
-/// Returns `buffer`, or a copy of it whose elements are in row-major order.
+/// Returns `buffer`, or a copy of it that is aligned and in row-major order.
 static FailureOr<Value> makeContiguous(OpBuilder &builder, Location loc,
-                                       Value buffer,
+                                       Value buffer, int64_t alignment,
                                        const BufferizationOptions &options) {
   auto type = cast<MemRefType>(buffer.getType());
+  int64_t offset = type.getStridesAndOffset().second;
+  bool isAligned = alignment == 1 || offset == 0 ||
+                   (ShapedType::isStatic(offset) && offset % alignment == 0);
   if (type.getLayout().isIdentity() ||
-      type.areTrailingDimsContiguous(type.getRank()))
+      (isAligned && type.areTrailingDimsContiguous(type.getRank())))
     return buffer;
   auto [shape, dynamicSizes] =
       decomposeMixedValues(memref::getMixedSizes(builder, loc, buffer));
@@ -42,8 +45,9 @@ struct LaunchOpInterface
         continue;
       buffer = getBuffer(rewriter, buffer, options, state).value_or(nullptr);
       if (buffer)
-        operand =
-            makeContiguous(rewriter, loc, buffer, options).value_or(nullptr);
+        operand = makeContiguous(rewriter, loc, buffer, launch.getAlignment(),
+                                 options)
+                      .value_or(nullptr);
       if (!buffer || !operand)
         return failure();
     }

@@ -27,7 +27,8 @@ enum TensorFlag : uint8_t {
   kGlobalPerMatrix = 1 << 4,
   kHasZeroPoints = 1 << 5,
   kIsNested = 1 << 6,
-  kAllFlags = (1 << 7) - 1,
+  kHasOrder = 1 << 7,
+  kAllFlags = (1 << 8) - 1,
 };
 
 struct FPQDialectVersion : DialectVersion {
@@ -62,10 +63,11 @@ static Type readCodebook(MLIRContext *context, DialectBytecodeReader &reader) {
 static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
   const Scheme &scheme = type.getScheme();
   std::optional<PackedLayout> packing = type.getPacking();
+  bool hasOrder = packing && packing->order != PackedLayout::Order::Columns;
   writer.writeVarInt(kTensor);
   writer.writeVarInt((scheme.getScale() ? kHasScale : 0) |
                      (scheme.hasGlobalScale() ? kHasGlobal : 0) |
-                     (packing ? kIsPacked : 0) |
+                     (packing ? kIsPacked : 0) | (hasOrder ? kHasOrder : 0) |
                      (scheme.hasGlobalDivisor() ? kGlobalDivides : 0) |
                      (scheme.hasGlobalPerMatrix() ? kGlobalPerMatrix : 0) |
                      (scheme.hasZeroPoints() ? kHasZeroPoints : 0) |
@@ -82,6 +84,8 @@ static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
   if (packing)
     for (int64_t size : {packing->columns, packing->wordBits, packing->step})
       writer.writeSignedVarInt(size);
+  if (hasOrder)
+    writer.writeVarInt(static_cast<uint64_t>(packing->order));
 }
 
 static std::optional<Element> readElement(DialectBytecodeReader &reader) {
@@ -139,6 +143,10 @@ static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
     for (int64_t *size : {&layout.columns, &layout.wordBits, &layout.step})
       if (failed(reader.readSignedVarInt(*size)))
         return {};
+    uint64_t order = 0;
+    if ((flags & kHasOrder) && failed(reader.readVarInt(order)))
+      return {};
+    layout.order = static_cast<PackedLayout::Order>(order);
   }
   return QuantizedTensorType::getChecked([&] { return reader.emitError(); },
                                          context, ArrayRef(shape),

@@ -243,6 +243,9 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 void LaunchOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  // A kernel with no output is there for its assertions.
+  if (getNumDpsInits() == 0)
+    effects.emplace_back(MemoryEffects::Write::get());
   for (OpOperand &operand : getOperation()->getOpOperands()) {
     if (!isa<BaseMemRefType>(operand.get().getType()))
       continue;

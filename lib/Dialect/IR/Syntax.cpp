@@ -215,8 +215,17 @@ static ParseResult parsePacking(AsmParser &parser, PackedLayout &layout) {
     return parser.parseKeyword(key) || parser.parseEqual() ||
            parser.parseInteger(size);
   };
-  return failure(parser.parseKeyword("packed") || parser.parseLess() ||
-                 parseSize("columns", layout.columns) || parser.parseComma() ||
+  if (parser.parseKeyword("packed") || parser.parseLess())
+    return failure();
+  StringRef order;
+  ArrayRef<StringRef> others = ArrayRef(PackedLayout::kOrderNames).drop_front();
+  if (succeeded(parser.parseOptionalKeyword(&order, others))) {
+    layout.order = static_cast<PackedLayout::Order>(llvm::find(others, order) -
+                                                    PackedLayout::kOrderNames);
+    if (parser.parseComma())
+      return failure();
+  }
+  return failure(parseSize("columns", layout.columns) || parser.parseComma() ||
                  parseSize("word", layout.wordBits) || parser.parseComma() ||
                  parseSize("step", layout.step) || parser.parseGreater());
 }
@@ -246,9 +255,14 @@ void QuantizedTensorType::print(AsmPrinter &printer) const {
   printer << "<";
   printer.printDimensionList(getShape());
   printer << "x" << getExpressedType() << ", " << stringifyScheme(getScheme());
-  if (std::optional<PackedLayout> packing = getPacking())
-    printer << ", packed<columns = " << packing->columns
+  if (std::optional<PackedLayout> packing = getPacking()) {
+    printer << ", packed<";
+    if (packing->order != PackedLayout::Order::Columns)
+      printer << PackedLayout::kOrderNames[static_cast<int>(packing->order)]
+              << ", ";
+    printer << "columns = " << packing->columns
             << ", word = " << packing->wordBits << ", step = " << packing->step
             << ">";
+  }
   printer << ">";
 }

@@ -67,55 +67,6 @@ def ConvertQuantizeToKernelsPass : Pass<"fpq-quantize-to-kernels", "ModuleOp"> {
   ];
 }
 
-def DecomposePass : Pass<"fpq-decompose"> {
-  let summary = "Expands composite tensor and linalg ops into plain linalg";
-  let description = [{
-    Applies upstream's decompositions of `linalg.softmax`, `linalg.pack`,
-    `linalg.unpack`, `tensor.concat` and `tensor.pad`.
-  }];
-  let dependentDialects = [
-    "affine::AffineDialect",
-    "linalg::LinalgDialect",
-    "tensor::TensorDialect",
-  ];
-}
-
-def FuseElementwisePass : Pass<"fpq-fuse-elementwise"> {
-  let summary = "Fuses linalg ops where that repeats no real work";
-  let description = [{
-    Applies upstream's elementwise fusion to a producer that is cheap to repeat,
-    such as a broadcast or a cast, or whose every element is then computed once.
-  }];
-  let dependentDialects = [
-    "affine::AffineDialect",
-    "linalg::LinalgDialect",
-    "tensor::TensorDialect",
-  ];
-}
-
-def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
-  let summary = "Keeps compiled code within its buffers, and off its arguments";
-  let description = [{
-    Checks at run time that the dynamic sizes of a linalg op's operands agree,
-    and that casts, reshapes and slices fit their sources. Marks the tensor
-    arguments of public functions as not writable, unless they say otherwise.
-  }];
-  let dependentDialects = [
-    "bufferization::BufferizationDialect",
-    "cf::ControlFlowDialect",
-    "tensor::TensorDialect",
-  ];
-}
-
-def ConvertCopiesPass : Pass<"fpq-convert-copies"> {
-  let summary = "Turns memref.copy into linalg.copy";
-  let description = [{
-    A copy is then compiled like any other op. Upstream lowers a strided one to a
-    call of a slow library function.
-  }];
-  let dependentDialects = ["linalg::LinalgDialect"];
-}
-
 def OutlineKernelsPass : Pass<"fpq-outline-kernels", "ModuleOp"> {
   let summary = "Moves each linalg op on buffers into a kernel, and launches it";
   let description = [{
@@ -131,19 +82,6 @@ def OutlineKernelsPass : Pass<"fpq-outline-kernels", "ModuleOp"> {
   ];
 }
 
-def DeallocatePass : Pass<"fpq-deallocate", "ModuleOp"> {
-  let summary = "Upstream's ownership-based deallocation, outside kernels";
-  let description = [{
-    A kernel allocates nothing, and upstream's pass refuses its intrinsics, whose
-    effects it does not know.
-  }];
-  let dependentDialects = [
-    "bufferization::BufferizationDialect",
-    "memref::MemRefDialect",
-    "scf::SCFDialect",
-  ];
-}
-
 def VectorizeKernelsPass : Pass<"fpq-vectorize-kernels", "func::FuncOp"> {
   let summary = "Tiles and vectorizes linalg ops along their contiguous loop";
   let description = [{
@@ -155,15 +93,6 @@ def VectorizeKernelsPass : Pass<"fpq-vectorize-kernels", "func::FuncOp"> {
     "scf::SCFDialect",
     "vector::VectorDialect",
   ];
-}
-
-def ExpandViewsPass : Pass<"fpq-expand-views"> {
-  let summary = "Upstream's expand-strided-metadata, for any dynamic sizes";
-  let description = [{
-    Upstream's pass crashes on a `memref.expand_shape` that splits a dimension
-    into several of dynamic size.
-  }];
-  let dependentDialects = ["affine::AffineDialect", "memref::MemRefDialect"];
 }
 
 def CallRuntimePass : Pass<"fpq-call-runtime", "ModuleOp"> {

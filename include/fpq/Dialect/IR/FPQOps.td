@@ -414,12 +414,14 @@ def FPQ_LaunchOp : FPQ_Op<"launch", [
     AttrSizedOperandSegments, DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
-  let summary = "Runs a CPU kernel once for each tile";
+  let summary = "Runs a kernel once for each tile";
   let description = [{
     Calls `kernel(inputs..., outputs..., tile, scratch)` for each tile below
     `tiles`, in any order and perhaps at once. `scratch` points to
-    `scratch_bytes` that the call has to itself. The CPU lowering makes this op,
-    on tensors or on buffers.
+    `scratch_bytes` that the call has to itself. On a GPU a tile is a thread block,
+    and its scratch is shared memory. A target's lowering makes this op, on
+    tensors or on buffers. A buffer that may not start on a multiple of
+    `alignment` bytes is copied.
 
     ```mlir
     %y = fpq.launch @kernel tiles(%n) scratch(4096)
@@ -433,7 +435,8 @@ def FPQ_LaunchOp : FPQ_Op<"launch", [
   let arguments = (ins FlatSymbolRefAttr:$kernel, Index:$tiles,
                        ConfinedAttr<I64Attr, [IntNonNegative]>:$scratch_bytes,
                        Variadic<AnyType>:$inputs,
-                       Variadic<AnyShaped>:$outputs);
+                       Variadic<AnyShaped>:$outputs,
+                       DefaultValuedOptionalAttr<I64Attr, "1">:$alignment);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let assemblyFormat = [{
     $kernel `tiles` `(` $tiles `)` `scratch` `(` $scratch_bytes `)` attr-dict

@@ -48,8 +48,9 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
     be short. [The formats](../formats.md#spelling-out-a-scheme) has every field.
 
     After `fpq.pack`, the type also holds a target's layout, such as
-    `packed<columns = 32, word = 32, step = 32>`. Packed types may change
-    between releases.
+    `packed<columns = 32, word = 32, step = 32>`, which for a GPU starts with
+    the order `fragments` or `swizzled`. Packed types may change between
+    releases.
 
     - (C1) The tensor stands for f32, bf16 or f16.
     - (C2) Its rank is at least 1, and at least that of the block shape. With a

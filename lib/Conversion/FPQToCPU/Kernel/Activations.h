@@ -12,9 +12,9 @@
 #ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_ACTIVATIONS_H
 #define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_ACTIVATIONS_H
 
-#include "KernelFunction.h"
 #include "KernelPlan.h"
 #include "Segments.h"
+#include "fpq/Codegen/KernelFunction.h"
 
 namespace mlir::fpq::cpu {
 

@@ -2,6 +2,8 @@
 
 #include "ChunkKernel.h"
 
+#include "Parts.h"
+
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 #include "fpq/Format/Hadamard.h"
@@ -24,7 +26,7 @@ Expr Chunk::load(Expr index) const {
 
 ChunkKernel::ChunkKernel(ImplicitLocOpBuilder &caller, Value input,
                          int64_t granule)
-    : caller(caller), kernel(caller.getLoc(), "fpq_chunks"),
+    : LaunchedKernel(caller, "fpq_chunks"),
       rotation(input.getDefiningOp<HadamardOp>()),
       input(rotation ? rotation.getInput() : input),
       chunkLength(std::max<int64_t>(kMinChunkLength,
@@ -39,22 +41,6 @@ ChunkKernel::ChunkKernel(ImplicitLocOpBuilder &caller, Value input,
   length = select(joins, rows * length, length);
   chunks = select(joins, 1, rows) * ceilDiv(length, chunkLength);
   chunksPerTile = ceilDiv(kElementsPerTile, max(min(length, chunkLength), 1));
-}
-
-Pointer ChunkKernel::addInput(Value tensor) {
-  inputs.push_back(tensor);
-  return Pointer(
-      kernel.insertParameter(inputs.size() - 1, kernel.getPointerType()));
-}
-
-Expr ChunkKernel::addScalar(Value scalar) {
-  inputs.push_back(scalar);
-  return kernel.insertParameter(inputs.size() - 1, scalar.getType());
-}
-
-Pointer ChunkKernel::addOutput(Value tensor) {
-  outputs.push_back(tensor);
-  return kernel.addBuffer();
 }
 
 void ChunkKernel::stage(const Chunk &chunk, Pointer source, int64_t padding) {
@@ -129,13 +115,13 @@ void ChunkKernel::forEachChunk(int64_t padding,
   Pointer signs;
   if (rotation && rotation.getSigns())
     signs = addInput(createSigns(caller, *rotation.getSigns()));
-  Expr rowLength = addScalar(length);
-  Expr perTile = addScalar(chunksPerTile);
-  Expr begin = kernel.tile * perTile;
+  Expr rowLength = addOperand(length);
+  Expr perTile = addOperand(chunksPerTile);
+  Expr begin = tile * perTile;
   Expr perRow = ceilDiv(rowLength, chunkLength);
   int64_t bytes = getElementTypeOrSelf(input).getIntOrFloatBitWidth() / 8;
 
-  emitLoop(begin, min(begin + perTile, addScalar(chunks)), 1, [&](Expr index) {
+  emitLoop(begin, min(begin + perTile, addOperand(chunks)), 1, [&](Expr index) {
     Expr row = index / perRow;
     Expr first = index % perRow * chunkLength;
     Expr count = min(rowLength - first, chunkLength);
@@ -144,8 +130,8 @@ void ChunkKernel::forEachChunk(int64_t padding,
                 first,
                 count,
                 rowLength,
-                kernel.scratch,
-                kernel.scratch + chunkLength * 4,
+                scratch,
+                scratch + chunkLength * 4,
                 source + count * bytes};
     stage(chunk, source, padding);
     if (rotation)
@@ -154,10 +140,8 @@ void ChunkKernel::forEachChunk(int64_t padding,
   });
 }
 
-ValueRange ChunkKernel::launch(KernelLibrary &library) {
-  return LaunchOp::create(caller, ValueRange(outputs).getTypes(),
-                          library.add(kernel.finish()), countTiles(),
-                          (chunkLength + chunkLength / kChunkLanes) * 4, inputs,
-                          outputs)
+ValueRange ChunkKernel::launchChunks(KernelLibrary &library) {
+  return launch(library, countTiles(),
+                (chunkLength + chunkLength / kChunkLanes) * 4)
       .getResults();
 }

@@ -9,7 +9,7 @@
 #ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_CHUNKKERNEL_H
 #define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_CHUNKKERNEL_H
 
-#include "KernelFunction.h"
+#include "fpq/Codegen/KernelFunction.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
 namespace mlir::fpq::cpu {
@@ -32,19 +32,12 @@ struct Chunk {
   Expr load(Expr index) const;
 };
 
-class ChunkKernel {
+class ChunkKernel : public LaunchedKernel {
 public:
   /// Reads `input`, or if that is an `fpq.hadamard`, its operand. Where rows
   /// are multiples of `granule` they count as one long row.
   ChunkKernel(ImplicitLocOpBuilder &caller, Value input, int64_t granule);
 
-  /// These declare parameters, in any order, and say what is passed for them.
-  Pointer addInput(Value tensor);
-  Expr addScalar(Value scalar);
-  Pointer addOutput(Value tensor);
-
-  ImplicitLocOpBuilder &getBuilder() { return kernel.builder; }
-  Expr getTile() const { return kernel.tile; }
   /// In the caller, returns the number of tiles.
   Expr countTiles() const { return ceilDiv(chunks, chunksPerTile); }
 
@@ -53,19 +46,16 @@ public:
   void forEachChunk(int64_t padding, function_ref<void(const Chunk &)> body);
 
   /// Returns the new value of each output.
-  ValueRange launch(KernelLibrary &library);
+  ValueRange launchChunks(KernelLibrary &library);
 
 private:
   void stage(const Chunk &chunk, Pointer source, int64_t padding);
   void rotate(const Chunk &chunk, Pointer signs);
 
-  ImplicitLocOpBuilder &caller;
-  KernelFunction kernel;
   HadamardOp rotation;
   Value input;
   int64_t chunkLength;
   Expr length, chunks, chunksPerTile;
-  SmallVector<Value> inputs, outputs;
 };
 
 } // namespace mlir::fpq::cpu

@@ -260,7 +260,8 @@ func::FuncOp cpu::buildTileSums(Location loc, const KernelPlan &plan,
 
 func::FuncOp cpu::buildMatmulKernel(Location loc, const KernelPlan &plan,
                                     func::FuncOp tileSums,
-                                    const Epilogue &epilogue) {
+                                    const Epilogue &epilogue,
+                                    SmallVectorImpl<Value> &operands) {
   KernelFunction kernel(loc, "fpq_matmul");
   Exprs arguments =
       llvm::map_to_vector(tileSums.getArgumentTypes().drop_back(2),
@@ -271,9 +272,22 @@ func::FuncOp cpu::buildMatmulKernel(Location loc, const KernelPlan &plan,
       kernel.builder, func::CallOp::create(kernel.builder, tileSums,
                                            llvm::to_vector_of<Value>(arguments))
                           .getResults());
-  epilogue.emit(kernel,
-                {kernel.scratch + getStagedBytes(plan), plan.getColumns(),
-                 place[0], place[1], place[2]},
-                columns, plan.lanes);
+  Epilogue::Target target{epilogue.bindInputs(kernel.builder,
+                                              [&](Value input) {
+                                                operands.push_back(input);
+                                                return kernel.addParameterFor(
+                                                    input);
+                                              }),
+                          kernel.addBuffer(), columns};
+  Expr firstRow = place[0], rows = place[1], firstColumn = place[2];
+  Pointer sums = kernel.scratch + getStagedBytes(plan);
+  Expr width = min(columns - firstColumn, plan.getColumns());
+  emitLoop(0, rows, 1, [&](Expr row) {
+    emitLoop(0, width, plan.lanes, [&](Expr column) {
+      epilogue.store(target, firstRow + row, firstColumn + column,
+                     (sums + (row * plan.getColumns() + column) * 4)
+                         .load(kernel.builder.getF32Type(), plan.lanes));
+    });
+  });
   return kernel.finish();
 }

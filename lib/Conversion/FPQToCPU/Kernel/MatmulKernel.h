@@ -9,8 +9,9 @@
 #ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_MATMULKERNEL_H
 #define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_MATMULKERNEL_H
 
-#include "Epilogue.h"
 #include "KernelPlan.h"
+#include "fpq/Codegen/Epilogue.h"
+#include "fpq/Codegen/KernelFunction.h"
 
 namespace mlir::fpq::cpu {
 
@@ -34,10 +35,11 @@ struct MatmulSizes {
 func::FuncOp buildTileSums(Location loc, const KernelPlan &plan,
                            MatmulSignature signature);
 
-/// Builds the kernel, which takes those, the epilogue's operands and the
+/// Builds the kernel, which takes those, what it appends to `operands`, and the
 /// result.
 func::FuncOp buildMatmulKernel(Location loc, const KernelPlan &plan,
-                               func::FuncOp tileSums, const Epilogue &epilogue);
+                               func::FuncOp tileSums, const Epilogue &epilogue,
+                               SmallVectorImpl<Value> &operands);
 
 /// Returns the most rows that a tile has, for a given K.
 Expr getMaxBlockRows(const KernelPlan &plan, Expr depth);

@@ -19,6 +19,8 @@
 
 namespace mlir::fpq::cpu {
 
+/// Less work than this is not worth handing to another thread.
+constexpr int64_t kElementsPerTile = 16384;
 constexpr int64_t kOperandBytes = 4;
 
 /// An element whose values are all small multiples of one power of two.

@@ -1,7 +1,7 @@
 //===- Deallocate.cpp - Frees buffers outside kernels ---------------------===//
 
-#include "Kernel/KernelFunction.h"
-#include "fpq/Conversion/FPQToCPU/Passes.h"
+#include "fpq/Codegen/KernelFunction.h"
+#include "fpq/Conversion/Common/Passes.h"
 
 #include "fpq/Dialect/IR/FPQ.h"
 
@@ -13,7 +13,7 @@
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_DEALLOCATEPASS
-#include "fpq/Conversion/FPQToCPU/Passes.h.inc"
+#include "fpq/Conversion/Common/Passes.h.inc"
 } // namespace mlir::fpq
 
 using namespace mlir;
@@ -24,7 +24,7 @@ struct DeallocatePass : fpq::impl::DeallocatePassBase<DeallocatePass> {
   void runOnOperation() override {
     SymbolTableCollection symbols;
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!function.isExternal() && !function->hasAttr(cpu::kKernelAttr) &&
+      if (!function.isExternal() && !function->hasAttr(kKernelAttr) &&
           failed(bufferization::deallocateBuffersOwnershipBased(function, {},
                                                                 symbols)))
         return signalPassFailure();

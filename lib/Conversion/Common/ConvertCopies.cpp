@@ -1,13 +1,13 @@
 //===- ConvertCopies.cpp - Copies as linalg -------------------------------===//
 
-#include "fpq/Conversion/FPQToCPU/Passes.h"
+#include "fpq/Conversion/Common/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_CONVERTCOPIESPASS
-#include "fpq/Conversion/FPQToCPU/Passes.h.inc"
+#include "fpq/Conversion/Common/Passes.h.inc"
 } // namespace mlir::fpq
 
 using namespace mlir;

@@ -1,23 +1,14 @@
 //===- Epilogue.h - What follows a matmul's sums ----------------*- C++ -*-===//
 
-#ifndef FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_EPILOGUE_H
-#define FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_EPILOGUE_H
+#ifndef FPQ_CODEGEN_EPILOGUE_H
+#define FPQ_CODEGEN_EPILOGUE_H
 
-#include "KernelFunction.h"
+#include "fpq/Codegen/Memory.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
-namespace mlir::fpq::cpu {
-
-/// A tile's f32 sums, in scratch memory.
-struct TileSums {
-  Pointer sums;
-  /// The columns from one row of sums to the next.
-  int64_t stride;
-  /// Where the tile lies in the result, whose leading dimensions count as rows.
-  Expr firstRow, rows, firstColumn;
-};
+namespace mlir::fpq {
 
 /// Takes a product's sums to memory: adds `init`, rounds, and applies the
 /// elementwise op that alone reads the result, if there is one.
@@ -25,19 +16,26 @@ class Epilogue {
 public:
   explicit Epilogue(ProductOpInterface op);
 
-  /// Returns the op whose result the kernel computes, and its destination.
+  /// Returns the op whose result the kernel computes.
   Operation *getLastOp() const {
     return consumer ? consumer : product.getOperation();
   }
-  Value getDestination() const;
+  /// Returns an empty tensor for that result.
+  Value createResult(ImplicitLocOpBuilder &builder) const;
 
-  /// Returns what the launch passes for the parameters that `emit` adds, but
-  /// for the result.
-  SmallVector<Value> getOperands() const;
-
-  /// Stores `tile` into a result with rows of `columns` elements.
-  void emit(KernelFunction &kernel, const TileSums &tile, Expr columns,
-            int64_t lanes) const;
+  /// What a kernel needs to store sums.
+  struct Target {
+    /// One for each input.
+    Exprs parameters;
+    Pointer result;
+    /// The length of the result's rows. Its leading dimensions count as rows.
+    Expr columns;
+  };
+  /// Returns the kernel's view of each input. `pass` makes it a parameter.
+  Exprs bindInputs(ImplicitLocOpBuilder &builder,
+                   function_ref<Expr(Value)> pass) const;
+  /// Stores an f32 sum, or a vector of them that may run past its row's end.
+  void store(const Target &target, Expr row, Expr column, Expr sums) const;
 
 private:
   /// A scalar, or a tensor that varies by row, by column, by both or not at
@@ -63,6 +61,6 @@ private:
   SmallVector<Value> productValues, consumerValues;
 };
 
-} // namespace mlir::fpq::cpu
+} // namespace mlir::fpq
 
-#endif // FPQ_LIB_CONVERSION_FPQTOCPU_KERNEL_EPILOGUE_H
+#endif // FPQ_CODEGEN_EPILOGUE_H

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fpq/Conversion/FPQToCPU/Passes.h"
+#include "fpq/Conversion/Common/Passes.h"
 
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
@@ -20,7 +20,7 @@
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_GUARDBUFFERSPASS
-#include "fpq/Conversion/FPQToCPU/Passes.h.inc"
+#include "fpq/Conversion/Common/Passes.h.inc"
 } // namespace mlir::fpq
 
 using namespace mlir;

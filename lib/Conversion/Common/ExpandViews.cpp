@@ -1,7 +1,7 @@
 //===- ExpandViews.cpp - Views of buffers to index arithmetic -------------===//
 
 #include "fpq/Codegen/Tensors.h"
-#include "fpq/Conversion/FPQToCPU/Passes.h"
+#include "fpq/Conversion/Common/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -10,7 +10,7 @@
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_EXPANDVIEWSPASS
-#include "fpq/Conversion/FPQToCPU/Passes.h.inc"
+#include "fpq/Conversion/Common/Passes.h.inc"
 } // namespace mlir::fpq
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 //===- Epilogue.cpp - What follows a matmul's sums ------------------------===//
 
-#include "Epilogue.h"
+#include "fpq/Codegen/Epilogue.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -8,7 +8,6 @@
 
 using namespace mlir;
 using namespace mlir::fpq;
-using namespace mlir::fpq::cpu;
 
 //===----------------------------------------------------------------------===//
 // Matching
@@ -133,16 +132,11 @@ void Epilogue::matchConsumer() {
     consumer = op;
 }
 
-Value Epilogue::getDestination() const {
-  return consumer ? consumer.getOutputs().front() : product.getInit();
-}
-
-SmallVector<Value> Epilogue::getOperands() const {
-  SmallVector<Value> operands;
-  for (const Input &input : inputs)
-    if (input.value)
-      operands.push_back(input.value);
-  return operands;
+Value Epilogue::createResult(ImplicitLocOpBuilder &builder) const {
+  Value like = consumer ? consumer.getOutputs().front() : product.getInit();
+  return tensor::EmptyOp::create(
+      builder, getLogicalSizes(builder, builder.getLoc(), like),
+      getElementTypeOrSelf(like));
 }
 
 //===----------------------------------------------------------------------===//
@@ -158,55 +152,50 @@ Expr Epilogue::applyConsumer(Expr sums, ArrayRef<Expr> values) const {
     mapping.map(inside, Value(value));
   for (Operation &op : consumer.getBody()->without_terminator())
     for (Value result : builder.clone(op, mapping)->getResults())
-      result.setType(VectorType::get(sums.getLanes(), result.getType()));
+      result.setType(sums.withElementType(result.getType()));
   return {builder,
           mapping.lookup(consumer.getBody()->getTerminator()->getOperand(0))};
 }
 
 static int64_t getBytes(Type type) { return type.getIntOrFloatBitWidth() / 8; }
 
-void Epilogue::emit(KernelFunction &kernel, const TileSums &tile, Expr columns,
-                    int64_t lanes) const {
-  ImplicitLocOpBuilder &builder = kernel.builder;
-  Exprs parameters = llvm::map_to_vector(inputs, [&](const Input &input) {
-    if (input.constant)
-      return Expr(builder, arith::ConstantOp::create(builder, input.constant));
-    Type type = input.value.getType();
-    return kernel.addParameter(isa<ShapedType>(type) ? kernel.getPointerType()
-                                                     : type);
+Exprs Epilogue::bindInputs(ImplicitLocOpBuilder &builder,
+                           function_ref<Expr(Value)> pass) const {
+  return llvm::map_to_vector(inputs, [&](const Input &input) {
+    return input.value
+               ? pass(input.value)
+               : Expr(builder,
+                      arith::ConstantOp::create(builder, input.constant));
   });
-  Pointer result = kernel.addBuffer();
+}
 
-  auto storeVector = [&](Expr row, Expr column, Expr sums) {
-    Expr count = columns - column;
-    Exprs values;
-    for (auto [input, parameter] : llvm::zip_equal(inputs, parameters)) {
-      if (!input.value || !isa<ShapedType>(input.value.getType())) {
-        values.push_back(parameter.splat(lanes));
-        continue;
-      }
+void Epilogue::store(const Target &target, Expr row, Expr column,
+                     Expr sums) const {
+  int64_t lanes = sums.getLanes();
+  Expr count = target.columns - column;
+  Exprs values;
+  for (auto [input, parameter] : llvm::zip_equal(inputs, target.parameters)) {
+    Expr value = parameter;
+    if (input.value && isa<ShapedType>(input.value.getType())) {
       Type type = getElementTypeOrSelf(input.value);
       Expr index = input.byRow ? row : row.like(0);
       Pointer source =
           Pointer(parameter) +
-          (input.byColumn ? index * columns + column : index) * getBytes(type);
-      values.push_back(input.byColumn ? source.loadFirst(count, type, lanes)
-                                      : source.load(type).splat(lanes));
+          (input.byColumn ? index * target.columns + column : index) *
+              getBytes(type);
+      value = input.byColumn && lanes > 1 ? source.loadFirst(count, type, lanes)
+                                          : source.load(type);
     }
-    Expr value = (sums + values.front().toF32())
-                     .to(getElementTypeOrSelf(product.getInit()));
-    if (consumer)
-      value = applyConsumer(value, ArrayRef(values).drop_front());
-    (result + (row * columns + column) * getBytes(value.getElementType()))
-        .storeFirst(count, value);
-  };
-
-  Expr width = min(columns - tile.firstColumn, tile.stride);
-  emitLoop(0, tile.rows, 1, [&](Expr row) {
-    emitLoop(0, width, lanes, [&](Expr column) {
-      storeVector(tile.firstRow + row, tile.firstColumn + column,
-                  (tile.sums + (row * tile.stride + column) * 4)
-                      .load(builder.getF32Type(), lanes));
-    });
-  });
+    values.push_back(lanes > 1 ? value.splat(lanes) : value);
+  }
+  Expr value = (sums + values.front().toF32())
+                   .to(getElementTypeOrSelf(product.getInit()));
+  if (consumer)
+    value = applyConsumer(value, ArrayRef(values).drop_front());
+  Pointer result = target.result + (row * target.columns + column) *
+                                       getBytes(value.getElementType());
+  if (lanes > 1)
+    result.storeFirst(count, value);
+  else
+    result.store(value);
 }

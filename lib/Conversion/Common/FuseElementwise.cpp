@@ -1,6 +1,6 @@
 //===- FuseElementwise.cpp - Fuses the rest of a model --------------------===//
 
-#include "fpq/Conversion/FPQToCPU/Passes.h"
+#include "fpq/Conversion/Common/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -10,7 +10,7 @@
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_FUSEELEMENTWISEPASS
-#include "fpq/Conversion/FPQToCPU/Passes.h.inc"
+#include "fpq/Conversion/Common/Passes.h.inc"
 } // namespace mlir::fpq
 
 using namespace mlir;

@@ -1,0 +1,31 @@
+//===- Products.h - What targets do alike with a matmul ---------*- C++ -*-===//
+
+#ifndef FPQ_CODEGEN_PRODUCTS_H
+#define FPQ_CODEGEN_PRODUCTS_H
+
+#include "fpq/Codegen/Tensors.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+namespace mlir::fpq {
+
+/// Adds the products of `op`'s rows and of `getWeight(elements of weights)`,
+/// over loops for the leading dimensions, M, N and K.
+Value emitSumOfProducts(ImplicitLocOpBuilder &builder, ProductOpInterface op,
+                        ArrayRef<IndexedTensor> weights,
+                        function_ref<Expr(ArrayRef<Expr>)> getWeight);
+
+/// Computes `op` in linalg, decoding each weight where it is used.
+Value emitPlainProduct(ImplicitLocOpBuilder &builder, ProductOpInterface op);
+
+/// Calls `choose` on each product in `module`, and gives it its weight in the
+/// layout that comes back, if any. Constants are packed now.
+void packWeights(
+    ModuleOp module,
+    function_ref<std::optional<PackedLayout>(ProductOpInterface)> choose);
+
+/// Erases `op` and its users, which are those that its epilogue took in.
+void eraseWithUsers(Operation *op);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_CODEGEN_PRODUCTS_H

@@ -1,0 +1,45 @@
+//===- Gpu.h - What code for a GPU calls ------------------------*- C++ -*-===//
+//
+// The CUDA driver is loaded at the first call. Work goes to the calling
+// thread's context, or with none to the first device's primary one, and to the
+// thread's stream. Every error ends in `fpqFail`.
+//
+// Only `fpqGpuDownload` and `fpqGpuSynchronize` wait for the stream, so a graph
+// can capture all else.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FPQ_RUNTIME_GPU_H
+#define FPQ_RUNTIME_GPU_H
+
+#include <cstdint>
+
+extern "C" {
+
+/// Sets this thread's `CUstream`. At first it is the default one.
+void fpqGpuSetStream(void *stream);
+void fpqGpuSynchronize();
+
+/// Allocates and frees in the stream's order. No bytes give null.
+void *fpqGpuAlloc(int64_t bytes);
+void fpqGpuFree(void *memory);
+void fpqGpuUpload(void *target, const void *source, int64_t bytes);
+void fpqGpuDownload(void *target, const void *source, int64_t bytes);
+
+/// `image` is a module's PTX. Its address stands for that module, which is
+/// loaded once for each context, as each of its constants is.
+void *fpqGpuGetConstant(const char *image, const void *source, int64_t bytes);
+/// The kernel's one parameter is the struct at `arguments`.
+void fpqGpuLaunch(const char *image, const char *name, int64_t blocks,
+                  int64_t threads, int64_t sharedBytes, void *arguments);
+/// Frees a module and its constants in every context. Its work must be done.
+void fpqGpuUnload(const char *image);
+
+/// Writes the tensor map by which the copy engine reads boxes of `boxRows` rows
+/// into swizzled atoms of 128 bytes. With `bits` of 4 or 6, it pads each 16
+/// elements to 16 bytes.
+void fpqGpuMapRows(void *map, void *data, int64_t rows, int64_t rowBytes,
+                   int64_t boxRows, int64_t bits);
+}
+
+#endif // FPQ_RUNTIME_GPU_H

@@ -1,0 +1,9 @@
+add_fpq_library(FPQCommonConversion
+  ConvertCopies.cpp
+  Deallocate.cpp
+  Decompose.cpp
+  ExpandViews.cpp
+  FuseElementwise.cpp
+  GuardBuffers.cpp
+  LINK_LIBS FPQCodegen
+)

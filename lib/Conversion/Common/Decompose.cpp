@@ -1,0 +1,87 @@
+//===- Decompose.cpp - Composite ops to plain linalg ----------------------===//
+
+#include "fpq/Conversion/Common/Passes.h"
+
+#include "fpq/Codegen/Tensors.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_DECOMPOSEPASS
+#include "fpq/Conversion/Common/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op,
+                                      PatternRewriter &rewriter) {
+  if (!op.hasPureTensorSemantics())
+    return failure();
+  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
+  if (succeeded(results))
+    rewriter.replaceOp(op, *results);
+  return results;
+}
+
+static LogicalResult decomposePack(linalg::PackOp op,
+                                   PatternRewriter &rewriter) {
+  return linalg::lowerPack(rewriter, op);
+}
+
+static LogicalResult decomposeUnPack(linalg::UnPackOp op,
+                                     PatternRewriter &rewriter) {
+  return linalg::lowerUnPack(rewriter, op);
+}
+
+/// Takes the sizes out of their tensor, which on a GPU the host cannot read.
+static LogicalResult decomposeReshape(tensor::ReshapeOp op,
+                                      PatternRewriter &rewriter) {
+  auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
+  auto to = dyn_cast<RankedTensorType>(op.getType());
+  if (!from || !to)
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  SmallVector<OpFoldResult> sizes;
+  for (auto [dim, size] : llvm::enumerate(to.getShape()))
+    sizes.push_back(
+        ShapedType::isStatic(size)
+            ? OpFoldResult(builder.getIndexAttr(size))
+            : Value(emitExtract(op.getShape(), Expr::getIndex(builder, dim))
+                        .to(builder.getIndexType())));
+  auto joinAll = [](RankedTensorType type) {
+    return SmallVector<ReassociationIndices>{
+        llvm::to_vector<2>(llvm::seq(type.getRank()))};
+  };
+  Value flat =
+      from.getRank() == 0
+          ? builder.createOrFold<tensor::ExpandShapeOp>(from.clone({1}), op.getSource(), ArrayRef<ReassociationIndices>())
+          : builder.createOrFold<tensor::CollapseShapeOp>(op.getSource(), joinAll(from));
+  flat = builder.createOrFold<tensor::CastOp>(
+      to.clone(to.hasStaticShape() ? to.getNumElements()
+                                   : ShapedType::kDynamic),
+      flat);
+  rewriter.replaceOp(
+      op, to.getRank() == 0
+              ? builder.createOrFold<tensor::CollapseShapeOp>(flat, ArrayRef<ReassociationIndices>())
+              : builder.createOrFold<tensor::ExpandShapeOp>(to, flat, joinAll(to), sizes));
+  return success();
+}
+
+namespace {
+struct DecomposePass : fpq::impl::DecomposePassBase<DecomposePass> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(decomposeSoftmax)
+        .add(decomposePack)
+        .add(decomposeUnPack)
+        .add(decomposeReshape);
+    linalg::populateDecomposePadPatterns(patterns);
+    tensor::populateDecomposeTensorConcatPatterns(patterns);
+    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,22 @@
+add_fpq_library(FPQToNVVM
+  CallRuntime.cpp
+  Chip.cpp
+  ExpandMath.cpp
+  LowerAssertions.cpp
+  MatmulToKernels.cpp
+  MoveBuffers.cpp
+  OutlineKernels.cpp
+  QuantizeToKernels.cpp
+  Kernel/Engines.cpp
+  Kernel/FragmentDecoders.cpp
+  Kernel/Instructions.cpp
+  Kernel/MatmulKernel.cpp
+  Kernel/MatmulPlan.cpp
+  Kernel/Operands.cpp
+  Kernel/RegisterKernel.cpp
+  Kernel/RegisterTile.cpp
+  Kernel/RowKernel.cpp
+  Kernel/Schedules.cpp
+  Kernel/TensorMemoryKernel.cpp
+  LINK_LIBS FPQCodegen
+)

@@ -1,0 +1,273 @@
+//===- CallRuntime.cpp - Splits host code from kernels --------------------===//
+
+#include "Kernel/DeviceKernel.h"
+#include "fpq/Codegen/RuntimeCaller.h"
+#include "fpq/Codegen/Tensors.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
+#include "fpq/Conversion/FPQToNVVM/Passes.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_CALLDEVICERUNTIMEPASS
+#include "fpq/Conversion/FPQToNVVM/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::nvvm;
+
+static bool isOnDevice(Type type) {
+  auto buffer = dyn_cast<BaseMemRefType>(type);
+  return buffer && buffer.getMemorySpace();
+}
+
+static int64_t getElementBytes(Type buffer) {
+  return DataLayout().getTypeSize(getElementTypeOrSelf(buffer));
+}
+
+namespace {
+class DeviceCaller : public RuntimeCaller {
+public:
+  DeviceCaller(ModuleOp module, const Chip &chip) : RuntimeCaller(module) {
+    ImplicitLocOpBuilder builder(module.getLoc(), module.getContext());
+    auto bytes = LLVM::LLVMArrayType::get(builder.getI8Type(), 0);
+    image = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/true,
+                                   LLVM::Linkage::External, kDeviceImageSymbol,
+                                   Attribute());
+    if (Operation *other = symbols.lookup(kDeviceImageSymbol))
+      fail(other) << "the name " << kDeviceImageSymbol << " is reserved";
+    symbols.insert(image);
+    Attribute target = NVVM::NVVMTargetAttr::get(
+        module.getContext(), /*optLevel=*/3, "nvptx64-nvidia-cuda", chip.target,
+        chip.ptxVersion);
+    kernels = gpu::GPUModuleOp::create(builder, "fpq_kernels", target);
+    symbols.insert(kernels);
+    builder.setInsertionPointToStart(kernels.getBody());
+    // The swizzle of a tile repeats at this alignment.
+    shared = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/false,
+                                    LLVM::Linkage::External, "fpq_shared",
+                                    Attribute(), 8 * kAtomBytes, kSharedSpace);
+  }
+
+  void lowerHostOp(Operation *op) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    llvm::TypeSwitch<Operation *>(op)
+        .Case<LaunchOp, memref::AllocOp, memref::DeallocOp, memref::GetGlobalOp,
+              memref::LoadOp>([&](auto known) {
+          lower(builder, known);
+          if (op->use_empty())
+            op->erase();
+        })
+        .Default([&](Operation *) {
+          auto callee = dyn_cast<CallOpInterface>(op);
+          auto function = callee ? dyn_cast_if_present<FunctionOpInterface>(
+                                       callee.resolveCallable())
+                                 : nullptr;
+          if (callee ? !function || function.isExternal()
+                     : !isMemoryEffectFree(op) &&
+                           !op->hasTrait<OpTrait::IsTerminator>())
+            fail(op) << "'" << op->getName()
+                     << "' would have the host touch the GPU's memory";
+        });
+  }
+
+  /// Makes `kernel` an entry point, whose one parameter is the struct.
+  void moveToDevice(func::FuncOp kernel) {
+    LLVM::LLVMStructType layout = getLayout(kernel);
+    auto builder =
+        ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernels.getBody());
+    auto entry = LLVM::LLVMFuncOp::create(
+        builder, kernel.getName(),
+        LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
+                                    {pointer}));
+    entry->setDialectAttrs(kernel->getDialectAttrs());
+    entry->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                   builder.getUnitAttr());
+    entry.setArgAttrs(
+        0, {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(layout)},
+            {LLVM::LLVMDialect::getAlignAttrName(),
+             builder.getI64IntegerAttr(kTensorMapBytes)},
+            {NVVM::NVVMDialect::getGridConstantAttrName(),
+             builder.getUnitAttr()}});
+
+    builder.setInsertionPointToStart(entry.addEntryBlock(builder));
+    SmallVector<Value> arguments;
+    for (auto [index, type] :
+         llvm::enumerate(kernel.getArgumentTypes().drop_back(2))) {
+      Value field = getField(builder, layout, entry.getArgument(0), index);
+      arguments.push_back(kernel.getArgAttr(index, kTensorMapAttr)
+                              ? field
+                              : loadArgument(builder, type, field));
+    }
+    arguments.push_back(
+        Expr(builder, NVVM::BlockIdXOp::create(builder, builder.getI32Type()))
+            .to(builder.getIndexType()));
+    arguments.push_back(LLVM::AddressOfOp::create(builder, shared));
+
+    IRRewriter rewriter(builder);
+    rewriter.eraseOp(kernel.front().getTerminator());
+    rewriter.inlineBlockBefore(&kernel.front(),
+                               LLVM::ReturnOp::create(builder, ValueRange()),
+                               arguments);
+    kernel.erase();
+  }
+
+private:
+  static constexpr int64_t kTensorMapBytes = 128;
+
+  InFlightDiagnostic fail(Operation *op) {
+    hasFailed = true;
+    return emitError(op->getLoc());
+  }
+
+  LLVM::LLVMStructType getLayout(func::FuncOp kernel) {
+    SmallVector<Type> fields;
+    // As a vector, a tensor map is aligned to its size.
+    for (auto [index, type] :
+         llvm::enumerate(kernel.getArgumentTypes().drop_back(2)))
+      fields.push_back(
+          kernel.getArgAttr(index, kTensorMapAttr)
+              ? VectorType::get(kTensorMapBytes / 8,
+                                IntegerType::get(type.getContext(), 64))
+              : getFieldType(type));
+    return LLVM::LLVMStructType::getLiteral(kernel.getContext(), fields);
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, LaunchOp op) {
+    auto kernel = symbols.lookup<func::FuncOp>(op.getKernel());
+    LLVM::LLVMStructType layout = getLayout(kernel);
+    Value args = getStackSlot(op, layout);
+    auto constant = [&](int64_t value) -> Value {
+      return Expr::getIndex(builder, value);
+    };
+    for (auto [index, operand] : llvm::enumerate(op.getKernelOperands())) {
+      Value field = getField(builder, layout, args, index);
+      auto box =
+          kernel.getArgAttrOfType<DenseI64ArrayAttr>(index, kTensorMapAttr);
+      if (!box) {
+        storeArgument(builder, operand, kernel.getArgumentTypes()[index],
+                      field);
+        continue;
+      }
+      SmallVector<OpFoldResult> sizes =
+          memref::getMixedSizes(builder, op.getLoc(), operand);
+      Value rowBytes = Expr::getIndex(builder, sizes.pop_back_val()) *
+                       getElementBytes(operand.getType());
+      call(builder, "fpqGpuMapRows",
+           {field, getAddress(builder, operand), emitProduct(builder, sizes),
+            rowBytes, constant(box[0]), constant(box[1])});
+    }
+    auto threads = kernel->getAttrOfType<DenseI32ArrayAttr>(
+        NVVM::NVVMDialect::getReqntidAttrName());
+    call(builder, "fpqGpuLaunch",
+         {LLVM::AddressOfOp::create(builder, image),
+          getString(builder, op.getKernel()), op.getTiles(),
+          constant(threads[0]), constant(op.getScratchBytes()), args});
+  }
+
+  /// Replaces `buffer` with the row-major array at the address that `locate`
+  /// gives for its size.
+  void
+  replaceBuffer(ImplicitLocOpBuilder &builder, TypedValue<MemRefType> buffer,
+                ValueRange dynamicSizes,
+                function_ref<Value(Value bytes, Type addressType)> locate) {
+    Location loc = builder.getLoc();
+    MemRefType type = buffer.getType();
+    auto descriptor =
+        MemRefDescriptor::poison(builder, loc, converter.convertType(type));
+    Expr stride = Expr::getIndex(builder, 1);
+    SmallVector<OpFoldResult> sizes =
+        getMixedValues(type.getShape(), dynamicSizes, builder);
+    for (size_t dim = sizes.size(); dim-- > 0;) {
+      Expr size = Expr::getIndex(builder, sizes[dim]);
+      descriptor.setSize(builder, loc, dim, size.toInt(64));
+      descriptor.setStride(builder, loc, dim, stride.toInt(64));
+      stride = stride * size;
+    }
+    Value address =
+        locate(stride * getElementBytes(type), descriptor.getElementPtrType());
+    descriptor.setAllocatedPtr(builder, loc, address);
+    descriptor.setAlignedPtr(builder, loc, address);
+    descriptor.setConstantOffset(builder, loc, 0);
+    buffer.replaceAllUsesWith(castTo(builder, type, descriptor));
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, memref::AllocOp op) {
+    replaceBuffer(builder, op.getMemref(), op.getDynamicSizes(),
+                  [&](Value bytes, Type addressType) {
+                    return call(builder, "fpqGpuAlloc", bytes, addressType);
+                  });
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, memref::DeallocOp op) {
+    MemRefDescriptor descriptor(
+        castTo(builder, converter.convertType(op.getMemref().getType()),
+               op.getMemref()));
+    call(builder, "fpqGpuFree", descriptor.allocatedPtr(builder, op.getLoc()));
+  }
+
+  /// The global itself stays on the host, and is uploaded once.
+  void lower(ImplicitLocOpBuilder &builder, memref::GetGlobalOp op) {
+    MemRefType onHost = MemRefType::Builder(op.getType()).setMemorySpace({});
+    symbols.lookup<memref::GlobalOp>(op.getName()).setType(onHost);
+    Value source = getAddress(
+        builder, memref::GetGlobalOp::create(builder, onHost, op.getName()));
+    replaceBuffer(builder, op.getResult(), {},
+                  [&](Value bytes, Type addressType) {
+                    return call(builder, "fpqGpuGetConstant",
+                                {LLVM::AddressOfOp::create(builder, image),
+                                 source, bytes},
+                                addressType);
+                  });
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, memref::LoadOp op) {
+    auto convert = [&](Value value) {
+      return castTo(builder, converter.convertType(value.getType()), value);
+    };
+    Value source = LLVM::getStridedElementPtr(
+        builder, op.getLoc(), converter, op.getMemRefType(),
+        convert(op.getMemRef()), llvm::map_to_vector(op.getIndices(), convert));
+    Value slot = getStackSlot(op, getFieldType(op.getType()));
+    call(builder, "fpqGpuDownload",
+         {slot, source,
+          Expr::getIndex(builder, getElementBytes(op.getMemRefType()))});
+    op.replaceAllUsesWith(loadArgument(builder, op.getType(), slot));
+  }
+
+  LLVM::GlobalOp image, shared;
+  gpu::GPUModuleOp kernels;
+};
+
+struct CallDeviceRuntimePass
+    : fpq::impl::CallDeviceRuntimePassBase<CallDeviceRuntimePass> {
+  void runOnOperation() override {
+    FailureOr<Chip> chip = Chip::get(getOperation());
+    if (failed(chip))
+      return signalPassFailure();
+    SmallVector<func::FuncOp> kernels;
+    SmallVector<Operation *> hostOps;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function->hasAttr(kKernelAttr))
+        kernels.push_back(function);
+      else
+        function.walk([&](Operation *op) {
+          if (llvm::any_of(op->getOperandTypes(), isOnDevice) ||
+              llvm::any_of(op->getResultTypes(), isOnDevice))
+            hostOps.push_back(op);
+        });
+    }
+    DeviceCaller caller(getOperation(), *chip);
+    for (Operation *op : hostOps)
+      caller.lowerHostOp(op);
+    for (func::FuncOp kernel : kernels)
+      caller.moveToDevice(kernel);
+    if (caller.hasFailed)
+      signalPassFailure();
+  }
+};
+} // namespace

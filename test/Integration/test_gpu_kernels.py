@@ -1,0 +1,136 @@
+"""Every schedule of the GPU's matmuls, and what NVIDIA's assembler makes of them."""
+
+import itertools
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+import gpu
+import oracle
+from harness import BIN, DTYPES, Module, call, named_schemes, relative_rms
+from products import Products
+from targets import Gpu
+
+F32 = np.float32
+MX = ["mxfp4", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp8_e4m3", "mxfp8_e5m2"]
+# For each table of schedules, pairings that stage different things.
+PAIRINGS = [
+    ("sm_89", "mxfp4", "bf16"),
+    ("sm_89", "uint4", "int8"),
+    ("sm_89", "fp8_block", "fp8_group"),
+    ("sm_90a", "nvfp4", "bf16"),
+    ("sm_90a", "mxfp6_e2m3", "int8"),
+    ("sm_90a", "fp8_block", "fp8_group"),
+    ("sm_90a", "fp8_row", "fp8_e5m2"),
+    ("sm_100a", "nvfp4", "nvfp4"),
+    ("sm_100a", "mxfp4", "mxfp6_e2m3"),
+    ("sm_120a", "nvfp4", "nvfp4"),
+    ("sm_120a", "mxfp6_e3m2", "mxfp4"),
+]
+
+
+def count_schedules(module, chip):
+    flag = f"--fpq-lower-to-nvvm=chip={chip} schedule=99"
+    refusal = call("fpq-opt", flag, text=str(module)).stderr
+    return int(re.search(r"has only (\d+) schedules", refusal)[1])
+
+
+@pytest.mark.parametrize(("chip", "weights", "activations"), PAIRINGS)
+def test_every_schedule(chip, weights, activations, tmp_path):
+    """K is long enough to wrap each ring of stages. Every other one is split."""
+    products = Products(weights, activations)
+    products.add_random(19, 70, 2100, dynamic=False)
+    for index in range(count_schedules(products.module, chip)):
+        flags = f"--schedule={index}", f"--splits={1 + index % 2 * 2}"
+        (actual,) = products.check(Gpu(chip, flags), tmp_path)
+        a, w, c = products.operands[0]
+        limit = 5e-3 if weights == "uint4" else 5e-4 if "fp8" in weights else 1e-5
+        assert relative_rms(actual, c + a.astype(float) @ w.T) < limit
+
+
+@pytest.mark.parametrize(("chip", "weights", "activations"), PAIRINGS)
+def test_rows_pick_the_schedule(chip, weights, activations, tmp_path):
+    products = Products(weights, activations)
+    for m in (1, 8, 9, 17, 65, 129, 259):
+        products.add_random(m, 131, 75, constant=False)
+    products.add_random(3, 5, 1100, constant=False)
+    products.add_random(21, 35, 70, (2, 3), batched=True, constant=False)
+    for empty in ((0, 3, 32), (3, 0, 32), (3, 3, 0)):
+        products.add_random(*empty, constant=False)
+    products.check(chip, tmp_path)
+
+
+@pytest.mark.parametrize("chip", ["sm_75", "sm_80"])
+def test_older_chips(chip, tmp_path):
+    products = Products("fp8_block", "fp8_group")
+    products.add_random(19, 70, 300)
+    products.check(chip, tmp_path)
+
+
+@pytest.mark.parametrize("chip", ["sm_100a", "sm_120a"])
+@pytest.mark.parametrize("weights", MX)
+def test_every_mix_of_mx(weights, chip, tmp_path):
+    products = Products(weights, None)
+    for activations in MX:
+        products.activations = oracle.SCHEMES[activations]
+        products.add_random(5, 37, 300, dynamic=False)
+    products.activations = products.weights
+    products.check(chip, tmp_path)
+
+
+def test_persistent_tiles_on_sm_100a(tmp_path):
+    """More tiles than the chip has multiprocessors, so each block takes several."""
+    products = Products("mxfp4", "mxfp4")
+    products.add_random(2, 128 * 450, 32, dynamic=False)
+    products.check("sm_100a", tmp_path)
+
+
+def test_negative_scales_are_never_misread_on_sm_120a(tmp_path):
+    scheme, x = oracle.SCHEMES["nvfp4"], np.ones((2, 32), F32)
+    parts = oracle.quantize(x, scheme)
+    parts[1] |= 0x80
+
+    def multiply(supply):
+        module = Module()
+        weight = module.assemble(parts, x, scheme, getattr(module, supply))
+        lhs = module.operand(x, scheme)
+        module.matmul(lhs, (weight, lhs[1]), np.zeros((2, 2), F32))
+        return module
+
+    (product,) = multiply("constant").run(tmp_path, "--target=sm_120a")
+    np.testing.assert_allclose(product, -32, rtol=1e-6)
+    refusal = multiply("argument").refusal(tmp_path, "--target=sm_120a")
+    assert "no negative block scale" in refusal
+
+
+def build_every_kernel(chip):
+    """M is dynamic, so each matmul brings the kernel of each of its schedules."""
+    narrow = [name for name in named_schemes() if name not in ("bf16", "f16")]
+    pairings = [*itertools.product(named_schemes(), ["bf16", "f16"])]
+    pairings += [(name, name) for name in narrow]
+    pairings += [("fp8_block", "fp8_group"), ("mxfp4", "int8")]
+    if gpu.capability(chip) >= 100:
+        pairings += itertools.permutations(MX, 2)
+    module = Module()
+    for weights, activations in pairings:
+        dtype = activations if activations in DTYPES else "bf16"
+        x = np.zeros((1, 1), DTYPES[dtype])
+        lhs = module.operand(x, None if dtype == activations else activations, True)
+        module.matmul(lhs, module.operand(x, weights, True), x, dynamic=True)
+    return module
+
+
+@pytest.mark.assembles
+@pytest.mark.parametrize("chip", gpu.CHIPS)
+def test_no_kernel_spills_or_is_serialized(chip):
+    flags = "-", f"--target={chip}", "--emit=ptx", "-o", "-"
+    ptx = call("fpq-compile", *flags, text=str(build_every_kernel(chip))).stdout
+    command = BIN / "ptxas", "-v", f"--gpu-name={chip}", "-o", "/dev/null", "-"
+    process = subprocess.run(command, input=ptx, capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    spills = re.findall(r"for (\w+)\n.* (\d+) bytes spill stores", process.stderr)
+    assert len(spills) == ptx.count(".entry") > 0
+    assert [name for name, size in spills if size != "0"] == []
+    assert "serialized" not in process.stderr

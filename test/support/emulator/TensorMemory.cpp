@@ -1,0 +1,259 @@
+//===- TensorMemory.cpp - The tcgen05 instructions ------------------------===//
+//
+// An address holds a lane in its upper half and a column in its lower. A warp
+// reaches the quarter of the lanes that its place in its group gives it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Matrices.h"
+
+#include <cstdlib>
+#include <cstring>
+
+using namespace ptx;
+
+/// Triton relies on what chips do, and leaves out the fences that the
+/// specification asks for.
+static bool hasImplicitFences() {
+  static bool implicit = std::getenv("PTX_EMULATOR_IMPLICIT_FENCES");
+  return implicit;
+}
+
+static void fenceBeforeSync(Warp &warp) {
+  warp.knowledge.ordered.merge(warp.tensorOrdered);
+}
+
+static void fenceAfterSync(Warp &warp) {
+  warp.tensorOrdered.merge(warp.knowledge.ordered);
+}
+
+namespace {
+/// The cells of tensor memory from an address on, as one role sees them.
+class Cells {
+public:
+  Cells(Warp &warp, Role role, uint32_t address)
+      : block(warp.block), who{warp.as(role).epoch, warp.tensorOrdered},
+        firstLane(address >> 16), firstColumn(address & 0xFFFF) {
+    if (hasImplicitFences())
+      fenceAfterSync(warp);
+  }
+
+  uint32_t read(uint32_t lane, uint32_t column) const {
+    uint32_t value = 0;
+    uint64_t offset = locate(lane, column);
+    std::memcpy(&value, block.tensorMemory->read(who, offset, 4), 4);
+    return value;
+  }
+  void write(uint32_t lane, uint32_t column, uint32_t value) const {
+    uint64_t offset = locate(lane, column);
+    std::memcpy(block.tensorMemory->write(who, offset, 4), &value, 4);
+  }
+
+private:
+  uint64_t locate(uint64_t lane, uint64_t column) const {
+    column += firstColumn;
+    auto after = block.tensorAllocations.upper_bound(column);
+    require(after != block.tensorAllocations.begin() &&
+                column < std::prev(after)->first + std::prev(after)->second,
+            "tensor memory is not allocated");
+    return ((firstLane + lane) * Block::kTensorColumns + column) * 4;
+  }
+
+  Block &block;
+  Accessor who;
+  uint32_t firstLane, firstColumn;
+};
+} // namespace
+
+static Action buildAllocation(Instruction &in) {
+  in.expect({"b32"});
+  in.take("shared::cta");
+  return [target = in.operands.at(0), count = in[1]](Warp &warp) {
+    Block &block = warp.block;
+    uint32_t columns = warp.getUniform(count), first = 0;
+    for (auto [start, length] : block.tensorAllocations)
+      first = start + length;
+    require(block.mayAllocate && columns >= 32 &&
+                (columns & (columns - 1)) == 0 &&
+                first + columns <= Block::kTensorColumns,
+            "tensor memory cannot be allocated");
+    if (!block.tensorMemory)
+      block.tensorMemory.emplace("tensor", size_t{4} * Block::kTensorLanes *
+                                               Block::kTensorColumns);
+    block.tensorAllocations[first] = columns;
+    std::memcpy(block.shared.write(warp.as(Threads),
+                                   uint32_t(warp.getAddress(target, 0)), 4),
+                &first, 4);
+  };
+}
+
+/// Freeing counts as a write, so that it must follow every use.
+static Action buildDeallocation(Instruction &in) {
+  in.expect({"b32"});
+  return [address = in[0], count = in[1]](Warp &warp) {
+    uint32_t first = warp.getUniform(address), columns = warp.getUniform(count);
+    require(warp.block.tensorAllocations[first] == columns,
+            "frees tensor memory that is not allocated");
+    Cells cells(warp, TensorMoves, first);
+    for (uint32_t i = 0; i < columns * Block::kTensorLanes; ++i)
+      cells.write(i / columns, i % columns, -1);
+    warp.block.tensorAllocations.erase(first);
+  };
+}
+
+static Action buildMove(Instruction &in, bool writes) {
+  in.expect({"32x32b", "b32"});
+  in.takeNumber("x");
+  return [writes, operand = in.operands.at(writes ? 0 : 1),
+          values = in.operands[writes ? 1 : 0].registers](Warp &warp) {
+    uint32_t address = warp.getUniform(operand.get()) + operand.offset;
+    require(address >> 16 == warp.index % 4 * 32U,
+            "a warp reaches for another's lanes of tensor memory");
+    Cells cells(warp, TensorMoves, address);
+    for (size_t column = 0; column < values.size(); ++column) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        if (uint64_t &value = warp[values[column]][lane]; writes)
+          cells.write(lane, column, value);
+        else
+          value = cells.read(lane, column);
+      if (!writes)
+        warp.reserve(values[column], TensorMoves);
+    }
+  };
+}
+
+static SharedLayout getLayout(uint64_t descriptor) {
+  static constexpr uint32_t kSwizzles[] = {0, 128, 64, 32};
+  require(getField(descriptor, 46, 3) == 1 && getField(descriptor, 52, 10) == 0, "a malformed matrix descriptor");
+  return {descriptor, kSwizzles[descriptor >> 62]};
+}
+
+/// Copies 32 rows of 16 bytes to each quarter of the lanes.
+static Action buildCopy(Instruction &in) {
+  in.expect({"32x128b", "warpx4"});
+  return [target = in.operands.at(0), descriptor = in[1]](Warp &warp) {
+    warp.forEachLane([&](int thread) {
+      Cells cells(warp, Matrices, warp.getAddress(target, thread));
+      for (int lane = 0; lane < Block::kTensorLanes; ++lane) {
+        uint32_t words[4];
+        std::memcpy(
+            words,
+            getLayout(warp[descriptor][thread]).readChunk(warp, lane % 32, 0),
+            16);
+        for (int column = 0; column < 4; ++column)
+          cells.write(lane, column, words[column]);
+      }
+    });
+  };
+}
+
+/// Row r has its scales in lane r % 32 and column r / 32, in every quarter.
+static void applyScales(Matrix &matrix, const Cells &cells, Type type,
+                        uint32_t firstByte, uint32_t count) {
+  require(firstByte % count == 0, "a scale id is out of range");
+  for (size_t row = 0; row < matrix.values.size() / matrix.depth; ++row) {
+    uint32_t bytes = cells.read(row % 32, row / 32);
+    for (int quarter = 1; quarter < 4; ++quarter)
+      require(cells.read(32 * quarter + row % 32, row / 32) == bytes,
+              "the quarters of tensor memory have different scales");
+    for (size_t k = 0; k < matrix.depth; ++k)
+      matrix.at(row, k) *= decodeScale(
+          type, bytes >> 8 * (firstByte + k * count / matrix.depth));
+  }
+}
+
+static Type getElementType(uint32_t code, bool isDense) {
+  static const char *const names[8] = {"e4m3", "e5m2", "", "e2m3",
+                                       "e3m2", "e2m1", "", ""};
+  std::optional<Type> type =
+      Type::parse(isDense ? (code == 1 ? "e2m1" : "") : names[code]);
+  require(type.has_value(), "an instruction descriptor has an unknown type");
+  return *type;
+}
+
+static Action buildProduct(Instruction &in) {
+  in.expect({"block_scale"});
+  in.take("collector::a::discard");
+  std::string kind =
+      in.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
+  bool isDense = kind != "kind::mxf8f6f4";
+  uint32_t depth = isDense ? 64 : 32;
+  uint32_t count = in.takeNumber("scale_vec::")
+                       .value_or(depth / in.takeNumber("block").value_or(32));
+  return [=, operands = in.operands](Warp &warp) {
+    require((warp.active & (warp.active - 1)) == 0,
+            "several threads issue one tcgen05.mma");
+    int thread = __builtin_ctz(warp.active);
+    auto get = [&](int index) {
+      return warp.getAddress(operands.at(index), thread);
+    };
+    auto field = [&](int first, int bits) {
+      return getField(get(3), first, bits);
+    };
+    uint32_t columns = field(17, 6) * 8;
+    require((get(3) & 0x8701E04F) == 0 && field(27, 2) == 1 && columns > 0 &&
+                columns <= 256 &&
+                (field(23, 1) || (kind == "kind::mxf4nvf4" && count == 4)),
+            "an instruction descriptor is malformed, or not emulated");
+
+    Matrix a = getLayout(get(1)).read(
+        warp, 0, 128, getElementType(field(7, 3), isDense), depth);
+    Matrix b = getLayout(get(2)).read(
+        warp, 0, columns, getElementType(field(10, 3), isDense), depth);
+    Type scale = *Type::parse(field(23, 1) ? "ue8m0" : "ue4m3");
+    applyScales(a, Cells(warp, Matrices, get(4)), scale, field(29, 2), count);
+    applyScales(b, Cells(warp, Matrices, get(5)), scale, field(4, 2), count);
+    Cells sums(warp, Matrices, get(0));
+    bool adds = get(6) & 1;
+    for (uint32_t row = 0; row < 128; ++row)
+      for (uint32_t column = 0; column < columns; ++column)
+        sums.write(row, column,
+                   accumulate(adds ? kF32.decode(sums.read(row, column)) : 0,
+                              a.getRow(row), b.getRow(column), depth));
+  };
+}
+
+static Action buildCommit(Instruction &in) {
+  in.expect({"mbarrier::arrive::one", "b64"});
+  in.take("shared::cluster");
+  return [address = in.operands.at(0)](Warp &warp) {
+    Knowledge done = warp.release();
+    done.ordered[getAgent(Matrices, warp.index)] = warp.commit(Matrices);
+    warp.forEachLane([&](int lane) {
+      warp.block.getBarrier(warp.getAddress(address, lane)).arrive(done);
+    });
+  };
+}
+
+Action ptx::buildTensorMemoryOp(Instruction &in) {
+  if (in.opcode != "tcgen05")
+    return {};
+  in.take("cta_group::1");
+  in.isCollective = in.take("sync") && in.take("aligned");
+  std::string name = in.modifiers.at(0);
+  in.take(name);
+  if (name == "alloc")
+    return buildAllocation(in);
+  if (name == "dealloc")
+    return buildDeallocation(in);
+  if (name == "relinquish_alloc_permit")
+    return [](Warp &warp) { warp.block.mayAllocate = false; };
+  if (name == "ld" || name == "st")
+    return buildMove(in, name == "st");
+  if (name == "wait::ld" || name == "wait::st")
+    return [](Warp &warp) {
+      warp.commit(TensorMoves);
+      warp.wait(TensorMoves, 0);
+      if (hasImplicitFences())
+        fenceBeforeSync(warp);
+    };
+  if (name == "fence::before_thread_sync")
+    return fenceBeforeSync;
+  if (name == "fence::after_thread_sync")
+    return fenceAfterSync;
+  if (name == "cp")
+    return buildCopy(in);
+  if (name == "commit")
+    return buildCommit(in);
+  return name == "mma" ? buildProduct(in) : Action();
+}
