@@ -19,6 +19,8 @@ add_custom_target(fpq-docs
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${generated} reference
   COMMAND fpq-tables > reference/value-grids.svg
   COMMAND fpq-tables formats.md > ${CMAKE_CURRENT_BINARY_DIR}/formats.md
-  COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_BINARY_DIR}/formats.md .
+  COMMAND fpq-tables gpu.md > ${CMAKE_CURRENT_BINARY_DIR}/gpu.md
+  COMMAND ${CMAKE_COMMAND} -E copy
+          ${CMAKE_CURRENT_BINARY_DIR}/formats.md ${CMAKE_CURRENT_BINARY_DIR}/gpu.md .
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   DEPENDS FPQReference)

@@ -90,9 +90,11 @@ static void addDeallocation(OpPassManager &pm) {
 /// Most processors have no bf16 arithmetic, and LLVM would call a library.
 static void addNarrowFloatEmulation(OpPassManager &pm) {
   pm.addPass(math::createMathExtendToSupportedTypes());
+  pm.addPass(createKeepRoundingsPass());
   arith::ArithEmulateUnsupportedFloatsOptions emulation;
   emulation.sourceTypeStrs = {"bf16"};
   pm.addPass(arith::createArithEmulateUnsupportedFloats(emulation));
+  pm.addPass(createKeepRoundingsPass());
   arith::ArithExpandOpsPassOptions expansion;
   expansion.includeBf16 = true;
   pm.addPass(arith::createArithExpandOpsPass(expansion));
@@ -113,7 +115,7 @@ static void addConversionToNVVM(OpPassManager &pm) {
   OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
   kernels.addPass(createExpandDeviceMathPass());
   kernels.addPass(createCSEPass());
-  kernels.addPass(arith::createArithExpandOpsPass());
+
   kernels.addPass(createSCFToControlFlowPass());
   kernels.addPass(createLowerDeviceAssertionsPass());
   kernels.addPass(createConvertVectorToLLVMPass());

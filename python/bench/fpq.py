@@ -47,7 +47,13 @@ class Fpq:
     def __init__(self, build: Path, cpu: str, threads: int) -> None:
         self.cpu, self.threads = cpu, threads
         self.lib = lib = ctypes.CDLL(str(build / "lib" / "libFPQBench.so"))
-        lib.fpqBenchCompile.argtypes = [c_char_p, c_void_p, *[c_char_p] * 3, c_int, c_int]
+        lib.fpqBenchCompile.argtypes = [
+            c_char_p,
+            c_void_p,
+            *[c_char_p] * 3,
+            c_int,
+            c_int,
+        ]
         lib.fpqBenchCompile.restype = c_void_p
         lib.fpqBenchCall.argtypes = [
             *(c_void_p, c_char_p, c_void_p),
@@ -91,10 +97,22 @@ class FpqModule:
     """Functions f0, f1 and so on, of one matrix. Their resources read `data`."""
 
     def __init__(
-        self, fpq: Fpq, text: str, data: NDArray[np.generic], passes: str = "", device: Device = HOST) -> None:
+        self,
+        fpq: Fpq,
+        text: str,
+        data: NDArray[np.generic],
+        passes: str = "",
+        device: Device = HOST,
+    ) -> None:
         self.lib = fpq.lib
         self.handle = self.lib.fpqBenchCompile(
-            text.encode(), data.ctypes.data, passes.encode(), fpq.cpu.encode(), device.chip.encode(), *device[1:])
+            text.encode(),
+            data.ctypes.data,
+            passes.encode(),
+            fpq.cpu.encode(),
+            device.chip.encode(),
+            *device[1:],
+        )
         if not self.handle:
             raise SystemExit("bench: fpq could not compile the module")
 
@@ -129,7 +147,9 @@ class FpqMatmul(FpqModule):
         names = (name.encode() for name in (scheme, activations, fpq.cpu))
         self.engine: str = fpq.lib.fpqBenchEngine(*names).decode()
         self.copies = weights.count_copies(self.stored_bytes)
-        text = "".join(FUNCTION.format(i=i, n=n, k=k, t="f32") for i in range(self.copies))
+        text = "".join(
+            FUNCTION.format(i=i, n=n, k=k, t="f32") for i in range(self.copies)
+        )
         options = f"weights={scheme} activations={activations} remarks=false"
         super().__init__(fpq, text, weights.values, f"fpq-quantize{{{options}}}")
 

@@ -1,6 +1,5 @@
 """The emulator finds faults that are planted in fpq's kernels."""
 
-
 import pytest
 
 import gpu
@@ -34,7 +33,13 @@ def check(chip, activations, pattern, replacement, folder):
     [
         ("sm_89", "bf16", r"bar\.sync\s+0;", "", "race on shared memory"),
         ("sm_89", "bf16", r"wait_group\s+\d", "wait_group 9", "a write by a cp.async"),
-        ("sm_89", "bf16", r"(ld\.shared\.v4\S+\s+\{.*\[%\w+)\S*\]", "$1+4]", "misaligned"),
+        (
+            "sm_89",
+            "bf16",
+            r"(ld\.shared\.v4\S+\s+\{.*\[%\w+)\S*\]",
+            "$1+4]",
+            "misaligned",
+        ),
         ("sm_89", "bf16", r"(st\.global\S+\s+\[%\w+)\]", "$1+4]", "out of bounds"),
         ("sm_89", "bf16", r"ret;", "popc.b32 %r1, %r1; ret;", "unknown instruction"),
         ("sm_90a", "bf16", r"wgmma\.wait_group.* 0;", "", "before the wait"),

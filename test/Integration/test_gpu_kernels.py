@@ -123,7 +123,7 @@ def build_every_kernel(chip):
 
 
 @pytest.mark.assembles
-@pytest.mark.parametrize("chip", gpu.CHIPS)
+@pytest.mark.parametrize("chip", ["sm_80", *gpu.CHIPS])
 def test_no_kernel_spills_or_is_serialized(chip):
     flags = "-", f"--target={chip}", "--emit=ptx", "-o", "-"
     ptx = call("fpq-compile", *flags, text=str(build_every_kernel(chip))).stdout

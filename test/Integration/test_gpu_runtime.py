@@ -75,14 +75,18 @@ assert count() == before
 def test_first_call_is_captured_on_the_callers_stream_for_sm_90a():
     """The emulator runs nothing while it captures, and refuses a wait meanwhile."""
     script, env = GRAPH.format(build=gpu.BUILD), gpu.environment("sm_90")
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT / "python", env=env, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT / "python", env=env, check=True
+    )
 
 
 def refuse(chip, env, folder):
     module, x = Module(), np.ones((40, 64), DTYPES["bf16"])
     module.matmul(module.operand(x, None), module.operand(x, "mxfp4"), x[:, :40])
     flags = *save_inputs(folder, module.inputs), f"--output={folder}/y.npy"
-    process = call("fpq-run", "-", f"--target={chip}", *flags, text=str(module), env=env)
+    process = call(
+        "fpq-run", "-", f"--target={chip}", *flags, text=str(module), env=env
+    )
     assert process.returncode == 1 and not (folder / "y.npy").exists()
     assert "LLVM ERROR" not in process.stderr
     return process.stderr

@@ -208,7 +208,9 @@ def test_gather(target, tmp_path):
             (*shape[:-2], 1, 1), F32
         )
         module.matmul(
-            module.operand(x, "bf16" if index % 2 else "mxfp4"), table, np.zeros((*x.shape[:-1], shape[-2]), F32)
+            module.operand(x, "bf16" if index % 2 else "mxfp4"),
+            table,
+            np.zeros((*x.shape[:-1], shape[-2]), F32),
         )
     for actual, rows in zip(
         module.run(tmp_path, f"--target={target}")[::2], expected, strict=True
@@ -268,7 +270,13 @@ RESHAPES = [
 
 @pytest.mark.parametrize(
     ("path", "dynamic"),
-    [("folder", False), ("cpu", False), ("cpu", True), ("reference", True), ("sm_89", True)],
+    [
+        ("folder", False),
+        ("cpu", False),
+        ("cpu", True),
+        ("reference", True),
+        ("sm_89", True),
+    ],
 )
 def test_slice_and_reshape_keep_the_values(path, dynamic, tmp_path):
     rng, module, expected = np.random.default_rng(5), Module(), []
@@ -360,7 +368,14 @@ linalg.generic {{iterator_types = ["parallel", "parallel", "parallel"],
 
 @pytest.mark.parametrize(
     ("target", "dynamic"),
-    [("host", False), ("host", True), ("avx2", False), ("dotprod", False), ("sm_89", True), ("sm_100a", False)],
+    [
+        ("host", False),
+        ("host", True),
+        ("avx2", False),
+        ("dotprod", False),
+        ("sm_89", True),
+        ("sm_100a", False),
+    ],
 )
 def test_epilogue(target, dynamic, tmp_path):
     rng, module, expected = np.random.default_rng(6), Module(), []

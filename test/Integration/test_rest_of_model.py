@@ -43,7 +43,9 @@ def test_masked_softmax(axis, dynamic, target, tmp_path):
         )
         module.result(shares, floats)
         expected.append(softmax(np.where(keep, x, never).astype(float), axis))
-    for actual, exact in zip(module.run(tmp_path, f"--target={target}"), expected, strict=True):
+    for actual, exact in zip(
+        module.run(tmp_path, f"--target={target}"), expected, strict=True
+    ):
         np.testing.assert_allclose(actual, exact, rtol=2e-5, atol=1e-37)
 
 

@@ -196,7 +196,7 @@ def test_block_scaled_products(chip, tiled, names, emulator):
         types.append(f"tensordesc<{stored}[128, {32 * scheme.element.bits}]>")
         rows = 128 // scheme.block[0]
         types.append(f"tensordesc<{scale}[{rows}, 256]>" if tiled else f"*{scale}")
-        
+
     constants = *elements, 256 // scheme.block[0], tiled
     expected = ["mma.*block_scale"] + ["tcgen05.cp"] * tiled
     stages = 1 + tiled

@@ -15,6 +15,8 @@ BUILD = Path(os.environ.get("FPQ_BUILD", Path(__file__).parents[2] / "build"))
 EMULATOR = BUILD / "emulator" / "libcuda.so.1"
 # A compute capability, such as 90.
 DEVICE = int(os.environ.get("FPQ_DEVICE", 0))
+# A command, such as compute-sanitizer, that starts each run on it.
+LAUNCHER = os.environ.get("FPQ_LAUNCHER", "").split()
 CHIPS = ["sm_89", "sm_90a", "sm_100a", "sm_120a"]
 
 

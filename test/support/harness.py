@@ -1,7 +1,6 @@
 """Builds small modules, and runs them through the tools."""
 
 import functools
-
 import re
 import subprocess
 from pathlib import Path
@@ -138,11 +137,12 @@ class Module:
 
 
 def call(tool, *arguments, text=None, env=None):
-    for argument in map(str, arguments if tool == "fpq-run" and not env else ()):
-        if argument.startswith("--target=sm_"):
-            env = gpu.environment(argument)
+    command = [str(BIN / tool), *map(str, arguments)]
+    chips = [word for word in command if word.startswith("--target=sm_")]
+    if tool == "fpq-run" and chips and not env:
+        command, env = gpu.LAUNCHER + command, gpu.environment(chips[0])
     return subprocess.run(
-        [BIN / tool, *map(str, arguments)],
+        command,
         env=env,
         input=text,
         capture_output=True,

@@ -43,5 +43,3 @@ class Products:
             slack = target.slack(self.weights, self.activations, dtype, *a.shape[-2:])
             assert_product(actual, a, w, c, slack)
         return results
-
-

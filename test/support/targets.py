@@ -166,7 +166,7 @@ def scales_exactly(scheme):
     """Returns whether bf16 holds each element times its block's scale."""
     if not scheme or scheme.scale in (None, oracle.E8M0):
         return True
-    return scheme.scale.startswith("f8") 
+    return scheme.scale.startswith("f8")
 
 
 @dataclass

@@ -8,14 +8,14 @@
 #include "fpq/Runtime/Runtime.h"
 
 #include "fpq/Conversion/FPQToCPU/Processor.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Format/Codec.h"
+#include "fpq/Runtime/Gpu.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassRegistry.h"
-#include "fpq/Runtime/Gpu.h"
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -58,8 +58,11 @@ const char *fpqBenchEngine(const char *weights, const char *activations,
       .data();
 }
 
-int fpqBenchCountSchedules(const char *weights, const char *activations, const char *chip) {
-  return countSchedules(getScheme(weights), getScheme(activations), llvm::ExitOnError()(Chip::get(chip)));
+int fpqBenchCountSchedules(const char *weights, const char *activations,
+                           const char *chip) {
+  return describeSchedules(getScheme(weights), getScheme(activations),
+                           llvm::ExitOnError()(Chip::get(chip)))
+      .size();
 }
 
 int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {
@@ -81,7 +84,9 @@ void fpqBenchQuantize(const char *name, const float *values, int64_t rows,
 
 /// Runs `passes` on the module `text`, and compiles it. Returns null on an
 /// error.
-void *fpqBenchCompile(const char *text, const char *data, const char *passes, const char *cpu, const char *chip, int schedule, int splits) {
+void *fpqBenchCompile(const char *text, const char *data, const char *passes,
+                      const char *cpu, const char *chip, int schedule,
+                      int splits) {
   static std::once_flag registered;
   std::call_once(registered, registerPassesAndPipelines);
   auto matmuls = std::make_unique<Matmuls>();
@@ -97,7 +102,8 @@ void *fpqBenchCompile(const char *text, const char *data, const char *passes, co
   PassManager pm(&matmuls->context);
 
   if (succeeded(parsePassPipeline(passes, pm)) && succeeded(pm.run(*module)))
-    matmuls->executable = Executable::compile(*module, {cpu, "", false, chip, schedule, splits});
+    matmuls->executable =
+        Executable::compile(*module, {cpu, "", false, chip, schedule, splits});
   return matmuls->executable ? matmuls.release() : nullptr;
 }
 
@@ -117,24 +123,28 @@ void fpqBenchCall(void *handle, const char *function, float *input,
 }
 
 /// Uploads the bf16 matrix for the calls that follow, which go to `stream`.
-void fpqBenchUpload(void *handle, char *input, int64_t rows, int64_t columns, void *stream) {
+void fpqBenchUpload(void *handle, char *input, int64_t rows, int64_t columns,
+                    void *stream) {
   auto &matmuls = *static_cast<Matmuls *>(handle);
   fpqGpuSetStream(stream);
-  Array onHost{RankedTensorType::get({rows, columns}, BFloat16Type::get(&matmuls.context)),
+  Array onHost{RankedTensorType::get({rows, columns},
+                                     BFloat16Type::get(&matmuls.context)),
                {std::shared_ptr<char>(), input}};
   matmuls.input = llvm::ExitOnError()(onHost.upload());
 }
 
 void fpqBenchEnqueue(void *handle, const char *function) {
   auto &matmuls = *static_cast<Matmuls *>(handle);
-  matmuls.result = llvm::ExitOnError()(matmuls.executable->invoke(function, matmuls.input))[0];
+  matmuls.result = llvm::ExitOnError()(
+      matmuls.executable->invoke(function, matmuls.input))[0];
 }
 
 /// Copies out the last result, and frees it.
 void fpqBenchDownload(void *handle, void *output) {
   Array result = std::exchange(static_cast<Matmuls *>(handle)->result, {});
   std::memcpy(output, llvm::ExitOnError()(result.download()).data.get(),
-              result.type.getNumElements() * result.type.getElementTypeBitWidth() / 8);
+              result.type.getNumElements() *
+                  result.type.getElementTypeBitWidth() / 8);
 }
 
 void fpqBenchFree(void *handle) { delete static_cast<Matmuls *>(handle); }

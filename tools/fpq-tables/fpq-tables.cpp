@@ -1,5 +1,6 @@
 //===- fpq-tables.cpp - The generated parts of docs/formats.md ------------===//
 
+#include "Chips.h"
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Format/Codec.h"
 #include "llvm/ADT/StringExtras.h"
@@ -175,7 +176,11 @@ int main(int argc, char **argv) {
   StringRef rest = file->getBuffer();
   for (auto [comment, print] :
        {std::pair("<!-- generated: schemes -->\n", &printSchemes),
-        std::pair("<!-- generated: targets -->\n", &printTargets)}) {
+        std::pair("<!-- generated: targets -->\n", &printTargets),
+        std::pair("<!-- generated: instructions -->\n", &printInstructions),
+        std::pair("<!-- generated: schedules -->\n", &printSchedules)}) {
+    if (!rest.contains(comment))
+      continue;
     auto [before, after] = rest.split(comment);
     llvm::outs() << before << comment;
     print(llvm::outs());

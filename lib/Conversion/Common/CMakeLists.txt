@@ -5,5 +5,6 @@ add_fpq_library(FPQCommonConversion
   ExpandViews.cpp
   FuseElementwise.cpp
   GuardBuffers.cpp
+  KeepRoundings.cpp
   LINK_LIBS FPQCodegen
 )

@@ -77,4 +77,12 @@ def ExpandViewsPass : Pass<"fpq-expand-views"> {
   let dependentDialects = ["affine::AffineDialect", "memref::MemRefDialect"];
 }
 
+def KeepRoundingsPass : Pass<"fpq-keep-roundings"> {
+  let summary = "Has each emulated bf16 op round its result";
+  let description = [{
+    Upstream's emulation lets a rounding cancel against the next op's widening.
+    A result would then depend on what was fused, and differ between targets.
+  }];
+}
+
 #endif // FPQ_CONVERSION_COMMON_PASSES

@@ -32,13 +32,23 @@ struct Chip {
   bool converts(const Element &element) const;
 };
 
-/// Returns the instruction that multiplies such operands for many rows, or
-/// nothing if they take the plain kernel.
-std::string getInstructionName(const Scheme &weights, const Scheme &activations,
-                               const Chip &chip);
+/// A matmul's schedule, for the docs and for tuning.
+struct ScheduleSummary {
+  StringRef instruction;
+  /// The type or the `.kind` that the instruction reads.
+  std::string operands;
+  /// It is taken up to this M. With 0 it is only a candidate for tuning.
+  int64_t maxRows;
+  int64_t rows, columns, step, stages;
+  /// What one step of a tile loads.
+  int64_t weightBytes, activationBytes;
+};
 
-/// Returns how many values the pipeline's `schedule` option may take for them.
-int countSchedules(const Scheme &weights, const Scheme &activations, const Chip &chip);
+/// Lists those that the pipeline's `schedule` option counts. A pairing that
+/// takes the plain kernel has none.
+SmallVector<ScheduleSummary> describeSchedules(const Scheme &weights,
+                                               const Scheme &activations,
+                                               const Chip &chip);
 
 } // namespace mlir::fpq
 

@@ -49,16 +49,19 @@ private:
                   copy.source + chunk * kAlignment, kAlignment);
       });
     int64_t chunks = tiling.atoms * kAtomBytes / kAlignment;
-    shareOut(tiling.rows * chunks, thread, threads, [&](Expr item) {
-      Expr row = item / chunks, chunk = item % chunks;
-      Expr byte = (step * chunks + chunk) * kAlignment;
-      Expr isValid = (tile.firstRow + row < tile.endRow) & (byte < rowBytes);
-      copyAsync(slot + ((chunk / 8 * tiling.rows + row) * kAtomBytes +
-                        ((chunk ^ row) % 8) * kAlignment),
-                activations +
-                    select(isValid, (tile.firstRow + row) * rowBytes + byte, 0),
-                kAlignment, isValid);
-    });
+    // A thread takes the same chunk of each row, so it needs one address.
+    Expr first = thread / chunks, chunk = thread % chunks;
+    Expr byte = (step * chunks + chunk) * kAlignment;
+    Expr left =
+        select(byte < rowBytes, tile.endRow - tile.firstRow, 0).toInt(32);
+    Pointer source = activations + (tile.firstRow + first) * rowBytes + byte;
+    Pointer target = slot + ((chunk / 8 * tiling.rows + first) * kAtomBytes +
+                             (chunk ^ first) % 8 * kAlignment);
+    for (int64_t row = 0; row < tiling.rows; row += threads / chunks)
+      emitIf(first + row < tiling.rows, [&] {
+        copyAsync(target + row * kAtomBytes, source + rowBytes * row,
+                  kAlignment, first.toInt(32) + row < left);
+      });
     if (plan.activationScaling == Scaling::Sums)
       fetchRowScales(tile, step, slot, thread, threads);
   }
@@ -127,7 +130,7 @@ private:
           fetchRowScales(tile, tile.beginStep + turn, getSlot(turn), lane,
                          kLanes);
           ring.getFilled(turn).arriveAfterCopies();
- syncWarp();
+          syncWarp();
         });
         // A thread must not end before its copies do.
         if (hasRowScales) {

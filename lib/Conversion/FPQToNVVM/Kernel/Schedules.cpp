@@ -1,6 +1,7 @@
 //===- Schedules.cpp - The table of GPU schedules -------------------------===//
 //
-// `./run bench gpu --sweep` times every row, and every split of K.
+// `./run bench gpu --sweep` times every row, and every split of K. Of the rows
+// that fit a plan, the first for each M is taken.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,6 +21,7 @@ static constexpr Schedule kWarpSchedules[] = {
     {8,    Pipeline::Warps,       8, 4, 1, 2, 4},
     {16,   Pipeline::Warps,      16, 4, 1, 2, 4},
     {64,   Pipeline::Warps,      64, 4, 2, 1, 4},
+    {64,   Pipeline::Warps,      64, 8, 1, 1, 4},
     {kAny, Pipeline::Warps,     128, 4, 2, 1, 3},
     {0,    Pipeline::Warps,      16, 2, 2, 4, 3},
     {0,    Pipeline::Warps,      32, 4, 2, 2, 3},
@@ -41,6 +43,14 @@ static constexpr Schedule kHopperByteSchedules[] = {
     {kAny, Pipeline::FedGroups, 128, 8, 1, 1, 6},
     {0,    Pipeline::FedGroups,  64, 4, 1, 1, 6},
 };
+// On Blackwell the assembler needs more registers for the same tiles.
+static constexpr Schedule kBlackwellWarpSchedules[] = {
+    {8,    Pipeline::Warps,       8, 4, 1, 2, 4},
+    {16,   Pipeline::Warps,      16, 4, 1, 2, 4},
+    {64,   Pipeline::Warps,      64, 8, 1, 1, 4},
+    {kAny, Pipeline::Warps,     128, 8, 1, 1, 3},
+    {0,    Pipeline::Warps,      32, 4, 2, 2, 3},
+};
 static constexpr Schedule kScaledWarpSchedules[] = {
     {16,   Pipeline::FedWarps,   16, 4, 1, 1, 4},
     {64,   Pipeline::FedWarps,   64, 4, 2, 1, 4},
@@ -57,7 +67,9 @@ static ArrayRef<Schedule> getSchedules(const MatmulPlan &plan) {
     return kTensorMemorySchedules;
   if (plan.arithmetic == Arithmetic::BlockScaled)
     return kScaledWarpSchedules;
-  if (plan.chip.capability != 90)
+  if (plan.chip.capability >= 100)
+    return kBlackwellWarpSchedules;
+  if (plan.chip.capability < 90)
     return kWarpSchedules;
   if (plan.arithmetic == Arithmetic::Bytes)
     return kHopperByteSchedules;
@@ -77,7 +89,9 @@ Tiling::Tiling(const Schedule &schedule, const MatmulPlan &plan)
   const Scheme &weights = plan.weights;
   int64_t blocks = layout.getBlocksPerStep(weights);
   if (weightScaling == Scaling::Sums &&
-      plan.weightOperand.getName() == "bf16" && rows > kMaxRowsToScaleSums && blocks > 1 && plan.activationScaling != Scaling::Sums && plan.activationScaling != Scaling::Result)
+      plan.weightOperand.getName() == "bf16" && rows > kMaxRowsToScaleSums &&
+      blocks > 1 && plan.activationScaling != Scaling::Sums &&
+      plan.activationScaling != Scaling::Result)
     weightScaling = Scaling::Operand;
 
   // FP8 sums keep few bits, so they never run past a step.
@@ -128,40 +142,54 @@ int64_t Tiling::countResidentBlocks() const {
   return plan.chip.multiprocessors * (fitsTwice ? 2 : 1);
 }
 
+/// Past this the assembler spills. Short intervals also keep many scales in
+/// registers, and sm_100a's `mma.sync` widens FP8 there.
+static int64_t getMaxAccumulators(const Tiling &tiling) {
+  const MatmulPlan &plan = tiling.plan;
+  bool isShort = tiling.interval > 0 && tiling.interval < plan.layout.step;
+  bool widens =
+      plan.arithmetic == Arithmetic::Bytes && plan.chip.capability == 100;
+  return isShort || widens ? 64 : 128;
+}
+
 std::vector<Tiling> Tiling::getAll(const MatmulPlan &plan) {
   std::vector<Tiling> tilings;
   Tiling *last = nullptr;
   tilings.reserve(getSchedules(plan).size());
   for (const Schedule &schedule : getSchedules(plan)) {
     Tiling tiling(schedule, plan);
-    if (tiling.stages < 2 || tiling.getAccumulators() > 128)
+    if (tiling.stages < 2 ||
+        tiling.getAccumulators() > getMaxAccumulators(tiling))
       continue;
+    if (last && last->maxRows >= tiling.maxRows)
+      tiling.maxRows = 0;
     tilings.push_back(tiling);
-    last = schedule.maxRows > 0 ? &tilings.back() : last;
+    last = tiling.maxRows > 0 ? &tilings.back() : last;
   }
   last->maxRows = kAny;
   return tilings;
 }
 
-std::string fpq::getInstructionName(const Scheme &weights,
-                                    const Scheme &activations,
-                                    const Chip &chip) {
+SmallVector<ScheduleSummary> fpq::describeSchedules(const Scheme &weights,
+                                                    const Scheme &activations,
+                                                    const Chip &chip) {
   std::optional<MatmulPlan> plan =
       expectedToOptional(MatmulPlan::get(weights, activations, chip));
   if (!plan)
-    return "";
-  Pipeline pipeline = llvm::find_if(getSchedules(*plan), [](const Schedule &s) {
-                        return s.maxRows == kAny;
-                      })->pipeline;
-  std::string name = pipeline == Pipeline::TensorMemory ? "tcgen05"
-                     : pipeline == Pipeline::FedGroups  ? "wgmma"
-                                                        : "mma";
-  if (plan->arithmetic == Arithmetic::BlockScaled)
-    return name + " " + plan->getKind().str();
-  return name + " " + getPtxName(plan->weightOperand);
-}
-
-int fpq::countSchedules(const Scheme &weights, const Scheme &activations, const Chip &chip) {
-  std::optional<MatmulPlan> plan = expectedToOptional(MatmulPlan::get(weights, activations, chip));
-  return plan ? Tiling::getAll(*plan).size() : 0;
+    return {};
+  return llvm::map_to_vector<0>(Tiling::getAll(*plan), [&](const Tiling &t) {
+    return ScheduleSummary{t.pipeline == Pipeline::TensorMemory ? "tcgen05"
+                           : t.pipeline == Pipeline::FedGroups  ? "wgmma"
+                                                                : "mma",
+                           plan->arithmetic == Arithmetic::BlockScaled
+                               ? plan->getKind().str()
+                               : getPtxName(plan->weightOperand),
+                           t.maxRows,
+                           t.rows,
+                           t.getColumns(),
+                           plan->layout.step,
+                           t.stages,
+                           t.activationScales.offset - t.data.offset,
+                           t.data.offset + t.activationScales.bytes};
+  });
 }

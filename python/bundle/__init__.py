@@ -1,0 +1,1 @@
+"""Packs the GPU's tests and benchmark for a machine with a card."""
