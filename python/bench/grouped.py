@@ -74,7 +74,7 @@ def report(fpq: Fpq) -> None:
             calls[write.__name__] = modules[-1].rotate(x, len(routings))
             products.append(modules[-1].evaluate(x, len(x) * N))
         first_group = next(filter(None, routings[0])) * N
-        if not np.array_equal(*(product[:first_group] for product in products)):
+        if not np.array_equal(products[0][:first_group], products[1][:first_group]):
             raise SystemExit("bench: the grouped matmul differs from the plain one")
         grouped, plain = (time * 1e3 for time in measure(calls).values())
         print(f"| {tokens} | {grouped:.2f} | {plain:.2f} | **{plain / grouped:.0%}** |")

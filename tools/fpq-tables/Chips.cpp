@@ -49,7 +49,7 @@ void printInstructions(raw_ostream &os) {
                                    {"nvfp4", "mxfp8_e4m3"}};
   constexpr StringRef kChips[] = {"sm_80", "sm_89", "sm_90a", "sm_100a",
                                   "sm_120a"};
-  os << "| Weights x activations | " << join(kChips, " | ")
+  os << "| Weights x activations | " << join(ArrayRef(kChips), " | ")
      << " |\n|---|---|---|---|---|---|\n";
   for (Pairing pairing : kPairings) {
     os << formatv("| `{0}` x `{1}` |", pairing.weights, pairing.activations);
