@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(fpq C CXX) # LLVM's CMake package needs C.
+project(fpq VERSION 0.1.0 LANGUAGES C CXX) # LLVM's CMake package needs C.
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -8,6 +8,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# libMLIR is off the loader's path.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 find_package(Threads REQUIRED)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
@@ -30,5 +33,6 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
 add_subdirectory(include/fpq)
 add_subdirectory(lib)
 add_subdirectory(tools)
+include(InstallFPQ)
 add_subdirectory(docs)
 add_subdirectory(test)

@@ -9,10 +9,12 @@ add_custom_target(FPQReference ALL
   COMMAND ${CMAKE_COMMAND} -E cat
           ${CMAKE_CURRENT_SOURCE_DIR}/passes.md.in
           ${tablegen}/Dialect/Transforms/Reference.md
+          ${tablegen}/Conversion/Scaled/Reference.md
           ${tablegen}/Conversion/FPQToLinalg/Reference.md
           ${tablegen}/Conversion/Common/Reference.md
           ${tablegen}/Conversion/FPQToCPU/Reference.md
-          ${tablegen}/Conversion/FPQToNVVM/Reference.md > ${generated}/passes.md
+          ${tablegen}/Conversion/FPQToNVVM/Reference.md
+          ${tablegen}/Pipelines/Reference.md > ${generated}/passes.md
   DEPENDS FPQIncGen)
 
 add_custom_target(fpq-docs

@@ -4,4 +4,9 @@ foreach(tool fpq-compile fpq-opt fpq-run fpq-tables)
 endforeach()
 target_sources(fpq-tables PRIVATE fpq-tables/Chips.cpp)
 
+add_library(FPQPlugin MODULE fpq-plugin/Plugin.cpp)
+set_target_properties(FPQPlugin PROPERTIES PREFIX "")
+target_compile_definitions(FPQPlugin PRIVATE FPQ_VERSION="${PROJECT_VERSION}")
+target_link_libraries(FPQPlugin PRIVATE FPQPipelines)
+
 add_subdirectory(bench)

@@ -18,8 +18,8 @@ fpq_tablegen(Dialect/IR/FPQOps.td FPQOps.h.inc -gen-op-decls)
 fpq_tablegen(Dialect/IR/FPQOps.td FPQOps.cpp.inc -gen-op-defs)
 fpq_tablegen(Dialect/IR/FPQOps.td Reference.md -gen-dialect-doc -dialect=fpq)
 
-foreach(passes Dialect/Transforms Conversion/Common Conversion/FPQToLinalg
-               Conversion/FPQToCPU Conversion/FPQToNVVM)
+foreach(passes Dialect/Transforms Conversion/Common Conversion/Scaled
+               Conversion/FPQToLinalg Conversion/FPQToCPU Conversion/FPQToNVVM Pipelines)
   get_filename_component(group ${passes} NAME)
   fpq_tablegen(${passes}/Passes.td Passes.h.inc -gen-pass-decls -name ${group})
   fpq_tablegen(${passes}/Passes.td Reference.md -gen-pass-doc)

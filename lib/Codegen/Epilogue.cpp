@@ -81,10 +81,11 @@ Epilogue::Input Epilogue::traceInit(Value init) {
   return input.value_or(Input{init, true, true});
 }
 
-Epilogue::Epilogue(ProductOpInterface op)
+Epilogue::Epilogue(ProductOpInterface op, bool fuses)
     : product(op), inputs{traceInit(op.getInit())} {
   Epilogue fused = *this;
-  fused.matchConsumer();
+  if (fuses)
+    fused.matchConsumer();
   if (fused.consumer)
     *this = fused;
 }

@@ -110,3 +110,12 @@ SmallVector<linalg::LinalgOp> fpq::findOpsToOutline(ModuleOp module) {
   });
   return ops;
 }
+
+OwningOpRef<ModuleOp> fpq::takeKernels(ModuleOp module) {
+  auto kernels = ModuleOp::create(module.getLoc());
+  kernels->setDiscardableAttrs(module->getDiscardableAttrDictionary());
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (op.hasAttr(kKernelAttr))
+      op.moveBefore(kernels.getBody(), kernels.getBody()->end());
+  return kernels;
+}

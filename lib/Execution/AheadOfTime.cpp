@@ -3,15 +3,15 @@
 #include "fpq/Execution/AheadOfTime.h"
 
 #include "DeviceCode.h"
+#include "Library/Interface.h"
+#include "Tools.h"
 #include "Translation.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Constants.h"
-#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -27,9 +27,9 @@ static llvm::Error includeWeights(Translation &translation) {
   for (const auto &weight : translation.weights)
     total += weight.second.size();
   if (total > kMaxWeightBytes)
-    return createStringError("the weights have " + Twine(total) +
-                             " bytes, but no more than " +
-                             Twine(kMaxWeightBytes) + " can be linked");
+    return createStringError(
+        "the weights have " + Twine(total) + " bytes, but no more than " +
+        Twine(kMaxWeightBytes) + " can be linked; use --weights");
 
   for (llvm::GlobalVariable &global : translation.code->globals()) {
     auto weight = translation.weights.find(global.getName());
@@ -56,65 +56,73 @@ static llvm::Error emitKernels(ModuleOp module, StringRef chip,
   return llvm::Error::success();
 }
 
-static llvm::Error emit(ModuleOp module, ArrayRef<std::string> entries,
-                        CodeFormat format, raw_ostream &os) {
+static llvm::Error link(Translation &translation, raw_ostream &os) {
+  const llvm::Triple &triple =
+      translation.processor.getTargetMachine().getTargetTriple();
+  if (!translation.processor.hasHostArchitecture())
+    return createStringError("fpq has no runtime for " + triple.str() +
+                             "; write an object, and build lib/Runtime for it");
+  llvm::Expected<std::string> linker =
+      findTool(llvm::sys::Process::GetEnv("CXX").value_or("c++"),
+               "install a C++ compiler, or name one in CXX");
+  Workspace workspace;
+  auto write = [&](raw_ostream &file) {
+    return translation.emit(llvm::CodeGenFileType::ObjectFile, file);
+  };
+  llvm::Expected<std::string> object =
+      linker ? workspace.write("code.o", write) : linker.takeError();
+  if (!object)
+    return object.takeError();
+  // The runtime's threads outlive a `dlclose`.
+  return workspace.produce(
+      {*linker, "-shared", *object, getOwnFolder() + "/../lib/libFPQRuntime.a",
+       "-pthread", "-ldl", "-Wl,--exclude-libs,ALL,-z,defs,-z,nodelete"},
+      os);
+}
+
+static llvm::Error emitLibrary(ModuleOp module, const Interface &interface,
+                               CodeFormat format, const CompiledFiles &files) {
   llvm::Expected<Translation> translation = Translation::get(module);
   if (!translation)
     return translation.takeError();
-
-  for (const std::string &entry : entries)
-    hideEntry(*translation->code->getFunction(entry));
-  if (!translation->ptx.empty())
-    translation->code->getNamedGlobal(kDeviceImageSymbol)
-        ->setLinkage(llvm::GlobalValue::InternalLinkage);
+  std::optional<SideFile> sideFile;
+  if (files.weights)
+    sideFile = SideFile::write(*translation, *files.weights);
+  interface.define(*translation, sideFile ? &*sideFile : nullptr);
+  if (files.header)
+    interface.printHeader(*files.header);
   if (llvm::Error error = translation->optimize())
     return error;
   if (llvm::Error error = includeWeights(*translation))
     return error;
 
-  if (format == CodeFormat::LLVM) {
-    translation->code->print(os, nullptr);
-    return llvm::Error::success();
-  }
-  // The object writer seeks, which a pipe cannot.
-  llvm::buffer_ostream buffer(os);
-  llvm::legacy::PassManager passes;
-  llvm::TargetMachine &machine = translation->processor.getTargetMachine();
-  if (machine.addPassesToEmitFile(passes, buffer, nullptr,
-                                  format == CodeFormat::Object
-                                      ? llvm::CodeGenFileType::ObjectFile
-                                      : llvm::CodeGenFileType::AssemblyFile))
-    return createStringError("LLVM writes no such file for " +
-                             machine.getTargetTriple().str());
-  passes.run(*translation->code);
+  if (format == CodeFormat::SharedLibrary)
+    return link(*translation, files.code);
+  if (format != CodeFormat::LLVM)
+    return translation->emit(format == CodeFormat::Object
+                                 ? llvm::CodeGenFileType::ObjectFile
+                                 : llvm::CodeGenFileType::AssemblyFile,
+                             files.code);
+  translation->code->print(files.code, nullptr);
   return llvm::Error::success();
 }
 
 LogicalResult fpq::compileAheadOfTime(ModuleOp module, const Target &target,
-                                      CodeFormat format, raw_ostream &os) {
+                                      CodeFormat format,
+                                      const CompiledFiles &files) {
   bool onlyKernels = format == CodeFormat::PTX || format == CodeFormat::Cubin;
   if (onlyKernels && target.chip.empty())
     return emitError(getFileLoc(module),
                      "PTX and cubins need a GPU as the target, such as sm_90a");
-  SmallVector<std::string> entries;
-  for (auto function : module.getOps<func::FuncOp>()) {
-    if (!function.isPublic())
-      continue;
-    function->setAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName(),
-                      UnitAttr::get(module.getContext()));
-    entries.emplace_back(function.getName());
-  }
-  if (entries.empty())
-    return emitError(getFileLoc(module),
-                     "the module has no public function to compile");
-
+  FailureOr<Interface> interface = Interface::get(
+      module, files.name, !target.chip.empty(), files.weights != nullptr);
   PassManager pm(module.getContext());
   buildLowerToLLVMPipeline(pm, target);
-  if (failed(pm.run(module)))
+  if (failed(interface) || failed(pm.run(module)))
     return failure();
-  if (llvm::Error error = onlyKernels
-                              ? emitKernels(module, target.chip, format, os)
-                              : emit(module, entries, format, os))
+  if (llvm::Error error =
+          onlyKernels ? emitKernels(module, target.chip, format, files.code)
+                      : emitLibrary(module, *interface, format, files))
     return emitError(getFileLoc(module)) << toString(std::move(error));
   return success();
 }

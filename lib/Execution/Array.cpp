@@ -30,6 +30,17 @@ int64_t Array::getElementBytes(Type type) {
   return 0;
 }
 
+FpqElement Array::getElement(Type type) {
+  if (isa<FloatType>(type))
+    return type.isF16()    ? FpqF16
+           : type.isBF16() ? FpqBF16
+           : type.isF32()  ? FpqF32
+                           : FpqF64;
+  return type.isInteger(1)
+             ? FpqBool
+             : FpqElement(FpqI8 + llvm::Log2_64(getElementBytes(type)));
+}
+
 llvm::Expected<Array> Array::allocate(RankedTensorType type) {
   void *data = allocatePages(type.getNumElements() *
                              getElementBytes(type.getElementType()));

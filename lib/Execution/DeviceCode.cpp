@@ -2,17 +2,14 @@
 
 #include "DeviceCode.h"
 
+#include "Tools.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/FileUtilities.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
-#include "llvm/Support/Program.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -56,40 +53,20 @@ llvm::Expected<std::string> fpq::takeDeviceCode(ModuleOp module) {
   return std::string(ptx);
 }
 
-static llvm::ErrorOr<std::string> findAssembler() {
-  std::string self = llvm::sys::fs::getMainExecutable(nullptr, nullptr);
-  std::string toolkit =
-      llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda") +
-      "/bin";
-  if (auto found = llvm::sys::findProgramByName(
-          "ptxas", {llvm::sys::path::parent_path(self), toolkit}))
-    return found;
-  return llvm::sys::findProgramByName("ptxas");
-}
-
 llvm::Error fpq::assemble(StringRef ptx, StringRef chip, raw_ostream &os) {
-  llvm::ErrorOr<std::string> assembler = findAssembler();
-  if (!assembler)
-    return createStringError("found no ptxas; install the CUDA toolkit, or the "
-                             "Python package nvidia-cuda-nvcc");
-  SmallString<128> source, binary;
-  for (auto [path, suffix] :
-       {std::pair(&source, "ptx"), std::pair(&binary, "cubin")})
-    if (std::error_code error =
-            llvm::sys::fs::createTemporaryFile("fpq", suffix, *path))
-      return createStringError(error, "cannot make a temporary file");
-  llvm::FileRemover removeSource(source), removeBinary(binary);
-  if (llvm::Error error = llvm::writeToOutput(source, [&](raw_ostream &file) {
-        file << ptx;
-        return llvm::Error::success();
-      }))
-    return error;
-  if (llvm::sys::ExecuteAndWait(*assembler, {*assembler, "--gpu-name", chip,
-                                             source, "-o", binary}) != 0)
-    return createStringError(*assembler + " failed");
-  auto cubin = errorOrToExpected(llvm::MemoryBuffer::getFile(binary));
-  if (!cubin)
-    return cubin.takeError();
-  os << (*cubin)->getBuffer();
-  return llvm::Error::success();
+  llvm::Expected<std::string> assembler = findTool(
+      "ptxas",
+      "install the CUDA toolkit, or the Python package nvidia-cuda-nvcc",
+      llvm::sys::Process::GetEnv("CUDA_HOME").value_or("/usr/local/cuda") +
+          "/bin");
+  Workspace workspace;
+  auto write = [&](raw_ostream &file) {
+    file << ptx;
+    return llvm::Error::success();
+  };
+  llvm::Expected<std::string> source =
+      assembler ? workspace.write("kernels.ptx", write) : assembler.takeError();
+  return source ? workspace.produce(
+                      {*assembler, "--gpu-name", chip.str(), *source}, os)
+                : source.takeError();
 }

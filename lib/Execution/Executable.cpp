@@ -3,6 +3,7 @@
 #include "fpq/Execution/Executable.h"
 
 #include "Jit.h"
+#include "Translation.h"
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Runtime/Runtime.h"
@@ -52,10 +53,13 @@ static LogicalResult appendArrays(FunctionOpInterface function, TypeRange types,
 
 FailureOr<Signature> Signature::get(FunctionOpInterface function) {
   Signature signature;
+  SmallVector<Type> results;
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    if (!function.getResultAttr(index, kUpdatesAttr))
+      results.push_back(type);
   if (failed(appendArrays(function, function.getArgumentTypes(),
                           signature.arguments)) ||
-      failed(
-          appendArrays(function, function.getResultTypes(), signature.results)))
+      failed(appendArrays(function, results, signature.results)))
     return failure();
   return signature;
 }
@@ -206,6 +210,11 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
     next += countSlots(type);
   }
   return results;
+}
+
+const Signature *Executable::getSignature(StringRef name) const {
+  auto found = functions.find(name);
+  return found == functions.end() ? nullptr : &found->second.signature;
 }
 
 llvm::Error Executable::place(StringRef name,

@@ -9,14 +9,9 @@
 namespace mlir::fpq {
 
 /// Compiles a lowered module, whose weights stay where they are.
-///
-/// Each function in `entries` gets a wrapper `void(int64_t *slots)`, named by
-/// `getWrapperName`, that reads its scalar arguments from the first slots and
-/// writes the scalars of its result to those that follow.
+/// Each of `entries` can then be looked up by `getWrapperName`.
 llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
 compileInProcess(ModuleOp module, ArrayRef<std::string> entries);
-
-std::string getWrapperName(StringRef entry);
 
 } // namespace mlir::fpq
 

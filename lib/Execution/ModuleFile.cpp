@@ -8,10 +8,11 @@
 
 using namespace mlir;
 
-fpq::ModuleFile::ModuleFile(StringRef path) {
+fpq::ModuleFile::ModuleFile(StringRef path, bool allowsUnregistered) {
   DialectRegistry registry;
   registerExecutionDialects(registry);
   context.appendDialectRegistry(registry);
+  context.allowUnregisteredDialects(allowsUnregistered);
   context.printOpOnDiagnostic(false);
 
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(

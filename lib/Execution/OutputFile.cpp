@@ -53,3 +53,11 @@ Error OutputFile::commit() {
   temporary.reset();
   return error ? createFileError(path, std::move(error)) : Error::success();
 }
+
+Error OutputFile::commitAll(ArrayRef<std::unique_ptr<OutputFile>> files) {
+  for (auto step : {&OutputFile::flush, &OutputFile::commit})
+    for (const auto &file : files)
+      if (Error error = (*file.*step)())
+        return error;
+  return Error::success();
+}

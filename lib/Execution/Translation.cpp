@@ -11,6 +11,8 @@
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Constants.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -67,8 +69,59 @@ llvm::Error Translation::optimize() {
                                    &processor.getTargetMachine())(code.get());
 }
 
-void fpq::hideEntry(llvm::Function &entry) {
+llvm::Error Translation::emit(llvm::CodeGenFileType type, raw_ostream &os) {
+  // The object writer seeks, which a pipe cannot.
+  llvm::buffer_ostream buffer(os);
+  llvm::legacy::PassManager passes;
+  llvm::TargetMachine &machine = processor.getTargetMachine();
+  if (machine.addPassesToEmitFile(passes, buffer, nullptr, type))
+    return createStringError("LLVM writes no such file for " +
+                             machine.getTargetTriple().str());
+  passes.run(*code);
+  return llvm::Error::success();
+}
+
+std::string fpq::getWrapperName(StringRef entry) {
+  return ("fpq.call." + entry).str();
+}
+
+/// Passes each scalar in the struct or array `value` to `use`, in order.
+static void forEachScalar(llvm::IRBuilder<> &builder, llvm::Value *value,
+                          function_ref<void(llvm::Value *)> use) {
+  llvm::Type *type = value->getType();
+  if (!type->isAggregateType())
+    return use(value);
+  uint64_t count = type->isStructTy() ? type->getStructNumElements()
+                                      : type->getArrayNumElements();
+  for (unsigned i = 0; i < count; ++i)
+    forEachScalar(builder, builder.CreateExtractValue(value, i), use);
+}
+
+llvm::Function *fpq::addSlotWrapper(llvm::Function &entry) {
+  llvm::IRBuilder<> builder(entry.getContext());
+  auto *wrapper = llvm::Function::Create(
+      llvm::FunctionType::get(builder.getVoidTy(), builder.getPtrTy(), false),
+      llvm::Function::ExternalLinkage, getWrapperName(entry.getName()),
+      entry.getParent());
+  builder.SetInsertPoint(
+      llvm::BasicBlock::Create(entry.getContext(), "", wrapper));
+  uint64_t slot = 0;
+  auto nextSlot = [&] {
+    return builder.CreateConstGEP1_64(builder.getInt64Ty(), wrapper->getArg(0),
+                                      slot++);
+  };
+  SmallVector<llvm::Value *> arguments;
+  for (llvm::Argument &argument : entry.args())
+    arguments.push_back(builder.CreateLoad(argument.getType(), nextSlot()));
+  llvm::Value *result = builder.CreateCall(&entry, arguments);
+  if (!result->getType()->isVoidTy())
+    forEachScalar(builder, result, [&](llvm::Value *scalar) {
+      builder.CreateStore(scalar, nextSlot());
+    });
+  builder.CreateRetVoid();
+
   entry.setLinkage(llvm::Function::InternalLinkage);
   entry.setName("fpq.entry." + entry.getName());
   entry.addFnAttr(llvm::Attribute::NoInline);
+  return wrapper;
 }

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/CodeGen.h"
 
 namespace mlir::fpq {
 
@@ -17,6 +18,7 @@ struct Translation {
   static llvm::Expected<Translation> get(ModuleOp module);
 
   llvm::Error optimize();
+  llvm::Error emit(llvm::CodeGenFileType type, raw_ostream &os);
 
   Processor processor;
   llvm::StringMap<ArrayRef<char>> weights;
@@ -26,9 +28,13 @@ struct Translation {
   std::string ptx;
 };
 
-/// Keeps an entry function to the wrapper that calls it. Under its own name it
-/// could stand in for `main`, or for a function of the C library.
-void hideEntry(llvm::Function &entry);
+/// Adds `void(int64_t *slots)`, which reads the scalar arguments of `entry`
+/// from the first slots and writes the scalars of its result to those that
+/// follow. Hides `entry`, which could stand in for `main` or for a function of
+/// the C library.
+llvm::Function *addSlotWrapper(llvm::Function &entry);
+
+std::string getWrapperName(StringRef entry);
 
 } // namespace mlir::fpq
 

@@ -10,6 +10,7 @@
 #include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
+#include "fpq/Conversion/Scaled/Passes.h"
 #include "mlir/Conversion/Passes.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
@@ -17,8 +18,6 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
-#include "mlir/InitAllDialects.h"
-#include "mlir/InitAllExtensions.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -29,9 +28,27 @@ static void addCleanup(OpPassManager &pm) {
   pm.addPass(createCSEPass());
 }
 
-void fpq::buildLowerToLinalgPipeline(OpPassManager &pm) {
+static void addImport(OpPassManager &pm) {
+  pm.addPass(createConvertTosaToFPQPass());
+  pm.addPass(createConvertScalingExtFToFPQPass());
+}
+
+void fpq::buildImportScaledPipeline(OpPassManager &pm) {
+  addImport(pm);
+  pm.addPass(createRaiseContractionsPass({/*onlyQuantized=*/true}));
+  addCleanup(pm);
+}
+
+static void addLinalgLowering(OpPassManager &pm) {
   pm.addPass(createConvertFPQToLinalgPass());
   pm.addPass(createSplitTensorsPass());
+}
+
+void fpq::buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF,
+                                     StringRef bitcast) {
+  if (scalingExtF)
+    pm.addPass(createConvertFPQToScalingExtFPass({bitcast.str()}));
+  addLinalgLowering(pm);
   addCleanup(pm);
 }
 
@@ -48,20 +65,38 @@ static void addFusion(OpPassManager &pm) {
   addCleanup(pm);
 }
 
-static void addKernels(OpPassManager &pm, const Target &target) {
+static void addTarget(OpPassManager &pm, const Target &target) {
+  pm.addPass(createSetProcessorPass({target.cpu, target.triple}));
+  if (!target.chip.empty())
+    pm.addPass(createSetChipPass({target.chip}));
+}
+
+static void addKernels(OpPassManager &pm, const Target &target, bool fuses) {
   bool onHost = target.chip.empty();
-  pm.addPass(createRaiseContractionsPass());
-  addCleanup(pm);
+  if (fuses)
+    addCleanup(pm);
   pm.addPass(onHost ? createPackWeightsPass() : createPackDeviceWeightsPass());
-  // What follows a matmul becomes one op, which its epilogue can take in.
-  addDecomposition(pm);
-  addFusion(pm);
-  pm.addPass(onHost ? createConvertMatmulToKernelsPass()
+  if (fuses) {
+    // What follows a matmul becomes one op, which its epilogue can take in.
+    addDecomposition(pm);
+    addFusion(pm);
+  }
+  pm.addPass(onHost ? createConvertMatmulToKernelsPass({fuses})
                     : createConvertMatmulToDeviceKernelsPass(
                           {target.schedule, target.splits}));
-  pm.addPass(createCSEPass());
+  if (fuses)
+    pm.addPass(createCSEPass());
   pm.addPass(onHost ? createConvertQuantizeToKernelsPass()
                     : createConvertQuantizeToDeviceKernelsPass());
+}
+
+void fpq::buildLowerToLaunchesPipeline(OpPassManager &pm, const Target &target,
+                                       bool fuses) {
+  addTarget(pm, target);
+  addKernels(pm, target, fuses);
+  addLinalgLowering(pm);
+  if (fuses)
+    addCleanup(pm);
 }
 
 static void addBufferization(OpPassManager &pm) {
@@ -71,6 +106,7 @@ static void addBufferization(OpPassManager &pm) {
   options.functionBoundaryTypeConversion =
       bufferization::LayoutMapOption::IdentityLayoutMap;
   pm.addPass(bufferization::createOneShotBufferizePass(options));
+  pm.addPass(createDropUpdatedResultsPass());
   addCleanup(pm);
   pm.addPass(createConvertCopiesPass());
 }
@@ -110,8 +146,8 @@ static void addLoopsAndAddresses(OpPassManager &pm) {
 }
 
 /// The kernels go first, since they keep bf16 and take no library.
-static void addConversionToNVVM(OpPassManager &pm) {
-  pm.addPass(createCallDeviceRuntimePass());
+static void addConversionToNVVM(OpPassManager &pm, bool flatParameters) {
+  pm.addPass(createCallDeviceRuntimePass({flatParameters}));
   OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
   kernels.addPass(createExpandDeviceMathPass());
   kernels.addPass(createCSEPass());
@@ -162,17 +198,32 @@ static void addDeviceLoops(OpPassManager &pm) {
   pm.addPass(createConvertCopiesPass());
   pm.addPass(createOutlineDeviceKernelsPass());
   addLoopsAndAddresses(pm);
-  addConversionToNVVM(pm);
+  addConversionToNVVM(pm, /*flatParameters=*/false);
+}
+
+void fpq::buildLowerKernelsPipeline(OpPassManager &pm) {
+  addCleanup(pm);
+  pm.addNestedPass<func::FuncOp>(createVectorizeKernelsPass());
+  addLoopsAndAddresses(pm);
+  addConversionToLLVM(pm);
+}
+
+void fpq::buildLowerDeviceKernelsPipeline(OpPassManager &pm) {
+  addCleanup(pm);
+  addConversionToNVVM(pm, /*flatParameters=*/true);
+  pm.addPass(createReconcileUnrealizedCastsPass());
 }
 
 void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
-  pm.addPass(createSetProcessorPass({target.cpu, target.triple}));
-  if (!target.chip.empty())
-    pm.addPass(createSetChipPass({target.chip}));
+  addTarget(pm, target);
   pm.addPass(createSymbolDCEPass());
+  pm.addPass(createUpdateArgumentsPass());
   pm.addPass(createGuardBuffersPass());
-  if (!target.reference)
-    addKernels(pm, target);
+  addImport(pm);
+  if (!target.reference) {
+    pm.addPass(createRaiseContractionsPass());
+    addKernels(pm, target, /*fuses=*/true);
+  }
   buildLowerToLinalgPipeline(pm);
   addDecomposition(pm);
   if (!target.reference)
@@ -195,68 +246,4 @@ llvm::Error Target::select(StringRef name) {
         "unknown target '" + name +
         "'; expected cpu, reference, or a chip such as sm_90a");
   return Chip::get(name).takeError();
-}
-
-namespace {
-template <typename Derived>
-struct HostOptions : PassPipelineOptions<Derived> {
-  template <typename T>
-  using Option = mlir::detail::PassOptions::Option<T>;
-  using Text = Option<std::string>;
-
-  Text cpu{*this, "cpu",
-           llvm::cl::desc("A processor's LLVM name, or host (the default)")};
-  Text triple{*this, "triple",
-              llvm::cl::desc("The target triple. By default the host's")};
-};
-
-struct CPUOptions : HostOptions<CPUOptions> {
-  Option<bool> reference{
-      *this, "reference",
-      llvm::cl::desc("Compile the linalg lowering as scalar loops")};
-};
-
-struct NVVMOptions : HostOptions<NVVMOptions> {
-  Text chip{*this, "chip", llvm::cl::desc("A name such as sm_90a"),
-            llvm::cl::init("sm_89")};
-  Option<int> schedule{*this, "schedule",
-                       llvm::cl::desc("For tuning: the schedule to take"),
-                       llvm::cl::init(-1)};
-  Option<int> splits{*this, "splits",
-                     llvm::cl::desc("For tuning: how many blocks share K")};
-};
-} // namespace
-
-void fpq::registerPassesAndPipelines() {
-  registerTransformsPasses();
-  registerCommonPasses();
-  registerFPQToLinalgPasses();
-  registerFPQToCPUPasses();
-  registerFPQToNVVMPasses();
-  PassPipelineRegistration<>("fpq-lower-to-linalg",
-                             "Lowers fpq to upstream dialects on tensors",
-                             buildLowerToLinalgPipeline);
-  PassPipelineRegistration<CPUOptions>(
-      "fpq-lower-to-cpu",
-      "Lowers a whole module to the LLVM dialect, for a CPU",
-      [](OpPassManager &pm, const CPUOptions &options) {
-        buildLowerToLLVMPipeline(
-            pm, {options.cpu, options.triple, options.reference});
-      });
-  PassPipelineRegistration<NVVMOptions>(
-      "fpq-lower-to-nvvm",
-      "Lowers a whole module to host code and a gpu.module, for an NVIDIA GPU",
-      [](OpPassManager &pm, const NVVMOptions &options) {
-        buildLowerToLLVMPipeline(
-            pm, {options.cpu, options.triple, /*reference=*/false,
-                 options.chip.empty() ? "none" : options.chip.getValue(),
-                 options.schedule, options.splits});
-      });
-}
-
-void fpq::registerDialects(DialectRegistry &registry) {
-  registerAllDialects(registry);
-  registerAllExtensions(registry);
-  registry.insert<FPQDialect>();
-  registerBufferizableOpInterfaceExternalModels(registry);
 }

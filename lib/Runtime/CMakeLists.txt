@@ -1,6 +1,8 @@
 add_library(FPQRuntime STATIC
   Casts.cpp
   Failure.cpp
+  Features.cpp
+  Library.cpp
   Memory.cpp
   Parallel.cpp
   GPU/Driver.cpp

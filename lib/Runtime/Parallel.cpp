@@ -44,12 +44,22 @@ static void relax(unsigned attempt) {
 #endif
 }
 
+template <typename Work>
+static const char *tryCalling(Work &work) {
+  return fpqTry([](void *fn) { (*static_cast<Work *>(fn))(); }, &work);
+}
+
 namespace {
 struct Loop {
   FpqTileFn fn;
   void *args;
   int64_t tiles;
   int64_t scratchBytes;
+};
+
+struct HostLoop {
+  FpqParallelLoop run = nullptr;
+  void *context = nullptr;
 };
 
 class ThreadPool {
@@ -105,8 +115,7 @@ private:
 
   void work(int id) {
     auto drain = [&] { drainShares(id); };
-    auto call = [](void *fn) { (*static_cast<decltype(drain) *>(fn))(); };
-    if (const char *message = fpqTry(call, &drain))
+    if (const char *message = tryCalling(drain))
       failure = message;
   }
 
@@ -165,6 +174,13 @@ private:
 static std::mutex poolMutex;
 static std::unique_ptr<ThreadPool> pool;
 static int requestedThreads = 0;
+static std::mutex hostMutex;
+static HostLoop hostLoop;
+
+static HostLoop getHostLoop() {
+  std::lock_guard lock(hostMutex);
+  return hostLoop;
+}
 
 static int countProcessors() {
   cpu_set_t allowed;
@@ -179,8 +195,38 @@ void fpqSetThreads(int threads) {
   pool.reset();
 }
 
+void fpqSetLoop(FpqParallelLoop loop, void *context) {
+  std::lock_guard lock(hostMutex);
+  hostLoop = {loop, context};
+}
+
+/// A failure must not jump over the host's frames, so it waits until they
+/// return.
+static const char *runOnHost(HostLoop host, const Loop &loop) {
+  std::atomic<const char *> failure = nullptr;
+  auto runTile = [&](int64_t tile) {
+    auto work = [&] {
+      loop.fn(loop.args, tile, getScratch(loop.scratchBytes));
+    };
+    if (const char *message = tryCalling(work))
+      failure = message;
+  };
+  host.run(
+      host.context,
+      [](void *fn, int64_t tile) {
+        (*static_cast<decltype(runTile) *>(fn))(tile);
+      },
+      &runTile, loop.tiles);
+  return failure;
+}
+
 void fpqParallelFor(FpqTileFn fn, void *args, int64_t tiles,
                     int64_t scratchBytes) {
+  if (HostLoop host = tiles > 1 ? getHostLoop() : HostLoop(); host.run) {
+    if (const char *failure = runOnHost(host, {fn, args, tiles, scratchBytes}))
+      fpqFail(failure);
+    return;
+  }
   // While another caller has the pool, the processors are busy anyway.
   if (tiles <= 1 || !poolMutex.try_lock()) {
     void *scratch = getScratch(scratchBytes);

@@ -16,6 +16,8 @@ SUITES = {
     "grouped": "a grouped matmul beside plain ones",
     "quantize": "quantizing weights beside a plain read",
     "gpu": "the GPU's kernels beside PyTorch's",
+    "generate": "SmolLM2 from C, beside llama.cpp",
+    "iree": "GPT-2 in IREE, with fpq's kernels and without",
 }
 
 
@@ -53,6 +55,14 @@ def main() -> None:
     print(*model[:1], f"{arguments.threads} threads", sep=", ")
     if arguments.suite == "grouped":
         grouped.report(fpq)
+    elif arguments.suite == "generate":
+        from . import generation
+
+        generation.report(arguments.build, arguments.threads)
+    elif arguments.suite == "iree":
+        from . import in_iree
+
+        in_iree.report(fpq, arguments.build)
     elif arguments.suite == "gpu":
         gpu.report(fpq, arguments)
     elif arguments.suite == "quantize":

@@ -5,9 +5,12 @@
 // RUN: fpq-compile %s -o %t/m.o
 // RUN: llvm-nm --extern-only --defined-only %t/m.o | FileCheck %s --check-prefix=OBJ --implicit-check-not=" T "
 
-// LLVM: define void @_mlir_ciface_main(
+// LLVM: define {{.*}}ptr @fpq_main(
 // ASM: fmla
-// OBJ: T _mlir_ciface_main
+// OBJ: T m_free
+// OBJ-NEXT: T m_main
+// OBJ-NEXT: T m_set_loop
+// OBJ-NEXT: T m_set_threads
 
 // A refusal leaves the old output.
 // RUN: not fpq-compile %s --cpu=pentium9 -o %t/m.s 2>&1 | FileCheck %s --check-prefix=CPU

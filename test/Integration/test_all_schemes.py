@@ -53,8 +53,10 @@ def build(name, few, many, as_reference):
         (rng.choice([few, many]), rng.choice(named_schemes()), name, "f32"),
     ]
     if many > 16:
-        pairings += [(few, name, None, "bf16"), (few, name, None, "f16")]
-        pairings += [(many, name, None, "bf16"), (many, name, name, "f32")]
+        # Tensor cores take no f32, and may take the scheme on both sides.
+        half, other = rng.permutation(["bf16", "f16"])
+        pairings[:2] = (few, name, None, half), (many, name, None, other)
+        pairings += [(rng.choice([few, many]), name, name, "f32")]
     for m, weights, activations, dtype in pairings:
         n, k = rng.choice([1, 5, 37, 67]), rng.choice([3, 64, 131, 263])
         lhs = add_operand(m, k, dtype, SCHEMES.get(activations), module.argument)

@@ -12,6 +12,7 @@ import oracle
 from demo import resources
 from harness import BIN, ROOT, call, relative_rms, run, tensor_type
 
+INPUTS = Path(__file__).parent / "Inputs"
 MXFP4 = oracle.SCHEMES["mxfp4"]
 TOKENS = np.array([[100, 0, 7, 7, 93, 41, 2, 58, 19, 66, 30, 85, 12]])
 
@@ -85,7 +86,7 @@ def llama(w, tokens):
 
 
 def quantize(model, activations, exact, more=""):
-    text = (Path(__file__).parent / "Inputs" / f"{model.__name__}.mlir").read_text()
+    text = (INPUTS / f"{model.__name__}.mlir").read_text()
     weights = Weights(text, activations, exact)
     options = f"activations={activations}" + (f" exclude={exact}" if exact else "")
     module = resources.attach(text, weights.arrays)

@@ -1,9 +1,10 @@
 //===- driver.cpp - Calls a module that fpq-compile built -----------------===//
 //
 // Talks to foreign.py, in 64-bit words. Standard input has the number of
-// arguments, and for each its rank (-1 for a scalar), its sizes, its length in
-// bytes and its data; then the number of results, and for each its rank and its
-// bytes per element. Standard output gets each result's sizes and data.
+// arguments, and for each its rank (-1 for a scalar), its element, its sizes,
+// its length in bytes and its data; then the number of results, and for each
+// its rank and its bytes per element. Standard output gets each result's sizes
+// and data.
 //
 //===----------------------------------------------------------------------===//
 
@@ -11,12 +12,12 @@
 
 #include <array>
 #include <cstdio>
-#include <deque>
 #include <tuple>
-#include <vector>
 
 /// Every argument is an integer or a pointer, and a callee ignores extra ones.
-extern "C" void callMain(...) __asm__("_mlir_ciface_main");
+extern "C" const char *callMain(...) __asm__("m_main");
+
+static constexpr size_t kMaxOperands = 160;
 
 static int64_t readWord() {
   int64_t word = 0;
@@ -25,50 +26,41 @@ static int64_t readWord() {
   return word;
 }
 
-/// Returns a scalar, or the address of a new one of `descriptors`.
-static int64_t readArgument(std::deque<std::vector<int64_t>> &descriptors) {
-  int64_t rank = readWord();
-  if (rank < 0)
+/// Returns a scalar, or the address of `array`.
+static int64_t readArgument(FpqArray &array) {
+  array.rank = readWord();
+  if (array.rank < 0)
     return readWord();
-  std::vector<int64_t> &descriptor = descriptors.emplace_back(3 + 2 * rank, 1);
-  for (int64_t dim = 0; dim < rank; ++dim)
-    descriptor[3 + dim] = readWord();
-  for (int64_t dim = rank - 2; dim >= 0; --dim)
-    descriptor[3 + rank + dim] =
-        descriptor[4 + rank + dim] * descriptor[4 + dim];
+  array.element = static_cast<FpqElement>(readWord());
+  for (int dim = 0; dim < array.rank; ++dim)
+    array.sizes[dim] = readWord();
   size_t bytes = readWord();
-  void *data = fpqAlloc(bytes);
-  if (std::fread(data, 1, bytes, stdin) != bytes)
+  array.data = fpqAlloc(bytes);
+  if (std::fread(array.data, 1, bytes, stdin) != bytes)
     fpqFail("the driver's input is truncated");
-  descriptor[0] = descriptor[1] = reinterpret_cast<int64_t>(data);
-  descriptor[2] = 0;
-  return reinterpret_cast<int64_t>(descriptor.data());
+  return reinterpret_cast<int64_t>(&array);
 }
 
-/// Returns the next result's descriptor.
-static const int64_t *writeResult(const int64_t *descriptor) {
-  int64_t rank = readWord();
-  int64_t bytes = readWord();
-  if (rank < 0) {
-    std::fwrite(descriptor, 1, bytes, stdout);
-    return descriptor + 1;
-  }
-  std::fwrite(descriptor + 3, sizeof(int64_t), rank, stdout);
+static void writeResult(const FpqArray &array) {
+  int64_t rank = readWord(), bytes = readWord();
+  if (rank > 0)
+    std::fwrite(array.sizes, sizeof(int64_t), rank, stdout);
   for (int64_t dim = 0; dim < rank; ++dim)
-    bytes *= descriptor[3 + dim];
-  std::fwrite(reinterpret_cast<char *const *>(descriptor)[1], 1, bytes, stdout);
-  return descriptor + 3 + 2 * rank;
+    bytes *= array.sizes[dim];
+  std::fwrite(rank < 0 ? static_cast<const void *>(&array) : array.data, 1,
+              bytes, stdout);
 }
 
 int main() {
-  std::vector<int64_t> results(4096);
-  std::array<int64_t, 128> arguments = {
-      reinterpret_cast<int64_t>(results.data())};
-  std::deque<std::vector<int64_t>> descriptors;
-  for (int64_t i = 1, count = readWord(); i <= count; ++i)
-    arguments.at(i) = readArgument(descriptors);
-  std::apply([](auto... words) { callMain(words...); }, arguments);
-  const int64_t *next = results.data();
-  for (int64_t count = readWord(); count > 0; --count)
-    next = writeResult(next);
+  std::array<FpqArray, kMaxOperands> arrays{};
+  std::array<int64_t, kMaxOperands> operands{};
+  size_t arguments = readWord();
+  for (size_t i = 0; i < kMaxOperands; ++i)
+    operands[i] = i < arguments ? readArgument(arrays[i])
+                                : reinterpret_cast<int64_t>(&arrays[i]);
+  if (const char *message = std::apply(
+          [](auto... words) { return callMain(words...); }, operands))
+    fpqFail(message);
+  for (size_t i = 0, results = readWord(); i < results; ++i)
+    writeResult(arrays.at(arguments + i));
 }

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import DTYPES, ROOT, call, optimize
+from harness import DTYPES, ROOT, call, element_type, optimize
+
+ELEMENTS = {"i8": 1, "i32": 3, "i64": 4, "f16": 5, "bf16": 6, "f32": 7, "f64": 8}
 
 
 def clang(architecture, *arguments, folder):
@@ -20,7 +22,7 @@ def clang(architecture, *arguments, folder):
 @functools.cache
 def build_driver(architecture):
     folder = tempfile.TemporaryDirectory()
-    sources = ROOT / "test/support/driver.cpp", *ROOT.glob("lib/Runtime/*.cpp")
+    sources = ROOT / "test/support/driver.cpp", *ROOT.glob("lib/Runtime/**/*.cpp")
     clang(architecture, "-c", f"-I{ROOT}/include", *sources, folder=folder.name)
     return folder
 
@@ -51,7 +53,9 @@ def run(module, folder, architecture, cpu, qemu_cpu):
     results = stored_types(mlir_type for _, mlir_type, _ in module.results)
     request = words(len(arguments))
     for (rank, _), array in zip(arguments, module.inputs, strict=True):
-        request += words(rank) if rank < 0 else words(rank, *array.shape, array.nbytes)
+        request += words(rank)
+        if rank >= 0:
+            request += words(ELEMENTS[element_type(array)], *array.shape, array.nbytes)
         request += array.tobytes()
     request += words(len(results))
     request += b"".join(

@@ -147,22 +147,6 @@ static llvm::Error benchmark(const Executable &executable, StringRef entry,
   return llvm::Error::success();
 }
 
-using OutputFiles = SmallVector<std::unique_ptr<OutputFile>>;
-
-/// Replaces no file until all are written.
-static llvm::Error writeOutputs(const OutputFiles &files,
-                                ArrayRef<Array> results) {
-  for (auto [file, result] : llvm::zip(files, results)) {
-    writeNpy(result, file->os());
-    if (llvm::Error error = file->flush())
-      return error;
-  }
-  for (const auto &file : files)
-    if (llvm::Error error = file->commit())
-      return error;
-  return llvm::Error::success();
-}
-
 static llvm::Error run(ModuleOp module, const Target &target,
                        const Options &options) {
   llvm::Expected<func::FuncOp> entry = selectEntry(module, options);
@@ -174,7 +158,7 @@ static llvm::Error run(ModuleOp module, const Target &target,
   llvm::Expected<SmallVector<Array>> inputs = readInputs(*signature, options);
   if (!inputs)
     return inputs.takeError();
-  OutputFiles files;
+  SmallVector<std::unique_ptr<OutputFile>> files;
   for (const std::string &path : options.outputs)
     if (llvm::Error error =
             OutputFile::open(path).moveInto(files.emplace_back()))
@@ -199,7 +183,9 @@ static llvm::Error run(ModuleOp module, const Target &target,
     if (llvm::Error error =
             benchmark(*executable, options.entry, *inputs, compileTime))
       return error;
-  return writeOutputs(files, *results);
+  for (auto [file, result] : llvm::zip(files, *results))
+    writeNpy(result, file->os());
+  return OutputFile::commitAll(files);
 }
 
 static llvm::Error parseAndRun(const Options &options) {

@@ -14,7 +14,8 @@ namespace mlir::fpq {
 /// elementwise op that alone reads the result, if there is one.
 class Epilogue {
 public:
-  explicit Epilogue(ProductOpInterface op);
+  /// Unless it `fuses`, it takes in no other op.
+  Epilogue(ProductOpInterface op, bool fuses);
 
   /// Returns the op whose result the kernel computes.
   Operation *getLastOp() const {

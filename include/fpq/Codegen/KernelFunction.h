@@ -91,6 +91,9 @@ private:
   SmallVector<Value> inputs, outputs;
 };
 
+/// Moves the kernels into a new module, which is for the same target.
+OwningOpRef<ModuleOp> takeKernels(ModuleOp module);
+
 /// Returns the outermost linalg ops on buffers that are in no kernel yet.
 SmallVector<linalg::LinalgOp> findOpsToOutline(ModuleOp module);
 

@@ -9,14 +9,31 @@
 
 namespace mlir::fpq {
 
-enum class CodeFormat : uint8_t { LLVM, Assembly, Object, PTX, Cubin };
+/// PTX and a cubin hold a GPU's kernels alone. A shared library holds the
+/// runtime, which the others need from libFPQRuntime.a.
+enum class CodeFormat : uint8_t {
+  LLVM,
+  Assembly,
+  Object,
+  SharedLibrary,
+  PTX,
+  Cubin
+};
 
-/// Lowers `module` in place, and writes its code and weights to `os`. Each
-/// public function `f` is exported as `_mlir_ciface_f`, in MLIR's convention
-/// for C. The code calls the runtime library. PTX and a cubin hold a GPU's
-/// kernels alone.
+/// The first line of each header that fpq writes.
+constexpr StringLiteral kHeaderMark = "/* Written by fpq-compile. */";
+
+struct CompiledFiles {
+  /// What the exports start with: `q` gives `q_main`.
+  StringRef name;
+  raw_ostream &code;
+  /// These may be null. With no side file, the weights are part of the code.
+  raw_ostream *header, *weights;
+};
+
+/// Lowers `module` in place, and exports each public function to C.
 LogicalResult compileAheadOfTime(ModuleOp module, const Target &target,
-                                 CodeFormat format, raw_ostream &os);
+                                 CodeFormat format, const CompiledFiles &files);
 
 } // namespace mlir::fpq
 

@@ -3,6 +3,8 @@
 #ifndef FPQ_EXECUTION_ARRAY_H
 #define FPQ_EXECUTION_ARRAY_H
 
+#include "fpq-c/Array.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "llvm/Support/Error.h"
 
@@ -28,6 +30,8 @@ struct Array {
 
   /// Returns the size of an element of `type`, or 0 if an array cannot hold it.
   static int64_t getElementBytes(Type type);
+  /// Returns C's name for a type that an array can hold.
+  static FpqElement getElement(Type type);
 };
 
 /// Calls `work`, which uses the runtime, and returns what it fails with.

@@ -16,7 +16,8 @@ class LLJIT;
 namespace mlir::fpq {
 
 /// The arrays that a function takes and gives. A quantized tensor counts as the
-/// operands of its `fpq.assemble`.
+/// operands of its `fpq.assemble`, and a result that `fpq.updates` an argument
+/// is left out.
 struct Signature {
   /// Builtin tensors and scalars.
   SmallVector<Type> arguments;
@@ -36,6 +37,9 @@ public:
   static std::unique_ptr<Executable> compile(ModuleOp module,
                                              const Target &target);
   ~Executable();
+
+  /// Returns null if there is no such public function.
+  const Signature *getSignature(StringRef name) const;
 
   /// Calls a public function. The error is a wrong argument, or what the
   /// function failed with. On a GPU, tensors go in and come out in its memory,

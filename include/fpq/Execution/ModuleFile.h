@@ -14,7 +14,7 @@ namespace mlir::fpq {
 class ModuleFile {
 public:
   /// Reads text or bytecode. "-" is standard input.
-  explicit ModuleFile(StringRef path);
+  explicit ModuleFile(StringRef path, bool allowsUnregistered = false);
 
   /// Returns null if the file could not be read, which has been reported.
   ModuleOp get() const { return module.get(); }

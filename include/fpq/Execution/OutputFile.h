@@ -22,6 +22,10 @@ public:
   llvm::Error flush();
   llvm::Error commit();
 
+  /// Replaces no file until all are written.
+  static llvm::Error
+  commitAll(llvm::ArrayRef<std::unique_ptr<OutputFile>> files);
+
 private:
   OutputFile() = default;
 

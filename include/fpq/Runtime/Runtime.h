@@ -8,6 +8,8 @@
 #ifndef FPQ_RUNTIME_RUNTIME_H
 #define FPQ_RUNTIME_RUNTIME_H
 
+#include "fpq-c/Array.h"
+
 #include <cstddef>
 #include <cstdint>
 
@@ -24,6 +26,10 @@ void fpqParallelFor(FpqTileFn fn, void *args, int64_t tiles,
 /// Sets how many threads share a loop, the caller included. Zero, the default,
 /// means one for each processor that the process may use.
 void fpqSetThreads(int threads);
+
+/// Has the host's `loop` run all tiles from now on, or with null the runtime
+/// again.
+void fpqSetLoop(FpqParallelLoop loop, void *context);
 
 /// Allocates 64-byte aligned memory, or fails. Freed memory is kept for the
 /// next call, since a model allocates the same sizes over and over.

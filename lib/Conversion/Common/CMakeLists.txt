@@ -6,5 +6,6 @@ add_fpq_library(FPQCommonConversion
   FuseElementwise.cpp
   GuardBuffers.cpp
   KeepRoundings.cpp
+  UpdateArguments.cpp
   LINK_LIBS FPQCodegen
 )

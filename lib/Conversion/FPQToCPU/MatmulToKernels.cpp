@@ -28,8 +28,8 @@ class MatmulLowering {
 public:
   explicit MatmulLowering(ModuleOp module) : library(module) {}
 
-  void lower(ProductOpInterface op, const KernelPlan &plan) {
-    Epilogue epilogue(op);
+  void lower(ProductOpInterface op, const KernelPlan &plan, bool fuses) {
+    Epilogue epilogue(op, fuses);
     Operation *last = epilogue.getLastOp();
     ImplicitLocOpBuilder builder(op.getLoc(), last);
     assertSharedSizes(builder, op);
@@ -94,6 +94,8 @@ private:
 
 struct ConvertMatmulToKernelsPass
     : fpq::impl::ConvertMatmulToKernelsPassBase<ConvertMatmulToKernelsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     FailureOr<Processor> processor = Processor::get(getOperation());
     if (failed(processor))
@@ -113,7 +115,7 @@ struct ConvertMatmulToKernelsPass
                        "for this processor");
         return signalPassFailure();
       }
-      lowering.lower(op, *plan);
+      lowering.lower(op, *plan, fuse);
     }
   }
 };

@@ -111,8 +111,12 @@ bool Processor::hasFeatures(StringRef features) const {
   return machine->getMCSubtargetInfo()->checkFeatures(features);
 }
 
+bool Processor::hasHostArchitecture() const {
+  return isHostArchitecture(machine->getTargetTriple());
+}
+
 llvm::Error Processor::verifyRunsOnHost() const {
-  if (!isHostArchitecture(machine->getTargetTriple()))
+  if (!hasHostArchitecture())
     return createStringError("this machine cannot run code for " +
                              machine->getTargetTriple().str());
   // A virtual machine may hide system features, which no compiler emits

@@ -75,34 +75,20 @@ public:
         });
   }
 
-  /// Makes `kernel` an entry point, whose one parameter is the struct.
-  void moveToDevice(func::FuncOp kernel) {
-    LLVM::LLVMStructType layout = getLayout(kernel);
+  /// Makes `kernel` an entry point.
+  void moveToDevice(func::FuncOp kernel, bool isFlat) {
     auto builder =
         ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernels.getBody());
     auto entry = LLVM::LLVMFuncOp::create(
         builder, kernel.getName(),
-        LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
-                                    {pointer}));
+        LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(), {}));
     entry->setDialectAttrs(kernel->getDialectAttrs());
     entry->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                    builder.getUnitAttr());
-    entry.setArgAttrs(
-        0, {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(layout)},
-            {LLVM::LLVMDialect::getAlignAttrName(),
-             builder.getI64IntegerAttr(kTensorMapBytes)},
-            {NVVM::NVVMDialect::getGridConstantAttrName(),
-             builder.getUnitAttr()}});
-
     builder.setInsertionPointToStart(entry.addEntryBlock(builder));
-    SmallVector<Value> arguments;
-    for (auto [index, type] :
-         llvm::enumerate(kernel.getArgumentTypes().drop_back(2))) {
-      Value field = getField(builder, layout, entry.getArgument(0), index);
-      arguments.push_back(kernel.getArgAttr(index, kTensorMapAttr)
-                              ? field
-                              : loadArgument(builder, type, field));
-    }
+    SmallVector<Value> arguments = isFlat
+                                       ? receiveFlat(builder, entry, kernel)
+                                       : receiveStruct(builder, entry, kernel);
     arguments.push_back(
         Expr(builder, NVVM::BlockIdXOp::create(builder, builder.getI32Type()))
             .to(builder.getIndexType()));
@@ -135,6 +121,61 @@ private:
                                 IntegerType::get(type.getContext(), 64))
               : getFieldType(type));
     return LLVM::LLVMStructType::getLiteral(kernel.getContext(), fields);
+  }
+
+  static Value addParameter(LLVM::LLVMFuncOp entry, Type type) {
+    Value parameter = entry.front().addArgument(type, entry.getLoc());
+    entry.setFunctionType(LLVM::LLVMFunctionType::get(
+        entry.getFunctionType().getReturnType(),
+        llvm::to_vector(entry.front().getArgumentTypes())));
+    return parameter;
+  }
+
+  /// The one parameter is the struct that the host fills.
+  SmallVector<Value> receiveStruct(ImplicitLocOpBuilder &builder,
+                                   LLVM::LLVMFuncOp entry,
+                                   func::FuncOp kernel) {
+    LLVM::LLVMStructType layout = getLayout(kernel);
+    Value fields = addParameter(entry, pointer);
+    entry.setArgAttrs(
+        0, {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(layout)},
+            {LLVM::LLVMDialect::getAlignAttrName(),
+             builder.getI64IntegerAttr(kTensorMapBytes)},
+            {NVVM::NVVMDialect::getGridConstantAttrName(),
+             builder.getUnitAttr()}});
+    SmallVector<Value> arguments;
+    for (auto [index, type] :
+         llvm::enumerate(kernel.getArgumentTypes().drop_back(2))) {
+      Value field = getField(builder, layout, fields, index);
+      arguments.push_back(kernel.getArgAttr(index, kTensorMapAttr)
+                              ? field
+                              : loadArgument(builder, type, field));
+    }
+    return arguments;
+  }
+
+  /// The parameters are the buffers, and then each scalar as one or two i32.
+  static SmallVector<Value> receiveFlat(ImplicitLocOpBuilder &builder,
+                                        LLVM::LLVMFuncOp entry,
+                                        func::FuncOp kernel) {
+    ArrayRef<Type> types = kernel.getArgumentTypes().drop_back(2);
+    auto arguments = llvm::map_to_vector<6>(types, [&](Type type) {
+      return isa<LLVM::LLVMPointerType>(type) ? addParameter(entry, type)
+                                              : nullptr;
+    });
+    auto addWord = [&] {
+      return Expr(builder, addParameter(entry, builder.getI32Type()));
+    };
+    for (auto [argument, type] : llvm::zip_equal(arguments, types)) {
+      if (argument)
+        continue;
+      int width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+      Expr bits = addWord().toInt(width);
+      if (width > 32)
+        bits = bits | addWord().toInt(width) << 32;
+      argument = type.isIndex() ? bits.to(type) : bits.bitcast(type);
+    }
+    return arguments;
   }
 
   void lower(ImplicitLocOpBuilder &builder, LaunchOp op) {
@@ -245,6 +286,8 @@ private:
 
 struct CallDeviceRuntimePass
     : fpq::impl::CallDeviceRuntimePassBase<CallDeviceRuntimePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     FailureOr<Chip> chip = Chip::get(getOperation());
     if (failed(chip))
@@ -265,7 +308,7 @@ struct CallDeviceRuntimePass
     for (Operation *op : hostOps)
       caller.lowerHostOp(op);
     for (func::FuncOp kernel : kernels)
-      caller.moveToDevice(kernel);
+      caller.moveToDevice(kernel, flatParameters);
     if (caller.hasFailed)
       signalPassFailure();
   }

@@ -104,7 +104,7 @@ struct ConvertMatmulToDeviceKernelsPass
           << stringifyScheme(plan.activations) << " by "
           << stringifyScheme(plan.weights);
 
-    Epilogue epilogue(op);
+    Epilogue epilogue(op, /*fuses=*/true);
     ImplicitLocOpBuilder builder(op.getLoc(), epilogue.getLastOp());
     assertSharedSizes(builder, op);
     MatmulOperands operands(builder, op, plan);

@@ -288,7 +288,12 @@ static DenseSet<AsmResourceBlob *> getUsedBlobs(Operation *root) {
     if (AsmResourceBlob *blob = attr.getRawHandle().getBlob())
       blobs.insert(blob);
   });
-  root->walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+  root->walk([&](Operation *op) {
+    walker.walk(op->getAttrDictionary());
+    if (Attribute properties =
+            op->isRegistered() ? nullptr : op->getPropertiesAsAttribute())
+      walker.walk(properties);
+  });
   return blobs;
 }
 

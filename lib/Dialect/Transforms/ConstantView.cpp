@@ -2,6 +2,7 @@
 
 #include "ConstantView.h"
 
+#include "Globals.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -83,6 +84,10 @@ std::optional<ConstantView> ConstantView::trace(Value value) {
   ElementsAttr source;
   while (!matchPattern(value, m_Constant(&source))) {
     Operation *op = value.getDefiningOp();
+    if (Operation *global = op ? getLoadedGlobal(op) : nullptr) {
+      source = getInitialValue(global);
+      break;
+    }
     value = op ? getViewSource(op) : nullptr;
     if (!value || !isa<RankedTensorType>(value.getType()))
       return std::nullopt;

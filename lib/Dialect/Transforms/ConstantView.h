@@ -15,7 +15,7 @@ namespace mlir::fpq {
 /// a weight. No data is copied until `read`.
 class ConstantView {
 public:
-  /// Follows `value` back to a constant.
+  /// Follows `value` back to a constant, or to the load of an immutable global.
   static std::optional<ConstantView> trace(Value value);
 
   Operation *getConstantOp() const { return constantOp; }

@@ -2,6 +2,7 @@
 
 #include "Contraction.h"
 
+#include "Globals.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Support/DebugStringHelper.h"
@@ -279,7 +280,7 @@ void fpq::eraseWithProducers(RewriterBase &rewriter, Operation *root) {
   worklist.insert(root);
   while (!worklist.empty()) {
     Operation *op = worklist.pop_back_val();
-    if (!isOpTriviallyDead(op))
+    if (!isOpTriviallyDead(op) && !(op->use_empty() && getLoadedGlobal(op)))
       continue;
     for (Value operand : op->getOperands())
       if (Operation *producer = operand.getDefiningOp())

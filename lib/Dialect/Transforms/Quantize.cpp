@@ -10,6 +10,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
+#include "Globals.h"
 #include "Lookups.h"
 #include <cmath>
 
@@ -122,9 +123,14 @@ SmallVector<Candidate> QuantizePass::findCandidates() {
   SmallVector<Candidate> candidates;
   DenseMap<Operation *, int> ordinals;
   for (linalg::LinalgOp op : findContractions(getOperation())) {
-    auto function = op->getParentOfType<FunctionOpInterface>();
-    std::string label = llvm::formatv(
-        "{0}#{1}", function ? function.getName() : "", ordinals[function]++);
+    // The function may be of an unregistered dialect.
+    Operation *function = op;
+    while (!isa<ModuleOp>(function->getParentOp()))
+      function = function->getParentOp();
+    auto name = dyn_cast_if_present<StringAttr>(
+        getAttrOrProperty(function, SymbolTable::getSymbolAttrName()));
+    std::string label = llvm::formatv("{0}#{1}", name ? name.getValue() : "",
+                                      ordinals[function]++);
     std::string reason;
     if (llvm::Expected<WeightedContraction> match =
             WeightedContraction::match(op)) {
@@ -264,6 +270,7 @@ LogicalResult QuantizePass::run() {
     return failure();
 
   BlobReleaser blobs(getOperation());
+  GlobalEraser globals(getOperation());
   WeightEncoder encoder;
   for (const Candidate &candidate : candidates) {
     Location loc = candidate.op->getLoc();
@@ -285,6 +292,7 @@ LogicalResult QuantizePass::run() {
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, getOperation());
   }
+  globals.eraseUnused();
   blobs.releaseUnused();
   if (remarks)
     summarize(candidates, encoder);

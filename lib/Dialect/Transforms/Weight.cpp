@@ -2,10 +2,18 @@
 
 #include "Weight.h"
 
+#include "Globals.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
+
+DequantizeOp fpq::findDequantize(Value value) {
+  while (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getDefiningOp<DequantizeOp>();
+}
 
 llvm::Expected<WeightedContraction>
 WeightedContraction::match(linalg::LinalgOp op) {
@@ -25,14 +33,19 @@ WeightedContraction::match(linalg::LinalgOp op) {
       return llvm::createStringError("its weight has more than 2^31 elements");
     return WeightedContraction{*contraction, weight};
   }
+  bool isOnLeft =
+      findDequantize(op->getOperand(0)) && !findDequantize(op->getOperand(1));
   llvm::Expected<Contraction> contraction =
-      Contraction::match(op, op.getDpsInputOperand(1));
+      Contraction::match(op, op.getDpsInputOperand(isOnLeft ? 0 : 1));
   if (!contraction)
     return contraction.takeError();
   return WeightedContraction{*contraction, std::nullopt};
 }
 
 StringRef fpq::getWeightName(const ConstantView &weight) {
+  if (auto global = dyn_cast_if_present<FlatSymbolRefAttr>(
+          getAttrOrProperty(weight.getConstantOp(), "global")))
+    return global.getValue();
   StringRef key = getBlobName(weight.getSource());
   auto named = weight.getConstantOp()->getLoc()->findInstanceOf<NameLoc>();
   return key.empty() && named ? named.getName().getValue() : key;

@@ -5,8 +5,12 @@
 
 #include "ConstantView.h"
 #include "Contraction.h"
+#include "fpq/Dialect/IR/FPQ.h"
 
 namespace mlir::fpq {
+
+/// Returns the op that `value` is a reshaped result of, or null.
+DequantizeOp findDequantize(Value value);
 
 /// A contraction, with one operand chosen as its weight.
 struct WeightedContraction {
@@ -14,12 +18,13 @@ struct WeightedContraction {
   /// The weight as [batch..., N, K], if it is a constant.
   std::optional<ConstantView> constant;
 
-  /// Takes a constant operand as the weight, or else the right-hand one. The
-  /// error says why `op` is no `fpq.matmul`.
+  /// Takes a constant operand as the weight, or a dequantized one, or else the
+  /// right-hand one. The error says why `op` is no `fpq.matmul`.
   static llvm::Expected<WeightedContraction> match(linalg::LinalgOp op);
 };
 
-/// Returns a constant's resource key, or the name in its location, or nothing.
+/// Returns a global's name, a constant's resource key, the name in its
+/// location, or nothing.
 StringRef getWeightName(const ConstantView &weight);
 
 /// Makes one `fpq.constant` for each distinct weight.

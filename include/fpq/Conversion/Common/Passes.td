@@ -85,4 +85,17 @@ def KeepRoundingsPass : Pass<"fpq-keep-roundings"> {
   }];
 }
 
+def UpdateArgumentsPass : Pass<"fpq-update-arguments", "ModuleOp"> {
+  let summary = "Has each result that is marked `fpq.updates` land in its argument";
+  let description = [{
+    With `{fpq.updates = 2}`, argument 2 is the caller's to lose, and holds the
+    result after the call. A key-value cache is then updated in place.
+  }];
+  let dependentDialects = ["bufferization::BufferizationDialect"];
+}
+
+def DropUpdatedResultsPass : Pass<"fpq-drop-updated-results", "ModuleOp"> {
+  let summary = "After bufferization, removes the results that are in arguments";
+}
+
 #endif // FPQ_CONVERSION_COMMON_PASSES

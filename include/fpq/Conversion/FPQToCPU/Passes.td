@@ -39,6 +39,7 @@ def ConvertMatmulToKernelsPass : Pass<"fpq-matmul-to-kernels", "ModuleOp"> {
     kernel's epilogue, if its other operands are scalars, rows, columns or have
     the result's shape. That covers a bias, an activation, a residual and a cast.
   }];
+  let options = [Option<"fuse", "fuse", "bool", "true", "Take in that op">];
   let dependentDialects = [
     "cf::ControlFlowDialect",
     "func::FuncDialect",

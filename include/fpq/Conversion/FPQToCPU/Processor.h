@@ -26,6 +26,8 @@ public:
   llvm::TargetMachine &getTargetMachine() const { return *machine; }
   /// Takes a list such as "+avx2,+fma".
   bool hasFeatures(StringRef features) const;
+
+  bool hasHostArchitecture() const;
   /// Says why this machine cannot run the processor's code, if it cannot.
   llvm::Error verifyRunsOnHost() const;
 

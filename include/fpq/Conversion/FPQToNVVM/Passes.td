@@ -82,6 +82,10 @@ def CallDeviceRuntimePass : Pass<"fpq-call-device-runtime", "ModuleOp"> {
     Lowers launches, allocations, constants and the host's loads of device
     memory. The host finds the module's PTX in the symbol `fpq_gpu_image`.
   }];
+  let options = [
+    Option<"flatParameters", "flat-parameters", "bool", "false",
+           "For another host's launches: kernels take buffers and then i32 words, not one struct">,
+  ];
   let dependentDialects = ["gpu::GPUDialect", "NVVM::NVVMDialect"];
 }
 

@@ -40,6 +40,9 @@ struct SharedSize {
 
 namespace mlir::fpq {
 
+/// On a function's result, the argument that it replaces in place.
+constexpr StringLiteral kUpdatesAttr = "fpq.updates";
+
 /// Returns whether a quantized tensor can stand for `type`.
 inline bool isExpressedType(Type type) {
   return type.isF32() || type.isBF16() || type.isF16();

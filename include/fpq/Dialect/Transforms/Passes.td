@@ -12,8 +12,9 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     `fpq.matmul` by an `fpq.constant`. A contraction is known by its indexing
     maps and its body, whatever op it is. The constant may be on either side,
     behind transposes, broadcasts, reshapes, slices, casts and multiplications
-    by one. Blocks run along K. A shared weight is quantized once, and the float
-    copy goes when nothing else reads it.
+    by one, or in an immutable global of `ml_program` or of IREE's `util`. Blocks
+    run along K. A shared weight is quantized once, and the float copy goes when
+    nothing else reads it.
 
     Each matmul gets a remark that says what became of it, under a label such as
     `main#3 2304x768 h.0.attn.weight`: its function, its ordinal there, NxK, and
@@ -58,9 +59,13 @@ def RaiseContractionsPass : Pass<"fpq-raise-contractions", "ModuleOp"> {
   let description = [{
     Lets float matmuls, such as attention's, use the same kernels as quantized
     ones. A constant weight becomes an `fpq.constant` of its own float type.
-    A product with a single row or column and no constant stays in linalg, since
-    packing its matrix would cost more than the product.
+    A product with a single column, or with up to four rows and no constant,
+    stays in linalg, since packing its matrix would cost more than the product.
   }];
+  let options = [
+    Option<"onlyQuantized", "only-quantized", "bool", "false",
+           "Take only those that read an fpq.dequantize">,
+  ];
   let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
 }
 

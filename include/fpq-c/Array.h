@@ -1,0 +1,39 @@
+/*===- Array.h - What crosses between C and fpq -------------------*- C -*-===*/
+
+#ifndef FPQ_C_ARRAY_H
+#define FPQ_C_ARRAY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A bool takes a byte, and an index is an i64. */
+typedef enum FpqElement {
+  FpqBool,
+  FpqI8,
+  FpqI16,
+  FpqI32,
+  FpqI64,
+  FpqF16,
+  FpqBF16,
+  FpqF32,
+  FpqF64
+} FpqElement;
+
+#define FPQ_MAX_RANK 8
+
+/* A row-major array. With a GPU as the target, `data` is on the device. */
+typedef struct FpqArray {
+  void *data;
+  FpqElement element;
+  int32_t rank;
+  int64_t sizes[FPQ_MAX_RANK];
+  /* Set in a result, until that is freed. */
+  void *owner;
+} FpqArray;
+
+/* Calls `task(data, i)` for each i below `count`, in any order and on any
+   threads, and returns when all are done. */
+typedef void (*FpqParallelLoop)(void *context, void (*task)(void *, int64_t),
+                                void *data, int64_t count);
+
+#endif /* FPQ_C_ARRAY_H */

@@ -1,0 +1,9 @@
+add_fpq_library(FPQ SHARED
+  Codec.cpp
+  Dialect.cpp
+  Executable.cpp
+  Support.cpp
+)
+# libMLIR lacks MLIR's own C API, which a C program needs beside fpq's.
+target_link_libraries(FPQ PRIVATE
+  FPQExecution -Wl,--whole-archive $<TARGET_FILE:MLIRCAPIIR> -Wl,--no-whole-archive)

@@ -1,0 +1,82 @@
+//===- Dialect.cpp - Registration, pipelines and types --------------------===//
+
+#include "Support.h"
+
+#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Execution/Executable.h"
+
+#include "mlir/CAPI/Registration.h"
+#include "mlir/InitAllPasses.h"
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::capi;
+
+MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(FPQ, fpq, FPQDialect)
+
+void fpqRegisterDialects(MlirDialectRegistry registry) {
+  registerExecutionDialects(*unwrap(registry));
+}
+
+void fpqRegisterPasses() {
+  // The host may have registered upstream's, which must not be twice.
+  if (!PassInfo::lookup("canonicalize"))
+    registerAllPasses();
+  registerPassesAndPipelines();
+}
+
+FpqError fpqRunPipeline(MlirModule module, MlirStringRef pipeline) {
+  if (mlirModuleIsNull(module))
+    return toError("the module is null");
+  PassManager pm(unwrap(module).getContext());
+  std::string complaint;
+  llvm::raw_string_ostream stream(complaint);
+  if (failed(parsePassPipeline(unwrap(pipeline), pm, stream)))
+    return toError(complaint);
+  return catchDiagnostics(pm.getContext(),
+                          [&] { return pm.run(unwrap(module)); });
+}
+
+FpqError fpqTensorTypeGet(MlirType logical, MlirStringRef scheme,
+                          MlirType *result) {
+  auto tensor = dyn_cast_if_present<RankedTensorType>(unwrap(logical));
+  if (!tensor)
+    return toError("expected a ranked tensor type");
+  Location loc = UnknownLoc::get(tensor.getContext());
+  return catchDiagnostics(tensor.getContext(), [&] {
+    tensor.getContext()->loadDialect<FPQDialect>();
+    FailureOr<Scheme> parsed = parseScheme(unwrap(scheme), loc);
+    Type type = failed(parsed) ? nullptr
+                               : QuantizedTensorType::getChecked(
+                                     loc, cast<ShapedType>(tensor), *parsed);
+    *result = wrap(type);
+    return success(type != nullptr);
+  });
+}
+
+bool fpqTypeIsATensor(MlirType type) {
+  return isa<QuantizedTensorType>(unwrap(type));
+}
+
+static QuantizedTensorType unwrapTensor(MlirType type) {
+  return cast<QuantizedTensorType>(unwrap(type));
+}
+
+MlirType fpqTensorTypeGetLogicalType(MlirType type) {
+  return wrap(unwrapTensor(type).getLogicalType());
+}
+
+void fpqTensorTypePrintScheme(MlirType type, MlirStringCallback callback,
+                              void *userData) {
+  callback(wrap(StringRef(stringifyScheme(unwrapTensor(type).getScheme()))),
+           userData);
+}
+
+intptr_t fpqTensorTypeGetNumParts(MlirType type) {
+  return unwrapTensor(type).getPartTypes().size();
+}
+
+MlirType fpqTensorTypeGetPart(MlirType type, intptr_t index) {
+  return wrap(unwrapTensor(type).getPartTypes()[index]);
+}

@@ -1,0 +1,32 @@
+//===- Backends.h - How IREE calls fpq's kernels ----------------*- C++ -*-===//
+
+#ifndef FPQ_LIB_EXECUTION_IREE_BACKENDS_H
+#define FPQ_LIB_EXECUTION_IREE_BACKENDS_H
+
+#include "../Tools.h"
+#include "fpq/Dialect/IR/FPQ.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::fpq::iree {
+
+/// The symbol of the executable that has all kernels.
+constexpr StringLiteral kExecutable = "fpq_kernels";
+
+/// One launch of each kernel.
+using Launches = ArrayRef<LaunchOp>;
+
+/// These compile `kernels` into `workspace`, and return the text of the
+/// executable. That is in IREE's own syntax, which changes less than its
+/// generic form.
+llvm::Expected<std::string>
+buildCpuExecutable(ModuleOp kernels, Launches launches, Workspace &workspace);
+llvm::Expected<std::string>
+buildCudaExecutable(ModuleOp kernels, Launches launches, Workspace &workspace);
+
+/// Returns the scalar as the i32 constants that CUDA's dispatch takes.
+SmallVector<Value> splitIntoWords(OpBuilder &builder, Value scalar);
+
+} // namespace mlir::fpq::iree
+
+#endif // FPQ_LIB_EXECUTION_IREE_BACKENDS_H

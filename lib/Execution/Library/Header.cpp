@@ -1,0 +1,134 @@
+//===- Header.cpp - A library's names, and its C header -------------------===//
+
+#include "Interface.h"
+
+#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Execution/AheadOfTime.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using llvm::formatv;
+
+/// The text of fpq-c/Array.h, so that a header needs no other.
+static constexpr StringLiteral kArrayHeader =
+#include "ArrayHeader.inc"
+    ;
+
+static constexpr struct {
+  const char *element, *scalar;
+} kSpellings[] = {
+    {"FpqBool", "bool"},     {"FpqI8", "int8_t"},   {"FpqI16", "int16_t"},
+    {"FpqI32", "int32_t"},   {"FpqI64", "int64_t"}, {"FpqF16", "uint16_t"},
+    {"FpqBF16", "uint16_t"}, {"FpqF32", "float"},   {"FpqF64", "double"}};
+
+/// No other text of a user's reaches the header.
+static std::string toIdentifier(StringRef text) {
+  std::string identifier = text.str();
+  std::replace_if(
+      identifier.begin(), identifier.end(),
+      [](char c) { return !llvm::isAlnum(c); }, '_');
+  return identifier;
+}
+
+FailureOr<Interface> Interface::get(ModuleOp module, StringRef name,
+                                    bool isOnDevice, bool hasSideFile) {
+  Interface interface;
+  interface.prefix = (!name.empty() && llvm::isAlpha(name[0]) ? "" : "fpq") +
+                     toIdentifier(name) + "_";
+  interface.isOnDevice = isOnDevice;
+  interface.hasSideFile = hasSideFile;
+
+  llvm::StringSet<> taken = {"free", "load_weights", "set_loop", "set_stream",
+                             "set_threads"};
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic())
+      continue;
+    FailureOr<Signature> signature = Signature::get(function);
+    if (failed(signature))
+      return failure();
+    for (Type type :
+         llvm::concat<Type>(signature->arguments, signature->results))
+      if (Signature::getArrayType(type).getRank() > FPQ_MAX_RANK)
+        return emitError(function.getLoc())
+               << "a library takes tensors up to rank " << FPQ_MAX_RANK
+               << ", but not " << type;
+    std::string symbol = toIdentifier(function.getName());
+    while (!taken.insert(symbol).second)
+      symbol += "_";
+    interface.functions.push_back(
+        {function.getName().str(), interface.prefix + symbol, *signature});
+  }
+  if (interface.functions.empty())
+    return emitError(getFileLoc(module),
+                     "the module has no public function to compile");
+  return interface;
+}
+
+static void printFunction(raw_ostream &os, StringRef symbol,
+                          const Signature &signature) {
+  SmallVector<std::string> parameters;
+  for (auto [kind, types] : {std::pair("arg", &signature.arguments),
+                             std::pair("result", &signature.results)}) {
+    bool isResult = types == &signature.results;
+    for (auto [index, type] : llvm::enumerate(*types)) {
+      RankedTensorType array = Signature::getArrayType(type);
+      auto [element, scalar] =
+          kSpellings[Array::getElement(array.getElementType())];
+      if (!isa<TensorType>(type)) {
+        parameters.push_back(
+            formatv("{0} {1}{2}{3}", scalar, isResult ? "*" : "", kind, index));
+        continue;
+      }
+      parameters.push_back(formatv("{0}FpqArray *{1}{2}",
+                                   isResult ? "" : "const ", kind, index));
+      auto sizes = llvm::map_to_vector(array.getShape(), [](int64_t size) {
+        return std::max<int64_t>(size, -1);
+      });
+      sizes.resize(std::max<size_t>(sizes.size(), 1));
+      os << formatv("#define {0}_{1}{2} {{0, {3}, {4}, {{{5}}, 0}\n", symbol,
+                    StringRef(kind).upper(), index, element, array.getRank(),
+                    llvm::make_range(sizes.begin(), sizes.end()));
+    }
+  }
+  os << formatv("const char *{0}({1});\n\n", symbol,
+                parameters.empty() ? "void" : llvm::join(parameters, ", "));
+}
+
+void Interface::printHeader(raw_ostream &os) const {
+  os << kHeaderMark << "\n#pragma once\n\n"
+     << kArrayHeader << R"(
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each returns NULL, or a message that lasts until the thread's next error.
+   Several threads may call them at once. The macros are their arrays' types, as
+   initializers in which a dynamic size is -1. */
+
+)";
+  for (const Function &function : functions)
+    printFunction(os, function.symbol, function.signature);
+
+  auto declare = [&](StringRef comment, StringRef type, StringRef rest) {
+    os << "/* " << comment << " */\n" << type << prefix << rest << ";\n\n";
+  };
+  declare("Frees a result.", "void ", "free(FpqArray *result)");
+  if (hasSideFile)
+    declare("Maps the side file. Call it before any other.", "const char *",
+            "load_weights(const char *path)");
+  if (isOnDevice) {
+    declare(
+        "Sets this thread's CUstream, on which calls only queue their work.",
+        "void ", "set_stream(void *stream)");
+  } else {
+    declare("The default, 0, is one for each processor.", "void ",
+            "set_threads(int threads)");
+    declare("Replaces the library's threads, or with NULL brings them back.",
+            "void ", "set_loop(FpqParallelLoop loop, void *context)");
+  }
+  os << "#ifdef __cplusplus\n}\n#endif\n";
+}

@@ -1,0 +1,81 @@
+//===- Tools.cpp - Other programs that finish a compilation ---------------===//
+
+#include "Tools.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using llvm::createStringError;
+namespace sys = llvm::sys;
+
+std::string fpq::getOwnFolder() {
+  return sys::path::parent_path(sys::fs::getMainExecutable(nullptr, nullptr))
+      .str();
+}
+
+llvm::Expected<std::string> fpq::findTool(StringRef name, StringRef remedy,
+                                          StringRef folder) {
+  std::string own = getOwnFolder();
+  for (const llvm::ErrorOr<std::string> &found :
+       {sys::findProgramByName(name, {own, folder}),
+        sys::findProgramByName(name)})
+    if (found)
+      return *found;
+  return createStringError("found no " + name + "; " + remedy);
+}
+
+Workspace::~Workspace() {
+  if (!folder.empty())
+    (void)sys::fs::remove_directories(folder);
+}
+
+llvm::Expected<std::string> Workspace::locate(StringRef name) {
+  if (folder.empty())
+    if (std::error_code error = sys::fs::createUniqueDirectory("fpq", folder))
+      return createStringError("cannot make a temporary folder: " +
+                               error.message());
+  return (folder + "/" + name).str();
+}
+
+llvm::Expected<std::string>
+Workspace::write(StringRef name,
+                 function_ref<llvm::Error(raw_ostream &)> print) {
+  llvm::Expected<std::string> path = locate(name);
+  if (llvm::Error error =
+          path ? llvm::writeToOutput(*path, print) : path.takeError())
+    return error;
+  return path;
+}
+
+/// Runs a command that writes `path`, or that prints to it, and reads that.
+static llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+run(ArrayRef<std::string> command, StringRef path, bool prints) {
+  SmallVector<StringRef> words(command);
+  if (!prints)
+    words.append({"-o", path});
+  std::optional<StringRef> redirects[] = {
+      std::nullopt, prints ? std::optional(path) : std::nullopt, std::nullopt};
+  if (sys::ExecuteAndWait(words[0], words, std::nullopt, redirects) != 0)
+    return createStringError(words[0] + " failed");
+  return errorOrToExpected(llvm::MemoryBuffer::getFile(path));
+}
+
+llvm::Error Workspace::produce(ArrayRef<std::string> command, raw_ostream &os) {
+  llvm::Expected<std::string> path = locate("output");
+  auto output = path ? run(command, *path, /*prints=*/false) : path.takeError();
+  if (output)
+    os << (*output)->getBuffer();
+  return output.takeError();
+}
+
+llvm::Expected<std::string> Workspace::ask(ArrayRef<std::string> command) {
+  llvm::Expected<std::string> path = locate("answer");
+  auto answer = path ? run(command, *path, /*prints=*/true) : path.takeError();
+  if (!answer)
+    return answer.takeError();
+  return (*answer)->getBuffer().str();
+}

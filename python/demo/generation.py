@@ -1,0 +1,29 @@
+"""Builds docs/examples/generate.c around a Llama, and runs it."""
+
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[2] / "docs" / "examples" / "generate.c"
+
+
+def build(tools: Path, folder: Path, module: str, options: str) -> None:
+    """Leaves the program, its library and their weights in `folder`."""
+    quantize = f"--quantize={options} embeddings=true remarks=false"
+    outputs = "--weights=model.weights", "-o", "libmodel.so"
+    command = [str(tools / "fpq-compile"), "-", quantize, *outputs]
+    subprocess.run(command, input=module.encode(), cwd=folder, check=True)
+    linking = "-I.", "-L.", "-lmodel", "-Wl,-rpath,$ORIGIN"
+    subprocess.run(
+        ["cc", "-O2", SOURCE, *linking, "-o", "generate"], cwd=folder, check=True
+    )
+
+
+def write_vocabulary(folder: Path, pieces: Iterable[str]) -> None:
+    text = "".join(piece.replace("\0", "") + "\0" for piece in pieces)
+    (folder / "vocabulary").write_text(text, encoding="utf-8")
+
+
+def get_command(folder: Path, prompt: Sequence[int], count: int) -> list[str]:
+    paths = (folder / name for name in ("generate", "model.weights", "vocabulary"))
+    return [*map(str, paths), str(count), *map(str, prompt)]

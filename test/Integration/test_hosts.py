@@ -1,0 +1,184 @@
+"""fpq inside other compilers: upstream's passes, a CMake project, and IREE."""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import test_tiny_models as tiny
+
+import gpu
+from harness import (
+    BIN,
+    DTYPES,
+    ROOT,
+    Module,
+    assert_product,
+    call,
+    optimize,
+    relative_rms,
+    run,
+    save_inputs,
+)
+from products import Products
+
+EXAMPLES = ROOT / "docs" / "examples"
+# A host's own way from tensors to LLVM, with no pass of fpq's.
+UPSTREAM = [
+    "--inline",
+    "--cse",
+    "--convert-elementwise-to-linalg",
+    "--one-shot-bufferize=bufferize-function-boundaries"
+    " function-boundary-type-conversion=identity-layout-map",
+    "--buffer-deallocation-pipeline",
+    "--convert-bufferization-to-memref",
+    "--convert-linalg-to-loops",
+    "--convert-scf-to-cf",
+    "--expand-strided-metadata",
+    "--lower-affine",
+    "--convert-to-llvm",
+    "--reconcile-unrealized-casts",
+]
+CALLER = """
+func.func @check() -> f32 {
+  CONSTANTS
+  %c0 = arith.constant 0 : index
+  %y = call @main(ARGUMENTS) : (TYPES) -> tensor<9x20xf32>
+  %r = tensor.extract %y[%c0, %c0] : tensor<9x20xf32>
+  return %r : f32
+}"""
+
+
+def test_kernels_only_under_upstreams_passes():
+    products = Products("nvfp4", "int8")
+    products.add_random(9, 20, 70, dynamic=False)
+    module, caller = products.module, Module()
+    arguments = ", ".join(map(caller.constant, module.inputs))
+    types = ", ".join(text.partition(": ")[2] for text in module.parameters)
+    check = CALLER.replace("CONSTANTS", "\n".join(caller.lines))
+    check = check.replace("ARGUMENTS", arguments).replace("TYPES", types)
+    text = optimize(str(module) + check, "--fpq-lower-to-cpu=kernels-only=true")
+    for command in (["mlir-opt-22", *UPSTREAM], ["mlir-runner-22", "-e", "check"]):
+        text = subprocess.check_output(command, input=text, text=True)
+    a, w, c = products.operands[0]
+    assert float(text) == pytest.approx(c[0, 0] + a[0] @ w[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_tiled_by_the_transform_dialect(dynamic, tmp_path):
+    products = Products("nvfp4", "int8")
+    products.add_random(9, 20, 150, dynamic=dynamic, constant=not dynamic)
+    script = f"--transform-preload-library=transform-library-paths={EXAMPLES}/tile.mlir"
+    text = optimize(str(products.module), script, "--transform-interpreter")
+    assert text.count("scf.for") == 3
+    assert_product(
+        *run(tmp_path, text, products.module.inputs, 1), *products.operands[0]
+    )
+
+
+def test_installed_cmake_package(tmp_path):
+    prefix, build = tmp_path / "prefix", tmp_path / "build"
+    compilers = "-DCMAKE_C_COMPILER=clang-22", "-DCMAKE_CXX_COMPILER=clang++-22"
+    for arguments in (
+        ["--install", gpu.BUILD, "--prefix", prefix],
+        [
+            "-GNinja",
+            "-S",
+            EXAMPLES / "cmake",
+            "-B",
+            build,
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+            *compilers,
+        ],
+        ["--build", build, "--target", "check"],
+    ):
+        subprocess.run(["cmake", *arguments], check=True)
+    assert str(gpu.BUILD) not in (build / "build.ninja").read_text()
+    # The installed compiler finds its own runtime.
+    source, library = EXAMPLES / "linear.mlir", tmp_path / "libq.so"
+    subprocess.run([prefix / "bin" / "fpq-compile", source, "-o", library], check=True)
+
+
+def compile_for_iree(text, folder, *flags):
+    process = call("fpq-compile", "-", *flags, "-o", folder / "m.vmfb", text=text)
+    assert process.returncode == 0, process.stderr[-3000:]
+    return (folder / "m.vmfb").read_bytes()
+
+
+def run_in_iree(text, inputs, folder, *flags):
+    compile_for_iree(text, folder, *flags)
+    files = [flag.replace("=", "=@") for flag in save_inputs(folder, inputs)]
+    command = BIN / "iree-run-module", "--device=local-task", "--function=main"
+    output = f"--module={folder}/m.vmfb", f"--output=@{folder}/y.npy"
+    subprocess.run([*command, *files, *output], check=True)
+    return np.load(folder / "y.npy")
+
+
+@pytest.mark.parametrize(
+    ("target", "activations"), [("cpu", "int8"), ("reference", "none")]
+)
+def test_a_model_in_iree(target, activations, tmp_path):
+    _, process = tiny.quantize(tiny.llama, activations, None)
+    (expected,) = run(tmp_path, process.stdout, [tiny.TOKENS], 1, "--target=reference")
+    logits = run_in_iree(process.stdout, [tiny.TOKENS], tmp_path, f"--target={target}")
+    assert relative_rms(logits, expected) < (1e-3 if activations == "int8" else 1e-5)
+    assert (b"fpq_matmul" in (tmp_path / "m.vmfb").read_bytes()) == (target == "cpu")
+
+
+@pytest.mark.parametrize("activations", [None, "bf16"])
+def test_dynamic_rows_and_subnormal_codes_in_iree(activations, tmp_path):
+    """IREE's threads flush subnormal f32, which no decoder may rely on."""
+    products = Products("mxfp8_e4m3", activations)
+    a, w, c = (
+        products.rng.standard_normal(s, np.float32)
+        for s in ((37, 64), (70, 64), (37, 70))
+    )
+    a[:, ::32], w[:, ::32] = 0, 2.0**16
+    products.add(a, w, c)
+    actual = run_in_iree(str(products.module), products.module.inputs, tmp_path)
+    assert_product(actual, *products.operands[0])
+
+
+def test_one_command_from_floats(tmp_path):
+    text, x = (EXAMPLES / "linear.mlir").read_text(), np.ones((2, 64), np.float32)
+    (expected,) = run(tmp_path, optimize(text, "--fpq-quantize=weights=nf4"), [x], 1)
+    actual = run_in_iree(text, [x], tmp_path, "--quantize=weights=nf4")
+    assert relative_rms(actual, expected) < 1e-6
+
+
+def build_matmul(activations):
+    module, x = Module(), np.random.default_rng(0).standard_normal((256, 1024))
+    x = x.astype(DTYPES["bf16"])
+    operands = module.operand(x, activations), module.operand(x, "mxfp4", constant=True)
+    module.matmul(*operands, np.zeros((256, 256), np.float32))
+    return str(module)
+
+
+def test_iree_carries_the_ptx(tmp_path):
+    vmfb = compile_for_iree(build_matmul(None), tmp_path, "--target=sm_90a")
+    (ptx,) = (p for p in re.findall(rb"\.version[^\0]*", vmfb) if b"fpq_matmul" in p)
+    assert b"mma.sync" in ptx
+    command = BIN / "ptxas", "--gpu-name=sm_90", "-o", "/dev/null", "-"
+    subprocess.run(command, input=ptx, check=True)
+
+
+def test_iree_finds_amds_scaled_instruction(tmp_path):
+    dump = f"--iree-flag=--iree-hal-dump-executable-intermediates-to={tmp_path}"
+    compile_for_iree(build_matmul("mxfp4"), tmp_path, "--target=gfx950", dump)
+    assert any("v_mfma_scale" in p.read_text() for p in tmp_path.glob("*.rocmasm"))
+
+
+@pytest.mark.parametrize(
+    ("banner", "message"),
+    [(None, "found no iree-compile"), ("IREE compiler version 3.1.0", "'3.1.0'")],
+)
+def test_iree_that_does_not_fit(banner, message, tmp_path):
+    (tmp_path / "fpq-compile").write_bytes((BIN / "fpq-compile").read_bytes())
+    if banner:
+        (tmp_path / "iree-compile").write_text(f"#!/bin/sh\necho {banner}\n")
+    for path in tmp_path.iterdir():
+        path.chmod(0o755)
+    flags = EXAMPLES / "linear.mlir", "-o", tmp_path / "m.vmfb"
+    process = call(tmp_path / "fpq-compile", *flags, env={"PATH": str(tmp_path)})
+    assert process.returncode == 1 and not flags[-1].exists()
+    assert message in process.stderr and "pip install" in process.stderr
