@@ -71,6 +71,18 @@ Pointer LaunchedKernel::addOutput(Value tensor) {
   return addBuffer();
 }
 
+/// Lets the ops on equal slices of one buffer, such as a cache's layers, share a
+/// kernel.
+static Value forgetOffset(ImplicitLocOpBuilder &builder, Value value) {
+  auto type = dyn_cast<MemRefType>(value.getType());
+  auto layout = type ? dyn_cast<StridedLayoutAttr>(type.getLayout()) : nullptr;
+  if (!layout || layout.getOffset() == 0)
+    return value;
+  MemRefType general = MemRefType::Builder(type).setLayout(
+      builder.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, layout.getStrides()));
+  return builder.createOrFold<memref::CastOp>(general, value);
+}
+
 linalg::LinalgOp LaunchedKernel::takeIn(linalg::LinalgOp op) {
   SetVector<Value> written(llvm::from_range, op.getDpsInits());
   SetVector<Value> read(llvm::from_range, op.getDpsInputs());
@@ -79,14 +91,16 @@ linalg::LinalgOp LaunchedKernel::takeIn(linalg::LinalgOp op) {
 
   IRMapping mapping;
   for (Value value : read) {
-    if (auto constant = value.getDefiningOp<arith::ConstantOp>())
+    if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
       builder.clone(*constant, mapping);
-    else
-      mapping.map(value, Value(addOperand(value, value.getType())));
+      continue;
+    }
+    Value input = forgetOffset(caller, value);
+    mapping.map(value, Value(addOperand(input, input.getType())));
   }
   for (Value value : written) {
-    outputs.push_back(value);
-    mapping.map(value, Value(addParameter(value.getType())));
+    outputs.push_back(forgetOffset(caller, value));
+    mapping.map(value, Value(addParameter(outputs.back().getType())));
   }
   return cast<linalg::LinalgOp>(builder.clone(*op, mapping));
 }

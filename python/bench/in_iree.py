@@ -56,7 +56,7 @@ def compare_matmuls(fpq: Fpq, tools: Path, folder: Path, rows: int) -> str:
         fpq, text.replace("@main", "@f0"), data, f"fpq-quantize{{{OPTIONS}}}"
     )
     hosted = load(tools, folder / "matmuls.mlir", x, f"--quantize={OPTIONS}")
-    if not np.array_equal(np.ravel(hosted()), own.evaluate(x, x.size)):
+    if not np.array_equal(np.asarray(hosted()).ravel(), own.evaluate(x, x.size)):
         raise SystemExit("bench: the matmuls give another result in IREE")
     alone, inside = measure({"own": own.rotate(x, 1), "iree": hosted}).values()
     return f"| {rows} | {alone * 1e3:.2f} | {inside * 1e3:.2f} | **{alone / inside:.0%}** |"

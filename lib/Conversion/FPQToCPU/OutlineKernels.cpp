@@ -38,7 +38,8 @@ static std::optional<unsigned> chooseSharedLoop(linalg::LinalgOp op) {
     int64_t size =
         ShapedType::isDynamic(range) ? kEnough : std::min(range, kEnough);
     // Splitting the contiguous loop would leave its vectors short.
-    bool isInnermost = loop + 1 == op.getNumLoops();
+    AffineMap resultMap = op.getIndexingMapsArray().back();
+    bool isInnermost = resultMap.getNumResults() > 0 && resultMap.getDimPosition(resultMap.getNumResults() - 1) == loop;
     bool splitsResults = llvm::all_of(
         op.getDpsInitsMutable(), [&, loop = loop](OpOperand &init) {
           return op.getMatchingIndexingMap(&init).isFunctionOfDim(loop);
