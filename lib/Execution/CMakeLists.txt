@@ -13,6 +13,7 @@ add_fpq_library(FPQExecution
   IREE/Cpu.cpp
   IREE/Cuda.cpp
   IREE/IREE.cpp
+  IREE/Workgroups.cpp
 
   Library/Exports.cpp
   Library/Header.cpp

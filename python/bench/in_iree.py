@@ -65,9 +65,7 @@ def compare_matmuls(fpq: Fpq, tools: Path, folder: Path, rows: int) -> str:
 def report(fpq: Fpq, build: Path) -> None:
     tools, folder = build / "bin", build / "bench-iree"
     folder.mkdir(exist_ok=True)
-    runtime.flags.parse_flags(
-        f"--task_topology_group_count={fpq.threads}", "--task_worker_spin_us=1000"
-    )
+    runtime.flags.parse_flags(f"--task_topology_group_count={fpq.threads}")
     print(
         "\n| Tokens | Matmuls, on fpq's threads, ms | In IREE | Speed |\n|--:|--:|--:|--:|"
     )

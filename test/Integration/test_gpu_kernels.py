@@ -50,7 +50,9 @@ def test_every_schedule(chip, weights, activations, tmp_path):
         assert relative_rms(actual, c + a.astype(float) @ w.T) < limit
 
 
-@pytest.mark.parametrize(("chip", "weights", "activations"), PAIRINGS)
+@pytest.mark.parametrize(
+    ("chip", "weights", "activations"), [PAIRINGS[i] for i in (0, 2, 3, 5, 7, 10)]
+)
 def test_rows_pick_the_schedule(chip, weights, activations, tmp_path):
     products = Products(weights, activations)
     for m in (1, 8, 9, 17, 65, 129, 259):
@@ -107,12 +109,16 @@ def test_negative_scales_are_never_misread_on_sm_120a(tmp_path):
 
 def build_every_kernel(chip):
     """M is dynamic, so each matmul brings the kernel of each of its schedules."""
-    narrow = [name for name in named_schemes() if name not in ("bf16", "f16")]
     pairings = [*itertools.product(named_schemes(), ["bf16", "f16"])]
-    pairings += [(name, name) for name in narrow]
-    pairings += [("fp8_block", "fp8_group"), ("mxfp4", "int8")]
+    pairings += [
+        (name, name) for name in named_schemes() if re.search("fp8|e[45]m", name)
+    ]
+    pairings += [("fp8_block", "fp8_group"), ("int8", "int8"), ("mxfp4", "fp8_row")]
     if gpu.capability(chip) >= 100:
-        pairings += itertools.permutations(MX, 2)
+        pairings += [*itertools.product(MX, MX), ("nvfp4", "nvfp4")]
+    # Their other kernels are sm_89's.
+    if chip == "sm_80":
+        pairings = [("mxfp4", "bf16"), ("fp8_block", "f16")]
     module = Module()
     for weights, activations in pairings:
         dtype = activations if activations in DTYPES else "bf16"

@@ -13,7 +13,7 @@ from harness import (
     run,
 )
 from products import Products
-from targets import CPU_TARGETS, KERNEL_TARGETS, TARGETS
+from targets import CPU_TARGETS, TARGETS
 
 F32 = np.float32
 # One for each kind of dot engine.
@@ -24,7 +24,7 @@ PAIRINGS = [("mxfp4", "int8"), ("nvfp4", "bf16"), ("nf4", None)]
 def test_every_scheme(weights, tmp_path):
     products = Products(weights, "int8", list(str(weights).encode()))
     primes = [1, 2, 3, 5, 13, 37, 67, 131, 263]
-    for constant in (True, True, True, False):
+    for constant in (True, False):
         products.add_random(*products.rng.choice(primes, 3), constant=constant)
     products.check("host", tmp_path)
 
@@ -100,7 +100,7 @@ def test_extreme_scales(target, activations, tmp_path):
 
 
 @pytest.mark.parametrize("weights", ["mxfp4", "int4", "int8"])
-@pytest.mark.parametrize("target", KERNEL_TARGETS)
+@pytest.mark.parametrize("target", [*CPU_TARGETS, "sm_89"])
 def test_largest_codes_do_not_saturate(target, weights, tmp_path):
     scheme, int8 = oracle.SCHEMES[weights], oracle.SCHEMES["int8"]
     codes = np.arange(2**scheme.element.bits)

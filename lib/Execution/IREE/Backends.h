@@ -12,6 +12,12 @@ namespace mlir::fpq::iree {
 
 /// The symbol of the executable that has all kernels.
 constexpr StringLiteral kExecutable = "fpq_kernels";
+/// On a CPU, the function that counts workgroups, from the tiles and those per
+/// thread.
+constexpr StringLiteral kCountWorkgroups = "fpq_count_workgroups";
+
+/// Makes each launch one whose tiles are the CPU's workgroups.
+void formWorkgroups(ModuleOp module);
 
 /// One launch of each kernel.
 using Launches = ArrayRef<LaunchOp>;

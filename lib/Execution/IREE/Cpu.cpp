@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace mlir::fpq;
 using llvm::formatv;
 
-/// A tile is a workgroup, and its scratch is the workgroup's local memory.
+/// A kernel's scratch is its workgroup's local memory.
 static constexpr char kExecutableText[] = R"(
 stream.executable private @{0} attributes {{
   hal.executable.objects = #hal.executable.objects<{{
@@ -23,22 +23,31 @@ stream.executable private @{0} attributes {{
 } {{
   {3}
   builtin.module {{ {4} }
+}
+func.func private @{5}(%tiles: index, %per_thread: index) -> index {{
+  %zero = arith.constant 0 : index
+  %device = hal.devices.get %zero : !hal.device
+  %found, %number = hal.device.query<%device : !hal.device> key("hal.dispatch" :: "concurrency") : i1, i32 = 1 : i32
+  %threads = arith.index_cast %number : i32 to index
+  %most = arith.muli %threads, %per_thread : index
+  %count = arith.minui %tiles, %most : index
+  return %count : index
 })";
 
 static constexpr char kExportText[] = R"(
-stream.executable.export public @{0} workgroups(%tiles: index) -> (index, index, index) {{
+stream.executable.export public @{0} workgroups(%count: index) -> (index, index, index) {{
   %one = arith.constant 1 : index
-  stream.return %tiles, %one, %one : index, index, index
+  stream.return %count, %one, %one : index, index, index
 })";
 
 static constexpr char kEntryText[] = R"(
 func.func private @{0}_tile({4}index, {5}) attributes {{hal.import.static, llvm.bareptr = true}
 func.func @{0}({1}) {{
   %zero = arith.constant 0 : index
-  %tile = stream.dispatch.workgroup.id[0] : index
+  %id = stream.dispatch.workgroup.id[0] : index
   %scratch = memref.alloc() : {5}
   {2}
-  func.call @{0}_tile({3}%tile, %scratch) : ({4}index, {5}) -> ()
+  func.call @{0}_tile({3}%id, %scratch) : ({4}index, {5}) -> ()
   return
 })";
 
@@ -99,6 +108,6 @@ llvm::Expected<std::string> iree::buildCpuExecutable(ModuleOp kernels,
   return formatv(kExecutableText, kExecutable,
                  triple.isAArch64() ? "arm_64" : triple.getArchName(),
                  debugString(StringAttr::get(kernels.getContext(), *object)),
-                 exports, entries)
+                 exports, entries, kCountWorkgroups)
       .str();
 }

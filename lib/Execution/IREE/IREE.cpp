@@ -9,6 +9,7 @@
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/VersionTuple.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -38,11 +39,15 @@ static llvm::Expected<std::string> findCompiler(Workspace &workspace) {
   return compiler;
 }
 
-/// Each output is tied to its result, and IREE copies it if it is shared.
+/// Outputs that hold anything are tied to their results. IREE would copy empty
+/// ones too.
 static void replaceWithDispatch(LaunchOp op, bool isOnDevice) {
   OpBuilder builder(op);
   SmallVector<Value> arguments, argumentSizes, resultSizes;
   SmallVector<int64_t> ties;
+  bool startsEmpty = llvm::all_of(op.getOutputs(), [](Value output) {
+    return output.getDefiningOp<tensor::EmptyOp>();
+  });
   for (OpOperand &operand : op->getOpOperands().drop_front()) {
     Value value = operand.get();
     if (!isa<TensorType>(value.getType())) {
@@ -53,11 +58,13 @@ static void replaceWithDispatch(LaunchOp op, bool isOnDevice) {
     SmallVector<Value> sizes =
         decomposeMixedValues(getLogicalSizes(builder, op.getLoc(), value))
             .second;
-    argumentSizes.append(sizes);
     if (op.isDpsInit(&operand)) {
-      ties.push_back(arguments.size());
+      ties.push_back(startsEmpty ? -1 : static_cast<int64_t>(arguments.size()));
       resultSizes.append(sizes);
+      if (startsEmpty)
+        continue;
     }
+    argumentSizes.append(sizes);
     arguments.push_back(value);
   }
 
@@ -82,6 +89,8 @@ static void replaceWithDispatch(LaunchOp op, bool isOnDevice) {
 /// Replaces the launches with dispatches, and returns their executable.
 static llvm::Expected<std::string>
 dispatchKernels(ModuleOp module, bool isOnDevice, Workspace &workspace) {
+  if (!isOnDevice)
+    iree::formWorkgroups(module);
   SmallVector<LaunchOp> launches, firsts;
   DenseSet<Attribute> kernels;
   module.walk([&](LaunchOp op) {

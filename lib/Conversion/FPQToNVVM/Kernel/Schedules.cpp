@@ -1,7 +1,6 @@
 //===- Schedules.cpp - The table of GPU schedules -------------------------===//
 //
-// `./run bench gpu --sweep` times every row, and every split of K. Of the rows
-// that fit a plan, the first for each M is taken.
+// `./run bench gpu --sweep` times every row, and every split of K.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,9 +19,9 @@ static constexpr int64_t kAny = std::numeric_limits<int64_t>::max();
 static constexpr Schedule kWarpSchedules[] = {
     {8,    Pipeline::Warps,       8, 4, 1, 2, 4},
     {16,   Pipeline::Warps,      16, 4, 1, 2, 4},
-    {64,   Pipeline::Warps,      64, 4, 2, 1, 4},
     {64,   Pipeline::Warps,      64, 8, 1, 1, 4},
-    {kAny, Pipeline::Warps,     128, 4, 2, 1, 3},
+    {kAny, Pipeline::Warps,     128, 8, 1, 1, 3},
+    {0,    Pipeline::Warps,      64, 4, 2, 1, 4},
     {0,    Pipeline::Warps,      16, 2, 2, 4, 3},
     {0,    Pipeline::Warps,      32, 4, 2, 2, 3},
 };
@@ -43,14 +42,6 @@ static constexpr Schedule kHopperByteSchedules[] = {
     {kAny, Pipeline::FedGroups, 128, 8, 1, 1, 6},
     {0,    Pipeline::FedGroups,  64, 4, 1, 1, 6},
 };
-// On Blackwell the assembler needs more registers for the same tiles.
-static constexpr Schedule kBlackwellWarpSchedules[] = {
-    {8,    Pipeline::Warps,       8, 4, 1, 2, 4},
-    {16,   Pipeline::Warps,      16, 4, 1, 2, 4},
-    {64,   Pipeline::Warps,      64, 8, 1, 1, 4},
-    {kAny, Pipeline::Warps,     128, 8, 1, 1, 3},
-    {0,    Pipeline::Warps,      32, 4, 2, 2, 3},
-};
 static constexpr Schedule kScaledWarpSchedules[] = {
     {16,   Pipeline::FedWarps,   16, 4, 1, 1, 4},
     {64,   Pipeline::FedWarps,   64, 4, 2, 1, 4},
@@ -67,9 +58,7 @@ static ArrayRef<Schedule> getSchedules(const MatmulPlan &plan) {
     return kTensorMemorySchedules;
   if (plan.arithmetic == Arithmetic::BlockScaled)
     return kScaledWarpSchedules;
-  if (plan.chip.capability >= 100)
-    return kBlackwellWarpSchedules;
-  if (plan.chip.capability < 90)
+  if (plan.chip.capability != 90)
     return kWarpSchedules;
   if (plan.arithmetic == Arithmetic::Bytes)
     return kHopperByteSchedules;
@@ -161,8 +150,6 @@ std::vector<Tiling> Tiling::getAll(const MatmulPlan &plan) {
     if (tiling.stages < 2 ||
         tiling.getAccumulators() > getMaxAccumulators(tiling))
       continue;
-    if (last && last->maxRows >= tiling.maxRows)
-      tiling.maxRows = 0;
     tilings.push_back(tiling);
     last = tiling.maxRows > 0 ? &tilings.back() : last;
   }
