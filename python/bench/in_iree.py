@@ -43,12 +43,14 @@ def write_matmuls(rows: int) -> str:
         if n == COLUMNS[0]:
             y = writer.slice(y, [0, 0], [rows, WIDTH])
     body = "\n".join(writer.lines)
-    return f"func.func @main(%x: {x.type}) -> {y.type} {{\n{body}\nreturn {y.name} : {y.type}\n}}"
+    header = f"func.func @main(%x: {x.type}) -> {y.type}"
+    return f"{header} {{\n{body}\nreturn {y.name} : {y.type}\n}}"
 
 
 def compare_matmuls(fpq: Fpq, tools: Path, folder: Path, rows: int) -> str:
     text, x = write_matmuls(rows), gaussian(rows, WIDTH, 0)
-    data, start, weights = gaussian(4096, 1024, 1).ravel() / 32, 0, {}
+    data, start, weights = gaussian(4096, 1024, 1).ravel(), 0, {}
+    data /= 32
     for name, (n, k) in resources.find_shapes(text).items():
         weights[name], start = data[start : start + n * k], start + k
     (folder / "matmuls.mlir").write_text(resources.attach(text, weights))
@@ -59,16 +61,15 @@ def compare_matmuls(fpq: Fpq, tools: Path, folder: Path, rows: int) -> str:
     if not np.array_equal(np.asarray(hosted()).ravel(), own.evaluate(x, x.size)):
         raise SystemExit("bench: the matmuls give another result in IREE")
     alone, inside = measure({"own": own.rotate(x, 1), "iree": hosted}).values()
-    return f"| {rows} | {alone * 1e3:.2f} | {inside * 1e3:.2f} | **{alone / inside:.0%}** |"
+    times = f"{alone * 1e3:.2f} | {inside * 1e3:.2f}"
+    return f"| {rows} | {times} | **{alone / inside:.0%}** |"
 
 
 def report(fpq: Fpq, build: Path) -> None:
     tools, folder = build / "bin", build / "bench-iree"
     folder.mkdir(exist_ok=True)
     runtime.flags.parse_flags(f"--task_topology_group_count={fpq.threads}")
-    print(
-        "\n| Tokens | Matmuls, on fpq's threads, ms | In IREE | Speed |\n|--:|--:|--:|--:|"
-    )
+    print("\n| Tokens | Matmuls, ms | In IREE | Speed |\n|--:|--:|--:|--:|")
     for rows in (1, 128):
         print(compare_matmuls(fpq, tools, folder, rows), flush=True)
 

@@ -12,7 +12,8 @@ from harness import BIN, call
 
 MODULE = """
 func.func @main(%x: tensor<?x64xf32>, %bias: f32) -> (tensor<?x512xf32>, index) {
-  %w = fpq.constant [dense<"0xCODES"> : tensor<512x32xi8>, dense<127> : tensor<512x2xi8>]
+  %w = fpq.constant [dense<"0xCODES"> : tensor<512x32xi8>,
+                     dense<127> : tensor<512x2xi8>]
       : !fpq.tensor<512x64xf32, mxfp4>
   %c0 = arith.constant 0 : index
   %m = tensor.dim %x, %c0 : tensor<?x64xf32>
@@ -78,7 +79,8 @@ static void *repeat(void *bias) {
     error = multiply(bias);
   return error;
 }
-static void loop(void *tiles, void (*task)(void *, int64_t), void *data, int64_t count) {
+static void loop(void *tiles, void (*task)(void *, int64_t), void *data,
+                 int64_t count) {
   for (*(int64_t *)tiles = count; count-- > 0;)
     task(data, count);
 }
@@ -155,7 +157,8 @@ def test_side_file(tmp_path):
 def test_names_stay_names(tmp_path):
     names = ["a.b", "a_b", "free", r"*/\0A#error \22\E2\82\AC", "0"]
     functions = "".join(
-        f'func.func @"{name}"() -> i32 {{ %0 = arith.constant {i} : i32 return %0 : i32 }}'
+        f'func.func @"{name}"() -> i32'
+        f" {{ %0 = arith.constant {i} : i32 return %0 : i32 }}"
         for i, name in enumerate(names)
     )
     symbols = "a_b", "a_b_", "free_", "____error_____", "0"
@@ -179,7 +182,8 @@ DEVICE = """
   float last;
   void *pool;
   int properties[22] = {1, 0, 1};
-  CU(cuInit, 0), CU(cuDevicePrimaryCtxRetain, &context, 0), CU(cuCtxSetCurrent, context);
+  CU(cuInit, 0), CU(cuDevicePrimaryCtxRetain, &context, 0);
+  CU(cuCtxSetCurrent, context);
   CU(cuMemPoolCreate, &pool, properties);
   CU(cuMemAllocFromPoolAsync, &x.data, sizeof(ones), pool, NULL);
   CU(cuMemcpyHtoDAsync_v2, x.data, ones, sizeof(ones), NULL);
