@@ -81,8 +81,9 @@ MLIR_CAPI_EXPORTED FpqError fpqExecutableCreate(MlirModule module,
                                                 FpqExecutable *result);
 MLIR_CAPI_EXPORTED void fpqExecutableDestroy(FpqExecutable executable);
 
-/* Calls a public function; several threads may at once. A scalar is an array of
-   rank 0 on the host, and a quantized tensor is its parts. */
+/* Calls a public function. Several threads may at once, if the context has
+ * threading enabled. A scalar is an array of rank 0 on the host, and a
+ * quantized tensor is its parts. */
 MLIR_CAPI_EXPORTED FpqError fpqExecutableInvoke(
     FpqExecutable executable, MlirStringRef function, intptr_t numArguments,
     const FpqArray *arguments, intptr_t numResults, FpqArray *results);

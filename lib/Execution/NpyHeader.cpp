@@ -2,13 +2,15 @@
 
 #include "NpyHeader.h"
 
+#include "mlir/Support/LLVM.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
-using namespace llvm;
+using namespace mlir;
 using namespace mlir::fpq;
+using llvm::createStringError;
 
 static constexpr StringLiteral kMagic = "\x93NUMPY";
 
@@ -16,13 +18,13 @@ static constexpr StringLiteral kMagic = "\x93NUMPY";
 static std::optional<StringRef> findValue(StringRef dictionary, StringRef key,
                                           StringRef pattern) {
   SmallVector<StringRef> groups;
-  Regex regex(("['\"]" + key + "['\"] *: *" + pattern).str());
+  llvm::Regex regex(("['\"]" + key + "['\"] *: *" + pattern).str());
   if (!regex.match(dictionary, &groups))
     return std::nullopt;
   return groups[1];
 }
 
-static Expected<NpyHeader> parseDictionary(StringRef text) {
+static llvm::Expected<NpyHeader> parseDictionary(StringRef text) {
   auto type = findValue(text, "descr", "['\"]([^'\"]*)['\"]");
   auto order = findValue(text, "fortran_order", "(True|False)");
   auto shape = findValue(text, "shape", "\\(([^)]*)\\)");
@@ -35,15 +37,15 @@ static Expected<NpyHeader> parseDictionary(StringRef text) {
   header.fortranOrder = *order == "True";
   header.bigEndian = type->starts_with(">");
   StringRef code = type->ltrim("<>|=");
-  if (!is_contained({"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4",
-                     "u8", "b1", "V2"},
-                    code))
+  if (!llvm::is_contained({"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2",
+                           "u4", "u8", "b1", "V2"},
+                          code))
     return createStringError("has dtype '" + *type +
                              "', which is no float, integer or bool");
   header.kind = code[0];
   header.elementBytes = code[1] - '0';
 
-  for (StringRef item : split(shape->trim(", "), ',')) {
+  for (StringRef item : llvm::split(shape->trim(", "), ',')) {
     // Python 2 wrote sizes as 3L.
     int64_t size = 0;
     if (item.empty())
@@ -55,7 +57,7 @@ static Expected<NpyHeader> parseDictionary(StringRef text) {
   return header;
 }
 
-Expected<NpyHeader> NpyHeader::consume(StringRef &file) {
+llvm::Expected<NpyHeader> NpyHeader::consume(StringRef &file) {
   if (file.starts_with("PK"))
     return createStringError("is an archive (.npz or .pt); save one array with "
                              "numpy.save");
@@ -69,8 +71,8 @@ Expected<NpyHeader> NpyHeader::consume(StringRef &file) {
   if (file[0] < 1 || file[0] > 3)
     return createStringError("has the unknown .npy version " +
                              Twine(static_cast<int>(file[0])));
-  size_t length = start == 4 ? support::endian::read16le(file.data() + 2)
-                             : support::endian::read32le(file.data() + 2);
+  size_t length = start == 4 ? llvm::support::endian::read16le(file.data() + 2)
+                             : llvm::support::endian::read32le(file.data() + 2);
   if (file.size() < start + length)
     return createStringError("is truncated in its header");
   StringRef dictionary = file.substr(start, length);
@@ -82,14 +84,15 @@ void NpyHeader::write(raw_ostream &os) const {
   std::string sizes;
   for (int64_t size : shape)
     sizes += std::to_string(size) + ",";
-  std::string text =
-      formatv("{{'descr': '{0}{1}{2}', 'fortran_order': False, 'shape': ({3})}",
-              elementBytes == 1 ? '|' : '<', kind, elementBytes, sizes);
+  std::string text = llvm::formatv(
+      "{{'descr': '{0}{1}{2}', 'fortran_order': False, 'shape': ({3})}",
+      elementBytes == 1 ? '|' : '<', kind, elementBytes, sizes);
   // The data starts on a multiple of 64.
   size_t prefix = kMagic.size() + 4;
-  text.resize(alignTo(prefix + text.size() + 1, 64) - prefix - 1, ' ');
+  text.resize(llvm::alignTo(prefix + text.size() + 1, 64) - prefix - 1, ' ');
   os << kMagic << '\x01' << '\x00';
-  support::endian::write<uint16_t>(os, text.size() + 1, endianness::little);
+  llvm::support::endian::write<uint16_t>(os, text.size() + 1,
+                                         llvm::endianness::little);
   os << text << '\n';
 }
 

@@ -2,30 +2,32 @@
 
 #include "fpq/Execution/OutputFile.h"
 
-using namespace llvm;
+#include "mlir/Support/LLVM.h"
+
+using namespace mlir;
 using namespace mlir::fpq;
 
-Expected<std::unique_ptr<OutputFile>> OutputFile::open(StringRef path) {
+llvm::Expected<std::unique_ptr<OutputFile>> OutputFile::open(StringRef path) {
   std::unique_ptr<OutputFile> file(new OutputFile());
   file->path = path;
   if (path == "-" ||
-      (sys::fs::exists(path) && !sys::fs::is_regular_file(path))) {
+      (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path))) {
     std::error_code error;
-    file->stream = std::make_unique<raw_fd_ostream>(path, error);
+    file->stream = std::make_unique<llvm::raw_fd_ostream>(path, error);
     if (error)
-      return createFileError(path, error);
+      return llvm::createFileError(path, error);
     return file;
   }
 
   // Through a link, it is the linked file that is replaced.
-  if (SmallString<128> target; !sys::fs::real_path(path, target))
+  if (SmallString<128> target; !llvm::sys::fs::real_path(path, target))
     file->path = target.str();
-  Expected<sys::fs::TempFile> temporary =
-      sys::fs::TempFile::create(file->path + ".tmp-%%%%%%");
+  llvm::Expected<llvm::sys::fs::TempFile> temporary =
+      llvm::sys::fs::TempFile::create(file->path + ".tmp-%%%%%%");
   if (!temporary)
-    return createFileError(path, temporary.takeError());
-  file->stream =
-      std::make_unique<raw_fd_ostream>(temporary->FD, /*shouldClose=*/false);
+    return llvm::createFileError(path, temporary.takeError());
+  file->stream = std::make_unique<llvm::raw_fd_ostream>(temporary->FD,
+                                                        /*shouldClose=*/false);
   file->temporary = std::move(*temporary);
   return file;
 }
@@ -37,27 +39,28 @@ OutputFile::~OutputFile() {
     consumeError(temporary->discard());
 }
 
-Error OutputFile::flush() {
+llvm::Error OutputFile::flush() {
   stream->flush();
   std::error_code error = stream->error();
   stream->clear_error();
-  return error ? createFileError(path, error) : Error::success();
+  return error ? llvm::createFileError(path, error) : llvm::Error::success();
 }
 
-Error OutputFile::commit() {
-  if (Error error = flush())
+llvm::Error OutputFile::commit() {
+  if (llvm::Error error = flush())
     return error;
   if (!temporary)
-    return Error::success();
-  Error error = temporary->keep(path);
+    return llvm::Error::success();
+  llvm::Error error = temporary->keep(path);
   temporary.reset();
-  return error ? createFileError(path, std::move(error)) : Error::success();
+  return error ? llvm::createFileError(path, std::move(error))
+               : llvm::Error::success();
 }
 
-Error OutputFile::commitAll(ArrayRef<std::unique_ptr<OutputFile>> files) {
+llvm::Error OutputFile::commitAll(ArrayRef<std::unique_ptr<OutputFile>> files) {
   for (auto step : {&OutputFile::flush, &OutputFile::commit})
     for (const auto &file : files)
-      if (Error error = (*file.*step)())
+      if (llvm::Error error = (*file.*step)())
         return error;
-  return Error::success();
+  return llvm::Error::success();
 }

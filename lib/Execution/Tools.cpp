@@ -30,7 +30,7 @@ llvm::Expected<std::string> fpq::findTool(StringRef name, StringRef remedy,
 
 Workspace::~Workspace() {
   if (!folder.empty())
-    (void)sys::fs::remove_directories(folder);
+    std::ignore = sys::fs::remove_directories(folder);
 }
 
 llvm::Expected<std::string> Workspace::locate(StringRef name) {

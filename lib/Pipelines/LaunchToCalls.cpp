@@ -49,6 +49,18 @@ static Value toBuffer(ImplicitLocOpBuilder &builder, Value operand,
   return buffer;
 }
 
+static Expr getAddress(Expr buffer) {
+  Expr start = buffer.make<memref::ExtractAlignedPointerAsIndexOp>(buffer);
+  if (cast<MemRefType>(buffer.getType()).getLayout().isIdentity())
+    return start;
+  Expr offset(buffer.getBuilder(), memref::ExtractStridedMetadataOp::create(
+                                       buffer.getBuilder(), buffer)
+                                       .getOffset());
+  return start +
+         offset *
+             DataLayout().getTypeSize(buffer.getElementType()).getFixedValue();
+}
+
 /// Builds the function that passes buffers to `kernel` as pointers. In a
 /// caller, pointers would hide from upstream's analyses that the buffers are in
 /// use.
@@ -66,7 +78,7 @@ static func::FuncOp buildAdapter(LLVM::LLVMFuncOp kernel, TypeRange types) {
     Expr value(builder, argument);
     bool isBuffer = isa<MemRefType>(value.getType());
     if (isBuffer)
-      value = value.make<memref::ExtractAlignedPointerAsIndexOp>(value);
+      value = getAddress(value);
     if (value.getType().isIndex())
       value = value.toInt(64);
     arguments.push_back(
@@ -77,7 +89,8 @@ static func::FuncOp buildAdapter(LLVM::LLVMFuncOp kernel, TypeRange types) {
   return adapter;
 }
 
-static void convert(LaunchOp op, KernelLibrary &library, SymbolTable &symbols) {
+static void convert(LaunchOp op, LLVM::LLVMFuncOp kernel,
+                    KernelLibrary &library) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   SmallVector<Value> arguments, results;
   for (Value input : op.getInputs())
@@ -94,8 +107,7 @@ static void convert(LaunchOp op, KernelLibrary &library, SymbolTable &symbols) {
                     allocate(builder, MemRefType::get(op.getScratchBytes(),
                                                       builder.getI8Type()))});
   StringRef adapter =
-      library.add(buildAdapter(symbols.lookup<LLVM::LLVMFuncOp>(op.getKernel()),
-                               ValueRange(arguments).getTypes()));
+      library.add(buildAdapter(kernel, ValueRange(arguments).getTypes()));
   func::CallOp::create(builder, adapter, TypeRange(), arguments);
 
   builder.setInsertionPointAfter(loop);
@@ -135,8 +147,16 @@ struct ConvertLaunchToCallsPass
     SmallVector<LaunchOp> launches;
     module.walk([&](LaunchOp op) { launches.push_back(op); });
     KernelLibrary library(module);
-    for (LaunchOp op : launches)
-      convert(op, library, symbols);
+    for (LaunchOp op : launches) {
+      auto kernel = symbols.lookup<LLVM::LLVMFuncOp>(op.getKernel());
+      if (!kernel ||
+          kernel.getNumArguments() != op.getKernelOperands().size() + 2) {
+        op.emitOpError(
+            "expected a generated kernel, which takes its buffers as pointers");
+        return signalPassFailure();
+      }
+      convert(op, kernel, library);
+    }
   }
 
   OpPassManager lowering{ModuleOp::getOperationName()};

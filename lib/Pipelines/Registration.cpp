@@ -29,6 +29,10 @@ struct HostOptions : PassPipelineOptions<Derived> {
            llvm::cl::desc("A processor's LLVM name, or host (the default)")};
   Text triple{*this, "triple",
               llvm::cl::desc("The target triple. By default the host's")};
+
+private:
+  HostOptions() = default;
+  friend Derived;
 };
 
 struct CPUOptions : HostOptions<CPUOptions> {

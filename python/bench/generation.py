@@ -91,7 +91,7 @@ def run_fpq(folder: Path, prompt: list[int]) -> list[float]:
 def report(build: Path, threads: int) -> None:
     folder = build / "bench-generate"
     folder.mkdir(exist_ok=True)
-    config, weights = generate.describe(export.load(generate.SMOLLM2).model)
+    config, weights = llama.describe(export.load(generate.SMOLLM2).model)
     module = llama.write(config, weights)
     generation.build(build / "bin", folder, module, "weights=mxfp4 activations=int8")
     generation.write_vocabulary(folder, "." * len(weights["lm_head.weight"]))

@@ -11,7 +11,7 @@ from .llvm import link_what_is_used
 ROOT = Path(__file__).parents[2]
 MAX_BYTES = 48_000_000
 BINARIES = ["bin/fpq-compile", "bin/fpq-opt", "bin/fpq-run", "lib/libFPQBench.so"]
-SOURCES = ["python/bench", "python/demo", "test/Integration", "test/support"]
+SOURCES = ["python/bench", "python/demo", "test"]
 # ml_dtypes has a binary for each.
 PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
 

@@ -7,6 +7,7 @@ dialects, so the linalg is written here.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,20 @@ class Config:
     rope_theta: float
     epsilon: float
     context: int = 512
+
+
+def describe(model: Any) -> tuple[Config, dict[str, resources.Array]]:
+    """Returns what `write` takes, of a Transformers model."""
+    config, rope = model.config, model.config.rope_parameters
+    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+    has_bias = any(name.endswith("bias") for name in weights)
+    if config.model_type != "llama" or rope["rope_type"] != "default" or has_bias:
+        raise SystemExit("demo: generate takes a Llama with plain RoPE and no bias")
+    if config.tie_word_embeddings:
+        del weights["model.embed_tokens.weight"]
+    sizes = config.num_attention_heads, config.num_key_value_heads, config.head_dim
+    numbers = rope["rope_theta"], config.rms_norm_eps
+    return Config(config.num_hidden_layers, *sizes, *numbers), weights
 
 
 class Function(Writer):

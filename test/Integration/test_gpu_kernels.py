@@ -139,4 +139,4 @@ def test_no_kernel_spills_or_is_serialized(chip):
     spills = re.findall(r"for (\w+)\n.* (\d+) bytes spill stores", process.stderr)
     assert len(spills) == ptx.count(".entry") > 0
     assert [name for name, size in spills if size != "0"] == []
-    assert "serialized" not in process.stderr
+    assert not re.search("serialized|ignored", process.stderr)

@@ -18,8 +18,8 @@ from harness import (
     optimize,
     relative_rms,
     run,
-    save_inputs,
 )
+from hosts import compile_for_iree, run_in_iree
 from products import Products
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -99,21 +99,6 @@ def test_installed_cmake_package(tmp_path):
     subprocess.run([prefix / "bin" / "fpq-compile", source, "-o", library], check=True)
 
 
-def compile_for_iree(text, folder, *flags):
-    process = call("fpq-compile", "-", *flags, "-o", folder / "m.vmfb", text=text)
-    assert process.returncode == 0, process.stderr[-3000:]
-    return (folder / "m.vmfb").read_bytes()
-
-
-def run_in_iree(text, inputs, folder, *flags):
-    compile_for_iree(text, folder, *flags)
-    files = [flag.replace("=", "=@") for flag in save_inputs(folder, inputs)]
-    command = BIN / "iree-run-module", "--device=local-task", "--function=main"
-    output = f"--module={folder}/m.vmfb", f"--output=@{folder}/y.npy"
-    subprocess.run([*command, *files, *output], check=True)
-    return np.load(folder / "y.npy")
-
-
 @pytest.mark.parametrize(
     ("target", "activations"), [("cpu", "int8"), ("reference", "none")]
 )
@@ -137,6 +122,21 @@ def test_dynamic_rows_and_subnormal_codes_in_iree(activations, tmp_path):
     products.add(a, w, c)
     actual = run_in_iree(str(products.module), products.module.inputs, tmp_path)
     assert_product(actual, *products.operands[0])
+
+
+def test_epilogue_needs_no_c_library_in_iree(tmp_path):
+    products = Products("mxfp4", None)
+    products.add_random(3, 40, 64, dtype="f32", dynamic=False)
+    module, result = products.module, "tensor<3x40xf32>"
+    value = module.results.pop()[0]
+    for name in ("sin", "exp", "log1p"):
+        value = module.op(f"math.{name} {value} : {result}")
+    module.result(value, result)
+    a, w, c = products.operands[0]
+    expected = np.log1p(np.exp(np.sin(c + a @ w.T)))
+    assert (
+        relative_rms(run_in_iree(str(module), module.inputs, tmp_path), expected) < 1e-5
+    )
 
 
 def test_one_command_from_floats(tmp_path):

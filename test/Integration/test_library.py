@@ -2,13 +2,14 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 import test_tiny_models as tiny
 
 import gpu
 import oracle
 from demo import generation, llama
-from harness import BIN, call
+from harness import BIN, Module, call, save_inputs
 
 MODULE = """
 func.func @main(%x: tensor<?x64xf32>, %bias: f32) -> (tensor<?x512xf32>, index) {
@@ -120,7 +121,7 @@ def test_wrong_calls_return_errors(tmp_path):
         "q_main: argument 0 is null",
         "q_main: result 1 is null",
         "q_pick: argument 0 must be 4xf32, but is 3x64xf32",
-        "q_pick: <stdin>:13:8: a slice runs past its tensor",
+        "q_pick: <stdin>:14:8: a slice runs past its tensor",
         "q_pick: argument 0 must be 4xf32, but is 4xi32",
         "q_pick: argument 0 has null data",
         "q_main: argument 0 must be ?x64xf32, but is 3x63xf32",
@@ -209,6 +210,15 @@ def test_update_of_no_argument(result, complaint):
       return %x : tensor<4xf32> }}"""
     process = call("fpq-compile", "-", "--emit=asm", text=text)
     assert process.returncode == 1 and complaint in process.stderr
+
+
+def test_update_of_another_size(tmp_path):
+    module, x = Module(), np.ones(4, np.float32)
+    module.argument(x[:2], dynamic=True)
+    module.result(module.argument(x, dynamic=True), "tensor<?xf32>")
+    text = str(module).replace("xf32>) {", "xf32> {fpq.updates = 0}) {")
+    process = call("fpq-run", "-", *save_inputs(tmp_path, module.inputs), text=text)
+    assert process.returncode == 1 and "disagree on a size" in process.stderr
 
 
 def test_generation_from_c(tmp_path):

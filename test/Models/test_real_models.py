@@ -1,13 +1,16 @@
 """GPT-2 and SmolLM2 against PyTorch. `./run test models` runs this; CI does not."""
 
+import subprocess
+
 import numpy as np
 import pytest
 import torch
 from transformers.pytorch_utils import Conv1D
 
 import oracle
-from demo import export
-from harness import call, relative_rms
+from demo import export, generation, llama
+from harness import BIN, call, optimize, relative_rms, run
+from hosts import run_in_iree
 
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 
@@ -62,3 +65,34 @@ def test_logits(name, tmp_path):
     check("weights=mxfp4 exclude=lm_head", len(layers))
     dequantize(head)
     check("weights=mxfp4", len(layers) + 1)
+
+
+def test_greedy_tokens_from_c(tmp_path):
+    model, prompt = export.load(MODELS[1]).model, [49, 25316, 314, 253, 1238, 338]
+    generation.build(
+        BIN, tmp_path, llama.write(*llama.describe(model)), "weights=mxfp4"
+    )
+    generation.write_vocabulary(
+        tmp_path, (f"{i} " for i in range(model.config.vocab_size))
+    )
+    tokens = subprocess.check_output(generation.get_command(tmp_path, prompt, 128))
+
+    for layer in linear_layers(model).values():
+        dequantize(layer)
+    model.model.embed_tokens.weight = model.lm_head.weight
+    model.generation_config.eos_token_id = None
+    expected = model.generate(
+        torch.tensor([prompt]), do_sample=False, max_new_tokens=128
+    )
+    assert list(map(int, tokens.split())) == expected[0, len(prompt) :].tolist()
+
+
+def test_gpt2_in_iree(tmp_path):
+    tokens, path = (
+        torch.tensor([[464, 2068, 7586, 21831, 18045, 625]]),
+        tmp_path / "float.mlir",
+    )
+    export.export(export.load(MODELS[0]), tokens, path)
+    text = optimize("", path, "--fpq-quantize")
+    (expected,) = run(tmp_path, text, [tokens.numpy()], 1)
+    assert relative_rms(run_in_iree(text, [tokens.numpy()], tmp_path), expected) < 1e-5

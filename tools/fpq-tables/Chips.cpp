@@ -55,7 +55,7 @@ void printInstructions(raw_ostream &os) {
     os << formatv("| `{0}` x `{1}` |", pairing.weights, pairing.activations);
     for (StringRef chip : kChips) {
       SmallVector<ScheduleSummary> schedules = describe(pairing, chip);
-      SetVector<StringRef> names;
+      llvm::SetVector<StringRef> names;
       for (const ScheduleSummary &schedule : schedules)
         if (schedule.maxRows > 0)
           names.insert(schedule.instruction);

@@ -62,6 +62,11 @@ static void guard(ImplicitLocOpBuilder &builder, linalg::SoftmaxOp op) {
   guardShapes(builder, op);
 }
 
+static void guard(ImplicitLocOpBuilder &builder,
+                  bufferization::MaterializeInDestinationOp op) {
+  guardShapes(builder, op);
+}
+
 static void guard(ImplicitLocOpBuilder &builder, linalg::LinalgOp op) {
   if (!op.hasPureTensorSemantics() || !op.hasDynamicShape())
     return;
@@ -160,10 +165,11 @@ struct GuardBuffersPass : fpq::impl::GuardBuffersPassBase<GuardBuffersPass> {
       if (OpTrait::hasElementwiseMappableTraits(op))
         guardShapes(builder, op);
       llvm::TypeSwitch<Operation *>(op)
-          .Case<func::FuncOp, linalg::LinalgOp, linalg::SoftmaxOp,
-                tensor::CastOp, tensor::ConcatOp, tensor::ExpandShapeOp,
-                tensor::ExtractSliceOp, tensor::InsertSliceOp,
-                tensor::ReshapeOp>([&](auto known) { guard(builder, known); });
+          .Case<bufferization::MaterializeInDestinationOp, func::FuncOp,
+                linalg::LinalgOp, linalg::SoftmaxOp, tensor::CastOp,
+                tensor::ConcatOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+                tensor::InsertSliceOp, tensor::ReshapeOp>(
+              [&](auto known) { guard(builder, known); });
     });
   }
 };

@@ -39,11 +39,12 @@ static LogicalResult expandPower(math::PowFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Upstream's reduces the angle in f32, which at the positions of a long context
-/// leaves a rotary embedding few bits.
+/// Upstream's reduces the angle in f32, which at the positions of a long
+/// context leaves a rotary embedding few bits.
 template <typename Op>
 static LogicalResult expandSine(Op op, PatternRewriter &rewriter) {
-  constexpr double kQuarter = llvm::numbers::pi / 2, kRestOfQuarter = 0x1.1a62633145c07p-54;
+  constexpr double kQuarter = llvm::numbers::pi / 2,
+                   kRestOfQuarter = 0x1.1a62633145c07p-54;
   if (getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() > 32)
     return failure();
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
@@ -57,11 +58,14 @@ static LogicalResult expandSine(Op op, PatternRewriter &rewriter) {
   auto sumSeries = [&](int firstPower) {
     Expr sum = angle.like(1);
     for (int power = firstPower + 10; power > firstPower; power -= 2)
-      sum = multiplyAdd(sum, angle * angle * (-1.0 / (power * (power - 1))), sum.like(1));
+      sum = multiplyAdd(sum, angle * angle * (-1.0 / (power * (power - 1))),
+                        sum.like(1));
     return sum;
   };
-  Expr quadrant = quarters.toSigned(builder.getI64Type()) + (std::is_same_v<Op, math::CosOp> ? 1 : 0);
-  Expr value = select(isEqual(quadrant & 1, 0), angle * sumSeries(1), sumSeries(0));
+  Expr quadrant = quarters.toSigned(builder.getI64Type()) +
+                  (std::is_same_v<Op, math::CosOp> ? 1 : 0);
+  Expr value =
+      select(isEqual(quadrant & 1, 0), angle * sumSeries(1), sumSeries(0));
   value = select(isEqual(quadrant & 2, 0), value, value * -1);
   rewriter.replaceOp(op, Value(value.to(getElementTypeOrSelf(op.getType()))));
   return success();
@@ -83,8 +87,12 @@ struct ExpandDeviceMathPass
     (void)applyPatternsGreedily(getOperation(), std::move(simplifications));
 
     RewritePatternSet patterns(&getContext());
-    auto isApproximated = [&](StringRef name) { return !llvm::is_contained({"math.cos", "math.rsqrt", "math.sin"}, name); };
-    patterns.add(expandPower).add(expandSine<math::SinOp>).add(expandSine<math::CosOp>);
+    auto isApproximated = [&](StringRef name) {
+      return !llvm::is_contained({"math.cos", "math.rsqrt", "math.sin"}, name);
+    };
+    patterns.add(expandPower)
+        .add(expandSine<math::SinOp>)
+        .add(expandSine<math::CosOp>);
     math::populateExpansionPatterns(patterns,
                                     {"acosh", "asinh", "atanh", "clampf",
                                      "cosh", "exp2", "fpowi", "sinh", "tan"});
@@ -93,13 +101,13 @@ struct ExpandDeviceMathPass
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));
 
     // LLVM would abort on these.
-    getOperation().walk([&](Operation *op) {
+    getOperation()->walk([&](Operation *op) {
       if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
           hasInstructions(op))
         return WalkResult::advance();
       emitError(op->getLoc())
           << "'" << op->getName() << "' of " << op->getResult(0).getType()
-          << " has no lowering to the GPU";
+          << " has no lowering without a math library";
       signalPassFailure();
       return WalkResult::interrupt();
     });

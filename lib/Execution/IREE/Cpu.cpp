@@ -3,6 +3,7 @@
 #include "Backends.h"
 
 #include "../Translation.h"
+#include "fpq/Conversion/FPQToNVVM/Passes.h"
 #include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/Support/DebugStringHelper.h"
@@ -76,7 +77,9 @@ static std::string printEntry(LaunchOp op) {
 llvm::Expected<std::string> iree::buildCpuExecutable(ModuleOp kernels,
                                                      Launches launches,
                                                      Workspace &workspace) {
+  // IREE's executables have no C library.
   PassManager pm(kernels.getContext());
+  pm.addPass(createExpandDeviceMathPass());
   buildLowerKernelsPipeline(pm);
   if (failed(pm.run(kernels)))
     return llvm::createStringError("the kernels do not lower");
@@ -92,7 +95,6 @@ llvm::Expected<std::string> iree::buildCpuExecutable(ModuleOp kernels,
     exports += formatv(kExportText, op.getKernel());
     entries += printEntry(op);
   }
-  // IREE's executables have no C library.
   for (llvm::Function &function : *translation->code)
     function.addFnAttr("no-builtins");
   llvm::Expected<std::string> object =

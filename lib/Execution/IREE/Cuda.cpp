@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace mlir::fpq;
 using llvm::formatv;
 
-static constexpr char kExecutableText[] = R"(
+static constexpr char kCudaExecutableText[] = R"(
 "hal.executable.source"() <{{
   sym_name = "{0}", sym_visibility = "private",
   objects = #hal.executable.objects<{{
@@ -25,7 +25,7 @@ static constexpr char kExecutableText[] = R"(
   hal.executable.source_end
 }) : () -> ())";
 
-static constexpr char kExportText[] = R"(
+static constexpr char kCudaExportText[] = R"(
 hal.executable.export public @{0} ordinal({1})
     layout(#hal.pipeline.layout<constants = {2}, bindings = [{3}]>)
     count(%device: !hal.device, %tiles: index) -> (index, index, index) {{
@@ -70,7 +70,7 @@ llvm::Expected<std::string> iree::buildCudaExecutable(ModuleOp kernels,
                        ->getAttrOfType<DenseI32ArrayAttr>(
                            NVVM::NVVMDialect::getReqntidAttrName());
     exports +=
-        formatv(kExportText, op.getKernel(), ordinal, words,
+        formatv(kCudaExportText, op.getKernel(), ordinal, words,
                 llvm::join(bindings, ", "), threads[0], op.getScratchBytes());
   }
 
@@ -87,7 +87,7 @@ llvm::Expected<std::string> iree::buildCudaExecutable(ModuleOp kernels,
       });
   if (!path)
     return path.takeError();
-  return formatv(kExecutableText, kExecutable,
+  return formatv(kCudaExecutableText, kExecutable,
                  debugString(StringAttr::get(kernels.getContext(), *path)),
                  exports)
       .str();

@@ -126,8 +126,8 @@ struct Context {
                   ", but the device is sm_" + std::to_string(capability));
     char log[1024] = "";
     int options[] = {kErrorLog, kErrorLogSize};
-    void *values[] = {log, reinterpret_cast<void *>(sizeof(
-                               log))}; // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    void *values[] = {log, reinterpret_cast<void *>(sizeof(log))};
     void *module = nullptr;
     int status =
         cuModuleLoadDataEx.getStatus(&module, image, 2, options, values);

@@ -195,7 +195,7 @@ static Action buildBulkCopy(Instruction &in) {
   };
 }
 
-static Action buildCopy(Instruction &in) {
+static Action buildAsyncCopy(Instruction &in) {
   in.expect({"async"});
   if (in.take("bulk"))
     return buildBulkCopy(in);
@@ -225,7 +225,7 @@ Action ptx::buildTransfer(Instruction &in) {
   if (op == "ldmatrix" || op == "stmatrix")
     return buildMatrixTransfer(in);
   if (op == "cp")
-    return buildCopy(in);
+    return buildAsyncCopy(in);
   if (op != "cvta")
     return {};
   in.expect({"u64"});

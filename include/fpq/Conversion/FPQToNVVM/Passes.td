@@ -89,8 +89,8 @@ def CallDeviceRuntimePass : Pass<"fpq-call-device-runtime", "ModuleOp"> {
   let dependentDialects = ["gpu::GPUDialect", "NVVM::NVVMDialect"];
 }
 
-def ExpandDeviceMathPass : Pass<"fpq-expand-device-math", "gpu::GPUModuleOp"> {
-  let summary = "Expands math ops, so that kernels need no CUDA library";
+def ExpandDeviceMathPass : Pass<"fpq-expand-device-math"> {
+  let summary = "Expands math ops, so that kernels need no library";
   let description = [{
     Uses upstream's polynomials, which take floats of up to 32 bits. What is
     left without an instruction is an error.

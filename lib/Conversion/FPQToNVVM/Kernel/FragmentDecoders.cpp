@@ -83,7 +83,7 @@ static Expr decodeByConversion(const Element &element, ArrayRef<Expr> words,
   int width = element.getBitWidth();
   Type type = getTypeOf(element, builder.getContext());
   auto halves = VectorType::get(2, builder.getF16Type());
-  auto convert = [&](int slot) {
+  auto convert = [&](int64_t slot) {
     int64_t bit = position / 2 * 2 * width;
     Expr codes = (words[bit / 16] >> (bit % 16 + 16 * slot)).toInt(2 * width);
     if (width == 4)
@@ -174,7 +174,7 @@ FragmentDecoder nvvm::makeDecoder(const Element &element,
                                   const Element &operand, int64_t slotBits,
                                   const Chip &chip, DeviceKernel &kernel) {
   int width = element.getBitWidth();
-  auto bind = [&](auto *decode, auto... leading) -> FragmentDecoder {
+  auto bind = [&](auto *decode, const auto &...leading) -> FragmentDecoder {
     return [=](ArrayRef<Expr> words, int64_t position) {
       return decode(leading..., words, position);
     };

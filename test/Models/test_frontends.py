@@ -1,0 +1,81 @@
+"""Models from JAX and iree-turbine. `./run test models` runs this; CI does not."""
+
+import subprocess
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from iree.turbine import aot
+
+import oracle
+from harness import BIN, call, relative_rms, run
+from hosts import run_in_iree
+
+MXFP4 = oracle.SCHEMES["mxfp4"]
+# Each weight's shape, and how many of its leading dimensions are summed over.
+SHAPES = {
+    "q": ((128, 4, 32), 1),
+    "k": ((128, 4, 32), 1),
+    "v": ((128, 4, 32), 1),
+    "o": ((4, 32, 128), 2),
+    "up": ((128, 512), 1),
+    "down": ((512, 128), 1),
+}
+
+
+def block(w, x):
+    h = jax.nn.standardize(x)
+    q, k, v = (jnp.einsum("btd,dhk->bthk", h, w[name]) for name in "qkv")
+    mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True)
+    x += jnp.einsum("bthk,hkd->btd", mixed, w["o"])
+    return x + jax.nn.gelu(jax.nn.standardize(x) @ w["up"]) @ w["down"]
+
+
+def test_jax_through_stablehlo(tmp_path):
+    rng, weights, rounded = np.random.default_rng(0), {}, {}
+    for name, (shape, summed) in SHAPES.items():
+        weights[name] = w = rng.standard_normal(shape, np.float32) / 11
+        rows = w.reshape(np.prod(shape[:summed]), -1).T
+        rounded[name] = oracle.round_trip(rows, MXFP4).T.reshape(shape)
+    x = rng.standard_normal((2, 9, 128), np.float32)
+
+    stablehlo = jax.jit(lambda x: block(weights, x)).lower(x).as_text()
+    flags = "--iree-stablehlo-input-transformation-pipeline", "--mlir-print-op-generic"
+    linalg = subprocess.check_output(
+        [BIN / "iree-opt", *flags], input=stablehlo, text=True
+    )
+    process = call("fpq-opt", "--fpq-quantize", text=linalg)
+    # The other two are attention's.
+    assert "quantized 6 of 8 matmuls" in process.stderr
+    (y,) = run(tmp_path, process.stdout, [x], 1)
+    assert relative_rms(y, np.asarray(block(rounded, x))) < 1e-5
+
+
+def test_turbine_with_weights_in_globals(tmp_path):
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(64, 96), torch.nn.Linear(96, 32)]
+    model, x = (
+        torch.nn.Sequential(layers[0], torch.nn.GELU(), layers[1]),
+        torch.randn(2, 8, 64),
+    )
+    exported = aot.export(model, x)
+    exported.import_to("full")
+    text = exported.mlir_module.get_asm(print_generic_op_form=True)
+    process = call(
+        "fpq-opt", "--allow-unregistered-dialect", "--fpq-quantize", text=text
+    )
+    assert "quantized 2 of 2 matmuls" in process.stderr
+    assert "util.global" in text and "util.global" not in process.stdout
+
+    with torch.no_grad():
+        for layer in layers:
+            layer.weight[:] = torch.from_numpy(
+                oracle.round_trip(layer.weight.numpy(), MXFP4)
+            )
+        expected = model(x).numpy()
+    for target in ("cpu", "reference"):
+        y = run_in_iree(
+            text, [x.numpy()], tmp_path, "--quantize=", f"--target={target}"
+        )
+        assert relative_rms(y, expected) < 1e-5
