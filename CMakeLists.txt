@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
+if(SKBUILD)
+  include(cmake/WheelToolchain.cmake)
+endif()
 project(fpq VERSION 0.1.0 LANGUAGES C CXX) # LLVM's CMake package needs C.
+
+option(FPQ_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -9,8 +14,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# libMLIR is off the loader's path.
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(NOT SKBUILD)
+  set(FPQ_LLVM LLVM)
+  set(FPQ_MLIR MLIR LLVM)
+  # libMLIR is off the loader's path.
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
@@ -32,6 +41,13 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
 
 add_subdirectory(include/fpq)
 add_subdirectory(lib)
+if(FPQ_PYTHON OR SKBUILD)
+  add_subdirectory(python)
+endif()
+if(SKBUILD)
+  include(Wheel)
+  return()
+endif()
 add_subdirectory(tools)
 include(InstallFPQ)
 add_subdirectory(docs)

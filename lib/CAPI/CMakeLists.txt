@@ -1,7 +1,9 @@
 add_fpq_library(FPQ SHARED
   Codec.cpp
+  Devices.cpp
   Dialect.cpp
   Executable.cpp
+  Packing.cpp
   Support.cpp
 )
 # libMLIR lacks MLIR's own C API, which a C program needs beside fpq's.

@@ -9,80 +9,79 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::capi;
 
-static llvm::Expected<QuantizedTensorType> unwrapStatic(MlirType wrapped) {
-  auto type = dyn_cast_if_present<QuantizedTensorType>(unwrap(wrapped));
-  if (!type || type.getPacking() || !type.getLogicalType().hasStaticShape() ||
-      type.getRank() > FPQ_MAX_RANK)
+static llvm::Error takeScale(const FpqArray &scale, QuantizedTensorType type,
+                             Recipe &recipe) {
+  const Scheme &scheme = type.getScheme();
+  Parts<RankedTensorType> parts = type.getNamedPartTypes();
+  RankedTensorType part = parts.global ? parts.global : parts.scales;
+  if (!part || scheme.getNestedRun() ||
+      (!parts.global && recipe.rule != ScaleRule::Floor))
     return llvm::createStringError(
-        "expected a plain !fpq.tensor of static shape, up to rank " +
-        Twine(FPQ_MAX_RANK));
-  return type;
+        "a given scale needs a scheme with plain scales, and leaves a "
+        "scale rule none to choose");
+  llvm::Expected<Array> array =
+      borrow(scale, scale.rank == 0 ? part.clone(ArrayRef<int64_t>()) : part);
+  if (array)
+    recipe.givenScales =
+        ArrayRef(array->data.get(), array->type.getNumElements() *
+                                        part.getElementTypeBitWidth() / 8);
+  return array.takeError();
 }
 
-static RankedTensorType getValuesType(QuantizedTensorType type) {
-  return type.getLogicalType().clone(Float32Type::get(type.getContext()));
-}
-
-static llvm::Error parse(FpqRecipe names, const Scheme &scheme,
+static llvm::Error parse(FpqRecipe names, QuantizedTensorType type,
                          Recipe &recipe) {
   recipe.seed = names.seed;
+  recipe.offset = names.offset;
   if (names.rounding.length > 0)
     if (llvm::Error error =
             parseRounding(unwrap(names.rounding)).moveInto(recipe.rounding))
       return error;
-  if (names.scaleRule.length == 0)
-    return llvm::Error::success();
-  llvm::Error error =
-      parseScaleRule(unwrap(names.scaleRule)).moveInto(recipe.rule);
-  return error ? std::move(error) : verifyScaleRule(recipe.rule, scheme);
+  if (names.scaleRule.length > 0) {
+    if (llvm::Error error =
+            parseScaleRule(unwrap(names.scaleRule)).moveInto(recipe.rule))
+      return error;
+    if (llvm::Error error = verifyScaleRule(recipe.rule, type.getScheme()))
+      return error;
+  }
+  return names.scale ? takeScale(*names.scale, type, recipe)
+                     : llvm::Error::success();
 }
 
 FpqError fpqQuantize(MlirType wrapped, FpqRecipe names, const FpqArray *values,
                      FpqArray *parts) {
   llvm::Expected<QuantizedTensorType> type = unwrapStatic(wrapped);
+  if (!type)
+    return toError(type.takeError());
+  Builder builder(type->getContext());
+  auto [element, kind] =
+      values->element == FpqBF16
+          ? std::pair(builder.getBF16Type(), Floats::Kind::BF16)
+      : values->element == FpqF16
+          ? std::pair(builder.getF16Type(), Floats::Kind::F16)
+          : std::pair(builder.getF32Type(), Floats::Kind::F32);
   llvm::Expected<Array> input =
-      type ? borrow(*values, getValuesType(*type)) : type.takeError();
+      borrow(*values, type->getLogicalType().clone(element));
   Recipe recipe;
   if (llvm::Error error =
-          input ? parse(names, type->getScheme(), recipe) : input.takeError())
+          input ? parse(names, *type, recipe) : input.takeError())
     return toError(std::move(error));
-
-  SmallVector<Array> arrays;
-  for (Type part : type->getPartTypes())
-    if (llvm::Error error = Array::allocate(cast<RankedTensorType>(part))
-                                .moveInto(arrays.emplace_back()))
-      return toError(std::move(error));
-  auto targets = llvm::map_range(
-      arrays, [](const Array &array) { return array.data.get(); });
-  if (llvm::Error error = callRuntime([&] {
-        quantize(type->getScheme(), recipe, type->getShape(),
-                 ArrayRef(static_cast<const float *>(values->data),
-                          input->type.getNumElements()),
-                 Parts<char *>::fromList(type->getScheme(), targets));
-      }))
-    return toError(std::move(error));
-  llvm::transform(arrays, parts, handOver);
-  return nullptr;
+  Floats floats(values->data, kind);
+  return fillParts(*type, parts, [&](Parts<char *> targets) {
+    quantize(type->getScheme(), recipe, type->getShape(), floats, targets);
+  });
 }
 
 FpqError fpqDequantize(MlirType wrapped, const FpqArray *parts,
                        FpqArray *values) {
   llvm::Expected<QuantizedTensorType> type = unwrapStatic(wrapped);
-  if (!type)
-    return toError(type.takeError());
-  SmallVector<const char *> sources;
-  for (auto [index, part] : llvm::enumerate(type->getPartTypes())) {
-    llvm::Expected<Array> array =
-        borrow(parts[index], cast<RankedTensorType>(part));
-    if (!array)
-      return toError(array.takeError());
-    sources.push_back(array->data.get());
-  }
-  llvm::Expected<Array> result = Array::allocate(getValuesType(*type));
+  auto sources = type ? borrowParts(parts, *type) : type.takeError();
+  llvm::Expected<Array> result =
+      sources ? Array::allocate(type->getLogicalType().clone(
+                    Float32Type::get(type->getContext())))
+              : sources.takeError();
   if (!result)
     return toError(result.takeError());
-  dequantize(type->getScheme(), type->getShape(),
-             Parts<const char *>::fromList(type->getScheme(), sources),
+  dequantize(type->getScheme(), type->getShape(), *sources,
              MutableArrayRef(reinterpret_cast<float *>(result->data.get()),
                              result->type.getNumElements()));
   *values = handOver(*result);

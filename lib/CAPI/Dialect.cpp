@@ -73,6 +73,12 @@ void fpqTensorTypePrintScheme(MlirType type, MlirStringCallback callback,
            userData);
 }
 
+void fpqTensorTypeSpellOutScheme(MlirType type, MlirStringCallback callback,
+                                 void *userData) {
+  callback(wrap(StringRef(spellOutScheme(unwrapTensor(type).getScheme()))),
+           userData);
+}
+
 intptr_t fpqTensorTypeGetNumParts(MlirType type) {
   return unwrapTensor(type).getPartTypes().size();
 }

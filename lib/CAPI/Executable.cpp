@@ -2,7 +2,10 @@
 
 #include "Support.h"
 
+#include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
+
+#include "mlir/CAPI/Utils.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -13,20 +16,55 @@ struct FpqOpaqueExecutable {
   bool isOnDevice;
 };
 
-FpqError fpqExecutableCreate(MlirModule module, MlirStringRef targetName,
-                             FpqExecutable *result) {
+static FpqError withTarget(MlirModule module, MlirStringRef name,
+                           function_ref<LogicalResult(const Target &)> work) {
   if (mlirModuleIsNull(module))
     return toError("the module is null");
   Target target;
-  if (llvm::Error error = target.select(unwrap(targetName)))
+  if (llvm::Error error = target.select(unwrap(name)))
     return toError(std::move(error));
+  return catchDiagnostics(unwrap(module).getContext(),
+                          [&] { return work(target); });
+}
+
+static LogicalResult handOverCode(std::unique_ptr<Executable> code,
+                                  const Target &target, FpqExecutable *result) {
+  *result = code
+                ? new FpqOpaqueExecutable{std::move(code), !target.chip.empty()}
+                : nullptr;
+  return success(*result != nullptr);
+}
+
+FpqError fpqExecutableCreate(MlirModule module, MlirStringRef targetName,
+                             FpqExecutable *result) {
+  return withTarget(module, targetName, [&](const Target &target) {
+    return handOverCode(Executable::compile(unwrap(module), target), target,
+                        result);
+  });
+}
+
+FpqError fpqExecutableEmitObject(MlirModule module, MlirStringRef targetName,
+                                 MlirStringCallback callback, void *userData) {
+  return withTarget(module, targetName, [&](const Target &target) {
+    mlir::detail::CallbackOstream stream(callback, userData);
+    return Executable::emitObject(unwrap(module), target, stream);
+  });
+}
+
+FpqError fpqExecutableLoad(MlirModule module, MlirStringRef targetName,
+                           MlirStringRef object, FpqExecutable *result) {
+  return withTarget(module, targetName, [&](const Target &target) {
+    return handOverCode(
+        Executable::load(unwrap(module), target, unwrap(object)), target,
+        result);
+  });
+}
+
+FpqError fpqBindWeights(MlirModule module, MlirStringRef checkpoint) {
+  if (mlirModuleIsNull(module))
+    return toError("the module is null");
   return catchDiagnostics(unwrap(module).getContext(), [&] {
-    std::unique_ptr<Executable> code =
-        Executable::compile(unwrap(module), target);
-    *result =
-        code ? new FpqOpaqueExecutable{std::move(code), !target.chip.empty()}
-             : nullptr;
-    return success(*result != nullptr);
+    return bindWeights(unwrap(module), unwrap(checkpoint));
   });
 }
 

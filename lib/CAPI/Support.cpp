@@ -74,4 +74,44 @@ FpqArray capi::handOver(const Array &array) {
   return result;
 }
 
+llvm::Expected<QuantizedTensorType> capi::unwrapStatic(MlirType wrapped) {
+  auto type = dyn_cast_if_present<QuantizedTensorType>(unwrap(wrapped));
+  if (!type || type.getPacking() || !type.getLogicalType().hasStaticShape() ||
+      type.getRank() > FPQ_MAX_RANK)
+    return llvm::createStringError(
+        "expected a plain !fpq.tensor of static shape, up to rank " +
+        Twine(FPQ_MAX_RANK));
+  return type;
+}
+
+llvm::Expected<Parts<const char *>>
+capi::borrowParts(const FpqArray *parts, QuantizedTensorType type) {
+  SmallVector<const char *> sources;
+  for (auto [index, part] : llvm::enumerate(type.getPartTypes())) {
+    llvm::Expected<Array> array =
+        borrow(parts[index], cast<RankedTensorType>(part));
+    if (!array)
+      return array.takeError();
+    sources.push_back(array->data.get());
+  }
+  return Parts<const char *>::fromList(type.getScheme(), sources);
+}
+
+FpqError capi::fillParts(QuantizedTensorType type, FpqArray *results,
+                         function_ref<void(Parts<char *>)> fill) {
+  SmallVector<Array> arrays;
+  for (Type part : type.getPartTypes())
+    if (llvm::Error error = Array::allocate(cast<RankedTensorType>(part))
+                                .moveInto(arrays.emplace_back()))
+      return toError(std::move(error));
+  auto targets = Parts<char *>::fromList(
+      type.getScheme(), llvm::map_range(arrays, [](const Array &array) {
+        return array.data.get();
+      }));
+  if (llvm::Error error = callRuntime([&] { fill(targets); }))
+    return toError(std::move(error));
+  llvm::transform(arrays, results, handOver);
+  return nullptr;
+}
+
 void fpqArrayFree(FpqArray *array) { fpqRelease(array); }

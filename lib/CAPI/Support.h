@@ -4,6 +4,7 @@
 #define FPQ_LIB_CAPI_SUPPORT_H
 
 #include "fpq-c/FPQ.h"
+#include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Execution/Array.h"
 
 #include "mlir/CAPI/IR.h"
@@ -24,6 +25,16 @@ llvm::Expected<Array> borrow(const FpqArray &array, RankedTensorType expected);
 
 /// Returns an array for `fpqArrayFree`. Its rank must fit.
 FpqArray handOver(const Array &array);
+
+/// Fails unless the type is plain, static, and of a rank that fits.
+llvm::Expected<QuantizedTensorType> unwrapStatic(MlirType wrapped);
+
+llvm::Expected<Parts<const char *>> borrowParts(const FpqArray *parts,
+                                                QuantizedTensorType type);
+
+/// Allocates the parts of `type`, has `fill` write them, and hands them over.
+FpqError fillParts(QuantizedTensorType type, FpqArray *results,
+                   function_ref<void(Parts<char *>)> fill);
 
 } // namespace mlir::fpq::capi
 

@@ -10,39 +10,12 @@
 
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/IR/Constants.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
 using llvm::createStringError;
-
-/// Code reaches its data by 32-bit offsets.
-static constexpr size_t kMaxWeightBytes = size_t{2000} << 20;
-
-/// Defines the weights as strings, which LLVM holds at their own size.
-static llvm::Error includeWeights(Translation &translation) {
-  size_t total = 0;
-  for (const auto &weight : translation.weights)
-    total += weight.second.size();
-  if (total > kMaxWeightBytes)
-    return createStringError(
-        "the weights have " + Twine(total) + " bytes, but no more than " +
-        Twine(kMaxWeightBytes) + " can be linked; use --weights");
-
-  for (llvm::GlobalVariable &global : translation.code->globals()) {
-    auto weight = translation.weights.find(global.getName());
-    if (weight == translation.weights.end())
-      continue;
-    global.replaceInitializer(llvm::ConstantDataArray::getString(
-        *translation.context, {weight->second.data(), weight->second.size()},
-        /*AddNull=*/false));
-    global.setLinkage(llvm::GlobalValue::InternalLinkage);
-    global.setAlignment(llvm::Align(64));
-  }
-  return llvm::Error::success();
-}
 
 static llvm::Error emitKernels(ModuleOp module, StringRef chip,
                                CodeFormat format, raw_ostream &os) {
@@ -93,7 +66,7 @@ static llvm::Error emitLibrary(ModuleOp module, const Interface &interface,
     interface.printHeader(*files.header);
   if (llvm::Error error = translation->optimize())
     return error;
-  if (llvm::Error error = includeWeights(*translation))
+  if (llvm::Error error = translation->includeWeights())
     return error;
 
   if (format == CodeFormat::SharedLibrary)

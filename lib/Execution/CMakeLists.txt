@@ -1,6 +1,7 @@
 add_fpq_library(FPQExecution
   AheadOfTime.cpp
   Array.cpp
+  Checkpoint.cpp
   DeviceCode.cpp
   Executable.cpp
   Jit.cpp

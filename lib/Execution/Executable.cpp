@@ -82,50 +82,106 @@ Executable::~Executable() {
     fpqGpuUnload(image);
 }
 
-std::unique_ptr<Executable> Executable::compile(ModuleOp module,
-                                                const Target &target) {
-  auto fail = [&](llvm::Error error) {
-    emitError(getFileLoc(module)) << toString(std::move(error));
-    return nullptr;
-  };
-  llvm::Expected<Processor> processor =
-      Processor::get(target.cpu, target.triple);
-  if (llvm::Error error =
-          processor ? processor->verifyRunsOnHost() : processor.takeError())
-    return fail(std::move(error));
+static LogicalResult report(ModuleOp module, llvm::Error error) {
+  if (error)
+    return emitError(getFileLoc(module)) << toString(std::move(error));
+  return success();
+}
 
+static auto getPublicFunctions(ModuleOp module) {
+  return llvm::make_filter_range(module.getOps<func::FuncOp>(),
+                                 [](func::FuncOp op) { return op.isPublic(); });
+}
+
+std::unique_ptr<Executable> Executable::declare(ModuleOp module) {
   std::unique_ptr<Executable> executable(new Executable());
-  SmallVector<std::string> entries;
-  for (auto function : module.getOps<func::FuncOp>()) {
-    if (!function.isPublic())
-      continue;
+  for (func::FuncOp function : getPublicFunctions(module)) {
     FailureOr<Signature> signature = Signature::get(function);
     if (failed(signature))
       return nullptr;
     executable->functions[function.getName()].signature = *signature;
-    entries.emplace_back(function.getName());
   }
+  return executable;
+}
+
+llvm::Error
+Executable::define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
+                   const Target &target) {
+  if (llvm::Error error = std::move(code).moveInto(jit))
+    return error;
+  for (auto &[name, function] : functions) {
+    auto address = jit->lookup(getWrapperName(name));
+    if (!address)
+      return address.takeError();
+    function.call = address->toPtr<void (*)(void *)>();
+  }
+  if (target.chip.empty())
+    return llvm::Error::success();
+  auto address = jit->lookup(kDeviceImageSymbol);
+  if (address)
+    image = address->toPtr<const char *>();
+  return address.takeError();
+}
+
+/// Lowers `module` in place, to optimized LLVM IR with a wrapper for each
+/// public function.
+static FailureOr<Translation> translateForHost(ModuleOp module,
+                                               const Target &target) {
+  llvm::Expected<Processor> processor =
+      Processor::get(target.cpu, target.triple);
+  if (failed(report(module, processor ? processor->verifyRunsOnHost()
+                                      : processor.takeError())))
+    return failure();
+  SmallVector<std::string> entries;
+  for (func::FuncOp function : getPublicFunctions(module))
+    entries.emplace_back(function.getName());
 
   PassManager pm(module.getContext());
   buildLowerToLLVMPipeline(pm, target);
   if (failed(pm.run(module)))
+    return failure();
+  llvm::Expected<Translation> translation = Translation::get(module);
+  if (!translation)
+    return report(module, translation.takeError());
+  for (const std::string &entry : entries)
+    addSlotWrapper(*translation->code->getFunction(entry));
+  if (failed(report(module, translation->optimize())))
+    return failure();
+  return std::move(*translation);
+}
+
+std::unique_ptr<Executable> Executable::compile(ModuleOp module,
+                                                const Target &target) {
+  std::unique_ptr<Executable> executable = declare(module);
+  if (!executable)
     return nullptr;
-  auto jit = compileInProcess(module, entries);
-  if (!jit)
-    return fail(jit.takeError());
-  executable->jit = std::move(*jit);
-  for (auto &[name, function] : executable->functions) {
-    auto address = executable->jit->lookup(getWrapperName(name));
-    if (!address)
-      return fail(address.takeError());
-    function.call = address->toPtr<void (*)(void *)>();
-  }
-  if (!target.chip.empty()) {
-    auto address = executable->jit->lookup(kDeviceImageSymbol);
-    if (!address)
-      return fail(address.takeError());
-    executable->image = address->toPtr<const char *>();
-  }
+  FailureOr<Translation> translation = translateForHost(module, target);
+  if (failed(translation) ||
+      failed(report(
+          module, executable->define(compileInProcess(std::move(*translation)),
+                                     target))))
+    return nullptr;
+  return executable;
+}
+
+LogicalResult Executable::emitObject(ModuleOp module, const Target &target,
+                                     raw_ostream &os) {
+  if (!declare(module))
+    return failure();
+  FailureOr<Translation> translation = translateForHost(module, target);
+  if (failed(translation) ||
+      failed(report(module, translation->includeWeights())))
+    return failure();
+  return report(module,
+                translation->emit(llvm::CodeGenFileType::ObjectFile, os));
+}
+
+std::unique_ptr<Executable>
+Executable::load(ModuleOp module, const Target &target, StringRef object) {
+  std::unique_ptr<Executable> executable = declare(module);
+  if (!executable ||
+      failed(report(module, executable->define(loadInProcess(object), target))))
+    return nullptr;
   return executable;
 }
 
@@ -194,6 +250,13 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
     if (array.isOnDevice != (image && isa<TensorType>(type)))
       return createStringError("an argument of " + debugString(type) +
                                " is in the wrong memory");
+    if (int64_t alignment = array.isOnDevice ? kDeviceAlignment
+                                             : Array::getElementBytes(
+                                                   array.type.getElementType());
+        reinterpret_cast<intptr_t>(array.data.get()) % alignment != 0)
+      return createStringError("an argument of " + debugString(type) +
+                               " is not aligned to " + Twine(alignment) +
+                               " bytes");
     appendArgument(type, array, slots);
   }
   size_t next = slots.size();

@@ -1,34 +1,24 @@
-//===- Jit.cpp - The LLVM dialect to machine code -------------------------===//
+//===- Jit.cpp - Links machine code into this process ---------------------===//
 
 #include "Jit.h"
 
-#include "Translation.h"
+#include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 
-#include "fpq/Runtime/Gpu.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
-
-using Addresses = llvm::StringMap<const void *>;
-
-static llvm::Error define(llvm::orc::LLJIT &jit, const Addresses &addresses) {
-  llvm::orc::SymbolMap symbols;
-  for (const auto &[name, address] : addresses)
-    symbols[jit.mangleAndIntern(name)] = {
-        llvm::orc::ExecutorAddr::fromPtr(address),
-        llvm::JITSymbolFlags::Exported};
-  return jit.getMainJITDylib().define(llvm::orc::absoluteSymbols(symbols));
-}
+namespace orc = llvm::orc;
 
 #define FPQ_SYMBOL(name) {#name, reinterpret_cast<void *>(name)}
 
-llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
-fpq::compileInProcess(ModuleOp module, ArrayRef<std::string> entries) {
-  Addresses addresses = {
+/// Returns a JIT that knows the runtime, and where `weights` are.
+static llvm::Expected<std::unique_ptr<orc::LLJIT>>
+createJit(const Processor &processor,
+          const llvm::StringMap<ArrayRef<char>> &weights) {
+  llvm::StringMap<const void *> addresses = {
       {"__truncsfbf2", reinterpret_cast<void *>(fpqTruncateToBF16)},
-
       FPQ_SYMBOL(fpqAlloc),
       FPQ_SYMBOL(fpqFail),
       FPQ_SYMBOL(fpqFree),
@@ -39,31 +29,45 @@ fpq::compileInProcess(ModuleOp module, ArrayRef<std::string> entries) {
       FPQ_SYMBOL(fpqGpuLaunch),
       FPQ_SYMBOL(fpqGpuMapRows),
       FPQ_SYMBOL(fpqParallelFor)};
-  llvm::Expected<Translation> translation = Translation::get(module);
-  if (!translation)
-    return translation.takeError();
-  for (const auto &[name, bytes] : translation->weights)
+  for (const auto &[name, bytes] : weights)
     addresses[name] = bytes.data();
-  for (const std::string &entry : entries)
-    addSlotWrapper(*translation->code->getFunction(entry));
-  if (llvm::Error error = translation->optimize())
-    return error;
 
-  const llvm::TargetMachine &machine =
-      translation->processor.getTargetMachine();
-  llvm::orc::JITTargetMachineBuilder target(machine.getTargetTriple());
+  const llvm::TargetMachine &machine = processor.getTargetMachine();
+  orc::JITTargetMachineBuilder target(machine.getTargetTriple());
   target.setCPU(machine.getTargetCPU().str())
       .setFeatures(machine.getTargetFeatureString())
       .setRelocationModel(llvm::Reloc::PIC_)
       .setCodeModel(llvm::CodeModel::Small);
-  auto jit =
-      llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(target).create();
+  auto jit = orc::LLJITBuilder().setJITTargetMachineBuilder(target).create();
   if (!jit)
     return jit;
-  if (llvm::Error error = define(**jit, addresses))
+  orc::SymbolMap symbols;
+  for (const auto &[name, address] : addresses)
+    symbols[(*jit)->mangleAndIntern(name)] = {
+        orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+  if (llvm::Error error =
+          (*jit)->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
-  if (llvm::Error error = (*jit)->addIRModule(
-          {std::move(translation->code), std::move(translation->context)}))
-    return error;
+  return jit;
+}
+
+llvm::Expected<std::unique_ptr<orc::LLJIT>>
+fpq::compileInProcess(Translation translation) {
+  auto jit = createJit(translation.processor, translation.weights);
+  if (jit)
+    if (llvm::Error error = (*jit)->addIRModule(
+            {std::move(translation.code), std::move(translation.context)}))
+      return error;
+  return jit;
+}
+
+llvm::Expected<std::unique_ptr<orc::LLJIT>>
+fpq::loadInProcess(StringRef object) {
+  llvm::Expected<Processor> host = Processor::get("", "");
+  auto jit = host ? createJit(*host, {}) : host.takeError();
+  if (jit)
+    if (llvm::Error error =
+            (*jit)->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)))
+      return error;
   return jit;
 }

@@ -1,17 +1,21 @@
-//===- Jit.h - The LLVM dialect to machine code -----------------*- C++ -*-===//
+//===- Jit.h - Links machine code into this process -------------*- C++ -*-===//
 
 #ifndef FPQ_LIB_EXECUTION_JIT_H
 #define FPQ_LIB_EXECUTION_JIT_H
 
-#include "mlir/IR/BuiltinOps.h"
+#include "Translation.h"
+
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
 namespace mlir::fpq {
 
-/// Compiles a lowered module, whose weights stay where they are.
-/// Each of `entries` can then be looked up by `getWrapperName`.
+/// Compiles `translation`, whose weights stay where they are.
 llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
-compileInProcess(ModuleOp module, ArrayRef<std::string> entries);
+compileInProcess(Translation translation);
+
+/// Links a copy of an object that was compiled for this processor.
+llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
+loadInProcess(StringRef object);
 
 } // namespace mlir::fpq
 

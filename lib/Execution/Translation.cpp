@@ -69,6 +69,31 @@ llvm::Error Translation::optimize() {
                                    &processor.getTargetMachine())(code.get());
 }
 
+/// Code reaches its data by 32-bit offsets.
+static constexpr size_t kMaxWeightBytes = size_t{2000} << 20;
+
+llvm::Error Translation::includeWeights() {
+  size_t total = 0;
+  for (const auto &weight : weights)
+    total += weight.second.size();
+  if (total > kMaxWeightBytes)
+    return createStringError(
+        "the weights have " + Twine(total) + " bytes, but no more than " +
+        Twine(kMaxWeightBytes) + " can be linked; use --side-file");
+
+  for (llvm::GlobalVariable &global : code->globals()) {
+    auto weight = weights.find(global.getName());
+    if (weight == weights.end())
+      continue;
+    global.replaceInitializer(llvm::ConstantDataArray::getString(
+        *context, {weight->second.data(), weight->second.size()},
+        /*AddNull=*/false));
+    global.setLinkage(llvm::GlobalValue::InternalLinkage);
+    global.setAlignment(llvm::Align(64));
+  }
+  return llvm::Error::success();
+}
+
 llvm::Error Translation::emit(llvm::CodeGenFileType type, raw_ostream &os) {
   // The object writer seeks, which a pipe cannot.
   llvm::buffer_ostream buffer(os);

@@ -18,6 +18,8 @@ struct Translation {
   static llvm::Expected<Translation> get(ModuleOp module);
 
   llvm::Error optimize();
+  /// Defines the weights as strings, which LLVM holds at their own size.
+  llvm::Error includeWeights();
   llvm::Error emit(llvm::CodeGenFileType type, raw_ostream &os);
 
   Processor processor;

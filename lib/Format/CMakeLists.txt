@@ -2,10 +2,12 @@ add_library(FPQFormat STATIC
   Codebooks.cpp
   Dequantize.cpp
   Element.cpp
+  Floats.cpp
   Hadamard.cpp
   Layout.cpp
   PackedLayout.cpp
   Packer.cpp
+  Panels.cpp
   Quantize.cpp
   Rounding.cpp
   Rows.cpp
@@ -13,4 +15,4 @@ add_library(FPQFormat STATIC
   ScaleRule.cpp
   Scheme.cpp
 )
-target_link_libraries(FPQFormat PUBLIC FPQRuntime LLVM)
+target_link_libraries(FPQFormat PUBLIC FPQRuntime ${FPQ_LLVM})

@@ -19,7 +19,7 @@ struct Job {
   const Scheme &scheme;
   const Recipe &recipe;
   const BlockGrid &grid;
-  ArrayRef<float> values;
+  Floats values;
   Parts<char *> parts;
   /// Null if the scheme has no scales.
   const ScaleReader *reader;
@@ -45,8 +45,10 @@ struct Job {
       allFinite = false;
   }
 
+  /// The result lasts until this thread's next call.
   ArrayRef<float> getRow(int64_t row) const {
-    return values.slice(row * grid.getRowLength(), grid.getRowLength());
+    static thread_local std::vector<float> storage;
+    return values.read(row * grid.getRowLength(), grid.getRowLength(), storage);
   }
 
   /// Returns the `index`-th given scale, or the only one.
@@ -100,10 +102,10 @@ public:
     std::memset(stream + used, 0, grid.getRowBytes() - used);
     if (reader)
       reader->read(grid.getScaleRow(row), scales.data());
+    ArrayRef<float> input = getRow(row);
     for (int64_t first = 0; first < grid.getRowLength(); first += piece)
-      writeCodes(
-          encode(row, first, getRow(row).drop_front(first).take_front(piece)),
-          width, stream + first * width / 8);
+      writeCodes(encode(row, first, input.drop_front(first).take_front(piece)),
+                 width, stream + first * width / 8);
   }
 
 private:
@@ -228,12 +230,15 @@ static void storeGlobalScales(const Job &job, int64_t count,
                                   maxima.data() + row * grid.getBlocksPerRow());
                });
   for (int64_t i = 0; i < count; ++i) {
-    auto getShare = [&](ArrayRef<float> all) {
-      return all.slice(all.size() / count * i, all.size() / count);
-    };
-    uint32_t amax = getMaxMagnitude(getShare(maxima), UINT32_MAX);
-    if (amax >= f32::kInfinity)
-      amax = getMaxMagnitude(getShare(job.values), f32::kInfinity);
+    size_t blocks = maxima.size() / count;
+    uint32_t amax =
+        getMaxMagnitude(maxima.slice(blocks * i, blocks), UINT32_MAX);
+    if (amax >= f32::kInfinity) {
+      amax = 0;
+      int64_t rows = grid.getRowCount() / count;
+      for (int64_t row : seq(rows * i, rows * (i + 1)))
+        amax = std::max(amax, getMaxMagnitude(job.getRow(row), f32::kInfinity));
+    }
     uint32_t code = job.recipe.givenScales.empty()
                         ? f32::toBits(chooseGlobalScale(
                               job.scheme, job.recipe.rule, f32::fromBits(amax)))
@@ -283,8 +288,8 @@ static void storeNestedScales(const Scheme &scheme, ArrayRef<float> scales,
   auto centered = map_to_vector(
       scales, [&](float s) { return std::isnan(s) ? 0 : s - offset; });
   std::vector<char> codes(alignTo(scales.size(), scheme.getNestedRun()));
-  quantize(inner, {}, static_cast<int64_t>(scales.size()), centered,
-           {codes.data(), parts.nestedScales});
+  quantize(inner, {}, static_cast<int64_t>(scales.size()),
+           ArrayRef<float>(centered), {codes.data(), parts.nestedScales});
 
   std::vector<float> map = inner.getElement().getValueTable();
   bool needsNan = count < scales.size();
@@ -300,7 +305,7 @@ static void storeNestedScales(const Scheme &scheme, ArrayRef<float> scales,
 }
 
 bool mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
-                         ArrayRef<int64_t> shape, ArrayRef<float> values,
+                         ArrayRef<int64_t> shape, Floats values,
                          Parts<char *> parts) {
   BlockGrid grid(scheme, shape);
   if (scheme.getNestedRun()) {

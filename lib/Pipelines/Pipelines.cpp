@@ -23,8 +23,16 @@
 using namespace mlir;
 using namespace mlir::fpq;
 
+/// On unrolled kernels, simplifying regions takes as long as all the patterns.
+static void addCanonicalizer(OpPassManager &pm) {
+  pm.addPass(createCanonicalizerPass(
+      GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled)));
+}
+
 static void addCleanup(OpPassManager &pm) {
-  pm.addPass(createCanonicalizerPass());
+  addCanonicalizer(pm);
   pm.addPass(createCSEPass());
 }
 
@@ -60,7 +68,7 @@ static void addDecomposition(OpPassManager &pm) {
 static void addFusion(OpPassManager &pm) {
   pm.addPass(createLinalgGeneralizeNamedOpsPass());
   pm.addPass(createLinalgFoldUnitExtentDimsPass());
-  pm.addPass(createCanonicalizerPass());
+  addCanonicalizer(pm);
   pm.addPass(createFuseElementwisePass());
   addCleanup(pm);
 }
@@ -114,7 +122,7 @@ static void addBufferization(OpPassManager &pm) {
 static void addDeallocation(OpPassManager &pm) {
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createDeallocatePass());
-  pm.addPass(createCanonicalizerPass());
+  addCanonicalizer(pm);
   pm.addPass(bufferization::createBufferDeallocationSimplificationPass());
   pm.addPass(bufferization::createLowerDeallocationsPass());
   addCleanup(pm);
@@ -181,7 +189,7 @@ static void addConversionToLLVM(OpPassManager &pm) {
 static void addHostLoops(OpPassManager &pm, bool optimize) {
   if (optimize) {
     pm.addPass(createOutlineKernelsPass());
-    pm.addPass(createCanonicalizerPass());
+    addCanonicalizer(pm);
   }
   addDeallocation(pm);
   if (optimize)
@@ -192,7 +200,7 @@ static void addHostLoops(OpPassManager &pm, bool optimize) {
 static void addDeviceLoops(OpPassManager &pm) {
   pm.addPass(createMoveBuffersToDevicePass());
   pm.addPass(createOutlineDeviceKernelsPass());
-  pm.addPass(createCanonicalizerPass());
+  addCanonicalizer(pm);
   addDeallocation(pm);
   // A function that returns what it does not own now copies it.
   pm.addPass(createConvertCopiesPass());

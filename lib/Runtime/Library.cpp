@@ -24,9 +24,6 @@ static constexpr struct {
 } kElements[] = {{"i1", 1},  {"i8", 1},   {"i16", 2}, {"i32", 4}, {"i64", 8},
                  {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}};
 
-/// The GPU's kernels load so many bytes at once.
-static constexpr int64_t kDeviceAlignment = 16;
-
 static const char *report(const std::string &subject,
                           const std::string &complaint) {
   static thread_local std::string message;

@@ -8,6 +8,7 @@
 
 #include "fpq/Runtime/Runtime.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -176,6 +177,19 @@ static std::unique_ptr<ThreadPool> pool;
 static int requestedThreads = 0;
 static std::mutex hostMutex;
 static HostLoop hostLoop;
+
+/// A child has none of the workers, so it abandons their pool for a new one.
+static const int kForkHandlers =
+    pthread_atfork([] { std::lock(poolMutex, hostMutex); },
+                   [] {
+                     poolMutex.unlock();
+                     hostMutex.unlock();
+                   },
+                   [] {
+                     std::ignore = pool.release();
+                     poolMutex.unlock();
+                     hostMutex.unlock();
+                   });
 
 static HostLoop getHostLoop() {
   std::lock_guard lock(hostMutex);

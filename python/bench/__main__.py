@@ -17,6 +17,7 @@ SUITES = {
     "quantize": "quantizing weights beside a plain read",
     "gpu": "the GPU's kernels beside PyTorch's",
     "generate": "SmolLM2 from C, beside llama.cpp",
+    "python": "calls from Python, and SmolLM2 beside PyTorch and torchao",
     "iree": "GPT-2 in IREE, with fpq's kernels and without",
 }
 
@@ -59,6 +60,10 @@ def main() -> None:
         from . import generation
 
         generation.report(arguments.build, arguments.threads)
+    elif arguments.suite == "python":
+        from . import from_python
+
+        from_python.report(arguments.threads)
     elif arguments.suite == "iree":
         from . import in_iree
 

@@ -5,7 +5,6 @@ import re
 import statistics
 import subprocess
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +12,29 @@ import gguf
 import llama_cpp
 import numpy as np
 
-from demo import export, generate, generation, llama
-from demo.resources import Array
+import fpq
+from demo import generate, generation
 
 TOKENS, TURNS = 128, 7
 
 
-def write_gguf(path: Path, config: llama.Config, weights: Mapping[str, Array]) -> None:
+def write_gguf(path: Path, model: fpq.Checkpoint) -> None:
     """Has llama.cpp quantize the model. Its other order of RoPE costs the same."""
     floats = path.with_suffix(".f32")
-    writer, (vocabulary, width) = (
-        gguf.GGUFWriter(floats, "llama"),
-        weights["lm_head.weight"].shape,
-    )
-    writer.add_block_count(config.layers)
-    writer.add_context_length(config.context)
-    writer.add_embedding_length(width)
-    writer.add_feed_forward_length(len(weights["model.layers.0.mlp.up_proj.weight"]))
-    writer.add_head_count(config.heads)
-    writer.add_head_count_kv(config.kv_heads)
-    writer.add_layer_norm_rms_eps(config.epsilon)
-    writer.add_rope_freq_base(config.rope_theta)
-    writer.add_vocab_size(vocabulary)
+    writer, config = gguf.GGUFWriter(floats, "llama"), model.config
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(512)
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_vocab_size(config["vocab_size"])
     writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.layers)
-    for name, array in weights.items():
-        name = name.replace("lm_head", "model.embed_tokens")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, entry in model.items():
+        array = entry.read().astype(np.float32)
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), array)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -91,13 +87,12 @@ def run_fpq(folder: Path, prompt: list[int]) -> list[float]:
 def report(build: Path, threads: int) -> None:
     folder = build / "bench-generate"
     folder.mkdir(exist_ok=True)
-    config, weights = llama.describe(export.load(generate.SMOLLM2).model)
-    module = llama.write(config, weights)
-    generation.build(build / "bin", folder, module, "weights=mxfp4 activations=int8")
-    generation.write_vocabulary(folder, "." * len(weights["lm_head.weight"]))
+    model = fpq.open_checkpoint(generate.SMOLLM2)
+    generation.build(build / "bin", folder, model, "weights=mxfp4 activations=int8")
+    generation.write_vocabulary(folder, "." * model.config["vocab_size"])
     silence: Any = llama_cpp.llama_log_callback(lambda *_: None)
     llama_cpp.llama_log_set(silence, None)
-    write_gguf(folder / "q4_0.gguf", config, weights)
+    write_gguf(folder / "q4_0.gguf", model)
 
     prompt = np.random.default_rng(0).integers(0, 10000, TOKENS).tolist()
     contenders = {

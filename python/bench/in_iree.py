@@ -11,7 +11,7 @@ from iree import runtime
 from numpy.typing import NDArray
 
 from demo import export, resources
-from demo.linalg import Tensor, Writer
+from fpq.export.linalg import Tensor, Writer
 
 from .fpq import Fpq, FpqModule
 from .problem import gaussian

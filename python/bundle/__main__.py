@@ -10,9 +10,16 @@ from .llvm import link_what_is_used
 
 ROOT = Path(__file__).parents[2]
 MAX_BYTES = 48_000_000
-BINARIES = ["bin/fpq-compile", "bin/fpq-opt", "bin/fpq-run", "lib/libFPQBench.so"]
+BINARIES = [
+    "bin/fpq-compile",
+    "bin/fpq-opt",
+    "bin/fpq-run",
+    "lib/libFPQBench.so",
+    "lib/libFPQ.so",
+    "python/fpq/_native.abi3.so",
+]
 SOURCES = ["python/bench", "python/demo", "test"]
-# ml_dtypes has a binary for each.
+# ml_dtypes and nanobind have a binary for each.
 PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
 
 
@@ -26,9 +33,10 @@ def add_packages(target: Path) -> None:
             shutil.copytree(folder, target, dirs_exist_ok=True)
 
     install("pytest", "pytest-xdist")
+    install("--no-deps", "gguf", "safetensors", "tqdm")
     for version in PYTHON_VERSIONS:
         only_wheel = "--no-deps", "--only-binary=:all:", f"--python-version={version}"
-        install(*only_wheel, "ml_dtypes==0.7.0")
+        install(*only_wheel, "ml_dtypes==0.7.0", "nanobind-backend")
     subprocess.run(["strip", *target.rglob("*.so")], check=True)
 
 
@@ -37,6 +45,9 @@ def fill(bundle: Path, build: Path) -> None:
         shutil.copytree(ROOT / name, bundle / name)
     shutil.copy(ROOT / "pyproject.toml", bundle)
     shutil.copy(Path(__file__).with_name("run"), bundle)
+    package = bundle / "build" / "python" / "fpq"
+    shutil.copytree(ROOT / "python" / "fpq", package)
+    (package / "lib").symlink_to("../../lib")
     for name in BINARIES:
         (bundle / "build" / name).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(

@@ -1,4 +1,4 @@
-"""Compiles a Hugging Face Llama to a library, and generates text with it from C."""
+"""Compiles a language model to a library, and generates text with it from C."""
 
 import argparse
 import subprocess
@@ -6,7 +6,9 @@ from pathlib import Path
 
 import transformers
 
-from . import export, generation, llama
+import fpq
+
+from . import generation
 from .progress import step
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,13 +26,14 @@ def main() -> None:
     folder = arguments.build / "generate"
     folder.mkdir(exist_ok=True)
     with step(f"Loading {arguments.model}"):
-        model = export.load(arguments.model).model
+        model = fpq.open_checkpoint(arguments.model)
         tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
-        pieces = (tokenizer.decode(token) for token in range(model.config.vocab_size))
+        pieces = (
+            tokenizer.decode(token) for token in range(model.config["vocab_size"])
+        )
         generation.write_vocabulary(folder, pieces)
     with step(f"Compiling into {folder}"):
-        module = llama.write(*llama.describe(model))
-        generation.build(arguments.build / "bin", folder, module, arguments.quantize)
+        generation.build(arguments.build / "bin", folder, model, arguments.quantize)
     print(arguments.prompt, end="", flush=True)
     prompt = tokenizer.encode(arguments.prompt)
     command = generation.get_command(folder, prompt, arguments.count)

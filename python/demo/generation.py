@@ -1,17 +1,25 @@
-"""Builds docs/examples/generate.c around a Llama, and runs it."""
+"""Builds docs/examples/generate.c around a language model, and runs it."""
 
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from fpq import Checkpoint, export
+
 SOURCE = Path(__file__).parents[2] / "docs" / "examples" / "generate.c"
 
 
-def build(tools: Path, folder: Path, module: str, options: str) -> None:
+def build(
+    tools: Path, folder: Path, model: Checkpoint, options: str, context: int = 512
+) -> None:
     """Leaves the program, its library and their weights in `folder`."""
-    quantize = f"--quantize={options} embeddings=true remarks=false"
-    outputs = "--weights=model.weights", "-o", "libmodel.so"
-    command = [str(tools / "fpq-compile"), "-", quantize, *outputs]
+    inputs = (
+        f"--weights={model.path}",
+        f"--quantize={options} embeddings=true remarks=false",
+    )
+    outputs = "--side-file=model.weights", "-o", "libmodel.so"
+    command = [str(tools / "fpq-compile"), "-", *inputs, *outputs]
+    module = export.write_module(model, context)
     subprocess.run(command, input=module.encode(), cwd=folder, check=True)
     linking = "-I.", "-L.", "-lmodel", "-Wl,-rpath,$ORIGIN"
     subprocess.run(

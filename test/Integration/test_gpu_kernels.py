@@ -9,7 +9,15 @@ import pytest
 
 import gpu
 import oracle
-from harness import BIN, DTYPES, Module, call, named_schemes, relative_rms
+from harness import (
+    BIN,
+    DTYPES,
+    Module,
+    call,
+    named_schemes,
+    quantized_type,
+    relative_rms,
+)
 from products import Products
 from targets import Gpu
 
@@ -124,7 +132,11 @@ def build_every_kernel(chip):
         dtype = activations if activations in DTYPES else "bf16"
         x = np.zeros((1, 1), DTYPES[dtype])
         lhs = module.operand(x, None if dtype == activations else activations, True)
-        module.matmul(lhs, module.operand(x, weights, True), x, dynamic=True)
+        # One pairing is enough to bring the kernels that quantize these weights.
+        stored = quantized_type(x, weights, True)
+        rhs = module.parameter(stored, []), stored
+        rhs = module.operand(x, weights, True) if activations == "bf16" else rhs
+        module.matmul(lhs, rhs, x, dynamic=True)
     return module
 
 

@@ -5,9 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-import test_tiny_models as tiny
 
 import gpu
+import tiny
 from harness import (
     BIN,
     DTYPES,

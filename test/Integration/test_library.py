@@ -4,11 +4,12 @@ import subprocess
 
 import numpy as np
 import pytest
-import test_tiny_models as tiny
 
 import gpu
 import oracle
-from demo import generation, llama
+import tiny
+from demo import generation
+from fpq import export, open_checkpoint, save
 from harness import BIN, Module, call, save_inputs
 
 MODULE = """
@@ -137,12 +138,12 @@ def test_processor_that_lacks_the_instructions(tmp_path):
 
 
 def test_side_file(tmp_path):
-    other = f"--weights={tmp_path}/other", "-o", tmp_path / "other.o"
+    other = f"--side-file={tmp_path}/other", "-o", tmp_path / "other.o"
     call("fpq-compile", "-", *other, text=MODULE.replace("33", "34"))
     names = "absent", "main.c", "other", "short", "q.weights"
     loads = "".join(f'say(q_load_weights("{name}"));' for name in names)
     body = f"say(multiply(0)); {loads} say(multiply(0));"
-    build(tmp_path, body, f"--weights={tmp_path}/q.weights")
+    build(tmp_path, body, f"--side-file={tmp_path}/q.weights")
     (tmp_path / "short").write_bytes((tmp_path / "q.weights").read_bytes()[:-1])
     assert say(tmp_path) == [
         "q_main: the weights have not been loaded",
@@ -225,15 +226,21 @@ def test_generation_from_c(tmp_path):
     """Each step must find in the cache what all steps before it wrote."""
     text = (tiny.INPUTS / "llama.mlir").read_text()
     weights = tiny.Weights(text, "none", None)
-    named = {name.split("__")[-1]: array for name, array in weights.arrays.items()}
-    module = llama.write(llama.Config(1, 6, 2, 12, 1e4, 1e-6, context=24), named)
+    named = {name.split("__")[0]: array for name, array in weights.arrays.items()}
+    config = {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 72}
+    config |= {"num_attention_heads": 6, "num_key_value_heads": 2}
+    config["intermediate_size"] = len(weights["up_proj.weight"])
+    save(tmp_path / "floats", named, config=config)
+    model = open_checkpoint(tmp_path / "floats")
+    module = export.write_module(model, 24)
     sizes = []
     for text in (module.replace("func @prefill", "func private @prefill"), module):
-        flags = f"--weights={tmp_path}/w", "--quantize=embeddings=true", "--emit=llvm"
-        assert call("fpq-compile", "-", *flags, text=text).returncode == 0
+        flags = f"--side-file={tmp_path}/w", "--quantize=embeddings=true", "--emit=llvm"
+        process = call("fpq-compile", "-", f"--weights={model.path}", *flags, text=text)
+        assert process.returncode == 0, process.stderr
         sizes.append((tmp_path / "w").stat().st_size)
     assert sizes[0] == sizes[1], "both functions read one copy of each weight"
-    generation.build(BIN, tmp_path, module, "weights=mxfp4")
+    generation.build(BIN, tmp_path, model, "weights=mxfp4", context=24)
     generation.write_vocabulary(tmp_path, (f"{token} " for token in range(101)))
 
     table, tokens = weights["lm_head.weight"], [5, 99, 3, 41, 8, 77]

@@ -7,8 +7,9 @@ import pytest
 import torch
 from transformers.pytorch_utils import Conv1D
 
+import fpq
 import oracle
-from demo import export, generation, llama
+from demo import export, generation
 from harness import BIN, call, optimize, relative_rms, run
 from hosts import run_in_iree
 
@@ -69,9 +70,7 @@ def test_logits(name, tmp_path):
 
 def test_greedy_tokens_from_c(tmp_path):
     model, prompt = export.load(MODELS[1]).model, [49, 25316, 314, 253, 1238, 338]
-    generation.build(
-        BIN, tmp_path, llama.write(*llama.describe(model)), "weights=mxfp4"
-    )
+    generation.build(BIN, tmp_path, fpq.open_checkpoint(MODELS[1]), "weights=mxfp4")
     generation.write_vocabulary(
         tmp_path, (f"{i} " for i in range(model.config.vocab_size))
     )

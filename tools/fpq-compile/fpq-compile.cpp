@@ -1,6 +1,7 @@
 //===- fpq-compile.cpp - Compiles a module ahead of time ------------------===//
 
 #include "fpq/Execution/AheadOfTime.h"
+#include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/IREE.h"
 #include "fpq/Execution/ModuleFile.h"
 #include "fpq/Execution/OutputFile.h"
@@ -42,7 +43,11 @@ struct Options {
       "quantize", cl::value_desc("options"),
       cl::desc("First runs --fpq-quantize with these"), cl::cat(category)};
   cl::opt<std::string> weights{
-      "weights", cl::value_desc("file"),
+      "weights", cl::value_desc("checkpoint"),
+      cl::desc("Where the weights are that the module only names"),
+      cl::cat(category)};
+  cl::opt<std::string> sideFile{
+      "side-file", cl::value_desc("file"),
       cl::desc("A side file for the weights, which the library maps"),
       cl::cat(category)};
   cl::list<std::string> ireeFlags{"iree-flag",
@@ -80,9 +85,9 @@ static llvm::Expected<Format> getFormat(const Options &options) {
 /// empty.
 static llvm::Expected<std::array<std::string, 3>>
 listOutputs(const Options &options, const Format &format) {
-  if (!options.weights.empty() &&
+  if (!options.sideFile.empty() &&
       (!format.code || *format.code >= CodeFormat::PTX))
-    return createStringError("--weights does not go with --emit=" +
+    return createStringError("--side-file does not go with --emit=" +
                              format.name);
   SmallString<128> header;
   if ((format.code == CodeFormat::SharedLibrary ||
@@ -97,7 +102,7 @@ listOutputs(const Options &options, const Format &format) {
                                ", which fpq did not write");
   }
   std::array<std::string, 3> paths = {options.output, header.str().str(),
-                                      options.weights};
+                                      options.sideFile};
   for (const std::string &path : paths)
     if (!path.empty() && llvm::count(paths, path) > 1)
       return createStringError(path + " would be written twice");
@@ -139,7 +144,10 @@ static llvm::Expected<bool> compile(const Options &options) {
   ModuleFile module(options.input, /*allowsUnregistered=*/!format->code);
   StringRef name = options.output == "-" ? "" : path::stem(options.output);
   name.consume_front("lib");
-  if (!module.get() || failed(quantize(module.get(), options)) ||
+  if (!module.get() ||
+      (!options.weights.empty() &&
+       failed(bindWeights(module.get(), options.weights))) ||
+      failed(quantize(module.get(), options)) ||
       failed(format->code ? compileAheadOfTime(
                                 module.get(), target, *format->code,
                                 {name, *streams[0], streams[1], streams[2]})

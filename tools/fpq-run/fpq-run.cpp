@@ -1,6 +1,7 @@
 //===- fpq-run.cpp - Runs a function on NumPy files -----------------------===//
 
 #include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
 #include "fpq/Execution/ModuleFile.h"
 #include "fpq/Execution/OutputFile.h"
@@ -37,6 +38,10 @@ struct Options {
   cl::list<std::string> outputs{
       "output", cl::value_desc("file.npy"),
       cl::desc("One for each result, in order, or none"), cl::cat(category)};
+  cl::opt<std::string> weights{
+      "weights", cl::value_desc("checkpoint"),
+      cl::desc("Where the weights are that the module only names"),
+      cl::cat(category)};
   cl::opt<std::string> target{
       "target", cl::init("cpu"),
       cl::desc("cpu, reference, or an NVIDIA chip such as sm_90a"),
@@ -202,8 +207,10 @@ static llvm::Error parseAndRun(const Options &options) {
   fpqSetThreads(options.threads);
 
   ModuleFile module(options.path);
-  return module.get() ? run(module.get(), target, options)
-                      : llvm::make_error<Reported>();
+  if (!module.get() || (!options.weights.empty() &&
+                        failed(bindWeights(module.get(), options.weights))))
+    return llvm::make_error<Reported>();
+  return run(module.get(), target, options);
 }
 
 int main(int argc, char **argv) {

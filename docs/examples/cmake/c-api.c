@@ -48,7 +48,7 @@ int main(void) {
 
   MlirType logical = mlirRankedTensorTypeGet(2, weight.sizes, mlirF32TypeGet(context), mlirAttributeGetNull());
   MlirType type;
-  FpqRecipe recipe = {TEXT("floor"), TEXT("nearest"), 0};
+  FpqRecipe recipe = {TEXT("floor"), TEXT("nearest"), 0, 0, NULL};
   require(fpqTensorTypeGet(logical, TEXT("mxfp4"), &type));
   require(fpqQuantize(type, recipe, &weight, &arguments[1]));
   require(fpqDequantize(type, &arguments[1], &decoded));

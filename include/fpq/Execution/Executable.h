@@ -36,6 +36,13 @@ public:
   /// Lowers `module` in place and compiles it. Returns null after a diagnostic.
   static std::unique_ptr<Executable> compile(ModuleOp module,
                                              const Target &target);
+  /// Splits `compile` in two, so that the object between can be kept. It holds
+  /// the weights, and suits only this build of fpq on this kind of processor.
+  /// `load` takes the module as it was, and reads only its signatures.
+  static LogicalResult emitObject(ModuleOp module, const Target &target,
+                                  raw_ostream &os);
+  static std::unique_ptr<Executable> load(ModuleOp module, const Target &target,
+                                          StringRef object);
   ~Executable();
 
   /// Returns null if there is no such public function.
@@ -59,6 +66,12 @@ private:
   };
 
   Executable();
+
+  /// Returns null after a diagnostic. The functions have no code yet.
+  static std::unique_ptr<Executable> declare(ModuleOp module);
+  /// Finds their code in `code`.
+  llvm::Error define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
+                     const Target &target);
 
   llvm::StringMap<Function> functions;
   std::unique_ptr<llvm::orc::LLJIT> jit;

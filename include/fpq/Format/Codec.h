@@ -8,6 +8,7 @@
 #ifndef FPQ_FORMAT_CODEC_H
 #define FPQ_FORMAT_CODEC_H
 
+#include "fpq/Format/Floats.h"
 #include "fpq/Format/Layout.h"
 #include "fpq/Format/Rounding.h"
 #include "fpq/Format/ScaleRule.h"
@@ -29,7 +30,7 @@ struct Recipe {
 /// Encodes the row-major `values`, on the runtime's threads. Returns whether
 /// all were finite, which would take another pass over them to find out.
 bool quantize(const Scheme &scheme, const Recipe &recipe,
-              llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<float> values,
+              llvm::ArrayRef<int64_t> shape, Floats values,
               Parts<char *> parts);
 
 /// Decodes `parts` into the row-major `values`.

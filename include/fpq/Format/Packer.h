@@ -12,6 +12,11 @@ namespace mlir::fpq {
 void pack(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
           PackedLayout layout, Parts<const char *> plain, Parts<char *> packed);
 
+/// The inverse, for a scheme with no nested scales.
+void unpack(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
+            PackedLayout layout, Parts<const char *> packed,
+            Parts<char *> plain);
+
 } // namespace mlir::fpq
 
 #endif // FPQ_FORMAT_PACKER_H

@@ -14,11 +14,18 @@
 
 #include <cstdint>
 
+namespace mlir::fpq {
+/// The kernels load so many bytes of an argument at once.
+constexpr int64_t kDeviceAlignment = 16;
+} // namespace mlir::fpq
+
 extern "C" {
 
 /// Sets this thread's `CUstream`. At first it is the default one.
 void fpqGpuSetStream(void *stream);
 void fpqGpuSynchronize();
+/// Gives the device of the thread's context. A capability is 90 for sm_90.
+void fpqGpuDescribe(int *ordinal, int *capability);
 
 /// Allocates and frees in the stream's order. No bytes give null.
 void *fpqGpuAlloc(int64_t bytes);

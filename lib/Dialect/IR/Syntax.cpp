@@ -183,9 +183,12 @@ FailureOr<Scheme> fpq::parseScheme(StringRef text, Location loc) {
 }
 
 std::string fpq::stringifyScheme(const Scheme &scheme) {
-  std::string text = scheme.getName().str();
-  if (!text.empty())
-    return text;
+  StringRef name = scheme.getName();
+  return name.empty() ? spellOutScheme(scheme) : name.str();
+}
+
+std::string fpq::spellOutScheme(const Scheme &scheme) {
+  std::string text;
   llvm::raw_string_ostream os(text);
   printElement(os << "<", scheme.getElement());
   if (const Element *scale = scheme.getScale()) {

@@ -192,6 +192,13 @@ void fpqGpuSynchronize() {
   });
 }
 
+void fpqGpuDescribe(int *ordinal, int *capability) {
+  withContext([&](Context &context) {
+    cuCtxGetDevice(ordinal);
+    *capability = context.capability;
+  });
+}
+
 void *fpqGpuAlloc(int64_t bytes) {
   return withContext(
       [&](Context &context) { return context.allocate(bytes, currentStream); });

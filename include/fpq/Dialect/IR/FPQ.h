@@ -57,6 +57,7 @@ Type getTypeOf(const Element &element, MLIRContext *context);
 FailureOr<Scheme> parseScheme(StringRef text, Location loc);
 /// Returns a scheme's name, or else its spelling.
 std::string stringifyScheme(const Scheme &scheme);
+std::string spellOutScheme(const Scheme &scheme);
 
 /// Returns the float tensor type that a float or quantized `value` stands for.
 RankedTensorType getLogicalType(Value value);

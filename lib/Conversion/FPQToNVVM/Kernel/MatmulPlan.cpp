@@ -15,12 +15,14 @@ static constexpr int64_t kStep = 128;
 /// What one group of four warps multiplies.
 static constexpr int64_t kPanelColumns = 64;
 
-/// Returns whether `operand` holds each value to a relative `tolerance`.
+/// Returns whether `operand` holds each value, times `factor`, to a relative
+/// `tolerance`.
 static bool holds(const Element &operand, const Element &element,
-                  float tolerance = 0) {
+                  float tolerance = 0, float factor = 1) {
   if (element.getBitWidth() > 8)
     return element == operand;
   return llvm::all_of(element.getValueTable(), [&](float value) {
+    value *= factor;
     return !std::isfinite(value) ||
            std::abs(operand.decode(operand.encode(value)) - value) <=
                tolerance * std::abs(value);
@@ -35,10 +37,17 @@ static int countSignificantBits(const Element &element) {
   return f32::kMantissaBits + 1 - llvm::countr_zero(mantissas);
 }
 
-/// Returns whether bf16, which has f32's range, holds each scaled element.
+/// Returns whether `operand` holds each scaled element.
 static bool scalesExactly(const Scheme &scheme, const Element &operand) {
   const Element &scale = *scheme.getScale();
-  if (operand.getName() != "bf16" || scale.getBitWidth() > 8)
+  if (scale.getBitWidth() > 8)
+    return false;
+  if (operand.getName() == "f16")
+    return llvm::all_of(scale.getValueTable(), [&](float factor) {
+      return holds(operand, scheme.getElement(), /*tolerance=*/0, factor);
+    });
+  // bf16 has f32's range.
+  if (operand.getName() != "bf16")
     return false;
   int scaleBits = scale.getKind() == Element::Kind::PowerOfTwo
                       ? 0
@@ -145,7 +154,8 @@ planHalves(const Scheme &weights, const Scheme &activations, const Chip &chip) {
   if (scalings[1] == Scaling::Operand && activations.hasGlobalPerMatrix())
     scalings[1] = Scaling::Sums;
   // Unscaled activations times fully scaled weights could overflow.
-  if (scalings[0] == Scaling::Operand && weights.getScale()->getKind() == Element::Kind::PowerOfTwo &&
+  if (scalings[0] == Scaling::Operand &&
+      weights.getScale()->getKind() == Element::Kind::PowerOfTwo &&
       (scalings[1] == Scaling::Sums || scalings[1] == Scaling::Result))
     scalings[0] = Scaling::Sums;
   return MatmulPlan{chip,

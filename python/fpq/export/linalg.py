@@ -5,17 +5,21 @@ from typing import NamedTuple
 
 # A dynamic size is the name of its value.
 Size = int | str
+ADD, COPY = "%r = arith.addf %a, %b : f32", "%r = arith.bitcast %a : f32 to f32"
 
 
 class Tensor(NamedTuple):
     name: str
     shape: tuple[Size, ...]
+    #: After a comma, a quantized tensor has its scheme.
     element: str = "f32"
 
     @property
     def type(self) -> str:
         sizes = (f"{size}x" if isinstance(size, int) else "?x" for size in self.shape)
-        return f"tensor<{''.join(sizes)}{self.element}>"
+        return (
+            "!fpq." * ("," in self.element) + f"tensor<{''.join(sizes)}{self.element}>"
+        )
 
 
 def spell(sizes: Sequence[Size]) -> str:
@@ -39,6 +43,11 @@ class Writer:
         dynamic = ", ".join(size for size in shape if isinstance(size, str))
         return self.tensor(f"tensor.empty({dynamic}) :", shape)
 
+    def zeros(self, shape: Sequence[Size]) -> Tensor:
+        out, zero = self.empty(shape), self.op("arith.constant 0.0 : f32")
+        fill = f"linalg.fill ins({zero} : f32) outs({out.name} : {out.type}) ->"
+        return self.tensor(fill, shape)
+
     def generic(
         self, loops: str, inputs: Sequence[Tensor], body: str, **others: Size
     ) -> Tensor:
@@ -54,11 +63,9 @@ class Writer:
             for loop, size in zip(names, tensor.shape, strict=True)
         }
         order = [*target, *(loop for loop in sizes if loop not in target)]
-        out = self.empty([sizes[loop] for loop in target])
-        if len(order) > len(target):
-            zero = self.op("arith.constant 0.0 : f32")
-            fill = f"linalg.fill ins({zero} : f32) outs({out.name} : {out.type}) ->"
-            out = self.tensor(fill, out.shape)
+        reduces = len(order) > len(target)
+        out = (self.zeros if reduces else self.empty)([sizes[loop] for loop in target])
+        if reduces:
             body += "\n%sum = arith.addf %out, %r : f32\nlinalg.yield %sum : f32"
         else:
             body += "\nlinalg.yield %r : f32"

@@ -1,0 +1,40 @@
+"""FP8, FP6, FP4 and NF4 block-scaled tensors, on kernels that a compiler generates."""
+
+import importlib
+from types import ModuleType
+
+from ._arrays import DeviceArray, to_device
+from ._kernels import Activations, matmul
+from ._module import Module, compile, optimize, set_threads
+from ._native import Error
+from ._objects import Remark
+from ._scheme import Scheme
+from ._tensor import QuantizedTensor, quantize
+from .checkpoint import Checkpoint, load, open_checkpoint, save
+
+__all__ = [
+    "Activations",
+    "Checkpoint",
+    "DeviceArray",
+    "Error",
+    "Module",
+    "QuantizedTensor",
+    "Remark",
+    "Scheme",
+    "compile",
+    "load",
+    "matmul",
+    "open_checkpoint",
+    "optimize",
+    "quantize",
+    "save",
+    "set_threads",
+    "to_device",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports PyTorch only for those who use it."""
+    if name != "torch":
+        raise AttributeError(f"module 'fpq' has no attribute '{name}'")
+    return importlib.import_module("fpq.torch")

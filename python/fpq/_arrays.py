@@ -1,0 +1,231 @@
+"""Each framework's arrays, on their way to the kernels and back."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._native import Delivery, Error, Form
+from ._types import BF16, ELEMENTS, Array, DType, Shape
+
+DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3
+
+
+class DeviceArray:
+    """An array on a CUDA device, for any library's `from_dlpack`."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+    def __dlpack__(self, **options: Any) -> Any:
+        # Stream 1 is the default one, on which fpq made the array.
+        if options.pop("stream", None) not in (None, 1, -1):
+            find_place(self).delivery.synchronize()
+        return self.source.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, ordinal = self.source.__dlpack_device__()
+        return kind, ordinal
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(_native.describe(self.source)[0])
+
+    @property
+    def dtype(self) -> DType:
+        return list(ELEMENTS.values())[_native.describe(self.source)[1]]
+
+    def numpy(self) -> Array:
+        """Downloads it."""
+        return find_place(self).download(self)
+
+
+class Place:
+    """NumPy on the host. The others override what differs."""
+
+    target, device = "cpu", -1
+    delivery = Delivery(Form.NUMPY, -1, 0)
+
+    def adopt(self, x: Any) -> Any:
+        """Returns `x` with a shape and a dtype, and no copy."""
+        if isinstance(x, np.ndarray):
+            return x
+        is_only_dlpack = hasattr(x, "__dlpack__") and not hasattr(x, "__array__")
+        return np.from_dlpack(x) if is_only_dlpack else np.asarray(x)
+
+    def get_dtype(self, x: Any) -> DType:
+        dtype: DType = x.dtype
+        return dtype if dtype.isnative else dtype.newbyteorder()
+
+    def convert(self, x: Any, dtype: DType) -> Any:
+        return x.astype(dtype)
+
+    def reshape(self, x: Any, shape: Shape) -> Any:
+        return x.reshape(shape)
+
+    def is_dense(self, x: Any) -> bool:
+        """Returns whether the kernels can take `x` where it is."""
+        return bool(x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative)
+
+    def lend(self, x: Any) -> Any:
+        """Returns what `_native` takes."""
+        if not self.is_dense(x):
+            x = np.array(x, self.get_dtype(x), order="C")
+        return x.view(np.uint16) if x.dtype == BF16 else x
+
+    def take(self, result: Any) -> Any:
+        """Wraps what `_native` gives."""
+        return result.view(BF16) if result.dtype == np.uint16 else result
+
+    def call(
+        self, kernel: _native.Module, arguments: list[Any], results: int = 1
+    ) -> list[Any]:
+        """Calls `main` on what has been lent."""
+        return kernel.invoke(
+            "main", arguments, [self.delivery] * results, self.delivery
+        )
+
+    def download(self, x: Any) -> Array:
+        array: Array = self.adopt(x)
+        return array
+
+    def upload(self, array: Array) -> Any:
+        return array
+
+
+HOST = Place()
+
+
+def get_chip(ordinal: int | None) -> tuple[int, str]:
+    current, capability = _native.get_device()
+    if ordinal not in (None, current):
+        raise Error(f"an array is on GPU {ordinal}, but the current one is {current}")
+    # A chip that fpq does not know yet takes sm_89's PTX.
+    return current, f"sm_{capability if capability <= 121 else 89}"
+
+
+class Cuda(Place):
+    """Any other library's arrays on the current GPU, on its default stream."""
+
+    def __init__(self, ordinal: int | None = None) -> None:
+        self.device, self.target = get_chip(ordinal)
+        self.delivery = Delivery(Form.DLPACK, self.device, 0)
+
+    def adopt(self, x: Any) -> Any:
+        return x if isinstance(x, DeviceArray) else DeviceArray(x)
+
+    def convert(self, x: Any, dtype: DType) -> Any:
+        raise Error(f"expected an array of {dtype} on the GPU, but got {x.dtype}")
+
+    def reshape(self, x: Any, shape: Shape) -> Any:
+        return DeviceArray(self.delivery.reshape(x.source, shape))
+
+    def is_dense(self, x: Any) -> bool:
+        return _native.is_dense(x.source)
+
+    def lend(self, x: Any) -> Any:
+        return x.source
+
+    def take(self, result: Any) -> Any:
+        return DeviceArray(result)
+
+    def download(self, x: Any) -> Array:
+        array: Array = HOST.take(self.delivery.transfer(self.lend(self.adopt(x))))
+        return array
+
+    def upload(self, array: Array) -> Any:
+        return self.take(self.delivery.transfer(HOST.lend(array)))
+
+
+class Torch(Place):
+    """PyTorch's tensors on the host."""
+
+    delivery = Delivery(Form.CAPSULE, -1, 0)
+
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+
+    def adopt(self, x: Any) -> Any:
+        return x
+
+    @staticmethod
+    @functools.cache
+    def name_dtype(dtype: Any) -> DType:
+        return np.dtype(
+            str(dtype).removeprefix("torch.").replace("float4_e2m1fn_x2", "uint8")
+        )
+
+    def get_dtype(self, x: Any) -> DType:
+        return self.name_dtype(x.dtype)
+
+    def convert(self, x: Any, dtype: DType) -> Any:
+        return x.to(getattr(self.torch, dtype.name))
+
+    def is_dense(self, x: Any) -> bool:
+        return bool(x.is_contiguous() and not x.is_neg())
+
+    def lend(self, x: Any) -> Any:
+        if not self.is_dense(x):
+            x = x.detach().clone(memory_format=self.torch.contiguous_format)
+        return self.torch.to_dlpack(x)
+
+    def take(self, result: Any) -> Any:
+        return self.torch.from_dlpack(result)
+
+    def download(self, x: Any) -> Array:
+        bits = getattr(self.torch, f"int{8 * x.element_size()}")
+        array: Array = x.detach().cpu().resolve_neg().view(bits).numpy()
+        return array.view(self.get_dtype(x))
+
+    def upload(self, array: Array) -> Any:
+        # PyTorch has no tensors that are read-only.
+        bits = np.require(array, requirements=["C", "A", "W"]).view(
+            f"i{array.itemsize}"
+        )
+        return self.torch.from_numpy(bits).view(getattr(self.torch, array.dtype.name))
+
+
+class TorchCuda(Torch):
+    """PyTorch's tensors on a GPU, on its current stream."""
+
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+        stream = self.torch.cuda.current_stream(device)
+        self.device, self.target = get_chip(stream.device_index)
+        self.delivery = Delivery(Form.CAPSULE, self.device, stream.cuda_stream)
+
+    def is_dense(self, x: Any) -> bool:
+        return super().is_dense(x) and x.data_ptr() % 16 == 0
+
+    def upload(self, array: Array) -> Any:
+        return super().upload(array).to(f"cuda:{self.device}")
+
+
+get_torch_host = functools.cache(Torch)
+
+
+def find_place(x: Any) -> Place:
+    if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack_device__"):
+        return HOST
+    torch = sys.modules.get("torch")
+    if torch and isinstance(x, torch.Tensor):
+        if x.is_cpu or x.is_cuda:
+            return get_torch_host() if x.is_cpu else TorchCuda(x.device)
+        raise Error(f"fpq runs on the CPU and on CUDA, but a tensor is on {x.device}")
+    kind, ordinal = x.__dlpack_device__()
+    if kind not in (DLPACK_CPU, DLPACK_PINNED, DLPACK_CUDA):
+        raise Error(f"fpq runs on the CPU and on CUDA, not on DLPack's device {kind}")
+    return Cuda(ordinal) if kind == DLPACK_CUDA else HOST
+
+
+def to_numpy(x: Any) -> Array:
+    """Shares the memory of an array on the host, and downloads any other."""
+    return find_place(x).download(x)
+
+
+def to_device(x: Any) -> DeviceArray:
+    """Copies an array to the current GPU."""
+    array: DeviceArray = Cuda().upload(to_numpy(x))
+    return array

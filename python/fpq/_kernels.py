@@ -1,0 +1,217 @@
+"""Matmuls by a packed weight, each compiled once."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._arrays import HOST, Cuda, Place, find_place
+from ._native import Error
+from ._objects import get_kernel
+from ._scheme import Scheme, parse_type
+from ._tensor import QuantizedTensor, spell_recipe
+from ._types import DYNAMIC, F32, FLOATS, Array, Shape, ValueType, spell_tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Activations:
+    """How a matmul quantizes its input.
+
+    A `scale` is a static one for the whole tensor, as the scheme stores it.
+    """
+
+    scheme: str
+    scale_rule: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        scheme = Scheme(self.scheme)
+        object.__setattr__(self, "scheme", scheme.name)
+        if self.scale is None:
+            return
+        if not scheme.outer and (scheme.block, scheme.scale) != ((None, None), "f32"):
+            raise Error(f"{scheme} has no f32 scale for a whole tensor")
+        if not 0 < self.scale < math.inf:
+            raise Error(f"expected a positive scale, but got {self.scale}")
+
+    @classmethod
+    def get(cls, how: "ActivationsLike") -> "Activations | None":
+        if isinstance(how, Activations) or how is None:
+            return how
+        return None if how == "none" else cls(str(how))
+
+
+ActivationsLike = Activations | Scheme | str | None
+
+
+def choose_activations(
+    asked: ActivationsLike, stored: Activations | None
+) -> Activations | None:
+    """A checkpoint's recipe and scale are used where its scheme is asked for."""
+    if asked == "stored":
+        return stored
+    how = Activations.get(asked)
+    if not how or not stored or how != Activations(how.scheme):
+        return how
+    schemes = {
+        Scheme(each.scheme).respell("divisor", "global") for each in (how, stored)
+    }
+    return stored if len(schemes) == 1 else how
+
+
+class Product(NamedTuple):
+    """`x @ w.T + bias`, with any number of rows. A weight of rank 3 is experts.
+
+    It takes x, the weight's parts, and then whichever it has of the group sizes,
+    the activations' scale and the bias.
+    """
+
+    weight: str
+    element: str
+    activations: str = ""
+    scale_rule: str = ""
+    has_scale: bool = False
+    has_bias: bool = False
+
+    @classmethod
+    def get(
+        cls, weight: str, element: str, how: Activations | None, has_bias: bool = False
+    ) -> "Product":
+        if not how:
+            return cls(weight, element, has_bias=has_bias)
+        recipe = how.scheme, how.scale_rule or "", how.scale is not None
+        return cls(weight, element, *recipe, has_bias)
+
+    def write(self) -> str:
+        *experts, n, k = ValueType.parse(self.weight).shape or ()
+        x, y = (spell_tensor((DYNAMIC, size), self.element) for size in (k, n))
+        sums = spell_tensor((DYNAMIC, n), "f32")
+        parameters = {"%x": x, "%w": self.weight}
+        if experts:
+            parameters["%sizes"] = spell_tensor(experts, "i64")
+        operands, lines = dict(parameters), []
+        if self.has_scale:
+            parameters["%scale"] = "tensor<f32>"
+        if self.activations:
+            stored = Scheme(self.activations).spell_type((DYNAMIC, k), self.element)
+            given = "scale(%scale : tensor<f32>)" * self.has_scale
+            recipe = spell_recipe(self.scale_rule)
+            lines.append(f"%q = fpq.quantize %x {given} {recipe} : {x} -> {stored}")
+            del operands["%x"]
+            operands = {"%q": stored} | operands
+
+        lines.append(f"""%first = arith.constant 0 : index
+          %m = tensor.dim %x, %first : {x}
+          %zero = arith.constant 0.0 : f32
+          %empty = tensor.empty(%m) : {sums}
+          %zeros = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
+          %y = fpq.{"grouped_" * len(experts)}matmul
+            ins({", ".join(operands)} : {", ".join(operands.values())})
+            outs(%zeros : {sums}) -> {sums}""")
+        result = "%y"
+        if self.has_bias:
+            parameters["%bias"] = spell_tensor((n,), "f32")
+            lines.append(f"""%rows = linalg.broadcast ins(%bias : {parameters["%bias"]})
+              outs(%empty : {sums}) dimensions = [0]
+              %biased = arith.addf %y, %rows : {sums}""")
+            result = "%biased"
+        if self.element != "f32":
+            lines.append(f"%rounded = arith.truncf {result} : {sums} to {y}")
+            result = "%rounded"
+        signature = ", ".join(f"{name}: {kind}" for name, kind in parameters.items())
+        lines = [f"func.func @main({signature}) -> {y} {{", *lines]
+        return "\n".join([*lines, f"return {result} : {y} }}"])
+
+
+@functools.cache
+def compile_product(product: Product, target: str) -> _native.Module:
+    return get_kernel(product.write(), target)
+
+
+@functools.cache
+def find_packed_type(product: Product, target: str) -> str:
+    """Returns the weight's type as the kernel reads it, which may be the plain one."""
+    module = _native.Module(product.write().encode())
+    if target == "cpu":
+        module.run("fpq-set-processor,fpq-pack-weights")
+    else:
+        module.run(f"fpq-set-chip{{chip={target}}},fpq-pack-device-weights")
+    match = re.search(r"fpq\.pack %arg1 : .* -> (.*)", str(module))
+    return match[1] if match else product.weight
+
+
+def pack(q: QuantizedTensor, product: Product, target: str) -> tuple[str, list[Array]]:
+    """Returns the type and the parts in which `product` best takes `q`."""
+    q, plain = q.to("cpu"), q.scheme.spell_type(q.shape)
+    packed = find_packed_type(product._replace(weight=plain, has_bias=False), target)
+    # Block-scaled tensor cores ignore a scale's sign, which only a plain weight has
+    # checked.
+    is_checked = target != "cpu" and q.scheme.scale == "f8E4M3FN"
+    if packed == plain or (is_checked and (q.parts[1] > 0x80).any()):
+        return plain, list(q.parts)
+    parts = parse_type(plain).pack(parse_type(packed), [*map(HOST.lend, q.parts)])
+    return packed, [*map(HOST.take, parts)]
+
+
+def unpack(stored: str, parts: Sequence[Array]) -> QuantizedTensor:
+    """The inverse. Nested scales come back as the f32 that they decode to."""
+    scheme, shape = Scheme(parse_type(stored).print_scheme()), get_shape(stored)
+    if (plain := scheme.spell_type(shape)) != stored:
+        parts = parse_type(plain).unpack(parse_type(stored), [*map(HOST.lend, parts)])
+    return QuantizedTensor(scheme, shape, [*map(HOST.take, parts)])
+
+
+@functools.cache
+def get_shape(stored: str) -> Shape:
+    return ValueType.parse(stored).shape or ()
+
+
+def prepare(
+    q: QuantizedTensor, element: str, how: ActivationsLike, place: Place
+) -> tuple[_native.Module, list[Any]]:
+    """Returns the kernel, and its arguments after x."""
+    if len(q.shape) != 2:
+        raise Error(f"expected a weight of rank 2, but got the shape {q.shape}")
+    how = Activations.get(how)
+    product = Product.get("", element, how)
+    stored, arrays = pack(q, product, place.target)
+    if how and how.scale is not None:
+        arrays.append(np.array(how.scale, F32))
+    keeper = HOST if place.device < 0 else Cuda(place.device)
+    arguments = [keeper.lend(keeper.upload(array)) for array in arrays]
+    if keeper is not HOST:
+        keeper.delivery.synchronize()
+    return compile_product(product._replace(weight=stored), place.target), arguments
+
+
+def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> Any:
+    """Returns `x @ q.T`, in the library, the device and the type of `x`.
+
+    The first call packs `q` and compiles a kernel. Activations are quantized only
+    if a scheme is given for them.
+    """
+    if not isinstance(q, QuantizedTensor):
+        raise TypeError(f"expected a QuantizedTensor, but got {type(q).__name__}")
+    place = find_place(x)
+    x = place.adopt(x)
+    dtype, shape = place.get_dtype(x), x.shape
+    if dtype not in FLOATS:
+        if dtype != np.float64:
+            raise Error(f"expected floats of 16 bits or more, but got {dtype}")
+        x, dtype = place.convert(x, F32), F32
+    if not shape or shape[-1] != q.shape[-1]:
+        raise Error(f"cannot multiply {tuple(shape)} by the transpose of {q.shape}")
+
+    key = dtype, activations, place.device
+    if key not in q.products:
+        q.products[key] = prepare(q, FLOATS[dtype], activations, place)
+    kernel, arguments = q.products[key]
+    if len(shape) != 2:
+        x = place.reshape(x, (math.prod(shape[:-1]), shape[-1]))
+    y = place.take(place.call(kernel, [place.lend(x), *arguments])[0])
+    return y if len(shape) == 2 else place.reshape(y, (*shape[:-1], q.shape[0]))

@@ -1,0 +1,185 @@
+"""Compiles and calls MLIR modules."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import _native, _objects
+from ._arrays import HOST, Cuda, Place, find_place, to_numpy
+from ._native import Error
+from ._scheme import Scheme
+from ._tensor import QuantizedTensor
+from ._types import DYNAMIC, ValueType
+
+Source = str | bytes | os.PathLike[str]
+
+
+def read(source: Source) -> bytes:
+    if isinstance(source, os.PathLike):
+        return Path(source).read_bytes()
+    return source.encode() if isinstance(source, str) else source
+
+
+def optimize(source: Source, pipeline: str) -> str:
+    """Runs passes, such as "fpq-quantize{weights=nvfp4}", and returns the text."""
+    module = _native.Module(read(source))
+    module.run(pipeline)
+    _objects.report(module.get_remarks())
+    return str(module)
+
+
+def set_threads(threads: int) -> None:
+    """Runs kernels on so many threads of fpq's own. 0 is one for each processor."""
+    if not 0 <= threads <= 1024:
+        raise Error(f"expected 0 to 1024 threads, but got {threads}")
+    _native.use_threads(threads)
+
+
+class Function:
+    """Takes arrays, numbers and quantized tensors, and gives the like."""
+
+    def __init__(
+        self,
+        module: _native.Module,
+        on_device: bool,
+        declaration: tuple[str, list[str], list[str], list[int]],
+    ) -> None:
+        self.module, self.on_device = module, on_device
+        self.name, arguments, results, self.updates = declaration
+        self.arguments = [*map(ValueType.parse, arguments)]
+        self.results = [
+            ValueType.parse(text)
+            for text, updated in zip(results, self.updates, strict=True)
+            if updated < 0
+        ]
+
+    def lend_array(self, value: Any, is_updated: bool) -> Any:
+        place = find_place(value)
+        array = place.adopt(value)
+        is_misplaced = (place.device >= 0) != self.on_device
+        is_frozen = place is HOST and not array.flags.writeable
+        if is_updated and (is_misplaced or is_frozen or not place.is_dense(array)):
+            raise Error(
+                "it is updated, so it must be contiguous, writable and on the target"
+            )
+        if is_misplaced:
+            place = Cuda() if self.on_device else HOST
+            array = place.upload(to_numpy(array))
+        if place.get_dtype(array) == np.uint16:
+            array = array.view(np.int16)
+        return place.lend(array)
+
+    def lend(self, index: int, value: Any) -> list[Any]:
+        kind = self.arguments[index]
+        if kind.shape is None:
+            number = np.asarray(value).astype(kind.dtype).reshape(())
+            if kind.dtype.kind in "biu" and number != value:
+                raise Error(f"{value} is no {kind.element}")
+            return [HOST.lend(number)]
+        if not kind.scheme:
+            return [self.lend_array(value, index in self.updates)]
+        if not isinstance(value, QuantizedTensor) or value.scheme != Scheme(
+            kind.scheme
+        ):
+            raise Error(f"expected a QuantizedTensor in {kind.scheme}")
+        if len(value.shape) != len(kind.shape) or any(
+            size not in (DYNAMIC, actual)
+            for size, actual in zip(kind.shape, value.shape, strict=True)
+        ):
+            raise Error(f"expected the shape {kind.shape}, but got {value.shape}")
+        length = [np.array(value.shape[-1], np.int64)] * (kind.shape[-1] == DYNAMIC)
+        return [self.lend_array(part, False) for part in value.parts] + length
+
+    @staticmethod
+    def list_deliveries(kind: ValueType, place: Place) -> list[_native.Delivery]:
+        """Numbers stay on the host, whatever the target."""
+        if not kind.scheme or not kind.shape:
+            return [(HOST if kind.shape is None else place).delivery]
+        parts = [place.delivery] * len(Scheme(kind.scheme).get_parts(kind.shape))
+        return parts + [HOST.delivery] * (kind.shape[-1] == DYNAMIC)
+
+    def take(self, kind: ValueType, results: Iterator[Any], place: Place) -> Any:
+        arrays = [next(results) for _ in self.list_deliveries(kind, place)]
+        if kind.shape is None:
+            return HOST.take(arrays[0]).view(kind.dtype).item()
+        if not kind.scheme:
+            return place.take(arrays[0])
+        length = int(arrays.pop()) if kind.shape[-1] == DYNAMIC else kind.shape[-1]
+        parts = [place.take(array) for array in arrays]
+        if self.on_device:
+            parts = [*map(Cuda().adopt, parts)]
+        return QuantizedTensor(kind.scheme, (*parts[0].shape[:-1], length), parts)
+
+    def __call__(self, *values: Any) -> Any:
+        """Returns None, a result, or a tuple, in the library of the first array."""
+        if len(values) != len(self.arguments):
+            raise Error(
+                f"{self.name} takes {len(self.arguments)} arguments,"
+                f" but got {len(values)}"
+            )
+        arrays = []
+        for index, value in enumerate(values):
+            try:
+                arrays += self.lend(index, value)
+            except Error as error:
+                raise Error(f"{self.name}: argument {index}: {error}") from None
+        places = (find_place(x) for x in values if hasattr(x, "__dlpack__"))
+        place = next((p for p in places if (p.device >= 0) == self.on_device), None)
+        place = place or (Cuda() if self.on_device else HOST)
+        deliveries = [
+            d for kind in self.results for d in self.list_deliveries(kind, place)
+        ]
+        outputs = iter(
+            self.module.invoke(self.name, arrays, deliveries, place.delivery)
+        )
+        results = tuple(self.take(kind, outputs, place) for kind in self.results)
+        return results if len(results) > 1 else next(iter(results), None)
+
+
+class Module:
+    """The public functions of a compiled module, by name. A call goes to `main`."""
+
+    def __init__(self, functions: dict[str, Function]) -> None:
+        self.functions = functions
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self.functions:
+            raise Error(
+                f"no public function '{name}';"
+                f" there are {', '.join(self.functions) or 'none'}"
+            )
+        return self.functions[name]
+
+    def __call__(self, *values: Any) -> Any:
+        return self["main"](*values)
+
+
+def compile(
+    source: Source,
+    target: str = "cpu",
+    *,
+    quantize: str | None = None,
+    weights: str | os.PathLike[str] | None = None,
+) -> Module:
+    """Compiles text, bytecode or a `Path`, for "cpu", "reference", "cuda" or a chip.
+
+    `weights` is a checkpoint with the tensors that the module only names, and
+    `quantize` has the options of `--fpq-quantize`.
+    """
+    text, target = read(source), Cuda().target if target == "cuda" else target
+    module = _native.Module(text)
+    declarations = module.get_public_functions()
+    if weights is None and quantize is None and len(text) <= _objects.MAX_SOURCE_BYTES:
+        module = _objects.compile_cached(text, target)
+    else:
+        if weights is not None:
+            module.bind_weights(os.fspath(weights))
+        if quantize is not None:
+            module.run(f"fpq-quantize{{{quantize}}}")
+        module.compile(target, None)
+        _objects.report(module.get_remarks())
+    on_device = target.startswith("sm")
+    return Module({d[0]: Function(module, on_device, d) for d in declarations})

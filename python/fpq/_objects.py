@@ -1,0 +1,76 @@
+"""Compiles a module, through a cache on disk that processes may share."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+from . import _native
+
+# Past these, a module is mostly weights.
+MAX_SOURCE_BYTES, MAX_OBJECT_BYTES = 1 << 20, 16 << 20
+
+
+class Remark(UserWarning):
+    """The compiler took a slow path, or left a matmul as it was."""
+
+
+def report(remarks: Iterable[str]) -> None:
+    for remark in remarks:
+        warnings.warn(remark, Remark, stacklevel=2)
+
+
+def get_cache_folder() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("FPQ_CACHE_DIR") or Path(caches, "fpq"))
+
+
+@functools.cache
+def identify_compiler() -> str:
+    library = Path(_native.__file__).with_name("lib").joinpath("libFPQ.so").stat()
+    return f"{library.st_size} {library.st_mtime_ns} {_native.get_processor()}"
+
+
+def read_entry(path: Path) -> bytes | None:
+    """An entry that is missing or damaged is compiled again."""
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(path.name.encode() + stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    return None
+
+
+def write_entry(path: Path, entry: bytes) -> None:
+    """A cache that cannot be written costs only time."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".tmp") as file:
+            file.write(hashlib.sha256(path.name.encode() + entry).digest() + entry)
+            file.flush()
+            os.replace(file.name, path)
+
+
+def compile_cached(source: bytes, target: str) -> _native.Module:
+    key = hashlib.sha256(f"{identify_compiler()} {target}\n".encode() + source)
+    path = get_cache_folder() / key.hexdigest()
+    if (entry := read_entry(path)) is None:
+        lowered = _native.Module(source)
+        code = lowered.emit_object(target)
+        entry = json.dumps(lowered.get_remarks()).encode() + b"\n" + code
+        if len(code) <= MAX_OBJECT_BYTES:
+            write_entry(path, entry)
+    remarks, _, code = entry.partition(b"\n")
+    report(json.loads(remarks))
+    module = _native.Module(source)
+    module.compile(target, code)
+    return module
+
+
+@functools.cache
+def get_kernel(text: str, target: str) -> _native.Module:
+    return compile_cached(text.encode(), target)

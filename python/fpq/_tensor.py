@@ -1,0 +1,270 @@
+"""Quantized tensors in the plain layout."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arrays import (
+    HOST,
+    Cuda,
+    DeviceArray,
+    Place,
+    find_place,
+    get_torch_host,
+    to_numpy,
+)
+from ._bits import pack_codes, unpack_codes
+from ._native import Error
+from ._objects import get_kernel
+from ._scheme import Part, Scheme, parse_type
+from ._types import (
+    BYTE,
+    ELEMENTS,
+    F32,
+    FLOATS,
+    NARROW,
+    Array,
+    DType,
+    Shape,
+    spell_tensor,
+)
+
+
+def view_as(array: Array, part: Part) -> Array:
+    """Any type of one byte stands for bytes."""
+    if array.shape != part.shape or (
+        array.itemsize > 1 if part.dtype == BYTE else array.dtype != part.dtype
+    ):
+        raise Error(
+            f"expected {part.name} of shape {part.shape} in {part.dtype},"
+            f" but got {array.shape} in {array.dtype}"
+        )
+    return array.view(part.dtype)
+
+
+def get_dtype(element: str | None) -> DType:
+    """Codes that NumPy has no type for are bytes."""
+    return (ELEMENTS | NARROW).get(element or "", BYTE)
+
+
+class QuantizedTensor:
+    """The parts of a tensor, in the layout that docs/formats.md gives.
+
+    They are NumPy arrays, or `DeviceArray`s, and must not be changed.
+    """
+
+    def __init__(
+        self, scheme: str | Scheme, shape: Sequence[int], parts: Sequence[Any]
+    ) -> None:
+        self.scheme = Scheme(scheme)
+        self.shape: Shape = tuple(map(int, shape))
+        layout = self.scheme.get_parts(self.shape)
+        if len(parts) != len(layout):
+            names = ", ".join(part.name for part in layout)
+            raise Error(f"{self.scheme} has the parts {names}, but got {len(parts)}")
+        self.parts: tuple[Any, ...] = tuple(
+            array if isinstance(array, DeviceArray) else view_as(to_numpy(array), part)
+            for array, part in zip(parts, layout, strict=True)
+        )
+        # What `matmul` has packed and compiled for it.
+        self.products: dict[Any, Any] = {}
+
+    @classmethod
+    def from_codes(
+        cls, scheme: str | Scheme, codes: Any, *others: Any
+    ) -> "QuantizedTensor":
+        """Takes an array of codes, then the scales and any further parts.
+
+        Each is in ml_dtypes' or PyTorch's type for it, or in bytes.
+        """
+        scheme, is_paired = Scheme(scheme), str(codes.dtype).endswith("_x2")
+        codes, arrays = to_numpy(codes), [*map(to_numpy, others)]
+        if is_paired:
+            codes = unpack_codes(codes, 4, 2 * codes.shape[-1]).view(NARROW["f4E2M1FN"])
+        for array, element in zip(
+            [codes, *arrays], (scheme.element, scheme.scale), strict=False
+        ):
+            if array.dtype not in (get_dtype(element), BYTE, np.int8):
+                raise Error(f"{scheme} stores {element}, but got {array.dtype}")
+        bits, row_bytes = (
+            scheme.element_bits,
+            scheme.get_parts(codes.shape)[0].shape[-1],
+        )
+        if codes.dtype in (BYTE, np.int8) and codes.size:
+            low = -(2 ** (bits - 1)) * scheme.element.startswith("i")
+            if bits < 8 and not low <= codes.min() <= codes.max() < 2**bits:
+                raise Error(f"a code does not fit the {bits} bits of {scheme}")
+        data = pack_codes(np.ascontiguousarray(codes).view(BYTE), bits, row_bytes)
+        return cls(scheme, codes.shape, [data, *arrays])
+
+    def __repr__(self) -> str:
+        return f"QuantizedTensor({self.scheme.name!r}, shape={self.shape})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.to("cpu")) | {"products": {}}
+
+    @property
+    def nbytes(self) -> int:
+        return self.scheme.count_bytes(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        return "cuda" if isinstance(self.parts[0], DeviceArray) else "cpu"
+
+    def to(self, device: str) -> "QuantizedTensor":
+        """Returns it on "cpu", or on "cuda": the current GPU."""
+        if device not in ("cpu", "cuda"):
+            raise Error(f"expected the device 'cpu' or 'cuda', but got '{device}'")
+        if device == self.device:
+            return self
+        move = to_numpy if device == "cpu" else Cuda().upload
+        return QuantizedTensor(self.scheme, self.shape, [*map(move, self.parts)])
+
+    @property
+    def codes(self) -> Array:
+        """One for each element, in ml_dtypes' type if it has one."""
+        rows = self.to("cpu").parts[0]
+        codes = unpack_codes(rows, self.scheme.element_bits, self.shape[-1])
+        return codes.view(get_dtype(self.scheme.element))
+
+    @property
+    def scales(self) -> Array | None:
+        """One for each block, likewise. Nested ones are bytes."""
+        if not self.scheme.scale:
+            return None
+        scales: Array = self.to("cpu").parts[1]
+        return (
+            scales if self.scheme.nested else scales.view(get_dtype(self.scheme.scale))
+        )
+
+    def to_torch(self) -> tuple[Any, ...]:
+        """Returns what `from_codes` takes, in PyTorch's types where it has them."""
+        import torch
+
+        parts, codes = self.to("cpu").parts, self.codes
+        is_paired = self.scheme.element == "f4E2M1FN" and self.shape[-1] % 2 == 0
+        if is_paired:
+            codes = parts[0][..., : self.shape[-1] // 2]
+        elif codes.dtype.name.startswith("int"):
+            codes = codes.astype(np.int8)
+        elif self.scheme.element_bits < 8:
+            codes = codes.view(BYTE)
+        arrays: list[Any] = [codes, self.scales, *parts[2:]][: len(parts)]
+        first, *others = (get_torch_host().upload(array) for array in arrays)
+        return first.view(torch.float4_e2m1fn_x2) if is_paired else first, *others
+
+    def dequantize(self) -> Any:
+        """Returns the exact values in f32, on the tensor's device."""
+        stored, place = self.scheme.spell_type(self.shape), find_place(self.parts[0])
+        parts = [*map(place.lend, self.parts)]
+        if place is HOST:
+            return parse_type(stored).dequantize(parts)
+        values = spell_tensor(self.shape, "f32")
+        text = f"""func.func @main(%q: {stored}) -> {values} {{
+          %x = fpq.dequantize %q : {stored} -> {values}
+          return %x : {values} }}"""
+        kernel = get_kernel(text, place.target)
+        return place.take(place.call(kernel, parts)[0])
+
+
+def narrow(x: Array, scheme: Scheme) -> Array:
+    """Rounds f64 to f32. Where that is not the last rounding, a tie stays broken."""
+    with np.errstate(over="ignore"):
+        rounded = x.astype(F32, order="C")
+    if scheme.scale in (None, "f8E8M0FNU") and scheme.element != "f32":
+        bits = rounded.view(np.uint32)
+        bits -= abs(rounded) > abs(x)
+        bits |= (rounded != x) & ~np.isnan(x)
+    return rounded
+
+
+def spell_recipe(
+    scale_rule: str | None, rounding: str | None = None, seed: int = 0
+) -> str:
+    """Returns the attributes of `fpq.quantize`."""
+    texts = {"scale_rule": scale_rule, "rounding": rounding}
+    attributes = [f'{key} = "{text}"' for key, text in texts.items() if text]
+    attributes += [f"seed = {seed}"] * (rounding == "stochastic")
+    return f"{{{', '.join(attributes)}}}"
+
+
+def quantize_on_device(
+    x: Any, place: Place, scheme: Scheme, attributes: str, scale: Array | None
+) -> list[DeviceArray]:
+    element = FLOATS[place.get_dtype(x)]
+    values, stored = spell_tensor(x.shape, element), scheme.spell_type(x.shape, element)
+    arguments, given = [x], ""
+    if scale is not None:
+        arguments.append(place.upload(scale))
+        given = f"%scale: {spell_tensor(scale.shape, FLOATS.get(scale.dtype, 'i8'))}"
+    text = f"""func.func @main(%x: {values}{given and ", " + given}) -> {stored} {{
+      %q = fpq.quantize %x {given and f"scale({given})"} {attributes}
+        : {values} -> {stored}
+      return %q : {stored} }}"""
+    kernel, count = get_kernel(text, place.target), len(scheme.get_parts(x.shape))
+    results = place.call(kernel, [*map(place.lend, arguments)], count)
+    # The parts may next be used on any stream.
+    place.delivery.synchronize()
+    return [Cuda().adopt(place.take(result)) for result in results]
+
+
+def quantize(
+    values: Any,
+    scheme: str | Scheme,
+    *,
+    scale_rule: str | None = None,
+    rounding: str | None = None,
+    seed: int = 0,
+    scale: Any = None,
+) -> QuantizedTensor:
+    """Encodes any DLPack array of floats, where it is. Blocks run along its rows.
+
+    The options are those of the op `fpq.quantize`.
+    """
+    scheme, place = Scheme(scheme), find_place(values)
+    x = place.adopt(values)
+    if place.device < 0:
+        x, place = place.download(x), HOST
+    dtype = place.get_dtype(x)
+    if dtype == np.float64:
+        x = narrow(x, scheme) if place is HOST else place.convert(x, F32)
+    elif dtype not in FLOATS:
+        raise Error(f"expected floats of 16 bits or more, but got {dtype}")
+    if scale is not None:
+        stored = get_dtype("f32" if scheme.outer else scheme.scale)
+        scale = to_numpy(scale)
+        scale = scale if scale.dtype == BYTE else scale.astype(stored)
+        scale = scale.view(BYTE) if scale.itemsize == 1 else scale
+
+    if place is not HOST:
+        attributes = spell_recipe(scale_rule, rounding, seed)
+        parts: list[Any] = quantize_on_device(x, place, scheme, attributes, scale)
+    else:
+        recipe = scale_rule or "", rounding or "", seed % 2**64, 0
+        given = None if scale is None else HOST.lend(scale)
+        parts = parse_type(scheme.spell_type(x.shape)).quantize(
+            HOST.lend(x), *recipe, given
+        )
+        parts = [*map(HOST.take, parts)]
+    return QuantizedTensor(scheme, x.shape, parts)
+
+
+def stack(tensors: Sequence[QuantizedTensor]) -> QuantizedTensor:
+    """Joins matrices as experts, each with its own global scale."""
+    first = tensors[0]
+    if first.scheme.nested or any(
+        (q.scheme, q.shape) != (first.scheme, first.shape) for q in tensors
+    ):
+        raise Error("experts must have one shape, and one scheme with no nested scales")
+    parts = [
+        np.stack(arrays) for arrays in zip(*(q.parts for q in tensors), strict=True)
+    ]
+    return QuantizedTensor(
+        first.scheme.for_each_matrix(), (len(tensors), *first.shape), parts
+    )

@@ -1,0 +1,99 @@
+"""Reads the checkpoints that people publish with no re-rounding, and writes two."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._tensor import QuantizedTensor
+from .._types import Array
+from . import (
+    bitsandbytes,
+    compressed_tensors,
+    deepseek,
+    gpt_oss,
+    modelopt,
+    own,
+    source,
+    writer,
+)
+from .entries import Arrays, Checkpoint, Entry, describe_floats
+from .files import Config
+
+__all__ = ["Checkpoint", "Entry", "load", "open_checkpoint", "save"]
+
+READERS: dict[str, Callable[[Arrays, Config], Iterator[Entry]]] = {
+    "bitsandbytes": bitsandbytes.read,
+    "compressed-tensors": compressed_tensors.read,
+    "fp8": deepseek.read,
+    "fpq": own.read,
+    "modelopt": modelopt.read,
+    "mxfp4": gpt_oss.read,
+}
+# What gives a producer away in a file that comes with no configuration.
+MARKS = {
+    ".quant_map": "bitsandbytes",
+    ".weight_scale_inv": "fp8",
+    ".weight_scale_2": "modelopt",
+    "_proj_blocks": "mxfp4",
+    "_weight.blocks": "mxfp4",
+}
+
+
+def find_method(arrays: Arrays, quantization: Config) -> str | None:
+    if any("fpq" in file.metadata for file in arrays.files):
+        return "fpq"
+    if not quantization.fields:
+        marks = (
+            MARKS[mark] for mark in MARKS for name in arrays.left if name.endswith(mark)
+        )
+        return next(marks, None)
+    method = quantization.require("quant_method", str).lower()
+    if method not in READERS:
+        raise quantization.complain(
+            f"unknown quantization method '{method}';"
+            f" fpq reads {', '.join(READERS)} and GGUF"
+        )
+    return method
+
+
+def open_checkpoint(
+    name: str | os.PathLike[str], *, download: bool = True
+) -> Checkpoint:
+    """Reads the headers of a folder, a file, or a model on the Hugging Face hub.
+
+    Unless it may `download` that, each tensor is fetched when it is read.
+    """
+    origin = source.find(os.fspath(name), download)
+    if origin.file and origin.file.suffix.lower() == ".gguf":
+        from . import ggml
+
+        return ggml.read(origin.file)
+    config, arrays = origin.read_config("config.json"), Arrays(origin.open_files())
+    quantization = modelopt.find_config(
+        origin, config.get_section("quantization_config")
+    )
+    method = find_method(arrays, quantization)
+    entries = list(READERS[method](arrays, quantization)) if method else []
+    entries += describe_floats(arrays, config.fields, method)
+    return Checkpoint(origin.file or origin.folder, method, config.fields, entries)
+
+
+def load(name: str | os.PathLike[str]) -> dict[str, QuantizedTensor | Array]:
+    """Returns every tensor, mapped where its bytes are already fpq's."""
+    return {entry.name: entry.read() for entry in open_checkpoint(name).values()}
+
+
+def save(
+    path: str | os.PathLike[str],
+    tensors: Mapping[str, Any],
+    *,
+    format: str = "fpq",
+    config: Mapping[str, Any] | None = None,
+) -> None:
+    """Writes one `.safetensors` file, or else a folder of shards and `config.json`.
+
+    `format` is "fpq" or "compressed-tensors".
+    """
+    entries = [Entry.wrap(name, tensor) for name, tensor in tensors.items()]
+    writer.write(Path(path), entries, format, config or {})

@@ -1,0 +1,265 @@
+"""A checkpoint's tensors, described before any is read."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._arrays import to_numpy
+from .._kernels import Activations
+from .._scheme import Scheme
+from .._tensor import QuantizedTensor
+from .._types import BYTE, F32, FLOATS, Array, DType, Shape
+from .files import File, Stored
+
+TABLE = re.compile(r"(embed\w*|embd|wte|wpe|shared|relative_attention_bias)\.weight$")
+ROUTER = re.compile(r"(\.router|\.gate|_gate_inp|expert_gate)\.weight$")
+EXPERTS = re.compile(r"experts\.(gate_up|up|down)_proj$|_exps\.weight$")
+# The weights that each kind of model holds as [K, N].
+TRANSPOSED = {
+    "gpt2": r"\.c_\w+\.weight$|q_attn\.weight$",
+    "gpt_oss": EXPERTS.pattern,
+    "llama4_text": EXPERTS.pattern,
+}
+# What only a quantized tensor has beside it.
+SATELLITE = re.compile(
+    r"(weight_(packed|scale\w*|g_idx)|pre_quant_scale|qweight|\.absmax|_proj_scales|weight\.(data|scales))$"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A tensor. A quantized one is always [..., N, K]."""
+
+    name: str
+    shape: Shape
+    #: None if it is not quantized.
+    scheme: Scheme | None
+    dtype: DType
+    #: What it takes in its file.
+    nbytes: int
+    read: Callable[[], Any]
+    #: Whether the model holds it as [..., K, N].
+    transposed: bool = False
+    #: How the producer quantizes the input of its matmul.
+    activations: Activations | None = None
+    #: The name of a format that is read as the floats that it decodes to.
+    foreign: str | None = None
+
+    @classmethod
+    def wrap(cls, name: str, tensor: Any) -> "Entry":
+        if isinstance(tensor, Entry):
+            return dataclasses.replace(tensor, name=name)
+        if isinstance(tensor, QuantizedTensor):
+            return cls(
+                name,
+                tensor.shape,
+                tensor.scheme,
+                F32,
+                tensor.nbytes,
+                lambda: tensor.to("cpu"),
+            )
+        array = to_numpy(tensor)
+        return cls(name, array.shape, None, array.dtype, array.nbytes, lambda: array)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def layer(self) -> str:
+        return self.name.removesuffix(".weight")
+
+    @property
+    def format(self) -> str:
+        return str(self.scheme or self.foreign or FLOATS.get(self.dtype) or self.dtype)
+
+    @property
+    def is_table(self) -> bool:
+        return len(self.shape) == 2 and bool(TABLE.search(self.name))
+
+    @property
+    def is_matmul_weight(self) -> bool:
+        """Goes by names, which are all that a checkpoint has."""
+        if self.dtype not in FLOATS or self.is_table or ROUTER.search(self.name):
+            return False
+        if len(self.shape) == 3:
+            return bool(EXPERTS.search(self.name))
+        return len(self.shape) == 2 and self.name.endswith("weight")
+
+    @property
+    def row_shape(self) -> Shape:
+        """The shape as [..., N, K]."""
+        swaps = self.transposed and not self.scheme
+        return (*self.shape[:-2], *self.shape[:-3:-1]) if swaps else self.shape
+
+    def read_rows(self) -> Array:
+        """Returns the floats as [..., N, K]."""
+        tensor = self.read()
+        if isinstance(tensor, QuantizedTensor):
+            tensor = tensor.dequantize()
+        elif self.transposed:
+            tensor = np.ascontiguousarray(tensor.swapaxes(-1, -2))
+        rows: Array = tensor
+        return rows
+
+
+def order_naturally(name: str) -> list[str]:
+    return [
+        piece.zfill(20) if piece.isdigit() else piece
+        for piece in re.split(r"(\d+)", name)
+    ]
+
+
+class Checkpoint(Mapping[str, Entry]):
+    """`method` names the producer, and `config` is the model's for Transformers."""
+
+    def __init__(
+        self,
+        path: Path,
+        method: str | None,
+        config: dict[str, Any],
+        entries: Iterable[Entry],
+    ) -> None:
+        self.path, self.method, self.config = path, method, config
+        ordered = sorted(entries, key=lambda entry: order_naturally(entry.name))
+        self.entries = {entry.name: entry for entry in ordered}
+
+    def __getitem__(self, name: str) -> Entry:
+        return self.entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    def for_transformers(self) -> "Checkpoint":
+        """Returns it with the names, and the order of rows, that Transformers has."""
+        return self
+
+
+class Arrays:
+    """The arrays that no entry has taken yet."""
+
+    def __init__(self, files: list[File]) -> None:
+        self.files = files
+        self.left: dict[str, Stored] = {}
+        for stored in (stored for file in files for stored in file.arrays):
+            if (other := self.left.setdefault(stored.name, stored)) is not stored:
+                raise stored.complain(f"is also in {other.file.name}")
+
+    def find(self, *suffixes: str) -> Iterator[tuple[str, Stored]]:
+        """Takes each array whose name so ends, and gives the rest of that too."""
+        for suffix in suffixes:
+            for name in [name for name in self.left if name.endswith(suffix)]:
+                yield name.removesuffix(suffix), self.left.pop(name)
+
+    def take(self, name: str, owner: Stored) -> Stored:
+        if name not in self.left:
+            raise owner.complain(f"needs '{name}', which is missing")
+        return self.left.pop(name)
+
+    def take_number(self, name: str) -> float | None:
+        if not (stored := self.left.pop(name, None)):
+            return None
+        number = float(stored.expect((), (1,), (1, 1)).read().item())
+        if not 0 < number < math.inf:
+            raise stored.complain(f"must be a positive scale, but is {number}")
+        return number
+
+
+def get_scale_type(scales: Stored) -> str:
+    """Returns the type of float scales, as a scheme spells it."""
+    return FLOATS[scales.expect(dtypes=tuple(FLOATS)).dtype]
+
+
+def assemble(
+    name: str,
+    scheme: Scheme,
+    shape: Shape,
+    arrays: list[Stored],
+    convert: Callable[..., list[Array]] | None = None,
+    **fields: Any,
+) -> Entry:
+    """Describes a tensor whose parts are `arrays`, or what `convert` makes of them.
+
+    A part with one entry may have any rank, and rows may lack their padding.
+    """
+    with arrays[0].blamed():
+        parts = scheme.get_parts(shape)
+
+    def pad(data: Array) -> Array:
+        missing = parts[0].shape[-1] - data.shape[-1]
+        return (
+            np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, missing)])
+            if missing
+            else data
+        )
+
+    def read() -> QuantizedTensor:
+        values = [stored.read() for stored in arrays]
+        with arrays[0].blamed():
+            data, *others = convert(*values) if convert else values
+            others = [
+                array.reshape(part.shape)
+                for array, part in zip(others, parts[1:], strict=True)
+            ]
+            return QuantizedTensor(scheme, shape, [pad(data.view(BYTE)), *others])
+
+    if not convert:
+        unpadded = (*shape[:-1], -(-shape[-1] * scheme.element_bits // 8))
+        for stored, part in zip(arrays, parts, strict=True):
+            shapes = [part.shape, unpadded] if part is parts[0] else [part.shape]
+            shapes += [(), (1,)] * (math.prod(part.shape) == 1 and part is not parts[0])
+            shapes += [part.shape[:-1]] * (
+                part.shape[-1:] == (1,) and part is not parts[0]
+            )
+            is_byte = part.dtype == BYTE and stored.dtype.itemsize == 1
+            stored.expect(*shapes, dtypes=() if is_byte else (part.dtype,))
+    return Entry(
+        name,
+        shape,
+        scheme,
+        F32,
+        sum(stored.nbytes for stored in arrays),
+        read,
+        **fields,
+    )
+
+
+def describe_floats(
+    arrays: Arrays, config: dict[str, Any], method: str | None
+) -> Iterator[Entry]:
+    """Takes all that is left, of which none may be a piece of a quantized tensor."""
+    transposed = TRANSPOSED.get(str(config.get("model_type")), "$^")
+    for stored in arrays.left.values():
+        name, shape = stored.name, stored.shape
+        are_codes = (
+            method not in (None, "fpq")
+            and stored.dtype.itemsize == 1
+            and name.endswith("weight")
+        )
+        if are_codes or SATELLITE.search(name):
+            raise stored.complain(
+                (
+                    "is part of a quantized tensor whose other parts are missing,"
+                    f" or are not {method}'s"
+                )
+                if method
+                else (
+                    "is part of a quantized tensor, but no config.json names the method"
+                )
+            )
+        is_transposed = len(shape) > 1 and bool(re.search(transposed, name))
+        yield Entry(
+            name, shape, None, stored.dtype, stored.nbytes, stored.read, is_transposed
+        )

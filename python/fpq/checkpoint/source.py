@@ -1,0 +1,172 @@
+"""Finds the files of a checkpoint, here or on the Hugging Face hub."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from .._native import Error
+from .._types import Array
+from .files import Config, File, open_safetensors
+
+INDEX = "model.safetensors.index.json"
+# What goes with the weights: configurations, the tokenizer and the licence.
+COMPANIONS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "*.md", "LICENSE*"]
+PICKLES = {".bin", ".ckpt", ".pt", ".pth"}
+
+
+@dataclasses.dataclass
+class Folder:
+    folder: Path
+    #: The one file to read, if not all.
+    file: Path | None = None
+
+    def read_config(self, name: str) -> Config:
+        path = self.folder / name
+        return Config.parse(str(path), path.read_bytes() if path.exists() else "{}")
+
+    def list_names(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_file())
+
+    def open(self, name: str) -> File:
+        return open_safetensors(self.folder / name)
+
+    def open_files(self) -> list[File]:
+        if self.file:
+            return [self.open(self.file.name)]
+        names, index = self.list_names(), self.read_config(INDEX)
+        if not index.fields:
+            shards = [name for name in names if name.endswith(".safetensors")]
+            self.verify_unlisted(shards, names)
+            return [
+                *map(
+                    self.open,
+                    ["model.safetensors"] if "model.safetensors" in shards else shards,
+                )
+            ]
+
+        listing = index.require("weight_map", dict)
+        for tensor, shard in listing.items():
+            if shard not in names:
+                raise index.complain(
+                    f"the shard {shard} is missing, with tensor '{tensor}'"
+                )
+        files = {shard: self.open(shard) for shard in sorted(set(listing.values()))}
+        present = {stored.name for file in files.values() for stored in file.arrays}
+        for tensor in listing.keys() - present:
+            raise Error(
+                f"{files[listing[tensor]].name}: tensor '{tensor}' is missing,"
+                f" though {INDEX} lists it"
+            )
+        return list(files.values())
+
+    def verify_unlisted(self, shards: list[str], names: list[str]) -> None:
+        if not shards:
+            has_pickles = any(Path(name).suffix in PICKLES for name in names)
+            remark = "; fpq unpickles nothing, so convert it to that" * has_pickles
+            raise Error(f"{self.folder}: has no .safetensors file{remark}")
+        if match := re.fullmatch(r"(.*-)(\d+)(-of-(\d+)\.safetensors)", shards[0]):
+            for number in range(min(int(match[2]), 1), int(match[4]) + 1):
+                if (
+                    name := f"{match[1]}{number:0{len(match[2])}}{match[3]}"
+                ) not in shards:
+                    raise Error(f"{self.folder}: the shard {name} is missing")
+
+
+@contextlib.contextmanager
+def asking_hub(name: str) -> Iterator[None]:
+    import huggingface_hub
+
+    try:
+        yield
+    except (OSError, huggingface_hub.errors.HFValidationError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise Error(
+            f"{name}: is no file or folder, and the Hugging Face hub failed: {cause}"
+        ) from None
+
+
+@dataclasses.dataclass
+class Remote(Folder):
+    """Has the configurations in its folder, and reads the rest by ranges."""
+
+    repository: str = ""
+
+    def list_names(self) -> list[str]:
+        import huggingface_hub
+
+        with asking_hub(self.repository):
+            return sorted(
+                name
+                for name in huggingface_hub.list_repo_files(self.repository)
+                if "/" not in name
+            )
+
+    def open(self, name: str) -> File:
+        import huggingface_hub
+
+        url, token = (
+            huggingface_hub.hf_hub_url(self.repository, name),
+            huggingface_hub.get_token(),
+        )
+        authorization = {"Authorization": f"Bearer {token}"} if token else {}
+
+        def read_bytes(offset: int, size: int) -> Array:
+            headers = authorization | {"Range": f"bytes={offset}-{offset + size - 1}"}
+            with asking_hub(self.repository):
+                response = huggingface_hub.get_session().get(url, headers=headers)
+                huggingface_hub.hf_raise_for_status(response)
+            return np.frombuffer(response.content, np.uint8, size)
+
+        with asking_hub(self.repository):
+            header = huggingface_hub.parse_safetensors_file_metadata(
+                self.repository, name
+            )
+        file = File(f"{self.repository}/{name}", read_bytes, header.metadata)
+        start = 8 + int.from_bytes(read_bytes(0, 8).tobytes(), "little")
+        for tensor, fields in header.tensors.items():
+            file.add(
+                tensor,
+                fields.dtype,
+                tuple(fields.shape),
+                start + fields.data_offsets[0],
+            )
+        return file
+
+
+def find_on_hub(name: str, download: bool) -> Folder:
+    import huggingface_hub
+
+    with asking_hub(name):
+        if name.count("/") > 1:
+            owner, model, file = name.split("/", 2)
+            path = Path(huggingface_hub.hf_hub_download(f"{owner}/{model}", file))
+            return Folder(path.parent, path)
+        patterns = (
+            [*COMPANIONS, "*.safetensors"] if download else ["*config.json", INDEX]
+        )
+        ignored = ["*/*", "consolidated*"]
+        folder = huggingface_hub.snapshot_download(
+            name, allow_patterns=patterns, ignore_patterns=ignored
+        )
+    return Folder(Path(folder)) if download else Remote(Path(folder), repository=name)
+
+
+def find(name: str, download: bool) -> Folder:
+    path = Path(name).expanduser()
+    if not path.exists():
+        is_path = "/" in name and Path(path.parts[0]).exists()
+        is_file = "/" not in name and path.suffix in {".gguf", ".safetensors", *PICKLES}
+        if is_path or is_file or not re.fullmatch(r"\w[\w./-]*", name):
+            raise Error(f"{name}: no such file or folder")
+        return find_on_hub(name, download)
+    if path.suffix in PICKLES and path.is_file():
+        raise Error(f"{name}: fpq unpickles nothing; convert it to safetensors")
+    if not path.is_dir():
+        return Folder(path.parent, None if path.suffix == ".json" else path)
+    ggufs = list(path.glob("[!.]*.gguf"))
+    is_one_gguf = len(ggufs) == 1 and not any(path.glob("*.safetensors"))
+    return Folder(path, ggufs[0] if is_one_gguf else None)

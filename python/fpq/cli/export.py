@@ -1,0 +1,52 @@
+"""Writes prefill and decode as MLIR, with weights that fpq-run and fpq-compile bind."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from .._native import Error
+from ..checkpoint import Checkpoint, open_checkpoint
+from ..export import write_module
+from . import plan, quantize
+from .text import write_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, help="the .mlir file"
+    )
+    parser.add_argument(
+        "--weights", metavar="SCHEME", help="quantize a float checkpoint first"
+    )
+    parser.add_argument(
+        "--activations", metavar="SCHEME", help="or 'stored', for the checkpoint's own"
+    )
+    parser.add_argument(
+        "--context", type=int, default=1024, help="the tokens that the cache holds"
+    )
+    plan.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source = open_checkpoint(arguments.model).for_transformers()
+    entries = plan.make(source, arguments.weights, arguments)
+    if arguments.activations and not any(entry.scheme for entry in entries):
+        raise Error("--activations needs quantized weights; pass --weights")
+    planned = Checkpoint(source.path, source.method, source.config, entries)
+    module, weights = (
+        write_module(planned, arguments.context, arguments.activations),
+        source.path,
+    )
+    # The tools map floats and fpq's own layout. Any other is converted to that.
+    if arguments.weights or source.method not in (None, "fpq"):
+        weights = arguments.output.with_suffix(".weights")
+        quantize.write(source, entries, weights, "fpq")
+    write_text(arguments.output, module)
+    command = (
+        "fpq-compile",
+        str(arguments.output),
+        f"--weights={weights}",
+        "-o",
+        "libmodel.so",
+    )
+    print(f"Wrote {arguments.output}. To compile it:\n  {shlex.join(command)}")

@@ -1,0 +1,192 @@
+"""Writes a page of each layer's size and error, and of the weights over each grid."""
+
+import argparse
+import dataclasses
+import functools
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._bits import pack_codes
+from .._native import Error
+from .._scheme import Scheme
+from .._tensor import QuantizedTensor, quantize
+from .._types import BYTE, F32, Array
+from ..checkpoint import Checkpoint, Entry, open_checkpoint
+from . import page, plan
+from .inspect import add_up
+from .text import show_progress, write_text
+
+# Weights may lie past the end of a grid, and are then clipped.
+EDGES = np.linspace(-1.4, 1.4, 141)
+SAMPLES = 1 << 16
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        help="by default report.html, or with --json the terminal",
+    )
+    parser.add_argument(
+        "--weights",
+        metavar="SCHEME",
+        action="append",
+        help="may repeat; for floats, mxfp4, nvfp4 and nf4 by default",
+    )
+    parser.add_argument(
+        "--reference",
+        metavar="MODEL",
+        help="the floats that a quantized checkpoint came from",
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="write the figures for scripts"
+    )
+    plan.add_arguments(parser)
+
+
+def with_code(q: QuantizedTensor, codes: Any) -> Array:
+    """Returns what `codes` would decode to under the scales of `q`."""
+    codes = np.broadcast_to(codes, (*np.shape(codes)[:-1], q.shape[-1])).astype(BYTE)
+    data = np.broadcast_to(
+        pack_codes(codes, q.scheme.element_bits, q.parts[0].shape[-1]), q.parts[0].shape
+    )
+    values: Array = QuantizedTensor(
+        q.scheme, q.shape, [data, *q.parts[1:]]
+    ).dequantize()
+    return values
+
+
+@functools.cache
+def get_grid(scheme: Scheme) -> Array:
+    """Returns each code's value, with the finite ones between -1 and 1."""
+    count = 2**scheme.element_bits
+    shape = (1,) * (len(scheme.block) - 2) + (count, 1)
+    values = with_code(
+        quantize(np.ones(shape, F32), scheme), np.arange(count)[:, None]
+    ).reshape(-1)
+    values[~np.isfinite(values)] = np.nan
+    grid: Array = values / np.nanmax(abs(values))
+    return 2 * grid - 1 if scheme.has_zero_points else grid
+
+
+def count_over_grid(q: QuantizedTensor, w: Array) -> Array:
+    """Returns a histogram of a sample of `w`, in units of its blocks' scales."""
+    grid = get_grid(q.scheme)
+    sample = np.random.default_rng(0).integers(0, q.size, SAMPLES)
+    codes = int(np.nanargmin(grid)), int(np.nanargmax(grid))
+    low, high = (with_code(q, [code]).reshape(-1)[sample] for code in codes)
+    with np.errstate(all="ignore"):
+        shares = (w.reshape(-1)[sample].astype(F32) - low) / (high - low)
+    units = grid[codes[0]] + shares[np.isfinite(shares)] * (
+        grid[codes[1]] - grid[codes[0]]
+    )
+    counts: Array = np.histogram(units, EDGES)[0] * (q.size / SAMPLES)
+    return counts
+
+
+def sum_squares(x: Array) -> float:
+    return float(np.einsum("i,i", x.reshape(-1), x.reshape(-1), dtype=np.float64))
+
+
+def describe_error(signal: float, noise: float) -> dict[str, float | None]:
+    if not signal or not math.isfinite(noise):
+        return {"relative_rms": None, "snr_db": None}
+    return {
+        "relative_rms": math.sqrt(noise / signal),
+        "snr_db": 10 * math.log10(signal / noise) if noise else None,
+    }
+
+
+@dataclasses.dataclass
+class Study:
+    """One way to store the model."""
+
+    name: str
+    entries: list[Entry]
+    reference: Checkpoint | None
+
+    def read_reference(self, entry: Entry) -> Array | None:
+        if not self.reference:
+            return None
+        floats = self.reference.get(entry.name)
+        if not floats or floats.row_shape != entry.shape:
+            raise Error(
+                f"{self.reference.path}:"
+                f" has no tensor '{entry.name}' of the shape {entry.shape}"
+            )
+        return floats.read_rows().astype(F32)
+
+    def measure(self) -> dict[str, Any]:
+        layers, totals = [], np.zeros(2)
+        counts: dict[Scheme, Array] = {}
+        for entry in show_progress([e for e in self.entries if e.scheme and e.size]):
+            q, w = entry.read(), self.read_reference(entry)
+            decoded = q.dequantize()
+            if q.scheme.element_bits <= 8:
+                counts[q.scheme] = counts.get(q.scheme, 0) + count_over_grid(
+                    q, decoded if w is None else w
+                )
+            sums = (
+                (0.0, 0.0) if w is None else (sum_squares(w), sum_squares(decoded - w))
+            )
+            totals += sums
+            layers.append(
+                {"name": entry.name, "shape": entry.shape, "scheme": entry.format}
+                | add_up([entry])
+                | describe_error(*sums)
+            )
+        grids = [
+            {
+                "scheme": str(scheme),
+                "values": np.unique(
+                    get_grid(scheme)[~np.isnan(get_grid(scheme))]
+                ).tolist(),
+                "edges": EDGES.round(2).tolist(),
+                "counts": histogram.round().tolist(),
+            }
+            for scheme, histogram in counts.items()
+        ]
+        return {
+            "name": self.name,
+            "total": add_up(self.entries) | describe_error(*totals),
+            "layers": layers,
+            "grids": grids,
+        }
+
+
+def list_studies(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Study]:
+    if checkpoint.method and not arguments.weights:
+        reference = (
+            open_checkpoint(arguments.reference) if arguments.reference else None
+        )
+        return [Study("as stored", plan.make(checkpoint, None, arguments), reference)]
+    if arguments.reference:
+        raise Error("--reference is for a quantized checkpoint; floats are their own")
+    schemes = dict.fromkeys(map(Scheme, arguments.weights or ["mxfp4", "nvfp4", "nf4"]))
+    return [
+        Study(s.name, plan.make(checkpoint, s.name, arguments), checkpoint)
+        for s in schemes
+    ]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    checkpoint = open_checkpoint(arguments.model)
+    report = {
+        "model": arguments.model,
+        "source": add_up(list(checkpoint.values())),
+        "studies": [study.measure() for study in list_studies(checkpoint, arguments)],
+    }
+    text = (
+        json.dumps(report, indent=2) + "\n" if arguments.json else page.render(report)
+    )
+    if arguments.json and not arguments.output:
+        print(text, end="")
+        return
+    output = arguments.output or Path("report.html")
+    write_text(output, text)
+    print(f"Wrote {output}")

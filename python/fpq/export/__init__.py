@@ -1,0 +1,43 @@
+"""A language model with a key-value cache, as the functions `prefill` and `decode`.
+
+Both take tokens, the first one's position, and the two caches, which they update.
+They return the last token's logits. No frontend exports such updates to upstream
+dialects, so the linalg is written here.
+"""
+
+from .._native import Error
+from ..checkpoint import Checkpoint
+from ..checkpoint.files import Config
+from .decoder import Decoder
+from .gpt2 import Gpt2
+from .llama import Llama
+
+ARCHITECTURES: dict[str, type[Decoder]] = {
+    "gpt2": Gpt2,
+    "llama": Llama,
+    "mistral": Llama,
+    "qwen2": Llama,
+}
+
+
+def write_module(
+    checkpoint: Checkpoint, context: int, activations: str | None = None
+) -> str:
+    """Returns MLIR that names each weight as `checkpoint` does."""
+    config = Config(str(checkpoint.folder / "config.json"), checkpoint.config)
+    if (kind := config.require("model_type", str)) not in ARCHITECTURES:
+        raise config.complain(
+            f"fpq exports {', '.join(ARCHITECTURES)}, but not '{kind}'"
+        )
+    if context < 1:
+        raise Error(f"expected a context of at least 1 token, but got {context}")
+    prefill, decode = (
+        ARCHITECTURES[kind](checkpoint, config, context, activations, length)
+        for length in ("%length", 1)
+    )
+    text = prefill.write("prefill") + decode.write("decode")
+    # A blob starts with its alignment.
+    blobs = ",\n".join(
+        f'{name}: "0x04000000{x.tobytes().hex()}"' for name, x in decode.tables.items()
+    )
+    return f"{text}\n{{-# dialect_resources: {{ builtin: {{\n{blobs}\n}} }} #-}}\n"

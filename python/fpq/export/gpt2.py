@@ -1,0 +1,70 @@
+"""GPT-2."""
+
+from .decoder import MEAN, Decoder
+from .linalg import ADD, COPY, Tensor
+
+GELU = """%cubic = arith.constant 0.044715 : f32
+%root = arith.constant 0.797884561 : f32
+%half = arith.constant 0.5 : f32
+%square = arith.mulf %a, %a : f32
+%cube = arith.mulf %square, %a : f32
+%bend = arith.mulf %cube, %cubic : f32
+%bent = arith.addf %a, %bend : f32
+%angle = arith.mulf %bent, %root : f32
+%step = math.tanh %angle : f32
+%scaled = arith.mulf %step, %half : f32
+%gate = arith.addf %scaled, %half : f32
+%r = arith.mulf %a, %gate : f32"""
+
+
+class Gpt2(Decoder):
+    prefix, table = "transformer.", "wte.weight"
+
+    def configure(self) -> None:
+        self.layers, self.width = self.count("n_layer"), self.count("n_embd")
+        self.heads = self.kv_heads = self.count("n_head")
+        self.head_size = self.width // self.heads
+        self.epsilon = self.config.get("layer_norm_epsilon", float) or 1e-5
+        self.expect("activation_function", "gelu_new", "gelu_pytorch_tanh")
+        self.expect("scale_attn_weights", True)
+        self.expect("scale_attn_by_inverse_layer_idx", False)
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        places = self.floats(self.require("wpe.weight", None, self.width))
+        return self.add(
+            super().embed(tokens),
+            self.slice(places, ["%position", 0], [self.length, self.width]),
+        )
+
+    def layer_norm(self, x: Tensor, layer: str) -> Tensor:
+        means = self.generic(
+            "t->t",
+            [self.generic("tk->t", [x], COPY)],
+            MEAN.format(size=self.width, result="%r"),
+        )
+        x = self.rms_norm(
+            self.generic("tk,t->tk", [x, means], "%r = arith.subf %a, %b : f32"), layer
+        )
+        return self.generic("tk,k->tk", [x, self.vector(f"{layer}.bias", x)], ADD)
+
+    def run_layer(self, x: Tensor, layer: int) -> Tensor:
+        name, width = f"h.{layer}", self.width
+        joined = self.linear(
+            self.layer_norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn", 3 * width
+        )
+        q, k, v = (
+            self.slice(joined, [0, i * width], [self.length, width]) for i in range(3)
+        )
+        q = self.generic(
+            "thgd->hgtd", [self.split_last(q, self.heads, 1, self.head_size)], COPY
+        )
+        mixed = self.attend(q, self.split_heads(k), self.split_heads(v), layer)
+        x = self.add(x, self.linear(mixed, f"{name}.attn.c_proj", width))
+        h = self.linear(self.layer_norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc")
+        return self.add(
+            x,
+            self.linear(self.generic("tk->tk", [h], GELU), f"{name}.mlp.c_proj", width),
+        )
+
+    def run_last_norm(self, x: Tensor) -> Tensor:
+        return self.layer_norm(x, "ln_f")

@@ -1,0 +1,114 @@
+"""Llama, and the models that differ from it only in their biases."""
+
+import numpy as np
+
+from .._types import Array
+from .decoder import Decoder
+from .linalg import Tensor
+
+ROTATE = """%first = arith.mulf %a, %b : f32
+%second = arith.mulf %c, %d : f32
+%r = arith.addf %first, %second : f32"""
+SWIGLU = """%minus = arith.negf %a : f32
+%power = math.exp %minus : f32
+%one = arith.constant 1.0 : f32
+%total = arith.addf %one, %power : f32
+%gate = arith.divf %a, %total : f32
+%r = arith.mulf %gate, %b : f32"""
+
+
+class Llama(Decoder):
+    prefix, table = "model.", "embed_tokens.weight"
+
+    def configure(self) -> None:
+        self.layers, self.width = (
+            self.count("num_hidden_layers"),
+            self.count("hidden_size"),
+        )
+        self.heads = self.count("num_attention_heads")
+        self.kv_heads = self.count("num_key_value_heads", self.heads)
+        self.head_size = self.count("head_dim", self.width // self.heads)
+        self.epsilon = self.config.get("rms_norm_eps", float) or 1e-6
+        self.expect("hidden_act", "silu")
+        window = self.config.get("sliding_window", int)
+        if (
+            window
+            and window < self.context
+            and self.config.fields.get("use_sliding_window", True)
+        ):
+            raise self.config.complain(
+                f"the context may be at most the sliding window, {window}"
+            )
+        angles = np.outer(np.arange(self.context), self.get_frequencies())
+        cos, sin = np.cos(angles), np.sin(angles)
+        # What each half of a head adds to both.
+        self.tables["rope"] = np.array([[cos, sin], [-sin, cos]], np.float32).swapaxes(
+            1, 2
+        )
+
+    def get_frequencies(self) -> Array:
+        rope = self.config.get_section(
+            "rope_parameters"
+            if "rope_parameters" in self.config.fields
+            else "rope_scaling"
+        )
+        theta = (
+            rope.get("rope_theta", float) or self.config.get("rope_theta", float) or 1e4
+        )
+        frequencies: Array = theta ** -(
+            np.arange(0, self.head_size, 2) / self.head_size
+        )
+        kind = rope.get("rope_type", str) or rope.get("type", str) or "default"
+        if kind == "default":
+            return frequencies
+        if kind != "llama3":
+            raise rope.complain(
+                f"fpq exports the default RoPE and llama3's, but not '{kind}'"
+            )
+        turns = (
+            frequencies
+            * rope.require("original_max_position_embeddings", int)
+            / (2 * np.pi)
+        )
+        bounds = [rope.require(f"{end}_freq_factor", float) for end in ("low", "high")]
+        frequencies *= np.interp(turns, bounds, [1 / rope.require("factor", float), 1])
+        return frequencies
+
+    def rotate(self, x: Tensor, group: int) -> Tensor:
+        """Returns [kv_heads, group, tokens, head_size]."""
+        half = self.head_size // 2
+        x, terms = self.split_last(x, self.kv_heads, group, 2, half), []
+        rope = self.tensor(
+            "arith.constant dense_resource<rope> :", self.tables["rope"].shape
+        )
+        for side in (0, 1):
+            sizes = [self.length, self.kv_heads, group, None, half]
+            terms.append(self.slice(x, [0, 0, 0, side, 0], sizes))
+            sizes = [None, self.length, 2, half]
+            terms.append(self.slice(rope, [side, "%position", 0, 0], sizes))
+        turned = self.generic("thgd,tsd,thgd,tsd->hgtsd", terms, ROTATE)
+        return self.join_last(turned, 2, 2 * half)
+
+    def run_attention(self, x: Tensor, layer: int) -> Tensor:
+        name, size = f"layers.{layer}.self_attn", self.head_size
+        q = self.linear(x, f"{name}.q_proj", self.heads * size)
+        q = self.rotate(q, self.heads // self.kv_heads)
+        k = self.rotate(self.linear(x, f"{name}.k_proj", self.kv_heads * size), 1)
+        k = self.slice(k, [0, 0, 0, 0], [self.kv_heads, None, self.length, size])
+        v = self.split_heads(self.linear(x, f"{name}.v_proj", self.kv_heads * size))
+        return self.linear(self.attend(q, k, v, layer), f"{name}.o_proj", self.width)
+
+    def run_layer(self, x: Tensor, layer: int) -> Tensor:
+        name, size = f"layers.{layer}", self.count("intermediate_size")
+        x = self.add(
+            x, self.run_attention(self.rms_norm(x, f"{name}.input_layernorm"), layer)
+        )
+        h = self.rms_norm(x, f"{name}.post_attention_layernorm")
+        halves = [
+            self.linear(h, f"{name}.mlp.{half}_proj", size) for half in ("gate", "up")
+        ]
+        h = self.generic("tk,tk->tk", halves, SWIGLU)
+        return self.add(x, self.linear(h, f"{name}.mlp.down_proj", self.width))
+
+    def run_last_norm(self, x: Tensor) -> Tensor:
+        return self.rms_norm(x, "norm")

@@ -1,0 +1,127 @@
+"""fpq's kernels as operators, which `torch.compile` and autograd know."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._arrays import find_place
+from .._kernels import Product, compile_product, get_shape
+from .._native import Error
+from .._objects import get_kernel
+from .._types import DYNAMIC, spell_tensor
+
+ELEMENTS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+
+
+def get_element(dtype: torch.dtype) -> str:
+    if dtype not in ELEMENTS:
+        raise Error(f"expected float32, bfloat16 or float16, but got {dtype}")
+    return ELEMENTS[dtype]
+
+
+def select_device(device: torch.device) -> Any:
+    return (
+        torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
+    )
+
+
+def launch(find_kernel: Any, key: Any, arguments: Sequence[Tensor]) -> Tensor:
+    device = arguments[0].device
+    if any(tensor.device != device for tensor in arguments):
+        raise Error(f"expected all tensors on {device}, but some are elsewhere")
+    with select_device(device):
+        place = find_place(arguments[0])
+        (result,) = place.call(
+            find_kernel(key, place.target), [*map(place.lend, arguments)]
+        )
+    return place.take(result)
+
+
+def multiply(
+    x: Tensor,
+    parts: list[Tensor],
+    stored: str,
+    activations: str,
+    scale_rule: str,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    sizes: Tensor | None,
+) -> Tensor:
+    """`parts` are those of the type `stored`. With `sizes`, that is of experts."""
+    product = Product(
+        stored,
+        get_element(x.dtype),
+        activations,
+        scale_rule,
+        scale is not None,
+        bias is not None,
+    )
+    others = [tensor for tensor in (sizes, scale, bias) if tensor is not None]
+    return launch(compile_product, product, [x, *parts, *others])
+
+
+@functools.cache
+def write_decoding(stored: str, element: str, gathers: bool) -> str:
+    shape, rows = get_shape(stored), "tensor<?xi64>"
+    result = spell_tensor((DYNAMIC, shape[-1]) if gathers else shape, element)
+    op = (
+        f"gather %w[%rows] : {stored}, {rows}"
+        if gathers
+        else f"dequantize %w : {stored}"
+    )
+    parameters = f"%w: {stored}" + f", %rows: {rows}" * gathers
+    return f"""func.func @main({parameters}) -> {result} {{
+      %x = fpq.{op} -> {result}
+      return %x : {result} }}"""
+
+
+@torch.library.custom_op("fpq::decode", mutates_args=())
+def decode(
+    parts: list[Tensor], stored: str, dtype: torch.dtype, rows: Tensor | None
+) -> Tensor:
+    """Returns the values of all rows, or of the chosen ones."""
+    text = write_decoding(stored, get_element(dtype), rows is not None)
+    return launch(get_kernel, text, parts if rows is None else [*parts, rows])
+
+
+@decode.register_fake
+def describe_decoded(
+    parts: list[Tensor], stored: str, dtype: torch.dtype, rows: Tensor | None
+) -> Tensor:
+    shape = get_shape(stored)
+    return parts[0].new_empty(
+        shape if rows is None else (rows.shape[0], shape[-1]), dtype=dtype
+    )
+
+
+matmul = torch.library.custom_op("fpq::matmul", multiply, mutates_args=())
+
+
+@matmul.register_fake
+def describe_product(
+    x: Tensor, parts: list[Tensor], stored: str, *options: Any
+) -> Tensor:
+    return x.new_empty((x.shape[0], get_shape(stored)[-2]))
+
+
+def keep_weight(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _, ctx.parts, ctx.stored, *_, ctx.sizes = inputs
+
+
+def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+    """The weight is frozen, and the rounding of activations is passed over."""
+    weight = decode(ctx.parts, ctx.stored, gradient.dtype, None)
+    if ctx.sizes is None:
+        by_input = gradient @ weight
+    else:
+        groups = zip(gradient.split(ctx.sizes.tolist()), weight, strict=True)
+        by_input = torch.cat([rows @ expert for rows, expert in groups])
+    by_bias = gradient.float().sum(0) if ctx.needs_input_grad[6] else None
+    return by_input, [None] * len(ctx.parts), None, None, None, None, by_bias, None
+
+
+matmul.register_autograd(propagate, setup_context=keep_weight)

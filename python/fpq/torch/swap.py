@@ -1,0 +1,112 @@
+"""Finds the layers of a model, and puts quantized ones in their place."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._native import Error
+from .._rules import ActivationRules, Choice, Rules, WeightRules
+from .._tensor import quantize
+from . import ops
+from .modules import Embedding, Experts, Linear
+from .weight import Weight
+
+
+def is_plain(layer: nn.Module, kind: type[nn.Module]) -> bool:
+    """A subclass may compute something else."""
+    return isinstance(layer, kind) and type(layer).forward is kind.forward
+
+
+def is_conv1d(layer: nn.Module) -> bool:
+    return type(layer).__name__ == "Conv1D" and hasattr(layer, "nf")
+
+
+def is_table(layer: nn.Module) -> bool:
+    return is_plain(layer, nn.Embedding) and layer.max_norm is None
+
+
+def is_transposed(layer: nn.Module) -> bool:
+    return is_conv1d(layer) or getattr(layer, "is_transposed", False)
+
+
+def list_weights(layer: nn.Module) -> list[str]:
+    """Returns the names of the weights that a layer of fpq's could take over."""
+    own = dict(layer.named_parameters(recurse=False))
+    if is_plain(layer, nn.Linear) or is_conv1d(layer) or is_table(layer):
+        return ["weight"] * ("weight" in own)
+    if hasattr(layer, "_apply_gate") and hasattr(layer, "has_gate"):
+        is_known = not getattr(layer, "has_post_expert_norm", False)
+        return [name for name in own if name.endswith("_proj") and is_known]
+    return []
+
+
+def replace(model: nn.Module, name: str, weights: Mapping[str, Weight]) -> nn.Module:
+    layer: Any = model.get_submodule(name)
+    if "weight" not in weights:
+        new: nn.Module = Experts(layer, weights)
+    elif is_table(layer):
+        new = Embedding(weights["weight"], layer.padding_idx)
+    else:
+        new = Linear(weights["weight"], layer.bias, is_conv1d(layer))
+    model.set_submodule(name, new.train(layer.training))
+    return new
+
+
+def quantize_parameter(name: str, w: torch.Tensor, choice: Choice) -> Weight:
+    if w.is_meta:
+        raise Error(f"'{name}' has no values: it is on the meta device")
+    scheme = choice.weights.for_each_matrix() if w.ndim > 2 else choice.weights
+    if not w.isfinite().all():
+        place = (~w.isfinite()).nonzero()[0].tolist()
+        raise Error(f"'{name}' holds a NaN or an infinity, at {place}")
+    with ops.select_device(w.device):
+        q = quantize(w.detach(), scheme, scale_rule=choice.scale_rule)
+    return Weight(q, choice.activations, w.dtype, w.device)
+
+
+def quantize_(
+    model: nn.Module,
+    weights: WeightRules = "mxfp4",
+    activations: ActivationRules = None,
+    *,
+    scale_rule: str | None = None,
+    include: str | None = None,
+    exclude: str | None = None,
+    embeddings: bool = False,
+) -> nn.Module:
+    """Swaps `nn.Linear`, GPT-2's `Conv1D` and experts in place, and returns the model.
+
+    `weights` and `activations` are a scheme, or a dict from patterns of layers'
+    names to schemes, in which the first match decides and None means floats.
+    With `embeddings`, tables are quantized too, and a tied one is stored once.
+    """
+    if list_weights(model):
+        raise Error("a layer cannot replace itself; put it in an nn.Sequential")
+    rules = Rules(weights, activations, scale_rule, include, exclude)
+    layers = model.named_modules(remove_duplicate=False)
+    names = [
+        name
+        for name, layer in layers
+        if list_weights(layer) and (embeddings or not is_table(layer))
+    ]
+    rules.verify(names)
+
+    # Nothing is swapped until all is quantized, so a failure leaves the model whole.
+    shared: dict[tuple[int, Choice], Weight] = {}
+    planned: dict[str, dict[str, Weight]] = {}
+    for name in names:
+        if not (choice := rules.choose(name)):
+            continue
+        layer, planned[name] = model.get_submodule(name), {}
+        for attribute in list_weights(layer):
+            w = getattr(layer, attribute)
+            if (key := (id(w), choice)) not in shared:
+                rows = w.mT if is_transposed(layer) else w
+                shared[key] = quantize_parameter(f"{name}.{attribute}", rows, choice)
+            planned[name][attribute] = shared[key]
+    for name, new in planned.items():
+        if list_weights(model.get_submodule(name)):
+            replace(model, name, new)
+    return model

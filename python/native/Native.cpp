@@ -1,0 +1,120 @@
+//===- Native.cpp - The module, its errors and its threads ----------------===//
+
+#include "Native.h"
+
+#include "mlir-c/Diagnostics.h"
+
+using namespace mlir::fpq;
+using namespace mlir::fpq::python;
+
+void python::check(FpqError error) {
+  if (!error)
+    return;
+  std::string message = fpqErrorGetMessage(error);
+  fpqErrorDestroy(error);
+  throw Error(message);
+}
+
+void python::append(MlirStringRef piece, void *text) {
+  static_cast<std::string *>(text)->append(piece.data, piece.length);
+}
+
+/// A context's own threads would not survive a fork, so it compiles with none.
+static MlirContext createContext() {
+  MlirDialectRegistry registry = mlirDialectRegistryCreate();
+  fpqRegisterDialects(registry);
+  MlirContext context =
+      mlirContextCreateWithRegistry(registry, /*threadingEnabled=*/false);
+  mlirDialectRegistryDestroy(registry);
+  return context;
+}
+
+Context::Context() : context(createContext()) {
+  auto handle = [](MlirDiagnostic diagnostic, void *data) {
+    auto *self = static_cast<Context *>(data);
+    std::string text = print(mlirDiagnosticPrint, diagnostic);
+    if (mlirDiagnosticGetSeverity(diagnostic) != MlirDiagnosticError)
+      self->remarks.push_back(text);
+    else if (self == &getShared())
+      self->errors += text + "\n";
+    else
+      self->errors +=
+          print(mlirLocationPrint, mlirDiagnosticGetLocation(diagnostic)) +
+          ": " + text + "\n";
+    return mlirLogicalResultSuccess();
+  };
+  mlirContextAttachDiagnosticHandler(context, handle, this, nullptr);
+}
+
+Context &Context::getShared() {
+  static Context *shared = [] {
+    auto *created = new Context();
+    // For its locks: the codec makes types without the GIL.
+    mlirContextEnableMultithreading(*created, true);
+    mlirDialectHandleLoadDialect(mlirGetDialectHandle__fpq__(), *created);
+    return created;
+  }();
+  return *shared;
+}
+
+MlirType Context::parseType(const std::string &text) {
+  MlirType type = mlirTypeParseGet(context, wrap(text));
+  if (mlirTypeIsNull(type))
+    fail();
+  return type;
+}
+
+void Context::fail() {
+  std::string message = std::exchange(errors, "");
+  throw Error(message.substr(0, message.size() - 1));
+}
+
+namespace {
+/// The entry points of a host's OpenMP, whose threads would fight with a pool
+/// of fpq's.
+struct OpenMP {
+  void (*parallel)(void (*)(void *), void *, unsigned, unsigned);
+  int (*getThread)();
+  int (*getThreads)();
+};
+} // namespace
+
+static void loopOnOpenMP(void *context, void (*task)(void *, int64_t),
+                         void *data, int64_t count) {
+  const auto &openMP = *static_cast<OpenMP *>(context);
+  auto runShare = [&] {
+    int64_t thread = openMP.getThread(), threads = openMP.getThreads();
+    for (int64_t i = count * thread / threads;
+         i < count * (thread + 1) / threads; ++i)
+      task(data, i);
+  };
+  openMP.parallel([](void *fn) { (*static_cast<decltype(runShare) *>(fn))(); },
+                  &runShare, /*threads=*/0, /*flags=*/0);
+}
+
+NB_MODULE(_native, module) {
+  nb::exception<Error> error(module, "Error", PyExc_ValueError);
+  error.attr("__module__") = "fpq";
+  fpqRegisterPasses();
+  bindArrays(module);
+  bindCodec(module);
+  bindModule(module);
+
+  module.def("get_processor", [] {
+    std::string text;
+    fpqPrintProcessor(append, &text);
+    return text;
+  });
+  module.def("use_threads", [](int threads) {
+    fpqUseLoop(nullptr, nullptr);
+    fpqUseThreads(threads);
+  });
+  module.def("use_openmp",
+             [](std::tuple<uintptr_t, uintptr_t, uintptr_t> addresses) {
+               static OpenMP openMP;
+               auto [parallel, getThread, getThreads] = addresses;
+               uintptr_t entries[] = {parallel, getThread, getThreads};
+               std::memcpy(&openMP, entries, sizeof(openMP));
+               fpqUseLoop(loopOnOpenMP, &openMP);
+             });
+}

@@ -1,0 +1,100 @@
+//===- Native.h - What the parts of fpq._native share -----------*- C++ -*-===//
+
+#ifndef FPQ_PYTHON_NATIVE_NATIVE_H
+#define FPQ_PYTHON_NATIVE_NATIVE_H
+
+#include "fpq-c/FPQ.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+#include <stdexcept>
+
+namespace mlir::fpq::python {
+namespace nb = nanobind;
+
+/// Becomes `fpq.Error`.
+struct Error : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+void check(FpqError error);
+
+/// Runs `work` without the GIL, and throws the error that it returns.
+template <typename Work>
+void checkUnlocked(Work work) {
+  nb::gil_scoped_release unlocked;
+  check(work());
+}
+
+inline MlirStringRef wrap(const std::string &text) {
+  return mlirStringRefCreate(text.data(), text.size());
+}
+
+/// A `MlirStringCallback` whose data is a `std::string`.
+void append(MlirStringRef piece, void *text);
+
+template <typename Printer, typename Subject>
+std::string print(Printer printer, Subject subject) {
+  std::string text;
+  printer(subject, append, &text);
+  return text;
+}
+
+/// Owns a context, and keeps the diagnostics that the C API does not return.
+class Context {
+public:
+  Context();
+  Context(const Context &) = delete;
+  ~Context() { mlirContextDestroy(context); }
+  /// Returns the context that holds only types, and lasts.
+  static Context &getShared();
+
+  operator MlirContext() const { return context; }
+  MlirType parseType(const std::string &text);
+  /// Throws the errors since the last call.
+  [[noreturn]] void fail();
+
+  std::vector<std::string> remarks;
+
+private:
+  MlirContext context;
+  std::string errors;
+};
+
+using Borrowed = nb::ndarray<nb::ro, nb::c_contig>;
+
+/// NumPy has no bf16, so both ways a uint16 stands for its bits.
+FpqArray view(const Borrowed &array);
+std::vector<FpqArray> view(const std::vector<Borrowed> &arrays);
+
+/// Where a call's results are, and how Python gets them.
+struct Delivery {
+  enum class Form : uint8_t { NumPy, Capsule, DLPack };
+
+  Form form = Form::NumPy;
+  /// A GPU's ordinal, or -1.
+  int device = -1;
+  uintptr_t stream = 0;
+
+  void useStream() const;
+  /// Returns a view that keeps `owner` alive.
+  nb::object share(const FpqArray &array, nb::handle owner) const;
+  /// Takes the arrays over.
+  nb::object deliver(const FpqArray &array) const;
+  nb::list deliver(const std::vector<FpqArray> &arrays) const;
+};
+
+void bindArrays(nb::module_ &module);
+void bindCodec(nb::module_ &module);
+void bindModule(nb::module_ &module);
+
+} // namespace mlir::fpq::python
+
+#endif // FPQ_PYTHON_NATIVE_NATIVE_H

@@ -1,0 +1,250 @@
+"""Small models that each producer's own library quantizes, and the way back."""
+
+import copy
+import types
+
+import compressed_tensors as ct
+import gguf
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from bitsandbytes import functional as bnb
+from compressed_tensors.quantization import apply_quantization_config
+from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+
+import fpq
+import layouts
+from scripts import run_fpq
+from tiny_transformers import assert_close, build, get_logits
+
+load_model = transformers.AutoModelForCausalLM.from_pretrained
+
+
+def build_llama(dtype=torch.float32):
+    return build("llama", hidden_size=256, head_dim=64, intermediate_size=384).to(dtype)
+
+
+def assert_decodes_as(path, expected):
+    """Each weight, rounded once to the library's type, has the library's bits."""
+    quantized = [entry for entry in fpq.open_checkpoint(path).values() if entry.scheme]
+    assert len(quantized) >= 7
+    for entry in quantized:
+        theirs = expected[entry.name].detach().contiguous()
+        ours = torch.from_numpy(entry.read_rows()).to(theirs.dtype)
+        assert torch.equal(ours.view(torch.uint8), theirs.view(torch.uint8)), entry.name
+
+
+def decode_flat(w):
+    """As a matrix, its AVX-512 kernel misreads the blocks that cross rows."""
+    state = copy.copy(w.quant_state)
+    state.shape = torch.Size([1, state.shape.numel()])
+    return bnb.dequantize_4bit(w.data, state).view(w.quant_state.shape)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(("kind", "width"), [("nf4", 256), ("fp4", 256), ("nf4", 96)])
+def test_bitsandbytes(kind, width, nested, tmp_path):
+    build("llama", hidden_size=width).save_pretrained(tmp_path / "floats")
+    config = transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type=kind, bnb_4bit_use_double_quant=nested
+    )
+    model = load_model(
+        tmp_path / "floats", quantization_config=config, dtype=torch.float32
+    )
+    model.save_pretrained(tmp_path / "q")
+    expected = {
+        name: decode_flat(w)
+        for name, w in model.named_parameters()
+        if hasattr(w, "quant_state")
+    }
+    assert_decodes_as(tmp_path / "q", expected)
+    reference = load_model(tmp_path / "floats")
+    reference.load_state_dict(expected, strict=False)
+    assert_close(get_logits(fpq.torch.load(tmp_path / "q")), get_logits(reference))
+
+
+def calibrate(layer):
+    """Takes each block's range as it is, as llm-compressor's plain observer does."""
+    args, w = layer.quantization_scheme.weights, layer.weight.data
+    rows, columns = {
+        "tensor": w.shape,
+        "channel": (1, w.shape[1]),
+        "block": args.block_structure,
+    }.get(args.strategy, (1, args.group_size))
+    blocks = w.view(len(w) // rows, rows, -1, columns)
+    outer = (
+        generate_gparam(w.min(), w.max()) if args.strategy == "tensor_group" else None
+    )
+    values = (
+        *calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), args, outer),
+        outer,
+    )
+    for name, value in zip(
+        ("scale", "zero_point", "global_scale"), values, strict=True
+    ):
+        if hasattr(layer, f"weight_{name}"):
+            stored = getattr(layer, f"weight_{name}").data
+            stored.copy_(value.view(stored.shape))
+    for name in ("input_scale", "input_global_scale"):
+        if hasattr(layer, name):
+            getattr(layer, name).data.fill_(0.25)
+
+
+def decompress(path, dtype):
+    options = transformers.CompressedTensorsConfig(dequantize=True)
+    return load_model(path, quantization_config=options, dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [
+        "NVFP4",
+        "MXFP4",
+        "MXFP8",
+        "FP8",
+        "FP8_DYNAMIC",
+        "FP8_BLOCK",
+        "W4A16",
+        "W4A16_ASYM",
+        "W8A8",
+    ],
+)
+def test_compressed_tensors(preset, tmp_path):
+    model = build_llama(torch.bfloat16)
+    config = ct.QuantizationConfig(
+        config_groups={preset: ["Linear"]}, ignore=["lm_head"]
+    )
+    apply_quantization_config(model, config)
+    for layer in model.modules():
+        if hasattr(layer, "quantization_scheme"):
+            calibrate(layer)
+    compressor = ct.ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    model.save_pretrained(tmp_path)
+    compressor.update_config(tmp_path)
+    compressor.decompress_model(model)
+    assert_decodes_as(tmp_path, dict(model.named_parameters()))
+    how = fpq.open_checkpoint(tmp_path)["model.layers.0.mlp.up_proj.weight"].activations
+    assert (how is None) == ("A16" in preset)
+    assert (how and how.scale) == (0.25 if preset in ("NVFP4", "FP8") else None)
+
+
+@pytest.mark.parametrize(
+    ("weights", "activations"),
+    [
+        *(
+            (name, "none")
+            for name in ("nvfp4", "mxfp4", "mxfp8_e4m3", "fp8_tensor", "int4")
+        ),
+        ("<ui4, block = [128], scale = f16, zero_point = i8>", "none"),
+        ("fp8_row", "fp8_row"),
+        ("fp8_block", "fp8_group"),
+        ("int8_row", "int8_row"),
+    ],
+)
+def test_transformers_loads_what_fpq_writes(weights, activations, tmp_path):
+    build_llama(torch.bfloat16).save_pretrained(tmp_path / "floats")
+    options = (
+        f"--weights={weights}",
+        f"--activations={activations}",
+        "--exclude=lm_head",
+    )
+    run_fpq(
+        "quantize",
+        tmp_path / "floats",
+        "-o",
+        tmp_path / "q",
+        "--format=compressed-tensors",
+        *options,
+    )
+    assert_decodes_as(
+        tmp_path / "q",
+        dict(decompress(tmp_path / "q", torch.bfloat16).named_parameters()),
+    )
+    theirs = get_logits(load_model(tmp_path / "q")).float()
+    ours = fpq.torch.load(
+        tmp_path / "q", activations=None if activations == "none" else "stored"
+    )
+    assert_close(get_logits(ours), theirs, 3e-2 if activations == "none" else 0.15)
+
+
+@pytest.mark.parametrize("name", ["NVFP4", "FP8"])
+def test_model_optimizer(name, tmp_path, monkeypatch):
+    # Model Optimizer still names this decorator, which PyTorch has removed.
+    monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
+    import modelopt.torch.quantization as mtq
+    from modelopt.torch.export import export_hf_checkpoint
+    from modelopt.torch.quantization.qtensor import NVFP4QTensor
+
+    model = build_llama(torch.bfloat16)
+    model.config.architectures = ["LlamaForCausalLM"]
+    mtq.quantize(model, getattr(mtq, f"{name}_DEFAULT_CFG"), get_logits)
+    export_hf_checkpoint(model, export_dir=tmp_path)
+    arrays, expected = safetensors.torch.load_file(tmp_path / "model.safetensors"), {}
+    for key, w in arrays.items():
+        if f"{key}_scale_2" in arrays:
+            packed = NVFP4QTensor(
+                torch.Size([len(w), 2 * w.shape[1]]), torch.float32, w
+            )
+            scales = {
+                "scale": arrays[f"{key}_scale"],
+                "double_scale": arrays[f"{key}_scale_2"],
+            }
+            expected[key] = packed.dequantize(
+                torch.float32, block_sizes={-1: 16}, **scales
+            )
+        elif f"{key}_scale" in arrays:
+            expected[key] = w.float() * arrays[f"{key}_scale"]
+    assert_decodes_as(tmp_path, expected)
+    layer = fpq.torch.load(tmp_path, activations="stored").model.layers[0].mlp.down_proj
+    assert layer.weight.scale == arrays["model.layers.0.mlp.down_proj.input_scale"]
+
+
+def test_transformers_fp8_tiles(tmp_path):
+    from transformers.integrations.finegrained_fp8 import Fp8Quantize
+
+    config = transformers.FineGrainedFP8Config()
+    quantizer, model = types.SimpleNamespace(quantization_config=config), build_llama()
+    arrays = model.state_dict()
+    for key in [key for key in arrays if "proj" in key]:
+        arrays |= Fp8Quantize(quantizer).convert({key: [arrays[key]]})
+    layouts.write(tmp_path, {}, config.to_dict(), **model.config.to_dict())
+    safetensors.torch.save_file(
+        arrays, tmp_path / "model.safetensors", {"format": "pt"}
+    )
+    options = {
+        "quantization_config": transformers.FineGrainedFP8Config(dequantize=True),
+        "dtype": torch.float32,
+    }
+    assert_decodes_as(tmp_path, load_model(tmp_path, **options).state_dict())
+
+
+@pytest.mark.parametrize("name", ["Q4_0", "Q8_0", "MXFP4"])
+def test_gguf_model(name, tmp_path):
+    """Transformers reads the same file, with its own names and order of rows."""
+    model, kind = build_llama(), gguf.GGMLQuantizationType[name]
+    file, config = gguf.GGUFWriter(tmp_path / "m.gguf", "llama"), model.config
+    file.add_block_count(1)
+    file.add_context_length(64)
+    file.add_vocab_size(config.vocab_size)
+    file.add_embedding_length(config.hidden_size)
+    file.add_feed_forward_length(config.intermediate_size)
+    file.add_head_count(config.num_attention_heads)
+    file.add_head_count_kv(config.num_key_value_heads)
+    file.add_rope_dimension_count(config.head_dim)
+    file.add_layer_norm_rms_eps(1e-6)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 1)
+    for key, w in model.state_dict().items():
+        stored = (
+            {"tensor": gguf.quantize(w.numpy(), kind), "raw_dtype": kind}
+            if w.ndim > 1
+            else {"tensor": w.numpy()}
+        )
+        file.add_tensor(names.get_name(key, try_suffixes=[".weight"]), **stored)
+    file.write_header_to_file()
+    file.write_kv_data_to_file()
+    file.write_tensors_to_file()
+    file.close()
+    theirs = load_model(tmp_path, gguf_file="m.gguf", dtype=torch.float32)
+    assert_close(get_logits(fpq.torch.load(tmp_path / "m.gguf")), get_logits(theirs))

@@ -1,0 +1,211 @@
+"""fpq.torch, against the same models with the oracle's decoded weights."""
+
+import copy
+import re
+
+import pytest
+import torch
+import transformers
+from torch import nn
+
+import fpq
+import layouts
+import oracle
+from scripts import run_fpq
+from tiny_transformers import (
+    ARCHITECTURES,
+    TOKENS,
+    assert_close,
+    build,
+    decode_weights,
+    get_logits,
+)
+
+
+def test_tensors():
+    w, x = torch.randn(64, 40).bfloat16().T, torch.randn(2, 64, 3).mT
+    q = fpq.quantize(w.requires_grad_(), "nvfp4")
+    expected = oracle.round_trip(w.detach().float().numpy(), oracle.SCHEMES["nvfp4"])
+    assert (q.dequantize() == expected).all()
+    assert_close(fpq.matmul(x, q), x @ torch.from_numpy(expected).T)
+    codes, scales, outer = q.to_torch()
+    assert (codes.dtype, scales.dtype) == (torch.float4_e2m1fn_x2, torch.float8_e4m3fn)
+    assert (
+        fpq.QuantizedTensor.from_codes("nvfp4", codes, scales, outer).dequantize()
+        == expected
+    ).all()
+    codes, scales = fpq.quantize(w[:, :32], "mxfp8_e5m2").to_torch()
+    assert (codes.float() * scales.float()).tolist() == fpq.quantize(
+        w[:, :32], "mxfp8_e5m2"
+    ).dequantize().tolist()
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_quantize_save_and_load(name, tmp_path):
+    model = build(name)
+    reference = decode_weights(copy.deepcopy(model), "nvfp4")
+    fpq.torch.quantize_(model, "nvfp4")
+    assert_close(get_logits(model), get_logits(reference))
+    generated = [
+        m.generate(TOKENS, max_new_tokens=5, do_sample=False)
+        for m in (model, reference)
+    ]
+    assert torch.equal(*generated)
+
+    fpq.torch.save(model, tmp_path / "saved")
+    assert torch.equal(
+        get_logits(fpq.torch.load(tmp_path / "saved")), get_logits(model)
+    )
+    other = fpq.torch.quantize_(build(name, seed=1), "nvfp4")
+    other.load_state_dict(model.state_dict())
+    assert torch.equal(get_logits(other), get_logits(model))
+    assert torch.equal(get_logits(copy.deepcopy(model)), get_logits(model))
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_command_then_load(name, tmp_path):
+    model = build(name)
+    model.save_pretrained(tmp_path / "floats")
+    run_fpq("quantize", tmp_path / "floats", "-o", tmp_path / "q", "--embeddings")
+    loaded = fpq.torch.load(tmp_path / "q")
+    assert_close(
+        get_logits(loaded), get_logits(decode_weights(model, "mxfp4", embeddings=True))
+    )
+    floats = [name for name, w in loaded.named_parameters() if w.ndim > 1]
+    assert all(re.search(r"wpe|router|gate\.|bias", name) for name in floats)
+    if name == "gpt2":
+        assert loaded.lm_head.weight is loaded.transformer.wte.weight
+
+
+def test_gpt_oss_as_published(tmp_path):
+    model = build("gpt_oss")
+    arrays = {name: w.numpy() for name, w in model.state_dict().items()}
+    for name in [name for name in arrays if name.endswith("_proj")]:
+        data, scales = oracle.quantize(
+            arrays.pop(name).swapaxes(1, 2), oracle.SCHEMES["mxfp4"]
+        )
+        arrays |= {
+            f"{name}_blocks": data.reshape(*scales.shape, 16),
+            f"{name}_scales": scales,
+        }
+    config = {"quant_method": "mxfp4", "dequantize": True}
+    layouts.write(tmp_path, arrays, config, **model.config.to_dict())
+    options = {
+        "quantization_config": transformers.Mxfp4Config(dequantize=True),
+        "dtype": torch.float32,
+    }
+    reference = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path, **options
+    ).float()
+    loaded = fpq.torch.load(tmp_path)
+    assert isinstance(loaded.model.layers[0].mlp.experts, fpq.torch.Experts)
+    assert_close(get_logits(loaded), get_logits(reference))
+
+
+def test_stored_scale_of_activations(tmp_path):
+    model = fpq.torch.quantize_(
+        build("llama"), "fp8_tensor", fpq.Activations("fp8_tensor", scale=0.002)
+    )
+    fpq.torch.save(model, tmp_path / "q", format="compressed-tensors")
+    for activations in ("stored", "fp8_tensor"):
+        assert torch.equal(
+            get_logits(fpq.torch.load(tmp_path / "q", activations=activations)),
+            get_logits(model),
+        )
+    assert not torch.allclose(
+        get_logits(fpq.torch.load(tmp_path / "q")), get_logits(model), atol=1e-3
+    )
+
+
+def build_layers():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(64, 40), nn.ReLU(), nn.Linear(40, 8, bias=False))
+
+
+def test_schemes_by_name():
+    model = fpq.torch.quantize_(
+        build("llama"), {"lm_head": None, "mlp": "nf4_dq", "": "int8"}
+    )
+    layer = model.model.layers[0]
+    assert type(model.lm_head) is nn.Linear
+    assert (
+        str(layer.mlp.up_proj.weight.scheme),
+        str(layer.self_attn.q_proj.weight.scheme),
+    ) == ("nf4_dq", "int8")
+    with pytest.raises(RuntimeError, match="the state has nf4, but the model has af4"):
+        fpq.torch.quantize_(build_layers(), "af4").load_state_dict(
+            fpq.torch.quantize_(build_layers(), "nf4").state_dict()
+        )
+    with pytest.raises(fpq.Error, match="'typo' matches no layer"):
+        fpq.torch.quantize_(build_layers(), exclude="typo")
+    broken = build_layers()
+    broken[2].weight.data[3, 5] = torch.nan
+    with pytest.raises(fpq.Error, match=r"'2\.weight' holds a NaN .* \[3, 5\]"):
+        fpq.torch.quantize_(broken)
+    assert type(broken[0]) is nn.Linear
+
+
+def test_types_and_gradients():
+    model, reference = (
+        fpq.torch.quantize_(build_layers(), "nf4_dq"),
+        decode_weights(build_layers(), "nf4_dq"),
+    )
+    x = torch.randn(2, 3, 64, requires_grad=True)
+    for actual, expected in zip(
+        *(
+            torch.autograd.grad(m(x).square().sum(), [x, m[0].bias])
+            for m in (model, reference)
+        ),
+        strict=True,
+    ):
+        assert_close(actual, expected)
+    state = model[0].weight.state_dict()
+    assert_close(model.bfloat16()(x.bfloat16()).float(), reference(x), 2e-2)
+    assert all(map(torch.equal, state.values(), model[0].weight.state_dict().values()))
+
+
+def test_layers_that_read_their_childrens_weights():
+    layer = nn.TransformerEncoderLayer(64, 4, 64, batch_first=True).eval()
+    reference, x = decode_weights(copy.deepcopy(layer), "mxfp4"), torch.randn(1, 5, 64)
+    with torch.no_grad():
+        assert_close(fpq.torch.quantize_(layer)(x), reference(x))
+
+
+@pytest.mark.parametrize("name", ["gpt2", "gpt_oss"])
+def test_compiling_a_quantized_model(name):
+    model = fpq.torch.quantize_(build(name), "nvfp4")
+    assert_close(
+        get_logits(torch.compile(model, backend="aot_eager", fullgraph=True)),
+        get_logits(model),
+    )
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_backend(name):
+    from fpq.torch.backend import compile_graph
+
+    model = build(name)
+    for options in (None, {"weights": "nvfp4"}):
+        torch.compiler.reset()
+        compiled = torch.compile(model, backend=compile_graph, options=options)
+        for _ in range(2):
+            reference = (
+                decode_weights(copy.deepcopy(model), "nvfp4") if options else model
+            )
+            assert_close(get_logits(compiled), get_logits(reference))
+            with torch.no_grad():
+                model.lm_head.weight.mul_(1.3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a card")
+@pytest.mark.parametrize("name", ["llama", "gpt_oss"], ids="sm_any-{}".format)
+def test_on_the_card(name):
+    model = fpq.torch.quantize_(build(name).bfloat16(), "nvfp4")
+    expected, state = get_logits(model).float(), model.state_dict()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        actual = get_logits(model.cuda(), TOKENS.cuda()).float().cpu()
+    assert_close(actual, expected, 3e-2)
+    assert all(part.is_cuda for part in model.lm_head.weight.parts)
+    assert all(
+        torch.equal(w.cpu(), state[key]) for key, w in model.state_dict().items()
+    )
