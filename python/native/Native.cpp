@@ -95,6 +95,8 @@ static void loopOnOpenMP(void *context, void (*task)(void *, int64_t),
 NB_MODULE(_native, module) {
   nb::exception<Error> error(module, "Error", PyExc_ValueError);
   error.attr("__module__") = "fpq";
+  // Kernels are cached until the process ends.
+  nb::set_leak_warnings(false);
   fpqRegisterPasses();
   bindArrays(module);
   bindCodec(module);

@@ -216,7 +216,8 @@ static llvm::Error parseAndRun(const Options &options) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   // libLLVM has an option of this name, and two would abort.
-  cl::getRegisteredOptions()["threads"]->removeArgument();
+  if (cl::Option *other = cl::getRegisteredOptions().lookup("threads"))
+ other->removeArgument();
   Options options;
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a function on NumPy files\n");
