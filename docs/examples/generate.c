@@ -88,7 +88,7 @@ int main(int argc, char **argv) {
     next = takeLikeliest(&logits);
   }
   times[2] = getMilliseconds();
-  fprintf(stderr, "\nprefill: %.2f ms; decode: %.3f ms a token\n", times[1] - times[0],
-          (times[2] - times[1]) / (double)count);
+  fprintf(stderr, "\nprefill: %.2f ms; decode: %.3f ms a token\n",
+          times[1] - times[0], (times[2] - times[1]) / (double)count);
   return 0;
 }

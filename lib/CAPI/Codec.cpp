@@ -1,9 +1,9 @@
 //===- Codec.cpp - The host codec -----------------------------------------===//
 
-#include "Support.h"
-
-#include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Format/Codec.h"
+
+#include "Support.h"
+#include "fpq/Dialect/IR/FPQ.h"
 
 using namespace mlir;
 using namespace mlir::fpq;

@@ -1,7 +1,6 @@
 //===- Devices.cpp - The processor, and the GPU's memory ------------------===//
 
 #include "Support.h"
-
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"

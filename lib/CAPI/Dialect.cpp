@@ -1,7 +1,6 @@
 //===- Dialect.cpp - Registration, pipelines and types --------------------===//
 
 #include "Support.h"
-
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Execution/Executable.h"
 

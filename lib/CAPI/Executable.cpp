@@ -1,9 +1,9 @@
 //===- Executable.cpp - Compiling and calling -----------------------------===//
 
-#include "Support.h"
-
-#include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
+
+#include "Support.h"
+#include "fpq/Execution/Checkpoint.h"
 
 #include "mlir/CAPI/Utils.h"
 

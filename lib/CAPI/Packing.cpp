@@ -1,7 +1,6 @@
 //===- Packing.cpp - Packed layouts on the host ---------------------------===//
 
 #include "Support.h"
-
 #include "fpq/Format/Packer.h"
 
 using namespace mlir;

@@ -71,15 +71,16 @@ Pointer LaunchedKernel::addOutput(Value tensor) {
   return addBuffer();
 }
 
-/// Lets the ops on equal slices of one buffer, such as a cache's layers, share a
-/// kernel.
+/// Lets the ops on equal slices of one buffer, such as a cache's layers, share
+/// a kernel.
 static Value forgetOffset(ImplicitLocOpBuilder &builder, Value value) {
   auto type = dyn_cast<MemRefType>(value.getType());
   auto layout = type ? dyn_cast<StridedLayoutAttr>(type.getLayout()) : nullptr;
   if (!layout || layout.getOffset() == 0)
     return value;
-  MemRefType general = MemRefType::Builder(type).setLayout(
-      builder.getAttr<StridedLayoutAttr>(ShapedType::kDynamic, layout.getStrides()));
+  MemRefType general =
+      MemRefType::Builder(type).setLayout(builder.getAttr<StridedLayoutAttr>(
+          ShapedType::kDynamic, layout.getStrides()));
   return builder.createOrFold<memref::CastOp>(general, value);
 }
 

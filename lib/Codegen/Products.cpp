@@ -6,6 +6,7 @@
 #include "fpq/Codegen/StoredTensor.h"
 #include "fpq/Dialect/IR/Constants.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
+
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;

@@ -1,8 +1,8 @@
 //===- Rounding.cpp - Stochastic rounding, as IR --------------------------===//
 
-#include "fpq/Codegen/Codec.h"
-
 #include "fpq/Format/Rounding.h"
+
+#include "fpq/Codegen/Codec.h"
 
 using namespace mlir;
 using namespace mlir::fpq;

@@ -1,7 +1,6 @@
 //===- Scales.cpp - Choosing and applying scales, as IR -------------------===//
 
 #include "fpq/Codegen/Codec.h"
-
 #include "fpq/Format/Codec.h"
 
 using namespace mlir;

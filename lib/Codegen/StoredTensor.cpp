@@ -4,10 +4,10 @@
 
 #include "fpq/Codegen/Codec.h"
 #include "fpq/Codegen/Tensors.h"
+#include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
-#include "fpq/Dialect/Transforms/Sizes.h"
 #include <numeric>
 
 using namespace mlir;

@@ -4,6 +4,7 @@
 
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

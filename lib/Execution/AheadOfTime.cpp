@@ -6,9 +6,9 @@
 #include "Library/Interface.h"
 #include "Tools.h"
 #include "Translation.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Target/TargetMachine.h"

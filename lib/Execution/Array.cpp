@@ -3,9 +3,9 @@
 #include "fpq/Execution/Array.h"
 
 #include "NpyHeader.h"
+#include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 
-#include "fpq/Runtime/Gpu.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Support/DebugStringHelper.h"

@@ -3,6 +3,7 @@
 #include "DeviceCode.h"
 
 #include "Tools.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/ExecutionEngine/OptUtils.h"

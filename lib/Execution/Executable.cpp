@@ -5,11 +5,11 @@
 #include "Jit.h"
 #include "Translation.h"
 #include "fpq/Conversion/FPQToCPU/Processor.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
-#include "fpq/Runtime/Gpu.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Support/DebugStringHelper.h"

@@ -3,10 +3,9 @@
 #include "Translation.h"
 
 #include "DeviceCode.h"
-
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Dialect/IR/Constants.h"
 
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Target/LLVMIR/Export.h"

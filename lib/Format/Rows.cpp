@@ -6,8 +6,8 @@
 #include "fpq/Format/Codec.h"
 
 #include "llvm/Support/Endian.h"
-
 #include "llvm/Support/MathExtras.h"
+
 #include <cmath>
 
 using namespace llvm;

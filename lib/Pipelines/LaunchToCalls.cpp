@@ -1,9 +1,8 @@
 //===- LaunchToCalls.cpp - Launches to calls in upstream dialects ---------===//
 
-#include "fpq/Pipelines/Pipelines.h"
-
 #include "fpq/Codegen/KernelFunction.h"
 #include "fpq/Pipelines/Passes.h"
+#include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 

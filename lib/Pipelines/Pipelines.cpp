@@ -2,15 +2,15 @@
 
 #include "fpq/Pipelines/Pipelines.h"
 
+#include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Conversion/FPQToLinalg/Passes.h"
-#include "fpq/Dialect/IR/FPQ.h"
-#include "fpq/Dialect/Transforms/Passes.h"
-
-#include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
 #include "fpq/Conversion/Scaled/Passes.h"
+#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/Transforms/Passes.h"
+
 #include "mlir/Conversion/Passes.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"

@@ -1,7 +1,5 @@
 //===- Registration.cpp - Dialects, passes and pipelines by name ----------===//
 
-#include "fpq/Pipelines/Pipelines.h"
-
 #include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Conversion/FPQToLinalg/Passes.h"
@@ -11,6 +9,7 @@
 #include "fpq/Dialect/Transforms/Passes.h"
 #include "fpq/Dialect/Transforms/Tiling.h"
 #include "fpq/Pipelines/Passes.h"
+#include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"

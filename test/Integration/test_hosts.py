@@ -146,6 +146,16 @@ def test_one_command_from_floats(tmp_path):
     assert relative_rms(actual, expected) < 1e-6
 
 
+def test_a_function_of_irees_own_dialect(tmp_path):
+    """As iree-turbine writes it."""
+    text, x = (EXAMPLES / "linear.mlir").read_text(), np.ones((2, 64), np.float32)
+    (expected,) = run(tmp_path, optimize(text, "--fpq-quantize"), [x], 1)
+    text = optimize(text, "--mlir-print-op-generic").replace('"func.', '"util.')
+    assert (
+        relative_rms(run_in_iree(text, [x], tmp_path, "--quantize="), expected) < 1e-6
+    )
+
+
 def build_matmul(activations):
     module, x = Module(), np.random.default_rng(0).standard_normal((256, 1024))
     x = x.astype(DTYPES["bf16"])

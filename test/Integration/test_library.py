@@ -10,7 +10,7 @@ import oracle
 import tiny
 from demo import generation
 from fpq import export, open_checkpoint, save
-from harness import BIN, Module, call, save_inputs
+from harness import BIN, DTYPES, Module, call, save_inputs
 
 MODULE = """
 func.func @main(%x: tensor<?x64xf32>, %bias: f32) -> (tensor<?x512xf32>, index) {
@@ -226,7 +226,12 @@ def test_generation_from_c(tmp_path):
     """Each step must find in the cache what all steps before it wrote."""
     text = (tiny.INPUTS / "llama.mlir").read_text()
     weights = tiny.Weights(text, "none", None)
-    named = {name.split("__")[0]: array for name, array in weights.arrays.items()}
+    for array in weights.arrays.values():
+        array[:] = array.astype(DTYPES["bf16"])
+    named = {
+        name.split("__")[0]: array.astype(DTYPES["bf16"])
+        for name, array in weights.arrays.items()
+    }
     config = {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 72}
     config |= {"num_attention_heads": 6, "num_key_value_heads": 2}
     config["intermediate_size"] = len(weights["up_proj.weight"])

@@ -5,10 +5,12 @@ import pytest
 import torch
 import transformers
 
+import fpq
 import gpu
 import oracle
-from demo import llama
-from harness import optimize, relative_rms, run
+from fpq import export
+from harness import relative_rms, run
+from scripts import run_fpq
 
 WIDTH, LAYERS, TOKENS = (1024, 4, 300) if gpu.DEVICE else (128, 1, 20)
 
@@ -26,12 +28,14 @@ def test_logits(chip, tmp_path):
             num_key_value_heads=WIDTH // 128,
         )
     )
-    config, weights = llama.describe(model)
-    text = optimize(llama.write(config, weights), "--fpq-quantize=activations=bf16")
+    model.save_pretrained(tmp_path / "floats")
+    run_fpq("quantize", tmp_path / "floats", "-o", tmp_path / "q")
+    text = export.write_module(fpq.open_checkpoint(tmp_path / "q"), 512, "bf16")
     tokens = torch.randint(1001, (TOKENS,))
-    cache = np.zeros((LAYERS, config.kv_heads, config.context, 64), np.float32)
+    cache = np.zeros((LAYERS, WIDTH // 128, 512, 64), np.float32)
     inputs = [tokens.numpy(), np.array(0), cache, cache]
-    (logits,) = run(tmp_path, text, inputs, 1, "--entry=prefill", f"--target={chip}")
+    flags = "--entry=prefill", f"--target={chip}", f"--weights={tmp_path}/q"
+    (logits,) = run(tmp_path, text, inputs, 1, *flags)
 
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear):

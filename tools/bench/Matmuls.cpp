@@ -4,13 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fpq/Execution/Executable.h"
-#include "fpq/Runtime/Runtime.h"
-
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
+#include "fpq/Execution/Executable.h"
 #include "fpq/Format/Codec.h"
 #include "fpq/Runtime/Gpu.h"
+#include "fpq/Runtime/Runtime.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"

@@ -217,7 +217,7 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   // libLLVM has an option of this name, and two would abort.
   if (cl::Option *other = cl::getRegisteredOptions().lookup("threads"))
- other->removeArgument();
+    other->removeArgument();
   Options options;
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a function on NumPy files\n");

@@ -3,6 +3,7 @@
 #include "Chips.h"
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Format/Codec.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -46,13 +46,15 @@ int main(void) {
   FpqArray weight = {w, FpqF32, 2, {2, 32}, NULL}, decoded, y;
   FpqArray arguments[3] = {{x, FpqF32, 2, {1, 32}, NULL}};
 
-  MlirType logical = mlirRankedTensorTypeGet(2, weight.sizes, mlirF32TypeGet(context), mlirAttributeGetNull());
+  MlirType logical = mlirRankedTensorTypeGet(
+      2, weight.sizes, mlirF32TypeGet(context), mlirAttributeGetNull());
   MlirType type;
   FpqRecipe recipe = {TEXT("floor"), TEXT("nearest"), 0, 0, NULL};
   require(fpqTensorTypeGet(logical, TEXT("mxfp4"), &type));
   require(fpqQuantize(type, recipe, &weight, &arguments[1]));
   require(fpqDequantize(type, &arguments[1], &decoded));
-  printf("%d parts; 2.9 became %g\n", (int)fpqTensorTypeGetNumParts(type), *(float *)decoded.data);
+  printf("%d parts; 2.9 became %g\n", (int)fpqTensorTypeGetNumParts(type),
+         *(float *)decoded.data);
 
   MlirModule module = mlirModuleCreateParse(context, TEXT(kModule));
   FpqExecutable executable;

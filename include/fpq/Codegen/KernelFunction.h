@@ -5,6 +5,7 @@
 
 #include "fpq/Codegen/Memory.h"
 #include "fpq/Dialect/IR/FPQ.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 

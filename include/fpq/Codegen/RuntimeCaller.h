@@ -10,6 +10,7 @@
 #define FPQ_CODEGEN_RUNTIMECALLER_H
 
 #include "fpq/Dialect/IR/FPQ.h"
+
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"

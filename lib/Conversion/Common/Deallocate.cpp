@@ -2,7 +2,6 @@
 
 #include "fpq/Codegen/KernelFunction.h"
 #include "fpq/Conversion/Common/Passes.h"
-
 #include "fpq/Dialect/IR/FPQ.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

@@ -1,8 +1,8 @@
 //===- Decompose.cpp - Composite ops to plain linalg ----------------------===//
 
+#include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/Common/Passes.h"
 
-#include "fpq/Codegen/Tensors.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
@@ -55,18 +55,21 @@ static LogicalResult decomposeReshape(tensor::ReshapeOp op,
     return SmallVector<ReassociationIndices>{
         llvm::to_vector<2>(llvm::seq(type.getRank()))};
   };
-  Value flat =
-      from.getRank() == 0
-          ? builder.createOrFold<tensor::ExpandShapeOp>(from.clone({1}), op.getSource(), ArrayRef<ReassociationIndices>())
-          : builder.createOrFold<tensor::CollapseShapeOp>(op.getSource(), joinAll(from));
+  Value flat = from.getRank() == 0
+                   ? builder.createOrFold<tensor::ExpandShapeOp>(
+                         from.clone({1}), op.getSource(),
+                         ArrayRef<ReassociationIndices>())
+                   : builder.createOrFold<tensor::CollapseShapeOp>(
+                         op.getSource(), joinAll(from));
   flat = builder.createOrFold<tensor::CastOp>(
       to.clone(to.hasStaticShape() ? to.getNumElements()
                                    : ShapedType::kDynamic),
       flat);
-  rewriter.replaceOp(
-      op, to.getRank() == 0
-              ? builder.createOrFold<tensor::CollapseShapeOp>(flat, ArrayRef<ReassociationIndices>())
-              : builder.createOrFold<tensor::ExpandShapeOp>(to, flat, joinAll(to), sizes));
+  rewriter.replaceOp(op, to.getRank() == 0
+                             ? builder.createOrFold<tensor::CollapseShapeOp>(
+                                   flat, ArrayRef<ReassociationIndices>())
+                             : builder.createOrFold<tensor::ExpandShapeOp>(
+                                   to, flat, joinAll(to), sizes));
   return success();
 }
 

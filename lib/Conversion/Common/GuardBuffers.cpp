@@ -6,9 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fpq/Conversion/Common/Passes.h"
-
 #include "fpq/Codegen/Tensors.h"
+#include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

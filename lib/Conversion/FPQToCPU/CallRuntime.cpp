@@ -2,6 +2,7 @@
 
 #include "fpq/Codegen/RuntimeCaller.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

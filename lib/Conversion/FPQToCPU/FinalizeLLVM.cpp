@@ -1,7 +1,6 @@
 //===- FinalizeLLVM.cpp - The last step to a CPU --------------------------===//
 
 #include "fpq/Conversion/FPQToCPU/Passes.h"
-
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

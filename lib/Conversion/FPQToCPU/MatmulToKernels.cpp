@@ -2,6 +2,7 @@
 
 #include "Kernel/Activations.h"
 #include "Kernel/MatmulKernel.h"
+#include "fpq/Codegen/Products.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
@@ -11,7 +12,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#include "fpq/Codegen/Products.h"
 #include <map>
 
 namespace mlir::fpq {

@@ -1,9 +1,8 @@
 //===- OutlineKernels.cpp - linalg ops to launches ------------------------===//
 
-#include "fpq/Conversion/FPQToCPU/Passes.h"
-
 #include "fpq/Codegen/KernelFunction.h"
 #include "fpq/Codegen/Tensors.h"
+#include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -39,7 +38,9 @@ static std::optional<unsigned> chooseSharedLoop(linalg::LinalgOp op) {
         ShapedType::isDynamic(range) ? kEnough : std::min(range, kEnough);
     // Splitting the contiguous loop would leave its vectors short.
     AffineMap resultMap = op.getIndexingMapsArray().back();
-    bool isInnermost = resultMap.getNumResults() > 0 && resultMap.getDimPosition(resultMap.getNumResults() - 1) == loop;
+    bool isInnermost =
+        resultMap.getNumResults() > 0 &&
+        resultMap.getDimPosition(resultMap.getNumResults() - 1) == loop;
     bool splitsResults = llvm::all_of(
         op.getDpsInitsMutable(), [&, loop = loop](OpOperand &init) {
           return op.getMatchingIndexingMap(&init).isFunctionOfDim(loop);

@@ -1,9 +1,8 @@
 //===- PackWeights.cpp - Weights to a kernel's layout ---------------------===//
 
-#include "fpq/Conversion/FPQToCPU/Passes.h"
-
 #include "Kernel/KernelPlan.h"
 #include "fpq/Codegen/Products.h"
+#include "fpq/Conversion/FPQToCPU/Passes.h"
 
 #include "mlir/IR/Matchers.h"
 

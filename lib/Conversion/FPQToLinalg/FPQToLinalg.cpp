@@ -1,10 +1,9 @@
 //===- FPQToLinalg.cpp - The meaning of each op ---------------------------===//
 
-#include "fpq/Conversion/FPQToLinalg/Passes.h"
-
 #include "Lowerings.h"
 #include "fpq/Codegen/StoredTensor.h"
 #include "fpq/Codegen/Tensors.h"
+#include "fpq/Conversion/FPQToLinalg/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"

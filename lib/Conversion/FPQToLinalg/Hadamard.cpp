@@ -1,9 +1,9 @@
 //===- Hadamard.cpp - fpq.hadamard in linalg ------------------------------===//
 
-#include "Lowerings.h"
-
-#include "fpq/Dialect/Transforms/Sizes.h"
 #include "fpq/Format/Hadamard.h"
+
+#include "Lowerings.h"
+#include "fpq/Dialect/Transforms/Sizes.h"
 
 using namespace mlir;
 using namespace mlir::fpq;

@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Lowerings.h"
-
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 using namespace mlir;

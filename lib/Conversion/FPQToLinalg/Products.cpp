@@ -1,8 +1,8 @@
 //===- Products.cpp - The matmuls in linalg -------------------------------===//
 
-#include "Lowerings.h"
-
 #include "fpq/Codegen/Products.h"
+
+#include "Lowerings.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 using namespace mlir;

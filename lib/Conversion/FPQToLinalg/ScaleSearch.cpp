@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Lowerings.h"
-
 #include "fpq/Codegen/Codec.h"
 
 using namespace mlir;

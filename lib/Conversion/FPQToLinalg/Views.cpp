@@ -1,7 +1,6 @@
 //===- Views.cpp - Slices and reshapes of the parts -----------------------===//
 
 #include "Lowerings.h"
-
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"

@@ -5,6 +5,7 @@
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
+
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -4,6 +4,7 @@
 
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
 #include "fpq/Dialect/IR/FPQ.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 namespace mlir::fpq {

@@ -2,6 +2,7 @@
 
 #include "fpq/Codegen/Expr.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"

@@ -22,8 +22,10 @@ struct LowerDeviceAssertionsPass
     RewritePatternSet patterns(&getContext());
     populateGpuToNVVMConversionPatterns(converter, patterns);
     ConversionTarget target(getContext());
-    target.markUnknownOpDynamicallyLegal([](Operation *op) { return !isa<cf::AssertOp>(op); });
-    if (failed(applyPartialConversion(getOperation(), target, std::move(patterns))))
+    target.markUnknownOpDynamicallyLegal(
+        [](Operation *op) { return !isa<cf::AssertOp>(op); });
+    if (failed(applyPartialConversion(getOperation(), target,
+                                      std::move(patterns))))
       signalPassFailure();
   }
 };

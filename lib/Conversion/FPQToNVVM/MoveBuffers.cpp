@@ -2,6 +2,7 @@
 
 #include "Kernel/DeviceKernel.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 

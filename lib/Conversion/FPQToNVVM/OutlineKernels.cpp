@@ -9,6 +9,7 @@
 #include "Kernel/Instructions.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
+
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"

@@ -31,8 +31,9 @@ static bool hasKernel(QuantizeOp op) {
   // Floats that stay as they are can fuse with what packs them.
   if (!scheme.getScale())
     return scheme != getSchemeOf(op.getInput()) ||
-           RowKernel::getRotation(op.getInput()) || !llvm::all_of(op->getUsers(), llvm::IsaPred<PackOp>);
- if (scheme.hasZeroPoints() || scheme.getNestedRun() ||
+           RowKernel::getRotation(op.getInput()) ||
+           !llvm::all_of(op->getUsers(), llvm::IsaPred<PackOp>);
+  if (scheme.hasZeroPoints() || scheme.getNestedRun() ||
       isSearch(op.getRecipe().rule))
     return false;
   if (spansRows(scheme))

@@ -1,7 +1,6 @@
 //===- ExportScalingExtF.cpp - fpq to arith.scaling_extf ------------------===//
 
 #include "NarrowTensors.h"
-
 #include "fpq/Conversion/Scaled/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 

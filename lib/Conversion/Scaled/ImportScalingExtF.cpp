@@ -1,12 +1,12 @@
 //===- ImportScalingExtF.cpp - arith.scaling_extf to fpq ------------------===//
 
 #include "NarrowTensors.h"
-
 #include "fpq/Conversion/Scaled/Passes.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/RegionUtils.h"
+
 #include <set>
 
 namespace mlir::fpq {

@@ -1,7 +1,6 @@
 //===- ImportTosa.cpp - TOSA's block-scaled ops to fpq --------------------===//
 
 #include "NarrowTensors.h"
-
 #include "fpq/Conversion/Scaled/Passes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

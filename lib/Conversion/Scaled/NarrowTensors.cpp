@@ -3,7 +3,6 @@
 #include "NarrowTensors.h"
 
 #include "fpq/Codegen/StoredTensor.h"
-
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,8 +1,8 @@
 //===- FPQOps.cpp - Ops of the fpq dialect --------------------------------===//
 
 #include "fpq/Dialect/IR/FPQ.h"
-
 #include "fpq/Format/Hadamard.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -224,8 +224,12 @@ LogicalResult PackOp::verify() {
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto kernel = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(
-      *this, getKernelAttr());
+  // From inside a host's function of an unknown dialect, no symbol is nearest.
+  auto module = (*this)->getParentOfType<ModuleOp>();
+  auto kernel =
+      module
+          ? symbols.lookupSymbolIn<FunctionOpInterface>(module, getKernelAttr())
+          : nullptr;
   if (!kernel)
     return emitOpError() << "found no function " << getKernelAttr();
   ArrayRef<Type> parameters = kernel.getArgumentTypes();

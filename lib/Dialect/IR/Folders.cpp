@@ -2,8 +2,8 @@
 
 #include "fpq/Dialect/IR/Constants.h"
 #include "fpq/Dialect/IR/FPQ.h"
-
 #include "fpq/Format/Hadamard.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/PatternMatch.h"
 

@@ -3,6 +3,7 @@
 #include "ConstantView.h"
 
 #include "Globals.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"

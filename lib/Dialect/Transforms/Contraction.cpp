@@ -3,6 +3,7 @@
 #include "Contraction.h"
 
 #include "Globals.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Support/DebugStringHelper.h"

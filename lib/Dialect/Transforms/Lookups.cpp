@@ -18,8 +18,11 @@ static Value matchTable(linalg::GenericOp op) {
   Block *body = op.getBody();
   unsigned last = op.getNumLoops() - 1;
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  auto read =
-      body->getTerminator()->getOperand(0).getDefiningOp<tensor::ExtractOp>();
+  Value element = body->getTerminator()->getOperand(0);
+  if (auto widening = element.getDefiningOp<arith::ExtFOp>();
+      widening && element.getType().isF32())
+    element = widening.getIn();
+  auto read = element.getDefiningOp<tensor::ExtractOp>();
   if (!read || read.getIndices().size() != 2 ||
       !isa<RankedTensorType>(op->getOperandTypes()[0]) ||
       !maps[1].isIdentity() || maps[0] != maps[1].dropResult(last))

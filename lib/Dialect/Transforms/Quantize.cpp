@@ -1,8 +1,9 @@
 //===- Quantize.cpp - Quantizes linalg matmuls ----------------------------===//
 
-#include "fpq/Dialect/Transforms/Passes.h"
-
+#include "Globals.h"
+#include "Lookups.h"
 #include "Weight.h"
+#include "fpq/Dialect/Transforms/Passes.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -10,8 +11,6 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
-#include "Globals.h"
-#include "Lookups.h"
 #include <cmath>
 
 namespace mlir::fpq {

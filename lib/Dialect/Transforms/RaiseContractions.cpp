@@ -1,8 +1,7 @@
 //===- RaiseContractions.cpp - Float matmuls to fpq -----------------------===//
 
-#include "fpq/Dialect/Transforms/Passes.h"
-
 #include "Weight.h"
+#include "fpq/Dialect/Transforms/Passes.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_RAISECONTRACTIONSPASS

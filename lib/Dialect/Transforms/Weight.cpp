@@ -3,6 +3,7 @@
 #include "Weight.h"
 
 #include "Globals.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;

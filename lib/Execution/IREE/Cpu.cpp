@@ -1,13 +1,11 @@
 //===- Cpu.cpp - fpq's kernels on IREE's threads --------------------------===//
 
-#include "Backends.h"
-
 #include "../Translation.h"
+#include "Backends.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
 #include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/Support/DebugStringHelper.h"
-
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Target/TargetMachine.h"
 

@@ -1,8 +1,7 @@
 //===- Cuda.cpp - fpq's PTX in IREE's dispatches --------------------------===//
 
-#include "Backends.h"
-
 #include "../DeviceCode.h"
+#include "Backends.h"
 #include "fpq/Codegen/Expr.h"
 #include "fpq/Pipelines/Pipelines.h"
 

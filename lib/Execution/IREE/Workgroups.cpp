@@ -7,7 +7,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Backends.h"
-
 #include "fpq/Codegen/KernelFunction.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

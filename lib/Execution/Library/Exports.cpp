@@ -1,8 +1,7 @@
 //===- Exports.cpp - A library's C functions, as LLVM IR ------------------===//
 
-#include "Interface.h"
-
 #include "../Translation.h"
+#include "Interface.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/MC/MCSubtargetInfo.h"

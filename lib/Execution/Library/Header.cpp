@@ -1,7 +1,6 @@
 //===- Header.cpp - A library's names, and its C header -------------------===//
 
 #include "Interface.h"
-
 #include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Execution/AheadOfTime.h"
 

@@ -1,8 +1,7 @@
 //===- SideFile.cpp - Weights that are mapped, not linked -----------------===//
 
-#include "Interface.h"
-
 #include "../Translation.h"
+#include "Interface.h"
 #include "fpq/Runtime/Library.h"
 
 #include "llvm/IR/IRBuilder.h"

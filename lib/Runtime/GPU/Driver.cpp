@@ -3,6 +3,7 @@
 #include "Driver.h"
 
 #include <dlfcn.h>
+
 #include <string>
 #include <unordered_map>
 

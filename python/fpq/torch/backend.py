@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .._native import Error
 from .._rules import Choice, Rules
 from .._scheme import Scheme
-from . import ops
+from .launch import ELEMENTS, get_element
 from .swap import quantize_parameter
 
 OPTIONS = ["weights", "activations", "scale_rule"]
@@ -26,9 +26,7 @@ class Layers:
     def multiply(
         self, x: Tensor, w: Tensor, bias: Tensor | None, transposed: bool
     ) -> Tensor:
-        choice = self.choice or Choice(
-            Scheme(f"<{ops.get_element(w.dtype)}>"), None, None
-        )
+        choice = self.choice or Choice(Scheme(f"<{get_element(w.dtype)}>"), None, None)
         rows, version = w.mT if transposed else w, (w._version, w.data_ptr())
         copies = packed.setdefault(w, {})
         if copies.get((choice, transposed), [None])[0] != version:
@@ -80,7 +78,7 @@ def compile_graph(
             if (
                 isinstance(w, torch.nn.Parameter)
                 and w.ndim == 2
-                and w.dtype in ops.ELEMENTS
+                and w.dtype in ELEMENTS
             ):
                 node.target, node.args, node.kwargs = linear, operands, {}
     graph.recompile()

@@ -1,44 +1,16 @@
 """fpq's kernels as operators, which `torch.compile` and autograd know."""
 
-import contextlib
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._arrays import find_place
 from .._kernels import Product, compile_product, get_shape
-from .._native import Error
 from .._objects import get_kernel
 from .._types import DYNAMIC, spell_tensor
-
-ELEMENTS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
-
-
-def get_element(dtype: torch.dtype) -> str:
-    if dtype not in ELEMENTS:
-        raise Error(f"expected float32, bfloat16 or float16, but got {dtype}")
-    return ELEMENTS[dtype]
-
-
-def select_device(device: torch.device) -> Any:
-    return (
-        torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
-    )
-
-
-def launch(find_kernel: Any, key: Any, arguments: Sequence[Tensor]) -> Tensor:
-    device = arguments[0].device
-    if any(tensor.device != device for tensor in arguments):
-        raise Error(f"expected all tensors on {device}, but some are elsewhere")
-    with select_device(device):
-        place = find_place(arguments[0])
-        (result,) = place.call(
-            find_kernel(key, place.target), [*map(place.lend, arguments)]
-        )
-    return place.take(result)
+from . import casts
+from .launch import get_element, launch
 
 
 def multiply(
@@ -116,10 +88,12 @@ def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
     """The weight is frozen, and the rounding of activations is passed over."""
     weight = decode(ctx.parts, ctx.stored, gradient.dtype, None)
     if ctx.sizes is None:
-        by_input = gradient @ weight
+        by_input = casts.multiply(gradient, weight.T)
     else:
         groups = zip(gradient.split(ctx.sizes.tolist()), weight, strict=True)
-        by_input = torch.cat([rows @ expert for rows, expert in groups])
+        by_input = torch.cat(
+            [casts.multiply(rows, expert.T) for rows, expert in groups]
+        )
     by_bias = gradient.float().sum(0) if ctx.needs_input_grad[6] else None
     return by_input, [None] * len(ctx.parts), None, None, None, None, by_bias, None
 

@@ -9,7 +9,7 @@ from torch import nn
 from .._native import Error
 from .._rules import ActivationRules, Choice, Rules, WeightRules
 from .._tensor import quantize
-from . import ops
+from .launch import select_device
 from .modules import Embedding, Experts, Linear
 from .weight import Weight
 
@@ -61,7 +61,7 @@ def quantize_parameter(name: str, w: torch.Tensor, choice: Choice) -> Weight:
     if not w.isfinite().all():
         place = (~w.isfinite()).nonzero()[0].tolist()
         raise Error(f"'{name}' holds a NaN or an infinity, at {place}")
-    with ops.select_device(w.device):
+    with select_device(w.device):
         q = quantize(w.detach(), scheme, scale_rule=choice.scale_rule)
     return Weight(q, choice.activations, w.dtype, w.device)
 

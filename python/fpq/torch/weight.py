@@ -13,6 +13,7 @@ from .._native import Error
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
 from . import ops
+from .launch import get_element, select_device
 
 
 class Weight(torch.nn.Module):
@@ -42,9 +43,9 @@ class Weight(torch.nn.Module):
         """The layout suits the device, and activations of this type."""
         q, product = (
             q.to("cpu"),
-            Product.get("", ops.get_element(dtype), self.activations),
+            Product.get("", get_element(dtype), self.activations),
         )
-        with ops.select_device(device):
+        with select_device(device):
             probe = torch.empty(1, device=device)
             place = find_place(probe)
             self.stored, arrays = pack(q, product, place.target)

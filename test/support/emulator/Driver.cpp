@@ -18,8 +18,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
-#include <utility>
 #include <regex>
+#include <utility>
 
 using namespace ptx;
 
@@ -139,7 +139,10 @@ int cuModuleLoadDataEx(Program **program, const char *text, unsigned, int *,
   return guard(
       [&] {
         const char *pattern = std::getenv("PTX_EMULATOR_FIND");
-        *program = new Program(pattern ? std::regex_replace(text, std::regex(pattern), std::getenv("PTX_EMULATOR_PUT")) : text);
+        *program = new Program(
+            pattern ? std::regex_replace(text, std::regex(pattern),
+                                         std::getenv("PTX_EMULATOR_PUT"))
+                    : text);
         int target = (*program)->target;
         return (*program)->isSpecific
                    ? (target == getChip() ? Success : NoBinaryForGpu)

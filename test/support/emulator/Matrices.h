@@ -24,7 +24,8 @@ struct SharedLayout {
         leadingOffset(getField(descriptor, 16, 14) << 4),
         strideOffset(getField(descriptor, 32, 14) << 4),
         swizzleBytes(swizzleBytes) {
-    require(swizzleBytes == 0 || getField(descriptor, 49, 3) == 0, "a swizzle has a base offset");
+    require(swizzleBytes == 0 || getField(descriptor, 49, 3) == 0,
+            "a swizzle has a base offset");
   }
 
   /// Returns the `index`-th 16 bytes of a row.

@@ -124,7 +124,8 @@ static Action buildMove(Instruction &in, bool writes) {
 
 static SharedLayout getLayout(uint64_t descriptor) {
   static constexpr uint32_t kSwizzles[] = {0, 128, 64, 32};
-  require(getField(descriptor, 46, 3) == 1 && getField(descriptor, 52, 10) == 0, "a malformed matrix descriptor");
+  require(getField(descriptor, 46, 3) == 1 && getField(descriptor, 52, 10) == 0,
+          "a malformed matrix descriptor");
   return {descriptor, kSwizzles[descriptor >> 62]};
 }
 

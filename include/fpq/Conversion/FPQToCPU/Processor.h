@@ -4,6 +4,7 @@
 #define FPQ_CONVERSION_FPQTOCPU_PROCESSOR_H
 
 #include "fpq/Format/Scheme.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 

@@ -4,6 +4,7 @@
 #define FPQ_CONVERSION_FPQTONVVM_CHIP_H
 
 #include "fpq/Format/Scheme.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::fpq {

@@ -3,7 +3,6 @@
 #include "ChunkKernel.h"
 
 #include "Parts.h"
-
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 #include "fpq/Format/Hadamard.h"

@@ -8,7 +8,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Parts.h"
-
 #include "fpq/Codegen/Codec.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -4,6 +4,7 @@
 #define FPQ_LIB_CONVERSION_FPQTONVVM_KERNEL_DEVICEKERNEL_H
 
 #include "fpq/Codegen/KernelFunction.h"
+
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/Matchers.h"
 
@@ -63,7 +64,9 @@ public:
   }
 
   Expr getIndex(int64_t value) { return Expr::getIndex(builder, value); }
- void syncWarp() { NVVM::SyncWarpOp::create(builder, lane.toInt(32).like(-1)); }
+  void syncWarp() {
+    NVVM::SyncWarpOp::create(builder, lane.toInt(32).like(-1));
+  }
 
   const int64_t threads;
   const Expr thread, warp, lane;

@@ -3,6 +3,7 @@
 #include "Engines.h"
 
 #include "Instructions.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;

@@ -3,6 +3,7 @@
 #include "Instructions.h"
 
 #include "fpq/Dialect/IR/FPQ.h"
+
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

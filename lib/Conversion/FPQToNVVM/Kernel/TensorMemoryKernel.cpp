@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "MatmulKernel.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -203,27 +204,27 @@ private:
     fenceAfterSync();
     Expr skipped =
         (tile.beginRow - tile.firstRow) / kRowsPerLoad * kRowsPerLoad;
-    emitLoop(
-        skipped, tile.endRow - tile.firstRow, kRowsPerLoad, [&](Expr first) {
-          syncWarp();
-          // As separate ops, LLVM would move registers ahead of the wait.
-          InlinePtx ptx(builder, kRowsPerLoad);
-          Exprs run = ptx.emit(llvm::formatv(
-              "tcgen05.ld.sync.aligned.32x32b.x{0}.b32 {1}, [{2}];\n"
-              "tcgen05.wait::ld.sync.aligned;",
-              kRowsPerLoad, ptx.getResults(), ptx.add(memory + (totals + first).toInt(32))));
-          for (int64_t i = 0; i < kRowsPerLoad; ++i) {
-            Expr row = tile.firstRow + first + i;
-            // With no step, nothing has written the totals.
-            emitIf((tile.beginRow <= row) & (row < tile.endRow) &
-                       (column < columns),
-                   [&] {
-                     store(tile, row, column,
-                           select(0 < depth, run[i], 0),
-                           factor);
-                   });
-          }
-        });
+    emitLoop(skipped, tile.endRow - tile.firstRow, kRowsPerLoad,
+             [&](Expr first) {
+               syncWarp();
+               // As separate ops, LLVM would move registers ahead of the wait.
+               InlinePtx ptx(builder, kRowsPerLoad);
+               Exprs run = ptx.emit(llvm::formatv(
+                   "tcgen05.ld.sync.aligned.32x32b.x{0}.b32 {1}, [{2}];\n"
+                   "tcgen05.wait::ld.sync.aligned;",
+                   kRowsPerLoad, ptx.getResults(),
+                   ptx.add(memory + (totals + first).toInt(32))));
+               for (int64_t i = 0; i < kRowsPerLoad; ++i) {
+                 Expr row = tile.firstRow + first + i;
+                 // With no step, nothing has written the totals.
+                 emitIf((tile.beginRow <= row) & (row < tile.endRow) &
+                            (column < columns),
+                        [&] {
+                          store(tile, row, column, select(0 < depth, run[i], 0),
+                                factor);
+                        });
+               }
+             });
     fenceBeforeSync();
     buffers.getReleased(turn.tile).arrive();
   }
