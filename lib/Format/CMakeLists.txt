@@ -5,6 +5,7 @@ add_library(FPQFormat STATIC
   Floats.cpp
   Hadamard.cpp
   Layout.cpp
+  LowRank.cpp
   PackedLayout.cpp
   Packer.cpp
   Panels.cpp

@@ -121,10 +121,8 @@ class FpqModule:
 
     def rotate(self, x: Matrix, count: int) -> Call:
         """Returns a call of the next of the first `count` functions."""
-        names, address = (
-            itertools.cycle([b"f%d" % i for i in range(count)]),
-            x.ctypes.data,
-        )
+        names = itertools.cycle([b"f%d" % i for i in range(count)])
+        address = x.ctypes.data
         return lambda: self.lib.fpqBenchCall(
             self.handle, next(names), address, *x.shape, None
         )

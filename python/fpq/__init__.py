@@ -4,10 +4,12 @@ import importlib
 from types import ModuleType
 
 from ._arrays import DeviceArray, to_device
+from ._calibration import Sensitivity, calibrate, mix
 from ._kernels import Activations, matmul
 from ._module import Module, compile, optimize, set_threads
 from ._native import Error
 from ._objects import Remark
+from ._recipe import Recipe
 from ._scheme import Scheme
 from ._tensor import QuantizedTensor, quantize
 from .checkpoint import Checkpoint, load, open_checkpoint, save
@@ -19,11 +21,15 @@ __all__ = [
     "Error",
     "Module",
     "QuantizedTensor",
+    "Recipe",
     "Remark",
     "Scheme",
+    "Sensitivity",
+    "calibrate",
     "compile",
     "load",
     "matmul",
+    "mix",
     "open_checkpoint",
     "optimize",
     "quantize",

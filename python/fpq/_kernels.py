@@ -34,7 +34,7 @@ class Activations:
         object.__setattr__(self, "scheme", scheme.name)
         if self.scale is None:
             return
-        if not scheme.outer and (scheme.block, scheme.scale) != ((None, None), "f32"):
+        if not scheme.has_tensor_scale:
             raise Error(f"{scheme} has no f32 scale for a whole tensor")
         if not 0 < self.scale < math.inf:
             raise Error(f"expected a positive scale, but got {self.scale}")
@@ -77,6 +77,8 @@ class Product(NamedTuple):
     scale_rule: str = ""
     has_scale: bool = False
     has_bias: bool = False
+    #: x is first rotated in runs of so many.
+    hadamard: int = 1
 
     @classmethod
     def get(
@@ -94,24 +96,29 @@ class Product(NamedTuple):
         parameters = {"%x": x, "%w": self.weight}
         if experts:
             parameters["%sizes"] = spell_tensor(experts, "i64")
-        operands, lines = dict(parameters), []
+        operands, lines = list(parameters.items()), []
+        if self.hadamard > 1:
+            lines.append(f"%turned = fpq.hadamard %x size {self.hadamard} : {x}")
+            operands[0] = "%turned", x
         if self.has_scale:
             parameters["%scale"] = "tensor<f32>"
         if self.activations:
             stored = Scheme(self.activations).spell_type((DYNAMIC, k), self.element)
             given = "scale(%scale : tensor<f32>)" * self.has_scale
-            recipe = spell_recipe(self.scale_rule)
-            lines.append(f"%q = fpq.quantize %x {given} {recipe} : {x} -> {stored}")
-            del operands["%x"]
-            operands = {"%q": stored} | operands
+            options = f"{given} {spell_recipe(self.scale_rule)}"
+            lines.append(
+                f"%q = fpq.quantize {operands[0][0]} {options} : {x} -> {stored}"
+            )
+            operands[0] = "%q", stored
 
+        names, types = map(", ".join, zip(*operands, strict=True))
         lines.append(f"""%first = arith.constant 0 : index
           %m = tensor.dim %x, %first : {x}
           %zero = arith.constant 0.0 : f32
           %empty = tensor.empty(%m) : {sums}
           %zeros = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
           %y = fpq.{"grouped_" * len(experts)}matmul
-            ins({", ".join(operands)} : {", ".join(operands.values())})
+            ins({names} : {types})
             outs(%zeros : {sums}) -> {sums}""")
         result = "%y"
         if self.has_bias:

@@ -1,23 +1,20 @@
 """Which scheme each layer takes."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from ._kernels import Activations, ActivationsLike
 from ._native import Error
+from ._recipe import Choice, Recipe
 from ._scheme import Scheme
 
 T = TypeVar("T")
 SchemeLike = str | Scheme | None
 WeightRules = SchemeLike | Mapping[str, SchemeLike]
 ActivationRules = ActivationsLike | Mapping[str, ActivationsLike]
-
-
-class Choice(NamedTuple):
-    weights: Scheme
-    activations: Activations | None
-    scale_rule: str | None
+RecipeLike = Recipe | str | os.PathLike[str] | None
 
 
 def search(pattern: str, name: str) -> bool:
@@ -41,8 +38,16 @@ class Rules:
         scale_rule: str | None = None,
         include: str | None = None,
         exclude: str | None = None,
+        recipe: RecipeLike = None,
     ) -> None:
-        weights = weights if isinstance(weights, Mapping) else {"": weights}
+        if recipe and (weights or activations or scale_rule):
+            raise Error(
+                "a recipe takes the place of weights, activations and the scale rule"
+            )
+        self.recipe = (
+            Recipe.load(recipe) if isinstance(recipe, str | os.PathLike) else recipe
+        )
+        weights = weights if isinstance(weights, Mapping) else {"": weights or "mxfp4"}
         activations = (
             activations if isinstance(activations, Mapping) else {"": activations}
         )
@@ -61,6 +66,8 @@ class Rules:
             return None
         if self.exclude and search(self.exclude, name):
             return None
+        if self.recipe:
+            return self.recipe.choose(name)
         return Choice(scheme, find_first(self.activations, name), self.scale_rule)
 
     def verify(self, layers: Iterable[str]) -> None:
@@ -68,6 +75,8 @@ class Rules:
         names = list(layers)
         if not names:
             raise Error("found no layer to quantize")
+        if self.recipe:
+            self.recipe.verify(names)
         for pattern in filter(
             None, [*self.weights, *self.activations, self.include, self.exclude]
         ):

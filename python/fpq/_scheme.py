@@ -67,6 +67,11 @@ class Scheme:
     def __hash__(self) -> int:
         return hash(self.name)
 
+    @property
+    def has_tensor_scale(self) -> bool:
+        """Whether one f32 scales the whole tensor, which calibration can fix."""
+        return bool(self.outer) or (self.block, self.scale) == ((None, None), "f32")
+
     def respell(self, old: str, new: str) -> "Scheme":
         return Scheme(self.spelling.replace(old, new))
 

@@ -88,10 +88,8 @@ class QuantizedTensor:
         ):
             if array.dtype not in (get_dtype(element), BYTE, np.int8):
                 raise Error(f"{scheme} stores {element}, but got {array.dtype}")
-        bits, row_bytes = (
-            scheme.element_bits,
-            scheme.get_parts(codes.shape)[0].shape[-1],
-        )
+        bits = scheme.element_bits
+        row_bytes = scheme.get_parts(codes.shape)[0].shape[-1]
         if codes.dtype in (BYTE, np.int8) and codes.size:
             low = -(2 ** (bits - 1)) * scheme.element.startswith("i")
             if bits < 8 and not low <= codes.min() <= codes.max() < 2**bits:

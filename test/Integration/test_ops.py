@@ -58,10 +58,8 @@ def test_hadamard(path, tmp_path):
 
 
 def test_the_oracle_rotates_by_sylvesters_matrix():
-    x, signs = (
-        np.random.default_rng(1).standard_normal((5, 16), F32),
-        np.tile([1, -1, -1, -1], 4),
-    )
+    x = np.random.default_rng(1).standard_normal((5, 16), F32)
+    signs = np.tile([1, -1, -1, -1], 4)
     matrix = np.array(
         [[(-1) ** (i & j).bit_count() for j in range(16)] for i in range(16)]
     )
@@ -77,10 +75,8 @@ def test_hadamard_into_quantize(target, tmp_path):
         ("nf4", 8, "f32"),
         ("fp8_row", 32, "f32"),
     ]:
-        x, scheme = (
-            rng.standard_normal((70, 288)).astype(DTYPES[dtype]),
-            oracle.SCHEMES[name],
-        )
+        x = rng.standard_normal((70, 288)).astype(DTYPES[dtype])
+        scheme = oracle.SCHEMES[name]
         signs = rng.choice([-1, 1], size)
         rotated = add_hadamard(module, module.argument(x), x, size, signs)
         parts = oracle.quantize(oracle.hadamard(x, size, signs), scheme)
@@ -189,10 +185,8 @@ def test_gather(target, tmp_path):
     for index, name in enumerate(
         ["mxfp4", "mxfp6_e2m3", "nvfp4_2d", "nf4_dq", "uint4", "experts"]
     ):
-        scheme, shape = (
-            oracle.SCHEMES[name],
-            (37, 3, 70) if name == "experts" else (37, 70),
-        )
+        scheme = oracle.SCHEMES[name]
+        shape = (37, 3, 70) if name == "experts" else (37, 70)
         w = rng.standard_normal(shape, F32)
         table = module.operand(w, scheme, constant=True)
         indices = rng.integers(

@@ -55,10 +55,8 @@ def test_jax_through_stablehlo(tmp_path):
 def test_turbine_with_weights_in_globals(tmp_path):
     torch.manual_seed(0)
     layers = [torch.nn.Linear(64, 96), torch.nn.Linear(96, 32)]
-    model, x = (
-        torch.nn.Sequential(layers[0], torch.nn.GELU(), layers[1]),
-        torch.randn(2, 8, 64),
-    )
+    model = torch.nn.Sequential(layers[0], torch.nn.GELU(), layers[1])
+    x = torch.randn(2, 8, 64)
     exported = aot.export(model, x)
     exported.import_to("full")
     text = exported.mlir_module.get_asm(print_generic_op_form=True)

@@ -87,10 +87,8 @@ def test_greedy_tokens_from_c(tmp_path):
 
 
 def test_gpt2_in_iree(tmp_path):
-    tokens, path = (
-        torch.tensor([[464, 2068, 7586, 21831, 18045, 625]]),
-        tmp_path / "float.mlir",
-    )
+    tokens = torch.tensor([[464, 2068, 7586, 21831, 18045, 625]])
+    path = tmp_path / "float.mlir"
     export.export(export.load(MODELS[0]), tokens, path)
     text = optimize("", path, "--fpq-quantize")
     (expected,) = run(tmp_path, text, [tokens.numpy()], 1)

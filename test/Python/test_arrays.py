@@ -97,10 +97,8 @@ def test_packing_is_undone(name):
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = (
-            array.__dlpack__,
-            array.__dlpack_device__,
-        )
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
 
 
 @pytest.mark.parametrize(
@@ -132,10 +130,8 @@ def test_static_scale_of_activations():
 
 
 def test_slow_path_is_remarked():
-    x, q = (
-        gaussian(2, 20),
-        fpq.quantize(gaussian(3, 20), str(oracle.SCHEMES["int3_tiles"])),
-    )
+    x = gaussian(2, 20)
+    q = fpq.quantize(gaussian(3, 20), str(oracle.SCHEMES["int3_tiles"]))
     with pytest.warns(fpq.Remark, match="slow path"):
         y = fpq.matmul(x, q)
     assert_product(y, x, q.dequantize(), np.zeros_like(y))

@@ -169,10 +169,8 @@ def test_report(tmp_path):
     run_fpq("quantize", source, "-o", tmp_path / "q")
     run_fpq("report", tmp_path / "q", "--reference", source, "-o", tmp_path / "r.html")
     parser, tags, texts = html.parser.HTMLParser(), [], []
-    parser.handle_starttag, parser.handle_data = (
-        lambda *tag: tags.append(tag),
-        texts.append,
-    )
+    parser.handle_starttag = lambda *tag: tags.append(tag)
+    parser.handle_data = texts.append
     parser.feed((tmp_path / "r.html").read_text())
     assert name.replace("\x1b", r"\x1b") in texts
     assert f"{100 * studies[0]['total']['relative_rms']:.2f}%" in texts

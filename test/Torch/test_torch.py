@@ -146,10 +146,8 @@ def test_schemes_by_name():
 
 
 def test_types_and_gradients():
-    model, reference = (
-        fpq.torch.quantize_(build_layers(), "nf4_dq"),
-        decode_weights(build_layers(), "nf4_dq"),
-    )
+    model = fpq.torch.quantize_(build_layers(), "nf4_dq")
+    reference = decode_weights(build_layers(), "nf4_dq")
     x = torch.randn(2, 3, 64, requires_grad=True)
     for actual, expected in zip(
         *(

@@ -83,10 +83,8 @@ class Module:
         return self.op(f"fpq.dequantize {value} : {stored} -> {result}")
 
     def assemble(self, parts, array, scheme, supply):
-        values, types = (
-            ", ".join(map(supply, parts)),
-            ", ".join(map(tensor_type, parts)),
-        )
+        values = ", ".join(map(supply, parts))
+        types = ", ".join(map(tensor_type, parts))
         return self.op(
             f"fpq.assemble {values} : {types} -> {quantized_type(array, scheme)}"
         )

@@ -130,10 +130,8 @@ def compressed_mxfp8():
 
 
 def compressed_fp8():
-    codes, scales = (
-        draw(127, N, K).view(E4M3),
-        draw_scales(N, 1).astype(ml_dtypes.bfloat16),
-    )
+    codes = draw(127, N, K).view(E4M3)
+    scales = draw_scales(N, 1).astype(ml_dtypes.bfloat16)
     values = codes.astype(F32) * spread(scales, K)
     return (
         {"l.weight": codes, "l.weight_scale": scales},
@@ -176,11 +174,9 @@ def bitsandbytes(shape=(N, K), nested=False):
     }
     arrays["l.weight.quant_map"] = oracle.NF4.astype(F32)
     if nested:
-        outer, table, small = (
-            draw_scales(1),
-            np.linspace(-1, 1, 256, dtype=F32),
-            draw(256, len(absmax)),
-        )
+        outer = draw_scales(1)
+        table = np.linspace(-1, 1, 256, dtype=F32)
+        small = draw(256, len(absmax))
         state |= {"nested_blocksize": 256, "nested_offset": 1.5}
         arrays |= {
             "l.weight.absmax": small,

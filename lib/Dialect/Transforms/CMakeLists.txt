@@ -1,10 +1,13 @@
 add_fpq_library(FPQTransforms
+  Candidates.cpp
   ConstantView.cpp
   Contraction.cpp
   Globals.cpp
+  Instrument.cpp
   Lookups.cpp
   Quantize.cpp
   RaiseContractions.cpp
+  RecipeFile.cpp
   Sizes.cpp
   SplitTensors.cpp
   Tiling.cpp

@@ -290,10 +290,12 @@ void fpq::eraseWithProducers(RewriterBase &rewriter, Operation *root) {
   }
 }
 
-void Contraction::replace(RewriterBase &rewriter, Value lhs, Value rhs) const {
+MatmulOp Contraction::replace(RewriterBase &rewriter, Value lhs,
+                              Value rhs) const {
   Arrangement sums(rewriter, op.getLoc(), init->get(), getRowGroups(init, n));
-  Value product =
+  auto product =
       MatmulOp::create(rewriter, op.getLoc(), lhs, rhs, sums.getResult());
   rewriter.replaceAllOpUsesWith(op, sums.undo(product));
   eraseWithProducers(rewriter, op);
+  return product;
 }

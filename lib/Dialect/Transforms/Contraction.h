@@ -47,7 +47,7 @@ public:
   Value arrangeActivation(OpBuilder &builder) const;
   /// Replaces the op with the product of the arranged `lhs` and `rhs`, and
   /// erases what only it used.
-  void replace(RewriterBase &rewriter, Value lhs, Value rhs) const;
+  MatmulOp replace(RewriterBase &rewriter, Value lhs, Value rhs) const;
 
 private:
   using Loops = SmallVector<unsigned>;

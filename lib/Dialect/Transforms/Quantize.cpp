@@ -1,9 +1,12 @@
 //===- Quantize.cpp - Quantizes linalg matmuls ----------------------------===//
 
+#include "Candidates.h"
 #include "Globals.h"
 #include "Lookups.h"
+#include "RecipeFile.h"
 #include "Weight.h"
 #include "fpq/Dialect/Transforms/Passes.h"
+#include "fpq/Format/Hadamard.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -26,15 +29,11 @@ namespace {
 struct Encoding {
   Scheme scheme;
   Recipe recipe;
+  std::optional<double> scale = std::nullopt;
 };
 
-/// A matmul of the module, and what is to become of it.
-struct Candidate {
-  linalg::LinalgOp op;
-  std::string label;
-  /// Why the matmul is left alone. Empty if it is to be quantized.
-  std::string reason;
-};
+/// The weights', and then the activations' if they have one.
+using Encodings = SmallVector<Encoding, 2>;
 
 struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
@@ -46,11 +45,14 @@ struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
 
 private:
   LogicalResult run();
-  LogicalResult parseEncodings(SmallVectorImpl<Encoding> &encodings);
-  SmallVector<Candidate> findCandidates();
+  LogicalResult parseEncodings(const LayerOptions &options,
+                               Encodings &encodings);
+  LogicalResult followRecipe(MutableArrayRef<Candidate> candidates,
+                             MutableArrayRef<Encodings> encodings);
   LogicalResult filter(MutableArrayRef<Candidate> candidates, StringRef option,
                        StringRef pattern, bool keepMatches);
-  void quantizeLookups(const Scheme &scheme, const WeightEncoder &encoder);
+  void quantizeLookups(ArrayRef<Encodings> encodings,
+                       const WeightEncoder &encoder);
   void summarize(ArrayRef<Candidate> candidates, const WeightEncoder &encoder);
   Location getFileLoc() { return fpq::getFileLoc(getOperation()); }
 };
@@ -60,12 +62,11 @@ private:
 // Choosing matmuls
 //===----------------------------------------------------------------------===//
 
-/// Appends the weights' encoding, and the activations' if they have one.
-LogicalResult
-QuantizePass::parseEncodings(SmallVectorImpl<Encoding> &encodings) {
-  SmallVector<StringRef> names = {weights.getValue()};
-  if (!StringRef(activations).equals_insensitive("none"))
-    names.push_back(activations.getValue());
+LogicalResult QuantizePass::parseEncodings(const LayerOptions &options,
+                                           Encodings &encodings) {
+  SmallVector<StringRef> names = {options.weights};
+  if (!StringRef(options.activations).equals_insensitive("none"))
+    names.push_back(options.activations);
   for (StringRef name : names) {
     FailureOr<Scheme> scheme = parseScheme(name, getFileLoc());
     if (failed(scheme))
@@ -78,11 +79,24 @@ QuantizePass::parseEncodings(SmallVectorImpl<Encoding> &encodings) {
     return failure();
   encodings.front().recipe.rounding = *mode;
   encodings.front().recipe.seed = seed;
-  if (scaleRule.empty())
+  if (std::optional<double> scale = options.activationScale) {
+    const Scheme &scheme = encodings.back().scheme;
+    bool hasOneScale =
+        scheme.hasGlobalScale() ||
+        (scheme.getBlock() ==
+             ArrayRef<int64_t>{Scheme::kWholeDim, Scheme::kWholeDim} &&
+         scheme.getScale()->getBitWidth() == 32);
+    if (encodings.size() < 2 || !hasOneScale || *scale <= 0)
+      return emitOptionError()
+             << "an activation_scale must be positive, and needs activations "
+                "with an f32 scale for a whole tensor";
+    encodings.back().scale = scale;
+  }
+  if (options.scaleRule.empty())
     return success();
 
   FailureOr<ScaleRule> rule =
-      diagnose(parseScaleRule(scaleRule), emitOptionError);
+      diagnose(parseScaleRule(options.scaleRule), emitOptionError);
   if (failed(rule))
     return failure();
   // The rule is for whichever operands it fits, but must fit one. A search
@@ -101,48 +115,44 @@ QuantizePass::parseEncodings(SmallVectorImpl<Encoding> &encodings) {
   return fits ? success() : emitOptionError() << misfit;
 }
 
-/// Returns the part of a label that follows the ordinal.
-static std::string describeWeight(const WeightedContraction &match) {
-  SmallVector<int64_t> shape = {match.contraction.getN(),
-                                match.contraction.getK()};
-  StringRef name;
-  if (match.constant) {
-    shape = llvm::to_vector(
-        ArrayRef<int64_t>(match.constant->getShape()).take_back(2));
-    name = getWeightName(*match.constant);
+/// Gives each candidate the encodings of its layer, or leaves it alone.
+LogicalResult QuantizePass::followRecipe(MutableArrayRef<Candidate> candidates,
+                                         MutableArrayRef<Encodings> encodings) {
+  FailureOr<RecipeFile> layers =
+      diagnose(readRecipeFile(recipe), [&] { return emitError(getFileLoc()); });
+  if (failed(layers))
+    return failure();
+  for (const auto &[name, options] : *layers) {
+    Encodings parsed;
+    if (failed(parseEncodings(options, parsed)))
+      return failure();
+    bool isUsed = false;
+    for (auto [candidate, own] : llvm::zip_equal(candidates, encodings))
+      if (namesMatmul(name, candidate.label)) {
+        own = parsed;
+        isUsed = true;
+      }
+    if (isUsed)
+      continue;
+    // What a label has beyond the name does not count against it.
+    auto getDistance = [layer = StringRef(name)](const Candidate &candidate) {
+      return int64_t{layer.edit_distance(candidate.label)} -
+             static_cast<int64_t>(candidate.label.size());
+    };
+    const Candidate *nearest = llvm::min_element(
+        candidates, [&](const Candidate &a, const Candidate &b) {
+          return getDistance(a) < getDistance(b);
+        });
+    return emitError(getFileLoc())
+           << recipe.getValue() << ": layer '" << name << "' names no matmul"
+           << (candidates.empty()
+                   ? ""
+                   : "; the nearest is '" + nearest->label + "'");
   }
-  auto print = [](int64_t size) {
-    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
-  };
-  return " " + print(shape[0]) + "x" + print(shape[1]) +
-         (name.empty() ? "" : " " + name.str());
-}
-
-SmallVector<Candidate> QuantizePass::findCandidates() {
-  SmallVector<Candidate> candidates;
-  DenseMap<Operation *, int> ordinals;
-  for (linalg::LinalgOp op : findContractions(getOperation())) {
-    // The function may be of an unregistered dialect.
-    Operation *function = op;
-    while (!isa<ModuleOp>(function->getParentOp()))
-      function = function->getParentOp();
-    auto name = dyn_cast_if_present<StringAttr>(
-        getAttrOrProperty(function, SymbolTable::getSymbolAttrName()));
-    std::string label = llvm::formatv("{0}#{1}", name ? name.getValue() : "",
-                                      ordinals[function]++);
-    std::string reason;
-    if (llvm::Expected<WeightedContraction> match =
-            WeightedContraction::match(op)) {
-      label += describeWeight(*match);
-      if (!match->constant && !runtimeWeights)
-        reason = "neither operand is a constant (runtime-weights=true "
-                 "quantizes the right-hand one)";
-    } else {
-      reason = toString(match.takeError());
-    }
-    candidates.push_back({op, label, reason});
-  }
-  return candidates;
+  for (auto [candidate, own] : llvm::zip_equal(candidates, encodings))
+    if (own.empty() && candidate.reason.empty())
+      candidate.reason = "the recipe does not name it";
+  return success();
 }
 
 LogicalResult QuantizePass::filter(MutableArrayRef<Candidate> candidates,
@@ -198,7 +208,16 @@ static Value createQuantize(OpBuilder &builder, Location loc, Value value,
       loc, cast<ShapedType>(value.getType()), encoding.scheme);
   if (!type)
     return {};
-  return QuantizeOp::create(builder, loc, type, value, encoding.recipe);
+  Value scale;
+  if (encoding.scale)
+    scale = arith::ConstantOp::create(
+        builder, loc,
+        DenseElementsAttr::get(RankedTensorType::get({}, builder.getF32Type()),
+                               static_cast<float>(*encoding.scale)));
+  auto op = QuantizeOp::create(builder, loc, type, value, encoding.recipe);
+  if (scale)
+    op.getScaleMutable().assign(scale);
+  return op;
 }
 
 static LogicalResult rewrite(const Candidate &candidate,
@@ -220,20 +239,28 @@ static LogicalResult rewrite(const Candidate &candidate,
   else
     rhs = createQuantize(rewriter, loc,
                          match.contraction.arrangeWeight(rewriter), weights);
-  Value lhs = match.contraction.arrangeActivation(rewriter);
+  Value input = match.contraction.arrangeActivation(rewriter), lhs = input;
+  if (int64_t size =
+          match.constant ? encoder.getHadamardSize(*match.constant) : 1;
+      size > 1)
+    lhs = HadamardOp::create(rewriter, loc, lhs, size, /*signs=*/nullptr);
   if (encodings.size() > 1)
     lhs = createQuantize(rewriter, loc, lhs, encodings.back());
   if (!lhs || !rhs)
     return failure();
-  match.contraction.replace(rewriter, lhs, rhs);
+  MatmulOp product = match.contraction.replace(rewriter, lhs, rhs);
+  encoder.addBranch(product, input);
   return success();
 }
 
-void QuantizePass::quantizeLookups(const Scheme &scheme,
+void QuantizePass::quantizeLookups(ArrayRef<Encodings> encodings,
                                    const WeightEncoder &encoder) {
   for (const Lookup &lookup : findLookups(getOperation())) {
     std::optional<ConstantView> table = ConstantView::trace(lookup.table);
-    Value quantized = table ? encoder.lookup(*table, scheme) : nullptr;
+    Value quantized;
+    for (const Encodings &own : encodings)
+      if (table && !own.empty() && !quantized)
+        quantized = encoder.lookup(*table, own.front().scheme);
     if (remarks)
       emitRemark(lookup.op->getLoc())
           << (quantized ? "the lookup shares a matmul's quantized weight"
@@ -261,17 +288,34 @@ void QuantizePass::summarize(ArrayRef<Candidate> candidates,
 }
 
 LogicalResult QuantizePass::run() {
-  SmallVector<Encoding, 2> encodings;
-  SmallVector<Candidate> candidates = findCandidates();
-  if (failed(parseEncodings(encodings)) ||
+  if (!llvm::isPowerOf2_64(hadamard) || hadamard > kMaxHadamardSize)
+    return emitError(getFileLoc())
+           << "hadamard must be a power of two, up to " << kMaxHadamardSize;
+  if (embeddings && (hadamard > 1 || lowRank > 0))
+    return emitError(
+        getFileLoc(),
+        "a table cannot share a weight that hadamard or low-rank has changed");
+  if (!recipe.empty() &&
+      (weights.hasValue() || activations.hasValue() || scaleRule.hasValue()))
+    return emitError(
+        getFileLoc(),
+        "a recipe takes the place of weights, activations and scale-rule");
+  Encodings common;
+  if (recipe.empty() &&
+      failed(parseEncodings({weights, activations, scaleRule}, common)))
+    return failure();
+  SmallVector<Candidate> candidates =
+      findCandidates(getOperation(), runtimeWeights);
+  SmallVector<Encodings, 0> all(candidates.size(), common);
+  if ((!recipe.empty() && failed(followRecipe(candidates, all))) ||
       failed(filter(candidates, "exclude", exclude, /*keepMatches=*/false)) ||
       failed(filter(candidates, "include", include, /*keepMatches=*/true)))
     return failure();
 
   BlobReleaser blobs(getOperation());
   GlobalEraser globals(getOperation());
-  WeightEncoder encoder;
-  for (const Candidate &candidate : candidates) {
+  WeightEncoder encoder(hadamard, lowRank);
+  for (auto [candidate, encodings] : llvm::zip_equal(candidates, all)) {
     Location loc = candidate.op->getLoc();
     bool chosen = candidate.reason.empty();
     if (chosen && failed(rewrite(candidate, encodings, encoder)))
@@ -283,10 +327,10 @@ LogicalResult QuantizePass::run() {
                                  : "left in float, since " + candidate.reason);
   }
   if (embeddings)
-    quantizeLookups(encodings.front().scheme, encoder);
+    quantizeLookups(all, encoder);
 
   // What several matmuls read at run time is quantized once.
-  if (encodings.size() > 1 || runtimeWeights) {
+  if (common.size() != 1 || hadamard > 1 || runtimeWeights) {
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, getOperation());

@@ -3,8 +3,14 @@
 #include "Weight.h"
 
 #include "Globals.h"
+#include "fpq/Format/Hadamard.h"
+#include "fpq/Format/LowRank.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <cmath>
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -52,6 +58,53 @@ StringRef fpq::getWeightName(const ConstantView &weight) {
   return key.empty() && named ? named.getName().getValue() : key;
 }
 
+int64_t WeightEncoder::getHadamardSize(const ConstantView &weight) const {
+  return std::gcd(hadamard, weight.getShape().back());
+}
+
+WeightEncoder::Branch WeightEncoder::prepare(const ConstantView &weight,
+                                             MutableArrayRef<float> values) {
+  Branch branch;
+  SmallVector<int64_t> shape = weight.getShape();
+  auto addFactor = [&](ArrayRef<float> factor, ArrayRef<int64_t> sizes) {
+    auto type = QuantizedTensorType::get(
+        RankedTensorType::get(
+            sizes, BFloat16Type::get(weight.getSource().getContext())),
+        Scheme::getBare(Element::get("bf16")));
+    branch.emplace_back(
+        type, quantizeConstant(factor, type, {}, getWeightName(weight)));
+    encodedBytes += type.getByteSize();
+  };
+  if (lowRank > 0 && shape.size() == 2 &&
+      lowRank < std::min(shape[0], shape[1])) {
+    LowRank factors = extractLowRank(values, shape[1], lowRank);
+    addFactor(factors.down, {lowRank, shape[1]});
+    addFactor(factors.up, {shape[0], lowRank});
+  }
+  transformHadamard(values, getHadamardSize(weight), {});
+  return branch;
+}
+
+void WeightEncoder::addBranch(MatmulOp product, Value input) const {
+  auto weight = product.getRhs().getDefiningOp<ConstantOp>();
+  Branch branch = weight ? branches.lookup(weight.getParts()) : Branch();
+  if (branch.empty())
+    return;
+  ImplicitLocOpBuilder b(product.getLoc(), product);
+  auto getFactor = [&](int index) -> Value {
+    return ConstantOp::create(b, branch[index].first, branch[index].second);
+  };
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, b.getLoc(), input);
+  sizes.back() = b.getIndexAttr(lowRank);
+  Type element = getLogicalType(input).getElementType();
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(element));
+  Value empty = tensor::EmptyOp::create(b, sizes, element);
+  Value zeros = linalg::FillOp::create(b, zero, empty).getResult(0);
+  Value narrow = MatmulOp::create(b, input, getFactor(0), zeros);
+  product.getInitMutable().set(
+      MatmulOp::create(b, narrow, getFactor(1), product.getInit()));
+}
+
 Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
                             const Recipe &recipe, Refusal refuse) {
   Operation *source = weight.getConstantOp();
@@ -74,6 +127,13 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
     }
     std::vector<float> storage;
     ArrayRef<float> values = weight.read(*reader, storage);
+    Branch branch;
+    if ((hadamard > 1 || lowRank > 0) &&
+        llvm::all_of(values, [](float v) { return std::isfinite(v); })) {
+      storage = values.vec();
+      branch = prepare(weight, storage);
+      values = storage;
+    }
     bool allFinite = true;
     encoded = quantizeConstant(values, type, recipe, getWeightName(weight),
                                &allFinite);
@@ -81,6 +141,7 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
       refuse(values);
       return {};
     }
+    branches[encoded] = std::move(branch);
     auto count = static_cast<int64_t>(values.size());
     elements += count;
     floatBytes +=

@@ -30,6 +30,11 @@ StringRef getWeightName(const ConstantView &weight);
 /// Makes one `fpq.constant` for each distinct weight.
 class WeightEncoder {
 public:
+  /// It first takes a branch of `lowRank` out of each matrix, and then rotates
+  /// what is left in runs of up to `hadamard`.
+  explicit WeightEncoder(int64_t hadamard = 1, int64_t lowRank = 0)
+      : hadamard(hadamard), lowRank(lowRank) {}
+
   /// Reports the error of a weight with values that are not finite.
   using Refusal = function_ref<void(ArrayRef<float>)>;
 
@@ -41,12 +46,26 @@ public:
   /// shape, or null.
   Value lookup(const ConstantView &weight, const Scheme &scheme) const;
 
+  /// Returns the size by which the input of `weight` must be rotated too.
+  int64_t getHadamardSize(const ConstantView &weight) const;
+
+  /// Adds to `product` whatever branch was taken out of its weight, applied to
+  /// the float `input`.
+  void addBranch(MatmulOp product, Value input) const;
+
   /// Totals over the distinct weights so far.
   int64_t elements = 0;
   int64_t floatBytes = 0;
   int64_t encodedBytes = 0;
 
 private:
+  /// The down and up factors' types and parts.
+  using Branch = SmallVector<std::pair<QuantizedTensorType, ArrayAttr>, 2>;
+
+  Branch prepare(const ConstantView &weight, MutableArrayRef<float> values);
+
+  int64_t hadamard, lowRank;
+  DenseMap<Attribute, Branch> branches;
   DenseMap<std::pair<Attribute, Type>, ArrayAttr> parts;
   DenseMap<std::tuple<Block *, Attribute, Type>, Value> constants;
 };

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from .._config import Config
 from .._tensor import QuantizedTensor
 from .._types import Array
 from . import (
@@ -18,7 +19,6 @@ from . import (
     writer,
 )
 from .entries import Arrays, Checkpoint, Entry, describe_floats
-from .files import Config
 
 __all__ = ["Checkpoint", "Entry", "load", "open_checkpoint", "save"]
 

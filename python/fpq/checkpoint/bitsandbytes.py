@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._bits import pack_codes, unpack_codes
+from .._config import Config
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
 from .._types import BYTE, F32, Array
 from .entries import Arrays, Entry, assemble
-from .files import Config, Stored
+from .files import Stored
 
 
 @functools.cache
@@ -41,10 +42,8 @@ def read_tensor(arrays: Arrays, name: str, state: Config, codes: Stored) -> Entr
     scales = arrays.take(f"{name}.absmax", codes).expect(
         (blocks,), dtypes=(BYTE if run else F32,)
     )
-    element, stored = (
-        spell_element(arrays.take(f"{name}.quant_map", codes)),
-        [codes, scales],
-    )
+    element = spell_element(arrays.take(f"{name}.quant_map", codes))
+    stored = [codes, scales]
     if run:
         offset = np.array(state.require("nested_offset", float), F32)
         for part, length in (("absmax", -(-blocks // run)), ("quant_map", 256)):

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._bits import pack_codes, unpack_codes
+from .._config import Config
 from .._kernels import Activations
 from .._native import Error
 from .._rules import search
 from .._scheme import Scheme
 from .._types import BYTE, ELEMENTS, F32, FLOATS, NARROW, Array, DType, Shape
 from .entries import Arrays, Entry, assemble, get_scale_type
-from .files import Config, Stored
+from .files import Stored
 
 E4M3, E8M0 = "f8E4M3FN", "f8E8M0FNU"
 I32, I64 = ELEMENTS["i32"], ELEMENTS["i64"]
@@ -26,10 +27,8 @@ WHOLE_BLOCKS = {"tensor": "[*, *]", "channel": "[*]", "token": "[*]"}
 def get_scheme(args: Config, scale: str) -> Scheme:
     """`scale` is the type of the scales, unless the format has its own."""
     bits, strategy = args.require("num_bits", int), args.get("strategy", str)
-    is_float, group = (
-        args.require("type", str).lower() == "float",
-        args.get("group_size", int),
-    )
+    is_float = args.require("type", str).lower() == "float"
+    group = args.get("group_size", int)
     strategy = (
         strategy or ("tensor" if not group else "group" if group > 0 else "channel")
     ).lower()
@@ -303,6 +302,10 @@ class Encoder:
         return args
 
     def encode(self, entry: Entry) -> dict[str, Array]:
+        if entry.hadamard > 1 or entry.name.endswith((".smoothing", ".down", ".up")):
+            raise Error(
+                "rotation, smoothing and a low-rank branch need fpq's own layout"
+            )
         if not (scheme := entry.scheme):
             if (
                 len(entry.shape) == 2

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from .._config import Config
 from .._kernels import Activations
 from .._scheme import Scheme
 from .._types import NARROW
 from .entries import Arrays, Entry, assemble, get_scale_type
-from .files import Config
 
 FP8 = {
     dtype: name for name, dtype in NARROW.items() if name.startswith(("f8E4", "f8E5"))

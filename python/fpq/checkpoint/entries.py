@@ -49,6 +49,8 @@ class Entry:
     activations: Activations | None = None
     #: The name of a format that is read as the floats that it decodes to.
     foreign: str | None = None
+    #: Its rows are rotated in runs of so many, as its input must be.
+    hadamard: int = 1
 
     @classmethod
     def wrap(cls, name: str, tensor: Any) -> "Entry":

@@ -1,4 +1,4 @@
-"""Mapped arrays, and configuration files."""
+"""The arrays of a safetensors file, mapped."""
 
 import contextlib
 import dataclasses
@@ -8,7 +8,7 @@ import mmap
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -16,7 +16,6 @@ import safetensors
 from .._native import Error
 from .._types import ELEMENTS, NARROW, Array, DType, Shape
 
-T = TypeVar("T")
 DTYPES: dict[str, DType] = {name.upper(): dtype for name, dtype in ELEMENTS.items()} | {
     **{f"U{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     "BOOL": ELEMENTS["i1"],
@@ -28,61 +27,6 @@ DTYPES: dict[str, DType] = {name.upper(): dtype for name, dtype in ELEMENTS.item
     "F8_E8M0": NARROW["f8E8M0FNU"],
 }
 MAX_HEADER_BYTES = 100_000_000
-
-
-@dataclasses.dataclass
-class Config:
-    """A JSON object, and where it came from."""
-
-    place: str
-    fields: dict[str, Any]
-
-    @classmethod
-    def parse(cls, place: str, text: bytes | str) -> "Config":
-        def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            fields: dict[str, Any] = {}
-            for key, value in pairs:
-                if fields.setdefault(key, value) is not value and fields[key] != value:
-                    raise ValueError(f"'{key}' has two values")
-            return fields
-
-        try:
-            fields = json.loads(text, object_pairs_hook=refuse_repeats)
-        except (ValueError, RecursionError) as error:
-            raise Error(f"{place}: is no valid JSON: {error}") from None
-        if not isinstance(fields, dict):
-            raise Error(f"{place}: expected a JSON object")
-        return cls(place, fields)
-
-    def complain(self, fault: str) -> Error:
-        return Error(f"{self.place}: {fault}")
-
-    def get(self, key: str, kind: type[T]) -> T | None:
-        value: Any = self.fields.get(key)
-        if kind in (int, float) and type(value) in (int, float) and value % 1 == 0:
-            value = (int if kind is int else float)(value)
-        if value is not None and type(value) is not kind:
-            raise self.complain(
-                f"'{key}' must be of type {kind.__name__}, but is {value!r}"
-            )
-        result: T | None = value
-        return result
-
-    def require(self, key: str, kind: type[T]) -> T:
-        if (value := self.get(key, kind)) is None:
-            raise self.complain(f"'{key}' is missing")
-        return value
-
-    def get_section(self, key: str) -> "Config":
-        return Config(self.place, self.get(key, dict) or {})
-
-    def require_sizes(self, key: str) -> Shape:
-        sizes = self.require(key, list)
-        if not all(
-            type(size) in (int, float) and size >= 0 and size % 1 == 0 for size in sizes
-        ):
-            raise self.complain(f"'{key}' must be a list of sizes, but is {sizes!r}")
-        return tuple(map(int, sizes))
 
 
 @dataclasses.dataclass
@@ -159,10 +103,8 @@ def map_file(path: Path) -> File:
         mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
     def read_bytes(offset: int, size: int) -> Array:
-        array, slack = (
-            np.frombuffer(mapping, np.uint8, size, offset),
-            offset % mmap.PAGESIZE,
-        )
+        array = np.frombuffer(mapping, np.uint8, size, offset)
+        slack = offset % mmap.PAGESIZE
         if size:
             weakref.finalize(
                 array, mapping.madvise, mmap.MADV_DONTNEED, offset - slack, size + slack

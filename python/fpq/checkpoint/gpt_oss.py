@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from .._config import Config
 from .._scheme import Scheme
 from .._types import BYTE, Array
 from .entries import Arrays, Entry, assemble
-from .files import Config
 
 
 def join_blocks(blocks: Array, scales: Array) -> list[Array]:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._config import Config
 from .._kernels import Activations
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
 from .._types import BYTE, NARROW
 from .entries import Arrays, Entry, assemble, get_scale_type
-from .files import Config, Stored
+from .files import Stored
 from .source import Folder
 
 E4M3 = NARROW["f8E4M3FN"]
@@ -65,10 +66,8 @@ def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
         )
     for layer, scales in arrays.find("weight_scale"):
         codes = arrays.take(f"{layer}weight", scales).expect(dtypes=(BYTE, E4M3))
-        (n, k), static = (
-            codes.get_matrix_shape(),
-            arrays.take_number(f"{layer}input_scale"),
-        )
+        n, k = codes.get_matrix_shape()
+        static = arrays.take_number(f"{layer}input_scale")
         if codes.dtype == BYTE:
             parts = [
                 codes,

@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from .._config import Config
 from .._kernels import Activations
 from .._native import Error
 from .._scheme import Scheme
 from .._types import Array, DType
 from .entries import Arrays, Entry, assemble
-from .files import Config
 
 VERSION = 1
 
@@ -28,14 +28,21 @@ def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
         activations = Activations(recipe[0], *recipe[1:]) if recipe[0] else None
     except Error as error:
         raise fields.complain(str(error).removeprefix(f"{fields.place}: ")) from None
+    hadamard = fields.get("hadamard", int) or 1
+    if hadamard < 1 or hadamard.bit_count() > 1 or shape[-1] % hadamard:
+        raise fields.complain(f"its rows cannot be rotated in runs of {hadamard}")
     if missing := [part for part in names if part not in arrays.left]:
         raise fields.complain(f"needs '{missing[0]}', which is missing")
-    transposed, parts = (
-        bool(fields.get("transposed", bool)),
-        [*map(arrays.left.pop, names)],
-    )
+    transposed = bool(fields.get("transposed", bool))
+    parts = [*map(arrays.left.pop, names)]
     return assemble(
-        name, scheme, shape, parts, transposed=transposed, activations=activations
+        name,
+        scheme,
+        shape,
+        parts,
+        transposed=transposed,
+        activations=activations,
+        hadamard=hadamard,
     )
 
 
@@ -76,6 +83,8 @@ class Encoder:
         fields: dict[str, Any] = {"scheme": entry.scheme.spelling, "shape": entry.shape}
         if entry.transposed:
             fields["transposed"] = True
+        if entry.hadamard > 1:
+            fields["hadamard"] = entry.hadamard
         if how := entry.activations:
             fields["activations"] = dataclasses.asdict(how) | {
                 "scheme": Scheme(how.scheme).spelling

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from .._config import Config
 from .._native import Error
 from .._types import Array
-from .files import Config, File, open_safetensors
+from .files import File, open_safetensors
 
 INDEX = "model.safetensors.index.json"
 # What goes with the weights: configurations, the tokenizer and the licence.
@@ -108,10 +109,8 @@ class Remote(Folder):
     def open(self, name: str) -> File:
         import huggingface_hub
 
-        url, token = (
-            huggingface_hub.hf_hub_url(self.repository, name),
-            huggingface_hub.get_token(),
-        )
+        url = huggingface_hub.hf_hub_url(self.repository, name)
+        token = huggingface_hub.get_token()
         authorization = {"Authorization": f"Bearer {token}"} if token else {}
 
         def read_bytes(offset: int, size: int) -> Array:

@@ -115,7 +115,7 @@ def copy_companions(source: Path, folder: Path) -> None:
 
 
 def verify_replaceable(path: Path) -> None:
-    if not path.exists():
+    if not path.exists() or path.suffix == ".safetensors":
         return
     if not path.is_dir():
         raise Error(
@@ -162,8 +162,7 @@ def write(
     is_file = path.suffix == ".safetensors"
     if is_file and format != "fpq":
         raise Error(f"{path}: {format} needs a folder, for its config.json")
-    if not is_file:
-        verify_replaceable(path)
+    verify_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(
         prefix=f".{path.name}.tmp-", dir=path.parent

@@ -6,10 +6,10 @@ import signal
 import sys
 
 from .._native import Error
-from . import export, generate, inspect, quantize, report
+from . import calibrate, eval, export, generate, inspect, quantize, report
 from .text import make_printable
 
-COMMANDS = [quantize, inspect, report, export, generate]
+COMMANDS = [quantize, inspect, report, eval, calibrate, export, generate]
 
 
 def main() -> None:

@@ -33,12 +33,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.activations and not any(entry.scheme for entry in entries):
         raise Error("--activations needs quantized weights; pass --weights")
     planned = Checkpoint(source.path, source.method, source.config, entries)
-    module, weights = (
-        write_module(planned, arguments.context, arguments.activations),
-        source.path,
+    module = write_module(
+        planned,
+        arguments.context,
+        arguments.activations or ("stored" if arguments.recipe else None),
     )
+    weights = source.path
     # The tools map floats and fpq's own layout. Any other is converted to that.
-    if arguments.weights or source.method not in (None, "fpq"):
+    if arguments.weights or arguments.recipe or source.method not in (None, "fpq"):
         weights = arguments.output.with_suffix(".weights")
         quantize.write(source, entries, weights, "fpq")
     write_text(arguments.output, module)

@@ -1,13 +1,13 @@
 """Continues a text with a quantized model, and says how fast."""
 
 import argparse
-import importlib.util
 import sys
 import time
 from typing import Any
 
 from .._native import Error
 from ..checkpoint import open_checkpoint
+from . import language
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     """Returns the model and its tokenizer."""
     import torch
-    import transformers
 
     from ..torch import load, quantize_
 
-    transformers.logging.set_verbosity_error()
     on_gpu, checkpoint = arguments.device != "cpu", open_checkpoint(arguments.model)
     if on_gpu and not (
         arguments.device.startswith("cuda") and torch.cuda.is_available()
@@ -47,15 +45,7 @@ def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
         )
     if not checkpoint.method and arguments.activations == "stored":
         raise Error(f"{checkpoint.path}: stores no scheme for activations")
-    is_gguf = checkpoint.method == "gguf"
-    if not is_gguf and not any(
-        any(checkpoint.folder.glob(name)) for name in ("tokenizer*", "vocab.*")
-    ):
-        raise Error(f"{checkpoint.folder}: has no tokenizer")
-    file = {"gguf_file": checkpoint.path.name} if is_gguf else {}
-    tokenizer = transformers.AutoTokenizer.from_pretrained(
-        checkpoint.folder, trust_remote_code=False, **file
-    )
+    tokenizer = language.load_tokenizer(checkpoint)
     # Tensor cores take no f32.
     dtype = torch.bfloat16 if on_gpu else torch.float32
     model = load(
@@ -70,10 +60,7 @@ def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise Error(
-            "generate needs PyTorch and Transformers: pip install 'fpq-mlir[torch]'"
-        )
+    language.require_torch()
     import transformers
 
     if arguments.tokens < 1 or arguments.temperature < 0:
@@ -90,10 +77,8 @@ def run(arguments: argparse.Namespace) -> None:
     inputs = tokenizer(
         text, return_tensors="pt", add_special_tokens=not arguments.chat
     ).to(arguments.device)
-    length, limit = (
-        inputs.input_ids.shape[1],
-        getattr(model.config, "max_position_embeddings", sys.maxsize),
-    )
+    length = inputs.input_ids.shape[1]
+    limit = getattr(model.config, "max_position_embeddings", sys.maxsize)
     if not 0 < length <= limit - arguments.tokens:
         raise Error(
             f"the prompt has {length} tokens; it needs one,"

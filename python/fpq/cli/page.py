@@ -54,10 +54,8 @@ def draw_grid(index: int, grid: Json) -> str:
     def place(value: float) -> float:
         return round(170 + 165 * value / float(grid["edges"][-1]), 1)
 
-    tallest, steps = (
-        max(grid["counts"]) or 1,
-        zip(grid["edges"][1:], grid["counts"], strict=True),
-    )
+    tallest = max(grid["counts"]) or 1
+    steps = zip(grid["edges"][1:], grid["counts"], strict=True)
     outline = "".join(
         f"V{140 - 130 * count / tallest:.1f}H{place(edge)}" for edge, count in steps
     )
@@ -83,6 +81,15 @@ def draw_grid(index: int, grid: Json) -> str:
     )
 
 
+def draw_rules(top: float) -> list[str]:
+    shapes = []
+    for share in (0, 0.5, 1):
+        y = 150 - 140 * share
+        shapes.append(f'<line x1="55" x2="1000" y1="{y}" y2="{y}" opacity=".2"/>')
+        shapes.append(f'<text x="25" y="{y + 4}">{100 * top * share:.3g}%</text>')
+    return shapes
+
+
 def draw_errors(studies: Sequence[Json]) -> str:
     errors = [
         layer["relative_rms"] or 0 for study in studies for layer in study["layers"]
@@ -92,17 +99,12 @@ def draw_errors(studies: Sequence[Json]) -> str:
             "<p>There is no error to show. A quantized checkpoint needs"
             " <code>--reference</code>.</p>"
         )
-    top, shapes = 1.1 * max(errors), []
-    for share in (0, 0.5, 1):
-        y = 150 - 140 * share
-        shapes.append(f'<line x1="55" x2="1000" y1="{y}" y2="{y}" opacity=".2"/>')
-        shapes.append(f'<text x="25" y="{y + 4}">{100 * top * share:.3g}%</text>')
+    top = 1.1 * max(errors)
+    shapes = draw_rules(top)
     for index, study in enumerate(studies):
         for position, layer in enumerate(study["layers"]):
-            x, y = (
-                60 + 935 * (position + 0.5) / len(study["layers"]),
-                150 - 140 * (layer["relative_rms"] or 0) / top,
-            )
+            x = 60 + 935 * (position + 0.5) / len(study["layers"])
+            y = 150 - 140 * (layer["relative_rms"] or 0) / top
             title = f"<title>{escape(layer['name'])}: {spell_error(layer)}</title>"
             shapes.append(
                 f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.2"'
@@ -118,26 +120,58 @@ def draw_errors(studies: Sequence[Json]) -> str:
     )
 
 
+def draw_tradeoff(studies: Sequence[Json]) -> str:
+    points = [
+        (s["total"]["bits_per_weight"], s["total"]["relative_rms"]) for s in studies
+    ]
+    if len(points) < 2 or not all(error for _, error in points):
+        return ""
+    low, high = math.floor(min(points)[0]), math.floor(max(points)[0]) + 1
+    top = 1.1 * max(error for _, error in points)
+    shapes = draw_rules(top)
+
+    def place(bits: float) -> float:
+        return round(80 + 890 * float(bits - low) / float(high - low), 1)
+
+    shapes += [
+        f'<text x="{place(bits)}" y="168">{bits} bits</text>'
+        for bits in range(low, high + 1)
+    ]
+    for index, (bits, error) in enumerate(points):
+        title = f"<title>{escape(studies[index]['name'])}</title>"
+        shapes.append(
+            f'<circle cx="{place(bits)}" cy="{150 - 140 * error / top:.1f}" r="6"'
+            f' opacity=".8" fill="{COLORS[index % len(COLORS)]}">{title}</circle>'
+        )
+    return (
+        '<h2>Error against bits</h2><svg viewBox="0 0 1000 175"'
+        f' role="img">{"".join(shapes)}</svg>'
+    )
+
+
 def list_layers(studies: Sequence[Json]) -> str:
     heads = ["Tensor", "Shape"]
     for index, study in enumerate(studies):
         heads += [label(index, study["name"]), "Error"]
+    by_name = [{layer["name"]: layer for layer in study["layers"]} for study in studies]
     rows = []
-    for layers in zip(*(study["layers"] for study in studies), strict=True):
-        rows.append(
-            [escape(layers[0]["name"]), " &times; ".join(map(str, layers[0]["shape"]))]
-        )
-        for layer in layers:
-            rows[-1] += [spell_bytes(layer["bytes"]), spell_error(layer)]
+    for name, any_layer in {
+        k: v for layers in by_name for k, v in layers.items()
+    }.items():
+        rows.append([escape(name), " &times; ".join(map(str, any_layer["shape"]))])
+        for layer in (layers.get(name) for layers in by_name):
+            rows[-1] += (
+                [spell_bytes(layer["bytes"]), spell_error(layer)]
+                if layer
+                else ["floats", ""]
+            )
     return draw_table(heads, rows)
 
 
 def render(report: Json) -> str:
-    studies, source, title = (
-        report["studies"],
-        report["source"],
-        escape(report["model"]),
-    )
+    studies = report["studies"]
+    source = report["source"]
+    title = escape(report["model"])
     totals = [
         [
             label(index, study["name"]),
@@ -164,6 +198,7 @@ Sizes below count the tensors that stay in floats, and errors do not.</p>
 <p>Each weight is divided by its block's scale, and rounds to the nearest line.
 Any past the last line is clipped.</p>
 <div class="grids">{"".join(grids)}</div>
+{draw_tradeoff(studies)}
 <h2>Layers</h2>
 {draw_errors(studies)}
 {list_layers(studies)}

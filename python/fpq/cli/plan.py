@@ -7,7 +7,8 @@ import sys
 import numpy as np
 
 from .._native import Error
-from .._rules import Choice, Rules
+from .._recipe import Choice
+from .._rules import Rules
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor, quantize
 from .._types import F32, Array
@@ -16,6 +17,11 @@ from .text import make_printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--recipe",
+        metavar="FILE",
+        help="a scheme for each layer, as `fpq calibrate` writes it",
+    )
     parser.add_argument(
         "--scale-rule", help="floor, ceil, rceil, even, mse or four_over_six"
     )
@@ -88,7 +94,7 @@ def make(
     activations: str | None = None,
 ) -> list[Entry]:
     """A tensor that is quantized already is never rounded again."""
-    if not weights:
+    if not weights and not arguments.recipe:
         if (
             arguments.scale_rule
             or arguments.include
@@ -99,7 +105,12 @@ def make(
             raise Error("these options need --weights")
         return list(checkpoint.values())
     rules = Rules(
-        weights, activations, arguments.scale_rule, arguments.include, arguments.exclude
+        weights,
+        activations,
+        arguments.scale_rule,
+        arguments.include,
+        arguments.exclude,
+        arguments.recipe,
     )
     layers = {
         entry.name: entry.layer

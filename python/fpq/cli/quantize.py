@@ -1,11 +1,16 @@
 """Quantizes a checkpoint one tensor at a time, or converts one that is quantized."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
+from tqdm import tqdm
+
 from .._native import Error
+from .._scheme import Scheme
+from .._types import F32
 from ..checkpoint import Checkpoint, Entry, open_checkpoint, writer
-from . import plan
+from . import language, plan
 from .text import count_bits, show_progress, spell_bytes
 
 
@@ -27,33 +32,103 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=writer.FORMATS, default="fpq")
     plan.add_arguments(parser)
+    parser.add_argument(
+        "--calibration",
+        metavar="TEXT",
+        type=Path,
+        help=(
+            "fit the weights to this text, in the best way known;"
+            " it loads the whole model"
+        ),
+    )
+    parser.add_argument(
+        "--rank", type=int, default=0, help="with that, add a bf16 branch of this rank"
+    )
+    language.add_window_arguments(parser, 16384)
+
+
+def verify_output(checkpoint: Checkpoint, output: Path) -> None:
+    if output.resolve() in (checkpoint.path.resolve(), checkpoint.folder.resolve()) or (
+        output.resolve().parent == checkpoint.path.resolve() and output.exists()
+    ):
+        raise Error(f"{output}: would replace its own source")
+    writer.verify_replaceable(output)
 
 
 def write(
     checkpoint: Checkpoint, entries: list[Entry], output: Path, format: str
 ) -> None:
-    if output.resolve() in (checkpoint.path.resolve(), checkpoint.folder.resolve()) or (
-        output.resolve().parent == checkpoint.path.resolve() and output.exists()
-    ):
-        raise Error(f"{output}: would replace its own source")
+    verify_output(checkpoint, output)
     companions = checkpoint.folder if checkpoint.config else None
     writer.write(output, show_progress(entries), format, checkpoint.config, companions)
 
 
+def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]:
+    language.require_torch()
+    from ..torch import checkpoints, refine_
+
+    if checkpoint.method or arguments.scale_rule or arguments.embeddings:
+        raise Error(
+            "--calibration takes floats, and neither --scale-rule nor --embeddings"
+        )
+    weights = arguments.weights or (None if arguments.recipe else "mxfp4")
+    if arguments.format != "fpq":
+        if not weights or arguments.activations or arguments.rank:
+            raise Error(
+                "with --calibration, --recipe,"
+                " --activations and --rank need fpq's own layout"
+            )
+        weights = writer.FORMATS[arguments.format].adapt(Scheme(weights), F32)
+    windows = language.read_windows(
+        checkpoint, arguments.calibration, arguments.tokens, arguments.window
+    )
+    model = checkpoints.load(checkpoint.path)
+    exclude = language.spare_tied_head(model, arguments.exclude)
+    with tqdm(unit=" layers", disable=None) as bar:
+        options = {
+            "recipe": arguments.recipe,
+            "include": arguments.include,
+            "exclude": exclude,
+            "rank": arguments.rank,
+        }
+        refine_(
+            model,
+            windows,
+            weights,
+            arguments.activations,
+            progress=lambda _: bar.update(),
+            **options,
+        )
+    # What stays in floats keeps the type that it had.
+    stored = checkpoints.rename(checkpoint, model)
+    return [
+        entry
+        if entry.scheme or entry.name not in stored
+        else dataclasses.replace(stored[entry.name], name=entry.name)
+        for entry in checkpoints.list_entries(model)
+    ]
+
+
 def run(arguments: argparse.Namespace) -> None:
     checkpoint = open_checkpoint(arguments.model)
-    weights = arguments.weights or (None if checkpoint.method else "mxfp4")
-    entries = plan.make(
-        checkpoint, weights, arguments, arguments.format, arguments.activations
-    )
+    verify_output(checkpoint, arguments.output)
+    if arguments.calibration:
+        entries = refine(checkpoint, arguments)
+    elif arguments.rank:
+        raise Error("--rank needs --calibration")
+    else:
+        weights = arguments.weights or (
+            None if checkpoint.method or arguments.recipe else "mxfp4"
+        )
+        entries = plan.make(
+            checkpoint, weights, arguments, arguments.format, arguments.activations
+        )
     write(checkpoint, entries, arguments.output, arguments.format)
     before, after = (
         sum(entry.nbytes for entry in each) for each in (checkpoint.values(), entries)
     )
-    bits, count = (
-        count_bits(after, sum(entry.size for entry in entries)),
-        sum(bool(entry.scheme) for entry in entries),
-    )
+    bits = count_bits(after, sum(entry.size for entry in checkpoint.values()))
+    count = sum(bool(entry.scheme) for entry in entries)
     print(
         f"{arguments.output}: {count} of {len(entries)} tensors quantized;"
         f" {spell_bytes(before)} -> {spell_bytes(after)}, {bits:.2f} bits per weight"

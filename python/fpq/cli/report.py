@@ -110,6 +110,10 @@ class Study:
     entries: list[Entry]
     reference: Checkpoint | None
 
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return {entry.name for entry in self.entries}
+
     def read_reference(self, entry: Entry) -> Array | None:
         if not self.reference:
             return None
@@ -119,12 +123,27 @@ class Study:
                 f"{self.reference.path}:"
                 f" has no tensor '{entry.name}' of the shape {entry.shape}"
             )
+        if (
+            entry.hadamard > 1
+            or f"{entry.layer}.smoothing" in self.names
+            or f"{entry.layer}.up" in self.names
+        ):
+            raise Error(
+                f"tensor '{entry.name}' is not the whole of its layer;"
+                " measure such a model with `fpq eval`"
+            )
         return floats.read_rows().astype(F32)
 
     def measure(self) -> dict[str, Any]:
         layers, totals = [], np.zeros(2)
         counts: dict[Scheme, Array] = {}
-        for entry in show_progress([e for e in self.entries if e.scheme and e.size]):
+        for entry in show_progress(
+            [
+                e
+                for e in self.entries
+                if e.scheme and e.size and not e.name.endswith((".down", ".up"))
+            ]
+        ):
             q, w = entry.read(), self.read_reference(entry)
             decoded = q.dequantize()
             if q.scheme.element_bits <= 8:
@@ -160,18 +179,24 @@ class Study:
 
 
 def list_studies(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Study]:
-    if checkpoint.method and not arguments.weights:
+    if checkpoint.method and not arguments.weights and not arguments.recipe:
         reference = (
             open_checkpoint(arguments.reference) if arguments.reference else None
         )
         return [Study("as stored", plan.make(checkpoint, None, arguments), reference)]
     if arguments.reference:
         raise Error("--reference is for a quantized checkpoint; floats are their own")
-    schemes = dict.fromkeys(map(Scheme, arguments.weights or ["mxfp4", "nvfp4", "nf4"]))
-    return [
-        Study(s.name, plan.make(checkpoint, s.name, arguments), checkpoint)
-        for s in schemes
+    usual = ["mxfp4", "nvfp4", "nf4"] + ["mxfp6_e2m3"] * bool(arguments.recipe)
+    plain = argparse.Namespace(**vars(arguments) | {"recipe": None})
+    studies = [
+        Study(scheme.name, plan.make(checkpoint, scheme.name, plain), checkpoint)
+        for scheme in dict.fromkeys(map(Scheme, arguments.weights or usual))
     ]
+    if arguments.recipe:
+        studies.append(
+            Study(arguments.recipe, plan.make(checkpoint, None, arguments), checkpoint)
+        )
+    return studies
 
 
 def run(arguments: argparse.Namespace) -> None:

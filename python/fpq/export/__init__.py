@@ -5,9 +5,9 @@ They return the last token's logits. No frontend exports such updates to upstrea
 dialects, so the linalg is written here.
 """
 
+from .._config import Config
 from .._native import Error
 from ..checkpoint import Checkpoint
-from ..checkpoint.files import Config
 from .decoder import Decoder
 from .gpt2 import Gpt2
 from .llama import Llama

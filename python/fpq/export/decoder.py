@@ -2,9 +2,9 @@
 
 import abc
 
+from .._config import Config
 from .._types import Array
 from ..checkpoint import Checkpoint
-from ..checkpoint.files import Config
 from .linalg import ADD, COPY, Size, Tensor
 from .weights import WeightWriter
 

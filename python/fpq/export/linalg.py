@@ -72,10 +72,8 @@ class Writer:
 
         maps = (f"affine_map<({','.join(order)}) -> ({','.join(i)})>" for i in indices)
         kinds = ('"parallel"' if loop in target else '"reduction"' for loop in order)
-        names, types = (
-            ", ".join(x.name for x in inputs),
-            ", ".join(x.type for x in inputs),
-        )
+        names = ", ".join(x.name for x in inputs)
+        types = ", ".join(x.type for x in inputs)
         elements = (
             f"%{a}: {x.element}, " for a, x in zip("abcdef", inputs, strict=False)
         )

@@ -21,10 +21,8 @@ class Llama(Decoder):
     prefix, table = "model.", "embed_tokens.weight"
 
     def configure(self) -> None:
-        self.layers, self.width = (
-            self.count("num_hidden_layers"),
-            self.count("hidden_size"),
-        )
+        self.layers = self.count("num_hidden_layers")
+        self.width = self.count("hidden_size")
         self.heads = self.count("num_attention_heads")
         self.kv_heads = self.count("num_key_value_heads", self.heads)
         self.head_size = self.count("head_dim", self.width // self.heads)

@@ -120,8 +120,13 @@ class WeightWriter(Writer):
             return self.contract(
                 "tk,kn->tn" if entry.transposed else "tk,nk->tn", x, self.floats(entry)
             )
+        if entry.hadamard > 1:
+            x = self.tensor(f"fpq.hadamard {x.name} size {entry.hadamard} :", x.shape)
         if how := choose_activations(self.activations, entry.activations):
             x = self.quantize(x, how)
+        return self.multiply_stored(x, entry)
+
+    def multiply_stored(self, x: Tensor, entry: Entry) -> Tensor:
         w, out = self.stored(entry), self.zeros((x.shape[0], entry.shape[0]))
         operands = (
             f"ins({x.name}, {w.name} : {x.type}, {w.type}) outs({out.name} :"
@@ -130,7 +135,16 @@ class WeightWriter(Writer):
         return self.tensor(f"fpq.matmul {operands} ->", out.shape)
 
     def linear(self, x: Tensor, layer: str, size: int | None = None) -> Tensor:
+        if self.find(f"{layer}.smoothing"):
+            smoothing = self.vector(f"{layer}.smoothing", x)
+            x = self.generic("tk,k->tk", [x, smoothing], "%r = arith.mulf %a, %b : f32")
         y = self.multiply(x, self.require(f"{layer}.weight", size, int(x.shape[1])))
+        if self.find(f"{layer}.down") or self.find(f"{layer}.up"):
+            for factor, rows in (("down", None), ("up", int(y.shape[1]))):
+                x = self.multiply_stored(
+                    x, self.require(f"{layer}.{factor}", rows, int(x.shape[1]))
+                )
+            y = self.generic("tn,tn->tn", [y, x], ADD)
         if not self.find(f"{layer}.bias"):
             return y
         return self.generic("tn,n->tn", [y, self.vector(f"{layer}.bias", y)], ADD)

@@ -9,7 +9,8 @@ from torch import Tensor, fx
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._native import Error
-from .._rules import Choice, Rules
+from .._recipe import Choice
+from .._rules import Rules
 from .._scheme import Scheme
 from .launch import ELEMENTS, get_element
 from .swap import quantize_parameter

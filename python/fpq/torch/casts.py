@@ -56,7 +56,7 @@ EXACT = Casts()
 @functools.cache
 def write_product(casts: Casts, element: str) -> str:
     floats, sums = spell_tensor(SHAPE, element), spell_tensor(SHAPE, "f32")
-    lines, names, types = [], [], []
+    lines, operands = [], []
     for name, cast in (("%a", casts.lhs), ("%b", casts.rhs)):
         if casts.rotates:
             lines.append(
@@ -64,8 +64,10 @@ def write_product(casts: Casts, element: str) -> str:
                 f" {SIGNS} : {floats}"
             )
         ops, value, kind = cast.write(name + "_turned" * casts.rotates, element)
-        lines, names, types = [*lines, *ops], [*names, value], [*types, kind]
+        lines += ops
+        operands.append((value, kind))
     body = "\n".join(lines)
+    names, types = map(", ".join, zip(*operands, strict=True))
     return f"""func.func @main(%a: {floats}, %b: {floats}, %noise: tensor<i64>)
         -> {sums} {{
       {body}
@@ -75,8 +77,7 @@ def write_product(casts: Casts, element: str) -> str:
       %zero = arith.constant 0.0 : f32
       %empty = tensor.empty(%m, %n) : {sums}
       %zeros = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
-      %y = fpq.matmul ins({", ".join(names)} : {", ".join(types)})
-        outs(%zeros : {sums}) -> {sums}
+      %y = fpq.matmul ins({names} : {types}) outs(%zeros : {sums}) -> {sums}
       return %y : {sums} }}"""
 
 

@@ -154,7 +154,9 @@ class Loader:
     def get_weight(self, entry: Entry) -> Weight:
         if id(entry) not in self.weights:
             how = choose_activations(self.activations, entry.activations)
-            self.weights[id(entry)] = Weight(entry.read(), how, self.dtype, self.device)
+            self.weights[id(entry)] = Weight(
+                entry.read(), how, self.dtype, self.device, entry.hadamard
+            )
         return self.weights[id(entry)]
 
     def find_pieces(self, name: str) -> list[str]:
@@ -185,7 +187,23 @@ class Loader:
                         entry, (*experts, n // len(names), k), entry.shape
                     )
                     weights[name.rpartition(".")[2]] = self.get_weight(entry)
-            replace(self.model, prefix, weights)
+            self.add_refinements(prefix, replace(self.model, prefix, weights))
+
+    def add_refinements(self, prefix: str, layer: Any) -> None:
+        if entry := self.entries.get(f"{prefix}.smoothing"):
+            self.verify_shape(entry, (layer.in_features,), entry.shape)
+            layer.smoothing = self.read_floats(entry).to(self.device, self.dtype)
+        names = f"{prefix}.down", f"{prefix}.up"
+        if not self.entries.keys() & names:
+            return
+        for name in set(names) - self.entries.keys():
+            raise Error(f"{self.path}: tensor '{name}' is missing")
+        down, up = (self.entries[name] for name in names)
+        self.verify_shape(down, (up.shape[-1], layer.in_features), down.shape)
+        self.verify_shape(up, (layer.out_features, up.shape[-1]), up.shape)
+        layer.down, layer.up = (
+            Weight(entry.read(), None, self.dtype, self.device) for entry in (down, up)
+        )
 
     def read_floats(self, entry: Entry) -> torch.Tensor:
         array = entry.read()
@@ -272,10 +290,8 @@ def list_entries(model: nn.Module) -> Iterator[Entry]:
         if isinstance(layer, Weight):
             owner = model.get_submodule(prefix.rpartition(".")[0])
             shape = tuple(layer.shape)
-            size, transposed = (
-                layer.scheme.count_bytes(shape),
-                getattr(owner, "transposed", False),
-            )
+            size = layer.scheme.count_bytes(shape)
+            transposed = getattr(owner, "transposed", False)
             yield Entry(
                 prefix,
                 shape,
@@ -283,8 +299,9 @@ def list_entries(model: nn.Module) -> Iterator[Entry]:
                 F32,
                 size,
                 layer.unpack,
-                transposed,
+                transposed and prefix.endswith(("weight", "_proj")),
                 layer.activations,
+                hadamard=layer.hadamard,
             )
             continue
         for attribute, tensor in [

@@ -10,7 +10,14 @@ from .weight import Weight
 
 
 class Linear(nn.Module):
-    """`transposed` notes that the layer it stands for held its weight as [K, N]."""
+    """`transposed` notes that the layer it stands for held its weight as [K, N].
+
+    `refine_` may add a `smoothing` of the input, and a branch through `down` and `up`.
+    """
+
+    smoothing: Tensor | None
+    down: Weight | None
+    up: Weight | None
 
     def __init__(
         self, weight: Weight, bias: nn.Parameter | None = None, transposed: bool = False
@@ -19,9 +26,14 @@ class Linear(nn.Module):
         self.weight, self.transposed = weight, transposed
         self.out_features, self.in_features = weight.shape
         self.register_parameter("bias", bias)
+        self.register_buffer("smoothing", None)
+        self.register_module("down", None)
+        self.register_module("up", None)
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.weight.forward(input, self.bias)
+        x = input if self.smoothing is None else input * self.smoothing
+        y = self.weight.forward(x, self.bias)
+        return y if self.up is None or self.down is None else y + self.up(self.down(x))
 
 
 class Embedding(nn.Module):
@@ -56,10 +68,8 @@ class Experts(nn.Module):
         self.source = source
 
     def project(self, name: str, x: Tensor, sizes: Tensor, experts: Tensor) -> Tensor:
-        y, bias = (
-            getattr(self, name)(x, sizes=sizes),
-            getattr(self, f"{name}_bias", None),
-        )
+        y = getattr(self, name)(x, sizes=sizes)
+        bias = getattr(self, f"{name}_bias", None)
         return y if bias is None else y + bias[experts]
 
     def forward(

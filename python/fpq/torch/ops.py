@@ -19,6 +19,7 @@ def multiply(
     stored: str,
     activations: str,
     scale_rule: str,
+    hadamard: int,
     scale: Tensor | None,
     bias: Tensor | None,
     sizes: Tensor | None,
@@ -31,6 +32,7 @@ def multiply(
         scale_rule,
         scale is not None,
         bias is not None,
+        hadamard,
     )
     others = [tensor for tensor in (sizes, scale, bias) if tensor is not None]
     return launch(compile_product, product, [x, *parts, *others])
@@ -70,6 +72,23 @@ def describe_decoded(
     )
 
 
+@torch.library.custom_op("fpq::hadamard", mutates_args=())
+def transform(x: Tensor, size: int) -> Tensor:
+    floats = spell_tensor((DYNAMIC,) * x.ndim, get_element(x.dtype))
+    text = f"""func.func @main(%x: {floats}) -> {floats} {{
+      %y = fpq.hadamard %x size {size} : {floats}
+      return %y : {floats} }}"""
+    return launch(get_kernel, text, [x])
+
+
+transform.register_fake(lambda x, size: x.new_empty(x.shape))
+
+
+def rotate(x: Tensor, size: int) -> Tensor:
+    """The Hadamard transform in runs of `size`, which is its own inverse."""
+    return transform(x, size) if size > 1 else x
+
+
 matmul = torch.library.custom_op("fpq::matmul", multiply, mutates_args=())
 
 
@@ -81,12 +100,12 @@ def describe_product(
 
 
 def keep_weight(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, ctx.parts, ctx.stored, *_, ctx.sizes = inputs
+    _, ctx.parts, ctx.stored, _, _, ctx.hadamard, _, _, ctx.sizes = inputs
 
 
 def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
     """The weight is frozen, and the rounding of activations is passed over."""
-    weight = decode(ctx.parts, ctx.stored, gradient.dtype, None)
+    weight = rotate(decode(ctx.parts, ctx.stored, gradient.dtype, None), ctx.hadamard)
     if ctx.sizes is None:
         by_input = casts.multiply(gradient, weight.T)
     else:
@@ -94,8 +113,8 @@ def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
         by_input = torch.cat(
             [casts.multiply(rows, expert.T) for rows, expert in groups]
         )
-    by_bias = gradient.float().sum(0) if ctx.needs_input_grad[6] else None
-    return by_input, [None] * len(ctx.parts), None, None, None, None, by_bias, None
+    by_bias = gradient.float().sum(0) if ctx.needs_input_grad[7] else None
+    return by_input, [None] * len(ctx.parts), *[None] * 5, by_bias, None
 
 
 matmul.register_autograd(propagate, setup_context=keep_weight)

@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from .._native import Error
-from .._rules import ActivationRules, Choice, Rules, WeightRules
+from .._recipe import Choice
+from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
 from .._tensor import quantize
 from .launch import select_device
 from .modules import Embedding, Experts, Linear
@@ -42,6 +43,21 @@ def list_weights(layer: nn.Module) -> list[str]:
     return []
 
 
+def get_rows(layer: Any) -> torch.Tensor:
+    """Returns a linear layer's weight as [N, K]."""
+    return layer.weight.T if is_conv1d(layer) else layer.weight
+
+
+def choose_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:
+    names = [
+        name
+        for name, layer in model.named_modules()
+        if name and list_weights(layer) == ["weight"] and not is_table(layer)
+    ]
+    rules.verify(names)
+    return {name: choice for name in names if (choice := rules.choose(name))}
+
+
 def replace(model: nn.Module, name: str, weights: Mapping[str, Weight]) -> nn.Module:
     layer: Any = model.get_submodule(name)
     if "weight" not in weights:
@@ -54,13 +70,17 @@ def replace(model: nn.Module, name: str, weights: Mapping[str, Weight]) -> nn.Mo
     return new
 
 
-def quantize_parameter(name: str, w: torch.Tensor, choice: Choice) -> Weight:
+def verify_finite(name: str, w: torch.Tensor) -> None:
     if w.is_meta:
         raise Error(f"'{name}' has no values: it is on the meta device")
-    scheme = choice.weights.for_each_matrix() if w.ndim > 2 else choice.weights
     if not w.isfinite().all():
         place = (~w.isfinite()).nonzero()[0].tolist()
         raise Error(f"'{name}' holds a NaN or an infinity, at {place}")
+
+
+def quantize_parameter(name: str, w: torch.Tensor, choice: Choice) -> Weight:
+    verify_finite(name, w)
+    scheme = choice.weights.for_each_matrix() if w.ndim > 2 else choice.weights
     with select_device(w.device):
         q = quantize(w.detach(), scheme, scale_rule=choice.scale_rule)
     return Weight(q, choice.activations, w.dtype, w.device)
@@ -68,23 +88,25 @@ def quantize_parameter(name: str, w: torch.Tensor, choice: Choice) -> Weight:
 
 def quantize_(
     model: nn.Module,
-    weights: WeightRules = "mxfp4",
+    weights: WeightRules = None,
     activations: ActivationRules = None,
     *,
     scale_rule: str | None = None,
     include: str | None = None,
     exclude: str | None = None,
     embeddings: bool = False,
+    recipe: RecipeLike = None,
 ) -> nn.Module:
     """Swaps `nn.Linear`, GPT-2's `Conv1D` and experts in place, and returns the model.
 
     `weights` and `activations` are a scheme, or a dict from patterns of layers'
     names to schemes, in which the first match decides and None means floats.
+    Weights are mxfp4 unless they, or a `recipe`, say otherwise.
     With `embeddings`, tables are quantized too, and a tied one is stored once.
     """
     if list_weights(model):
         raise Error("a layer cannot replace itself; put it in an nn.Sequential")
-    rules = Rules(weights, activations, scale_rule, include, exclude)
+    rules = Rules(weights, activations, scale_rule, include, exclude, recipe)
     layers = model.named_modules(remove_duplicate=False)
     names = [
         name

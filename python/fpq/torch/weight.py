@@ -28,23 +28,22 @@ class Weight(torch.nn.Module):
         activations: Activations | None = None,
         dtype: torch.dtype = torch.float32,
         device: torch.device | str = "cpu",
+        hadamard: int = 1,
     ) -> None:
+        """`q` is rotated in runs of `hadamard`, as each input then is."""
         super().__init__()
-        self.scheme, self.shape, self.activations = (
-            q.scheme,
-            torch.Size(q.shape),
-            activations,
-        )
+        self.hadamard = hadamard
+        self.scheme = q.scheme
+        self.shape = torch.Size(q.shape)
+        self.activations = activations
         self.store(q, dtype, torch.device(device))
 
     def store(
         self, q: QuantizedTensor, dtype: torch.dtype, device: torch.device
     ) -> None:
         """The layout suits the device, and activations of this type."""
-        q, product = (
-            q.to("cpu"),
-            Product.get("", get_element(dtype), self.activations),
-        )
+        q = q.to("cpu")
+        product = Product.get("", get_element(dtype), self.activations)
         with select_device(device):
             probe = torch.empty(1, device=device)
             place = find_place(probe)
@@ -68,13 +67,15 @@ class Weight(torch.nn.Module):
         )
 
     def dequantize(self) -> Tensor:
-        return ops.decode(self.parts, self.stored, self.dtype, None)
+        return ops.rotate(
+            ops.decode(self.parts, self.stored, self.dtype, None), self.hadamard
+        )
 
     def gather(self, rows: Tensor) -> Tensor:
         values = ops.decode(
             self.parts, self.stored, self.dtype, rows.reshape(-1).long()
         )
-        return values.view(*rows.shape, self.shape[-1])
+        return ops.rotate(values, self.hadamard).view(*rows.shape, self.shape[-1])
 
     def forward(
         self, x: Tensor, bias: Tensor | None = None, sizes: Tensor | None = None
@@ -96,7 +97,14 @@ class Weight(torch.nn.Module):
         is_traced = torch.compiler.is_compiling() or type(rows) is not Tensor
         multiply = ops.matmul if is_traced or needs_gradient else ops.multiply
         y = multiply(
-            rows, self.parts, self.stored, *self.recipe, self.scale, bias, sizes
+            rows,
+            self.parts,
+            self.stored,
+            *self.recipe,
+            self.hadamard,
+            self.scale,
+            bias,
+            sizes,
         )
         y = y.view(*x.shape[:-1], self.shape[-2])
         return y if x.dtype == self.dtype else y.to(x.dtype)
@@ -144,6 +152,8 @@ class Weight(torch.nn.Module):
         destination[f"{prefix}scheme"] = torch.tensor(
             [*self.scheme.spelling.encode()], dtype=torch.uint8
         )
+        if self.hadamard > 1:
+            destination[f"{prefix}hadamard"] = torch.tensor(self.hadamard)
         if self.scale is not None:
             destination[f"{prefix}activation_scale"] = self.scale.cpu()
 
@@ -176,4 +186,5 @@ class Weight(torch.nn.Module):
             and (scale := state.get(f"{prefix}activation_scale")) is not None
         ):
             self.activations = dataclasses.replace(self.activations, scale=scale.item())
+        self.hadamard = int(state.get(f"{prefix}hadamard", 1))
         self.store(q, self.dtype, self.device)

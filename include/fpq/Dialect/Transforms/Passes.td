@@ -27,6 +27,9 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     that is also read by an embedding lookup keeps its float copy, unless
     `embeddings=true` turns that lookup into an `fpq.gather`.
 
+    `recipe`, `hadamard` and `low-rank` are ways to [keep a model's
+    accuracy](../accuracy.md#in-the-compiler).
+
     A weight that holds a NaN or an infinity is an error. One with more than
     2^31 elements is left alone.
   }];
@@ -40,6 +43,12 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     Option<"rounding", "rounding", "std::string", [{"nearest"}],
            "How weights are rounded: nearest or stochastic">,
     Option<"seed", "seed", "uint64_t", "0", "The seed of stochastic rounding">,
+    Option<"recipe", "recipe", "std::string", "",
+           "A file with the schemes of each layer">,
+    Option<"hadamard", "hadamard", "uint32_t", "1",
+           "Rotate weights and their inputs in runs of up to so many">,
+    Option<"lowRank", "low-rank", "uint32_t", "0",
+           "The rank of a bf16 branch beside each weight">,
     Option<"embeddings", "embeddings", "bool", "false",
            "Look embeddings up in a tied matmul's quantized weight">,
     Option<"include", "include", "std::string", "",
@@ -52,6 +61,25 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
            "Say what became of each matmul">,
   ];
   let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
+}
+
+def InstrumentPass : Pass<"fpq-instrument", "ModuleOp"> {
+  let summary = "Has a float function measure its matmuls, for calibration";
+  let description = [{
+    Adds a last result to `entry`, with a row for each matmul by a constant: the
+    largest magnitude of its input, the sum of the squares of its product, and
+    then that of the product's error with the weight in each of `schemes`. The
+    other results do not change. A remark labels each row, in order.
+  }];
+  let options = [
+    Option<"entry", "entry", "std::string", [{"main"}], "The function">,
+    ListOption<"schemes", "schemes", "std::string", "The weights' schemes to try">,
+  ];
+  let dependentDialects = [
+    "FPQDialect",
+    "linalg::LinalgDialect",
+    "mlir::math::MathDialect",
+  ];
 }
 
 def RaiseContractionsPass : Pass<"fpq-raise-contractions", "ModuleOp"> {

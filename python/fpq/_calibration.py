@@ -1,0 +1,144 @@
+"""What sample inputs tell of each matmul, and the schemes that follow from it."""
+
+import dataclasses
+import heapq
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._kernels import Activations
+from ._module import Function, Source, read
+from ._native import Error
+from ._recipe import Choice, Recipe
+from ._scheme import Scheme
+from ._tensor import quantize
+from ._types import F32, Shape
+
+# The most accurate with each number of bits.
+SCHEMES = "mxfp4", "nvfp4", "mxfp6_e2m3", "mxint8"
+
+
+@dataclasses.dataclass
+class Sensitivity:
+    shape: Shape
+    #: The largest magnitude of the matmul's input.
+    amax: float
+    #: What each scheme for its weight would lose. Losses of several layers add up.
+    losses: dict[Scheme, float]
+
+    def get_activations(self, name: str | None) -> Activations | None:
+        """A scheme with one scale for the whole tensor gets a static one."""
+        if not (how := Activations.get(name)):
+            return None
+        scheme = Scheme(how.scheme)
+        if not scheme.has_tensor_scale or not 0 < self.amax < math.inf:
+            return how
+        scale = quantize(np.full((1, 1), self.amax, F32), scheme).parts[-1]
+        return dataclasses.replace(how, scale=float(f"{scale.item():.6g}"))
+
+
+def calibrate(
+    source: Source,
+    samples: Iterable[Sequence[Any]],
+    schemes: Sequence[str] = SCHEMES,
+    entry: str = "main",
+) -> dict[str, Sensitivity]:
+    """Runs a float module on each sample of its arguments.
+
+    A loss is the squared error of the matmul's product, over its sum of squares.
+    """
+    module, parsed = _native.Module(read(source)), [*map(Scheme, schemes)]
+    names = ",".join(f"{{{scheme}}}" for scheme in parsed)
+    module.run(f'fpq-instrument{{entry="{entry}" schemes={names}}}')
+    labels = [
+        re.fullmatch(r"(\S+) (\d+)x(\d+) ?(.*): measured", text)
+        for text in module.get_remarks()
+    ]
+    (declaration,) = (d for d in module.get_public_functions() if d[0] == entry)
+    module.compile("cpu", None)
+    results = [Function(module, False, declaration)(*sample) for sample in samples]
+    if not results:
+        raise Error("calibration needs at least one sample")
+    figures = np.array(
+        [each[-1] if isinstance(each, tuple) else each for each in results], float
+    )
+    layers = {}
+    for label, amax, (signal, *errors) in zip(
+        filter(None, labels),
+        figures[..., 0].max(0),
+        figures[..., 1:].sum(0),
+        strict=True,
+    ):
+        # A tied weight has all its names.
+        name = label[4].rpartition("__")[2].removesuffix(".weight") or label[1]
+        losses = {
+            scheme: error / (signal or 1)
+            for scheme, error in zip(parsed, errors, strict=True)
+        }
+        layers[name] = Sensitivity((int(label[2]), int(label[3])), amax, losses)
+    return layers
+
+
+def list_steps(layer: Sensitivity) -> list[tuple[int, float, Scheme]]:
+    """Returns the bytes and loss of each scheme that beats all smaller ones."""
+    steps: list[tuple[int, float, Scheme]] = []
+    for scheme in sorted(
+        layer.losses, key=lambda s: (s.count_bytes(layer.shape), layer.losses[s])
+    ):
+        if not steps or layer.losses[scheme] < steps[-1][1]:
+            steps.append(
+                (scheme.count_bytes(layer.shape), layer.losses[scheme], scheme)
+            )
+    return steps
+
+
+def mix(
+    layers: Mapping[str, Sensitivity],
+    bits: float | None = None,
+    activations: str | None = None,
+) -> Recipe:
+    """Spends `bits` for each weight, or the fewest, where they save the most loss."""
+    for name, layer in layers.items():
+        if not all(map(math.isfinite, layer.losses.values())):
+            raise Error(f"the samples gave layer '{name}' a NaN or an infinity")
+    steps = {name: list_steps(layer) for name, layer in layers.items()}
+    chosen = dict.fromkeys(layers, 0)
+    size = sum(math.prod(layer.shape) for layer in layers.values())
+    least = sum(options[0][0] for options in steps.values())
+    spare = 0 if bits is None else bits * size / 8 - least
+    if not spare >= 0:
+        raise Error(
+            f"{bits} bits are too few;"
+            f" these schemes need {math.ceil(800 * least / size) / 100}"
+        )
+
+    queue: list[tuple[float, str, int, int]] = []
+
+    def offer(name: str) -> None:
+        nbytes, loss, _ = steps[name][start := chosen[name]]
+        for index in range(start + 1, len(steps[name])):
+            gain = (loss - steps[name][index][1]) / (steps[name][index][0] - nbytes)
+            heapq.heappush(queue, (-gain, name, start, index))
+
+    for name in layers:
+        offer(name)
+    while queue:
+        _, name, start, index = heapq.heappop(queue)
+        if (
+            chosen[name] == start
+            and (cost := steps[name][index][0] - steps[name][start][0]) <= spare
+        ):
+            chosen[name], spare = index, spare - cost
+            offer(name)
+    return Recipe(
+        {
+            name: Choice(
+                steps[name][chosen[name]][2], layer.get_activations(activations)
+            )
+            for name, layer in layers.items()
+        }
+    )

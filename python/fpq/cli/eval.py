@@ -1,0 +1,78 @@
+"""Measures perplexity on a text, and the KL divergence from the float model."""
+
+import argparse
+import json
+from pathlib import Path
+
+from tqdm import tqdm
+
+from .._native import Error
+from ..checkpoint import open_checkpoint
+from . import language
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("text", type=Path, help="a file in UTF-8")
+    parser.add_argument(
+        "--weights", metavar="SCHEME", help="quantize a float checkpoint first"
+    )
+    parser.add_argument(
+        "--recipe", type=Path, help="the same, with a scheme for each layer"
+    )
+    parser.add_argument(
+        "--activations", metavar="SCHEME", help="or 'stored', for the checkpoint's own"
+    )
+    parser.add_argument(
+        "--reference",
+        metavar="MODEL",
+        help="the floats that a quantized checkpoint came from",
+    )
+    parser.add_argument("--json", action="store_true", help="print it for scripts")
+    language.add_window_arguments(parser, 16384)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    language.require_torch()
+    from ..torch import evaluate, load, quantize_
+
+    checkpoint = open_checkpoint(arguments.model)
+    quantizes = arguments.weights or arguments.recipe
+    if checkpoint.method and quantizes:
+        raise Error(f"{checkpoint.path}: is quantized already")
+    if arguments.activations and not checkpoint.method and not quantizes:
+        raise Error("--activations needs quantized weights; pass --weights")
+    windows = language.read_windows(
+        checkpoint, arguments.text, arguments.tokens, arguments.window
+    )
+    model = load(
+        checkpoint.path,
+        activations=arguments.activations if checkpoint.method else None,
+    )
+    if quantizes:
+        exclude = None if arguments.recipe else language.spare_tied_head(model, None)
+        quantize_(
+            model,
+            arguments.weights,
+            arguments.activations,
+            exclude=exclude,
+            recipe=arguments.recipe,
+        )
+    source = arguments.reference or (checkpoint.path if quantizes else None)
+    reference = load(source) if source else None
+    if reference and reference.config.vocab_size != model.config.vocab_size:
+        raise Error(f"{source}: has another vocabulary")
+    quality = evaluate(model, tqdm(windows, unit=" windows", disable=None), reference)
+    if arguments.json:
+        print(
+            json.dumps(quality._asdict() | {"tokens": len(windows) * arguments.window})
+        )
+        return
+    print(
+        f"perplexity {quality.perplexity:.3f},"
+        f" on {len(windows)} windows of {arguments.window} tokens"
+    )
+    if reference:
+        print(
+            f"in floats  {quality.reference_perplexity:.3f};"
+            f" KL divergence {quality.kl_divergence:.4f} nats a token"
+        )

@@ -1,0 +1,40 @@
+"""Perplexity, and the divergence from a float model."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Quality(NamedTuple):
+    perplexity: float
+    #: These need a reference. The divergence is in nats for each token.
+    reference_perplexity: float | None = None
+    kl_divergence: float | None = None
+
+
+def predict(model: Any, tokens: Tensor) -> Tensor:
+    logits = model(tokens.to(model.device), use_cache=False).logits
+    return logits[:, :-1].flatten(0, 1).float().log_softmax(-1)
+
+
+def evaluate(model: Any, windows: Iterable[Tensor], reference: Any = None) -> Quality:
+    """Each window is [batch, tokens], and all but its first token are predicted."""
+    count, surprise, exact_surprise, divergence = 0, 0.0, 0.0, 0.0
+    with torch.no_grad():
+        for tokens in windows:
+            actual = predict(model, tokens)
+            targets = tokens[:, 1:].reshape(-1, 1).to(actual.device)
+            count += len(targets)
+            surprise -= actual.gather(1, targets).sum().item()
+            if reference is not None:
+                exact = predict(reference, tokens).to(actual.device)
+                exact_surprise -= exact.gather(1, targets).sum().item()
+                divergence += (exact.exp() * (exact - actual)).sum().item()
+    if reference is None:
+        return Quality(math.exp(surprise / count))
+    return Quality(
+        math.exp(surprise / count), math.exp(exact_surprise / count), divergence / count
+    )

@@ -1,0 +1,151 @@
+"""Fits a quantized layer to what the float model computes on sample inputs."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._kernels import Activations
+from .._native import Error
+from .._recipe import Choice
+from .._tensor import quantize
+from . import gptq, ops
+from .modules import Linear
+from .swap import get_rows, is_conv1d, verify_finite
+from .weight import Weight
+
+# Of a typical channel's energy. It keeps dead channels and few samples harmless.
+DAMPING = 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """What is done beyond rounding each weight to the nearest."""
+
+    #: Make up for each column's error, and for that of the layers before.
+    gptq: bool = False
+    #: Choose scales by their error, weighted by the activations.
+    search: bool = False
+    #: Rotate the weight and its input in runs of up to so many.
+    hadamard: int = 1
+    #: Move the outliers of the input's channels into the weight.
+    smoothing: bool = False
+
+    def __post_init__(self) -> None:
+        if self.hadamard.bit_count() != 1 or self.hadamard < 1:
+            raise Error("hadamard must be a power of two")
+
+    @classmethod
+    def get_best(cls, choice: Choice) -> "Method":
+        """With float activations, that is a plain weight, which any loader takes."""
+        if not choice.activations:
+            return cls(gptq=True, search=True)
+        return cls(gptq=True, search=True, hadamard=32, smoothing=True)
+
+
+def measure_channels(x: Tensor) -> Tensor:
+    """Returns each column's RMS, with every row counted alike."""
+    energy = x.float().square()
+    shares = (energy / energy.mean(1, keepdim=True).clamp(min=1e-30)).mean(0)
+    return shares.clamp(min=1e-4).sqrt()
+
+
+def round_input(x: Tensor, how: Activations | None) -> Tensor:
+    if not how:
+        return x
+    return torch.from_numpy(
+        quantize(x, how.scheme, scale_rule=how.scale_rule, scale=how.scale).dequantize()
+    )
+
+
+class Inputs:
+    """What the layers that share an input see, in the float model and in this one."""
+
+    def __init__(
+        self,
+        exact: Sequence[Tensor],
+        actual: Sequence[Tensor],
+        weights: Sequence[Tensor],
+        how: Activations | None,
+        method: Method,
+    ) -> None:
+        self.smoothing = None
+        self.hadamard = math.gcd(method.hadamard, exact[0].shape[1])
+        if method.smoothing:
+            balance = measure_channels(torch.cat([*weights])) / measure_channels(
+                torch.cat([*actual])
+            )
+            self.smoothing = balance.sqrt().bfloat16().float()
+            actual = [x * self.smoothing for x in actual]
+        self.exact, self.smoothed = exact, actual
+        self.rounded = [round_input(ops.rotate(x, self.hadamard), how) for x in actual]
+        self.hessian = self.correlate(self.rounded, self.rounded)
+        energy = self.hessian.diagonal()
+        self.damping = DAMPING * (
+            energy.median() + energy / 10 + 1e-6 * energy.mean() + 1e-30
+        )
+        self.hessian += self.damping.diag()
+        self.cross = self.correlate(exact, self.rounded) if method.gptq else None
+
+    @staticmethod
+    def correlate(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
+        total = torch.zeros(a[0].shape[1], b[0].shape[1], dtype=torch.float64)
+        for x, y in zip(a, b, strict=True):
+            total += x.T @ y
+        return total
+
+
+def split_off(w: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Returns the bf16 factors `up` and `down` of the best approximation."""
+    u, strengths, v = torch.linalg.svd(w, full_matrices=False)
+    return (u[:, :rank] * strengths[:rank]).bfloat16().float(), v[
+        :rank
+    ].bfloat16().float()
+
+
+def fit(
+    name: str, layer: Any, inputs: Inputs, choice: Choice, method: Method, rank: int
+) -> Linear:
+    original = get_rows(layer).detach()
+    verify_finite(f"{name}.weight", original)
+    if not inputs.hessian.isfinite().all():
+        raise Error(f"the samples give '{name}' inputs that are not finite")
+    w = original.float().cpu()
+    residual = w if inputs.smoothing is None else w / inputs.smoothing
+    up, down = split_off(residual, rank) if 0 < rank < min(w.shape) else (None, None)
+    residual = ops.rotate(residual - up @ down, inputs.hadamard)
+    if inputs.cross is not None:
+        # The weight that best maps these rounded inputs to the float model's outputs.
+        wanted = w.double() @ inputs.cross + residual * inputs.damping
+        if has_branch:
+            wanted -= up.double() @ inputs.correlate(
+                [x @ down.T for x in inputs.smoothed], inputs.rounded
+            )
+        residual = torch.linalg.solve(inputs.hessian, wanted.T).T.float()
+
+    if method.search:
+        q = gptq.search_scales(
+            residual.numpy(), choice.weights, inputs.hessian.diagonal().float().numpy()
+        )
+    else:
+        q = quantize(residual, choice.weights, scale_rule=choice.scale_rule)
+    if method.gptq:
+        q = gptq.round_with_feedback(residual, q, inputs.hessian)
+
+    place = original.dtype, original.device
+    result = Linear(
+        Weight(q, choice.activations, *place, inputs.hadamard),
+        layer.bias,
+        is_conv1d(layer),
+    )
+    if inputs.smoothing is not None:
+        result.smoothing = inputs.smoothing.to(original, copy=True)
+    if has_branch:
+        result.down, result.up = (
+            Weight(quantize(factor, "bf16"), None, *place) for factor in (down, up)
+        )
+    fitted: Linear = result.train(layer.training)
+    return fitted

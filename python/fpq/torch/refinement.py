@@ -1,0 +1,206 @@
+"""Quantizes a model layer by layer, each for what those before it now give."""
+
+import collections
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .._native import Error
+from .._recipe import Choice
+from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
+from . import gptq
+from .fitting import Inputs, Method, fit
+from .modules import Linear
+from .sensitivity import Sample, feed, get_first, watching
+from .swap import choose_linear_layers, get_rows, quantize_parameter, replace
+
+#: Runs a part of the model on one sample.
+Run = Callable[[], Any]
+
+
+class Seen(NamedTuple):
+    """Each layer's inputs in the order of the calls, and the runs' outputs."""
+
+    inputs: dict[str, list[Tensor]]
+    outputs: list[Any]
+
+
+class ReachedError(Exception):
+    """The rest of a run is not needed."""
+
+
+def watch_inputs(
+    model: nn.Module, names: Iterable[str], runs: Sequence[Run], stops: bool = False
+) -> Seen:
+    """Layers that share an input get the very same tensors."""
+    seen = Seen(collections.defaultdict(list), [])
+    copies: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def note(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
+        x = args[0]
+        if id(x) not in copies:
+            copies[id(x)] = (
+                x,
+                x.reshape(-1, x.shape[-1]).to("cpu", torch.float32, copy=True),
+            )
+        seen.inputs[name].append(copies[id(x)][1])
+        if stops:
+            raise ReachedError
+
+    with watching(
+        {name: model.get_submodule(name) for name in names}, note, before=True
+    ):
+        for run in runs:
+            with contextlib.suppress(ReachedError):
+                seen.outputs.append(run())
+            copies.clear()
+    return seen
+
+
+def find_blocks(
+    model: nn.Module, samples: Sequence[Sample]
+) -> tuple[list[str], list[list[Any]]]:
+    """Returns the blocks that each feed the next, and their calls on each sample."""
+    lists = {
+        name: layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, nn.ModuleList)
+    }
+    prefix = max(lists, key=lambda name: len(list(lists[name].modules())), default="")
+    blocks = {
+        f"{prefix}.{index}": block for index, block in enumerate(lists.get(prefix, []))
+    }
+    calls: list[list[Any]] = []
+    last: list[Tensor] = []
+
+    def note(name: str, block: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
+        if (
+            args
+            and name.endswith(f".{len(calls[-1])}")
+            and (not calls[-1] or args[0] is last[0])
+        ):
+            calls[-1].append((None if calls[-1] else args[0], args[1:], kwargs))
+            last[:] = [get_first(output)]
+
+    with watching(blocks, note):
+        for sample in samples:
+            calls.append([])
+            feed(model, sample)
+    return (
+        (list(blocks), calls)
+        if all(len(each) == len(blocks) for each in calls)
+        else ([], [])
+    )
+
+
+class Refiner(NamedTuple):
+    model: nn.Module
+    choices: dict[str, Choice]
+    method: Method | None
+    rank: int
+    progress: Callable[[str], Any]
+
+    def refine(self, exact: dict[str, list[Tensor]], runs: Sequence[Run]) -> None:
+        groups = collections.defaultdict(list)
+        for name, seen in exact.items():
+            groups[id(seen[0]), self.choices[name]].append(name)
+        for (_, choice), names in groups.items():
+            method = self.method or Method.get_best(choice)
+            layers = [*map(self.model.get_submodule, names)]
+            floats = exact[names[0]]
+            actual = watch_inputs(
+                self.model, names[:1], runs, stops=len(floats) == len(runs)
+            ).inputs[names[0]]
+            # A router may now send other tokens to this layer.
+            if [x.shape for x in actual] != [x.shape for x in floats]:
+                actual = floats
+            weights = [get_rows(layer).float().cpu() for layer in layers]
+            inputs = Inputs(floats, actual, weights, choice.activations, method)
+            for name, layer in zip(names, layers, strict=True):
+                self.model.set_submodule(
+                    name, fit(name, layer, inputs, choice, method, self.rank)
+                )
+                self.progress(name)
+
+    def run(self, samples: Sequence[Sample]) -> None:
+        blocks, calls = find_blocks(self.model, samples)
+        inside = {
+            block: [n for n in self.choices if f"{n}.".startswith(f"{block}.")]
+            for block in blocks
+        }
+        outside = self.choices.keys() - {
+            name for names in inside.values() for name in names
+        }
+        whole: list[Run] = [
+            functools.partial(discard, self.model, sample) for sample in samples
+        ]
+        others = watch_inputs(self.model, outside, whole).inputs if outside else {}
+        exact = actual = [each[0][0] for each in calls if each]
+
+        def bind(index: int, states: Sequence[Tensor]) -> list[Run]:
+            def call(x: Tensor, args: Any, kwargs: Any) -> Tensor:
+                return get_first(
+                    self.model.get_submodule(blocks[index])(x.clone(), *args, **kwargs)
+                )
+
+            return [
+                functools.partial(call, x, *each[index][1:])
+                for x, each in zip(states, calls, strict=True)
+            ]
+
+        for index, block in enumerate(blocks):
+            inputs, exact = watch_inputs(self.model, inside[block], bind(index, exact))
+            self.refine(inputs, bind(index, actual))
+            actual = [run() for run in bind(index, actual)]
+        self.refine(others, whole)
+
+
+def discard(model: nn.Module, sample: Sample) -> None:
+    feed(model, sample)
+
+
+def refine_(
+    model: nn.Module,
+    samples: Iterable[Sample],
+    weights: WeightRules = None,
+    activations: ActivationRules = None,
+    *,
+    method: Method | None = None,
+    rank: int = 0,
+    recipe: RecipeLike = None,
+    include: str | None = None,
+    exclude: str | None = None,
+    progress: Callable[[str], Any] = str,
+) -> nn.Module:
+    """As `quantize_` for linear layers, but fitted to `samples` of the model's input.
+
+    With no `method` it takes the best known. A `rank` adds a bf16 branch beside each
+    weight, which with smoothing is SVDQuant. `progress` hears each layer's name.
+    """
+    choices = choose_linear_layers(
+        model, Rules(weights, activations, None, include, exclude, recipe)
+    )
+    if not (samples := list(samples)):
+        raise Error("calibration needs at least one sample")
+    if not method or method.gptq or method.search:
+        for choice in choices.values():
+            gptq.verify(choice.weights)
+    with torch.no_grad():
+        Refiner(model, choices, method, rank, progress).run(samples)
+    for name, choice in choices.items():
+        # No sample reached it.
+        if not isinstance(layer := model.get_submodule(name), Linear):
+            replace(
+                model,
+                name,
+                {
+                    "weight": quantize_parameter(
+                        f"{name}.weight", get_rows(layer), choice
+                    )
+                },
+            )
+    return model

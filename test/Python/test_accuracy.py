@@ -1,0 +1,169 @@
+"""Calibration, recipes, rotation and low-rank branches, on MLIR modules."""
+
+import json
+
+import numpy as np
+import pytest
+
+import fpq
+import layouts
+import oracle
+import tiny
+from demo import resources
+from harness import call, optimize, relative_rms, run
+from scripts import run_fpq
+
+F32 = np.float32
+MODULE = """
+func.func @main(%x: tensor<?x96xf32>, %c: tensor<?x40xf32>) -> tensor<?x40xf32> {
+  %w = arith.constant dense_resource<model.proj.weight> : tensor<96x40xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<?x96xf32>, tensor<96x40xf32>)
+                     outs(%c : tensor<?x40xf32>) -> tensor<?x40xf32>
+  return %y : tensor<?x40xf32>
+}
+"""
+rng = np.random.default_rng(0)
+X, C, W = (rng.standard_normal(shape, F32) for shape in ((9, 96), (9, 40), (40, 96)))
+
+
+def attach(w):
+    return resources.attach(MODULE, {"model.proj.weight": w.T})
+
+
+def multiply(w, options, folder):
+    return (
+        run(folder, optimize(attach(w), f"--fpq-quantize={options}"), [X, C], 1)[0] - C
+    )
+
+
+def round_trip(x, name):
+    return oracle.round_trip(x, oracle.SCHEMES[name])
+
+
+def test_calibrating_a_module():
+    ((name, layer),) = fpq.calibrate(
+        attach(W), [(X[:4], C[:4]), (X[4:], C[4:])], ["nf4", "int8"]
+    ).items()
+    assert (name, layer.shape, layer.amax) == ("model.proj", (40, 96), abs(X).max())
+    for scheme, loss in layer.losses.items():
+        assert loss == pytest.approx(
+            relative_rms(X @ round_trip(W, scheme.name).T, X @ W.T) ** 2, rel=1e-3
+        )
+    assert layer.get_activations("nvfp4").scale == pytest.approx(
+        abs(X).max() / 2688, rel=1e-5
+    )
+
+
+def test_hadamard(tmp_path):
+    """96 has no run of 64, so it takes 32."""
+    x, w = (round_trip(oracle.hadamard(each, 32), "mxfp4") for each in (X, W))
+    assert (
+        relative_rms(multiply(W, "hadamard=64 activations=mxfp4", tmp_path), x @ w.T)
+        < 1e-5
+    )
+
+
+def test_low_rank_branch(tmp_path):
+    w = W / 100 + W[:, :3] @ W[:3]
+    plain, branched = (
+        relative_rms(
+            multiply(w, f"activations=mxfp4 low-rank={rank}", tmp_path), X @ w.T
+        )
+        for rank in (0, 3)
+    )
+    assert plain > 0.1 and branched < 0.002
+    for flat in (W * 0, W * 0 + 1):
+        assert multiply(flat, "low-rank=8", tmp_path) == pytest.approx(
+            X @ flat.T, abs=1e-2
+        )
+
+
+def build_layers(*weights):
+    losses = {"mxfp4": 16, "nvfp4": 10, "int8": 10, "mxfp6_e2m3": 1}
+    return {
+        str(index): fpq.Sensitivity(
+            (32, 64),
+            1,
+            {fpq.Scheme(name): weight * loss for name, loss in losses.items()},
+        )
+        for index, weight in enumerate(weights)
+    }
+
+
+def test_bits_go_where_they_save_most():
+    recipe = fpq.mix(build_layers(1, 100, 2, 0.01), 4.9)
+    assert [choice.weights.name for choice in recipe.layers.values()] == [
+        "nvfp4",
+        "mxfp6_e2m3",
+        "nvfp4",
+        "mxfp4",
+    ]
+    with pytest.raises(
+        fpq.Error, match=r"4 bits are too few; these schemes need 4\.25"
+    ):
+        fpq.mix(build_layers(1), 4)
+
+
+def test_one_recipe_for_the_pass_and_the_command(tmp_path):
+    text = (tiny.INPUTS / "llama.mlir").read_text()
+    weights, path = tiny.Weights(text, "none", None), tmp_path / "recipe.json"
+    module = resources.attach(text, weights.arrays)
+    recipe = fpq.mix(fpq.calibrate(module, [(tiny.TOKENS,)]), 6.5, "fp8_tensor")
+    del recipe.layers[next(name for name in recipe.layers if "lm_head" in name)]
+    path.write_text(str(recipe))
+    assert fpq.Recipe.load(path) == recipe
+    assert len({choice.weights for choice in recipe.layers.values()}) > 1
+
+    source = layouts.write(
+        tmp_path / "in", {name.split("__")[0]: w for name, w in weights.arrays.items()}
+    )
+    run_fpq("quantize", source, "--recipe", path, "-o", tmp_path / "q")
+    checkpoint, process = (
+        fpq.open_checkpoint(tmp_path / "q"),
+        call("fpq-opt", f"--fpq-quantize=recipe={path}", text=module),
+    )
+    assert "quantized 7 of" in process.stderr
+    assert process.stdout.count("scale(") >= 4
+    for name, choice in recipe.layers.items():
+        entry = checkpoint[f"{name}.weight"]
+        assert (entry.scheme, entry.activations) == choice[:2]
+        assert f"{name}.weight: quantized to {choice.weights}" in process.stderr
+    run_fpq("report", source, "--recipe", path, "-o", tmp_path / "r.html")
+    assert "Error against bits" in (tmp_path / "r.html").read_text()
+
+
+def test_static_scale_in_a_recipe(tmp_path):
+    layer = {"weights": "nf4", "activations": "nvfp4", "activation_scale": 0.0005}
+    (tmp_path / "r.json").write_text(
+        json.dumps({"version": 1, "layers": {"proj": layer}}), "utf-8-sig"
+    )
+    nvfp4 = oracle.SCHEMES["nvfp4"]
+    x = oracle.dequantize(oracle.quantize(X, nvfp4, given=F32(0.0005)), nvfp4, X.shape)
+    assert (
+        relative_rms(
+            multiply(W, f"recipe={tmp_path}/r.json", tmp_path),
+            x @ round_trip(W, "nf4").T,
+        )
+        < 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"layers": {"model.porj": {"weights": "nf4"}}}, "the nearest is '"),
+        ({"layers": {"proj": {"weights": "nf4", "activation": "int8"}}}, "unknown key"),
+        (
+            {"layers": {"proj": {"weights": "nf4", "activation_scale": 1}}},
+            "needs activations",
+        ),
+        ({"layers": {}}, "names no layer"),
+        ({"version": 2}, "has version 2"),
+    ],
+)
+def test_bad_recipes(fields, message, tmp_path):
+    (path := tmp_path / "r.json").write_text(json.dumps({"version": 1} | fields))
+    process = call("fpq-opt", f"--fpq-quantize=recipe={path}", text=attach(W))
+    assert process.returncode == 1 and message in process.stderr
+    with pytest.raises(fpq.Error, match=message):
+        fpq.Recipe.load(path).verify(["model.proj"])
