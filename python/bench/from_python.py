@@ -12,7 +12,7 @@ import transformers
 from torchao.prototype.mx_formats import NVFP4WeightOnlyConfig
 from torchao.quantization import quantize_
 
-import fpq
+import fpq.torch
 from demo.generate import SMOLLM2
 
 TURNS = 3

@@ -115,7 +115,8 @@ def fit(
         raise Error(f"the samples give '{name}' inputs that are not finite")
     w = original.float().cpu()
     residual = w if inputs.smoothing is None else w / inputs.smoothing
-    up, down = split_off(residual, rank) if 0 < rank < min(w.shape) else (None, None)
+    has_branch = 0 < rank < min(w.shape)
+    up, down = split_off(residual, rank) if has_branch else (w[:, :0], w[:0])
     residual = ops.rotate(residual - up @ down, inputs.hadamard)
     if inputs.cross is not None:
         # The weight that best maps these rounded inputs to the float model's outputs.
