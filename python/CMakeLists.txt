@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 REQUIRED CONFIG)
 
 # With nanobind's backend apart, one binary serves every version of Python.
-nanobind_add_module(FPQPython NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend
+nanobind_add_module(FPQPython NB_SUPPRESS_WARNINGS
+  BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
   native/Arrays.cpp
   native/Codec.cpp
   native/Module.cpp

@@ -179,17 +179,18 @@ static std::mutex hostMutex;
 static HostLoop hostLoop;
 
 /// A child has none of the workers, so it abandons their pool for a new one.
-static const int kForkHandlers =
-    pthread_atfork([] { std::lock(poolMutex, hostMutex); },
-                   [] {
-                     poolMutex.unlock();
-                     hostMutex.unlock();
-                   },
-                   [] {
-                     std::ignore = pool.release();
-                     poolMutex.unlock();
-                     hostMutex.unlock();
-                   });
+[[gnu::constructor]] static void handleForks() {
+  pthread_atfork([] { std::lock(poolMutex, hostMutex); },
+                 [] {
+                   poolMutex.unlock();
+                   hostMutex.unlock();
+                 },
+                 [] {
+                   std::ignore = pool.release();
+                   poolMutex.unlock();
+                   hostMutex.unlock();
+                 });
+}
 
 static HostLoop getHostLoop() {
   std::lock_guard lock(hostMutex);

@@ -14,7 +14,10 @@ using namespace mlir::fpq;
 using llvm::formatv;
 namespace cl = llvm::cl;
 
-static llvm::ExitOnError check("fpq-tables: error: ");
+template <typename T>
+static auto check(T result) {
+  return llvm::ExitOnError("fpq-tables: error: ")(std::move(result));
+}
 
 //===----------------------------------------------------------------------===//
 // Schemes

@@ -70,6 +70,7 @@ namespace {
 class OutsideCapture {
 public:
   OutsideCapture() { cuThreadExchangeStreamCaptureMode(&mode); }
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is open by now.
   ~OutsideCapture() { cuThreadExchangeStreamCaptureMode.getStatus(&mode); }
 
 private:

@@ -51,7 +51,7 @@ static Action buildMove(Instruction &in) {
 
 static Action buildComparison(Instruction &in) {
   // Each test accepts some of four outcomes.
-  enum { Less = 1, Equal = 2, More = 4, Unordered = 8 };
+  enum : uint8_t { Less = 1, Equal = 2, More = 4, Unordered = 8 };
   static const std::map<std::string, int> tests = {
       {"lt", Less},       {"le", Less | Equal},
       {"eq", Equal},      {"ge", More | Equal},

@@ -63,6 +63,7 @@ namespace {
 struct Shape {
   explicit Shape(Instruction &in) {
     for (const std::string &modifier : in.modifiers)
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
       if (std::sscanf(modifier.c_str(), "m%un%uk%u", &m, &n, &k) == 3 &&
           in.take(modifier))
         return;

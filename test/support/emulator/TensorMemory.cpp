@@ -154,7 +154,7 @@ static void applyScales(Matrix &matrix, const Cells &cells, Type type,
   require(firstByte % count == 0, "a scale id is out of range");
   for (size_t row = 0; row < matrix.values.size() / matrix.depth; ++row) {
     uint32_t bytes = cells.read(row % 32, row / 32);
-    for (int quarter = 1; quarter < 4; ++quarter)
+    for (size_t quarter = 1; quarter < 4; ++quarter)
       require(cells.read(32 * quarter + row % 32, row / 32) == bytes,
               "the quarters of tensor memory have different scales");
     for (size_t k = 0; k < matrix.depth; ++k)
