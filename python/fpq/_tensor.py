@@ -91,8 +91,9 @@ class QuantizedTensor:
         bits = scheme.element_bits
         row_bytes = scheme.get_parts(codes.shape)[0].shape[-1]
         if codes.dtype in (BYTE, np.int8) and codes.size:
-            low = -(2 ** (bits - 1)) * scheme.element.startswith("i")
-            if bits < 8 and not low <= codes.min() <= codes.max() < 2**bits:
+            is_signed = scheme.element.startswith("i") and codes.dtype == np.int8
+            low = -(2 ** (bits - 1)) * is_signed
+            if bits < 8 and not low <= codes.min() <= codes.max() < low + 2**bits:
                 raise Error(f"a code does not fit the {bits} bits of {scheme}")
         data = pack_codes(np.ascontiguousarray(codes).view(BYTE), bits, row_bytes)
         return cls(scheme, codes.shape, [data, *arrays])

@@ -183,7 +183,8 @@ def test_interrupted_write(name, tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(writer, "SHARD_BYTES", 2000)
-    fpq.save(tmp_path / name, {"first": F32([0])})
+    fpq.save(tmp_path / name, {"first.absmax": F32([0])})
+    assert fpq.load(tmp_path / name) == {"first.absmax": 0}
     fpq.save(tmp_path / name, {"old": F32([1])})
     last = Entry("last", (1,), None, np.dtype(F32), 4, interrupt)
     with pytest.raises(KeyboardInterrupt):

@@ -140,6 +140,10 @@ def test_quantize(tmp_path):
         ),
     ):
         assert message in run_fpq("quantize", *arguments, status=1)
+    for command, name in (("report", "config.json"), ("export", "model.safetensors")):
+        assert f"{source / name}: " in run_fpq(
+            command, source, "-o", source / name, status=1
+        )
     layouts.write(
         source, {"w.weight": np.array([[1, 2], [np.inf, 3]], ml_dtypes.bfloat16)}
     )

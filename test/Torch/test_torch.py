@@ -117,6 +117,21 @@ def test_stored_scale_of_activations(tmp_path):
     )
 
 
+def test_transformers_own_methods(tmp_path):
+    model, calls = build("gpt2"), []
+    model.lm_head.register_forward_hook(lambda *_: calls.append("hook"))
+    model.generation_config.eos_token_id = [2, 7]
+    logits = get_logits(fpq.torch.quantize_(model))
+    model.tie_weights()
+    model.save_pretrained(tmp_path / "q")
+    loaded = fpq.torch.load(tmp_path / "q")
+    assert torch.equal(get_logits(loaded), logits) and calls == ["hook"]
+    assert (
+        loaded.generation_config.eos_token_id,
+        loaded.config.tie_word_embeddings,
+    ) == ([2, 7], False)
+
+
 def build_layers():
     torch.manual_seed(0)
     return nn.Sequential(nn.Linear(64, 40), nn.ReLU(), nn.Linear(40, 8, bias=False))
@@ -191,8 +206,7 @@ def test_backend(name):
                 decode_weights(copy.deepcopy(model), "nvfp4") if options else model
             )
             assert_close(get_logits(compiled), get_logits(reference))
-            with torch.no_grad():
-                model.lm_head.weight.mul_(1.3)
+            model.lm_head.weight.data.mul_(1.3)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a card")

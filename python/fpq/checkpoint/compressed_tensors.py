@@ -15,7 +15,7 @@ from .._native import Error
 from .._rules import search
 from .._scheme import Scheme
 from .._types import BYTE, ELEMENTS, F32, FLOATS, NARROW, Array, DType, Shape
-from .entries import Arrays, Entry, assemble, get_scale_type
+from .entries import ROUTER, Arrays, Entry, assemble, get_scale_type
 from .files import Stored
 
 E4M3, E8M0 = "f8E4M3FN", "f8E8M0FNU"
@@ -313,6 +313,9 @@ class Encoder:
                 and not entry.is_table
             ):
                 self.ignored.add(entry.layer)
+                # A loader may know a router by another name than the file's.
+                if ROUTER.search(entry.name):
+                    self.ignored.add(r"re:.*\.(router|gate)$")
             return {entry.name: entry.read()}
         if misfit := self.find_misfit(entry, scheme):
             raise Error(misfit)

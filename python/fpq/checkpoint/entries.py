@@ -17,13 +17,15 @@ from .._types import BYTE, F32, FLOATS, Array, DType, Shape
 from .files import File, Stored
 
 TABLE = re.compile(r"(embed\w*|embd|wte|wpe|shared|relative_attention_bias)\.weight$")
-ROUTER = re.compile(r"(\.router|\.gate|_gate_inp|expert_gate)\.weight$")
+ROUTER = re.compile(r"router|(\.gate|_gate_inp|expert_gate)\.weight$")
 EXPERTS = re.compile(r"experts\.(gate_up|up|down)_proj$|_exps\.weight$")
 # The weights that each kind of model holds as [K, N].
 TRANSPOSED = {
-    "gpt2": r"\.c_\w+\.weight$|q_attn\.weight$",
-    "gpt_oss": EXPERTS.pattern,
-    "llama4_text": EXPERTS.pattern,
+    **dict.fromkeys(
+        ["gpt2", "gpt-sw3", "imagegpt", "openai-gpt", "decision_transformer"],
+        r"\.(c_\w+|q_attn)\.weight$",
+    ),
+    **dict.fromkeys(["gpt_oss", "llama4", "llama4_text"], EXPERTS.pattern),
 }
 # What only a quantized tensor has beside it.
 SATELLITE = re.compile(
@@ -250,7 +252,7 @@ def describe_floats(
             and stored.dtype.itemsize == 1
             and name.endswith("weight")
         )
-        if are_codes or SATELLITE.search(name):
+        if are_codes or (method != "fpq" and SATELLITE.search(name)):
             raise stored.complain(
                 (
                     "is part of a quantized tensor whose other parts are missing,"

@@ -68,6 +68,8 @@ def gather_shards(
             if f"'{entry.name}'" in str(error):
                 raise
             raise Error(f"tensor '{entry.name}': {error}") from None
+        for name in arrays.keys() & {"__metadata__"}:
+            raise Error(f"safetensors takes no tensor called '{name}'")
         for name in names.intersection(arrays):
             raise Error(f"tensor '{name}' would be written twice")
         names.update(arrays)
@@ -124,7 +126,7 @@ def verify_replaceable(path: Path) -> None:
         )
     manifest = path / MANIFEST
     written = (
-        [MANIFEST, *json.loads(manifest.read_bytes())] if manifest.exists() else []
+        [MANIFEST, *manifest.read_text().splitlines()] if manifest.exists() else []
     )
     for other in sorted(set(os.listdir(path)).difference(written)):
         raise Error(
@@ -153,9 +155,9 @@ def write(
     entries: Iterable[Entry],
     format: str,
     config: Mapping[str, Any],
-    companions: Path | None = None,
+    companions: Iterable[Path] = (),
 ) -> None:
-    """`companions` is a folder whose tokenizer and the like are copied."""
+    """`companions` are folders whose tokenizer and the like are copied."""
     if format not in FORMATS:
         raise Error(f"unknown format '{format}'; fpq writes {' and '.join(FORMATS)}")
     path, encoder = path.expanduser().resolve(), FORMATS[format]()
@@ -178,7 +180,9 @@ def write(
             fill_folder(new, entries, encoder, config)
         except safetensors.SafetensorError as error:
             raise Error(f"{path}: cannot be written: {error}") from None
-        if companions:
-            copy_companions(companions, new)
-        (new / MANIFEST).write_text(json.dumps(sorted(os.listdir(new))) + "\n")
+        for folder in companions:
+            copy_companions(folder, new)
+        (new / MANIFEST).write_text(
+            "".join(f"{name}\n" for name in sorted(os.listdir(new)))
+        )
         replace_folder(new, path)

@@ -33,5 +33,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:
         sys.exit(f"fpq: error: {make_printable(str(error))}")
+    except MemoryError:
+        sys.exit("fpq: error: out of memory")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -11,7 +11,7 @@ from .._native import Error
 from .._scheme import Scheme
 from ..checkpoint import open_checkpoint
 from . import language
-from .text import write_text
+from .text import verify_not_source, write_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     checkpoint, schemes = open_checkpoint(arguments.model), arguments.weights or SCHEMES
     if checkpoint.method:
         raise Error(f"{checkpoint.path}: is quantized already")
+    verify_not_source(arguments.output, checkpoint)
     fewest = min(Scheme(name).bits_per_weight for name in schemes)
     if arguments.bits is not None and not arguments.bits >= fewest:
         raise Error(f"{arguments.bits} bits are too few; these schemes need {fewest}")

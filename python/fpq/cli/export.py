@@ -29,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     source = open_checkpoint(arguments.model).for_transformers()
+    if arguments.output.suffix != ".mlir":
+        raise Error(f"{arguments.output}: the module's name must end in .mlir")
     entries = plan.make(source, arguments.weights, arguments)
     if arguments.activations and not any(entry.scheme for entry in entries):
         raise Error("--activations needs quantized weights; pass --weights")

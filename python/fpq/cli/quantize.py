@@ -11,7 +11,7 @@ from .._scheme import Scheme
 from .._types import F32
 from ..checkpoint import Checkpoint, Entry, open_checkpoint, writer
 from . import language, plan
-from .text import count_bits, show_progress, spell_bytes
+from .text import count_bits, show_progress, spell_bytes, verify_not_source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,10 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def verify_output(checkpoint: Checkpoint, output: Path) -> None:
-    if output.resolve() in (checkpoint.path.resolve(), checkpoint.folder.resolve()) or (
-        output.resolve().parent == checkpoint.path.resolve() and output.exists()
-    ):
-        raise Error(f"{output}: would replace its own source")
+    verify_not_source(output, checkpoint)
     writer.verify_replaceable(output)
 
 
@@ -59,13 +56,13 @@ def write(
     checkpoint: Checkpoint, entries: list[Entry], output: Path, format: str
 ) -> None:
     verify_output(checkpoint, output)
-    companions = checkpoint.folder if checkpoint.config else None
+    companions = [checkpoint.folder] if checkpoint.config else []
     writer.write(output, show_progress(entries), format, checkpoint.config, companions)
 
 
 def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]:
     language.require_torch()
-    from ..torch import checkpoints, refine_
+    from ..torch import checkpoints, refine_, saving
 
     if checkpoint.method or arguments.scale_rule or arguments.embeddings:
         raise Error(
@@ -105,7 +102,7 @@ def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]
         entry
         if entry.scheme or entry.name not in stored
         else dataclasses.replace(stored[entry.name], name=entry.name)
-        for entry in checkpoints.list_entries(model)
+        for entry in saving.list_entries(model)
     ]
 
 

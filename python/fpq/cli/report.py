@@ -18,7 +18,7 @@ from .._types import BYTE, F32, Array
 from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from . import page, plan
 from .inspect import add_up
-from .text import show_progress, write_text
+from .text import show_progress, verify_not_source, write_text
 
 # Weights may lie past the end of a grid, and are then clipped.
 EDGES = np.linspace(-1.4, 1.4, 141)
@@ -201,6 +201,9 @@ def list_studies(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[
 
 def run(arguments: argparse.Namespace) -> None:
     checkpoint = open_checkpoint(arguments.model)
+    output = arguments.output or Path("report.html")
+    for source in filter(None, [arguments.model, arguments.reference]):
+        verify_not_source(output, open_checkpoint(source))
     report = {
         "model": arguments.model,
         "source": add_up(list(checkpoint.values())),
@@ -212,6 +215,5 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json and not arguments.output:
         print(text, end="")
         return
-    output = arguments.output or Path("report.html")
     write_text(output, text)
     print(f"Wrote {output}")

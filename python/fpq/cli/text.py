@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..checkpoint import Entry
+from .._native import Error
+from ..checkpoint import Checkpoint, Entry
 
 
 def make_printable(text: str) -> str:
@@ -51,6 +52,19 @@ def show_progress(entries: Sequence[Entry]) -> Iterable[Entry]:
         for entry in entries:
             yield entry
             bar.update(entry.size)
+
+
+def verify_not_source(output: Path, checkpoint: Checkpoint) -> None:
+    """What the commands write beside a model, they may write again."""
+    if not output.exists():
+        return
+    is_beside = output.absolute().parent.samefile(checkpoint.folder)
+    is_own = output.suffix in (".html", ".mlir") or output.stem in ("recipe", "report")
+    is_other_file = checkpoint.path.is_file() and output.suffix == ".safetensors"
+    if any(map(output.samefile, (checkpoint.path, checkpoint.folder))) or (
+        is_beside and output.is_file() and not is_own and not is_other_file
+    ):
+        raise Error(f"{output}: would replace its own source")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,6 +12,7 @@ from .decoder import Decoder
 from .gpt2 import Gpt2
 from .llama import Llama
 
+MAX_CONTEXT = 1 << 18
 ARCHITECTURES: dict[str, type[Decoder]] = {
     "gpt2": Gpt2,
     "llama": Llama,
@@ -29,8 +30,10 @@ def write_module(
         raise config.complain(
             f"fpq exports {', '.join(ARCHITECTURES)}, but not '{kind}'"
         )
-    if context < 1:
-        raise Error(f"expected a context of at least 1 token, but got {context}")
+    if not 1 <= context <= MAX_CONTEXT:
+        raise Error(
+            f"expected a context of 1 to {MAX_CONTEXT} tokens, but got {context}"
+        )
     prefill, decode = (
         ARCHITECTURES[kind](checkpoint, config, context, activations, length)
         for length in ("%length", 1)

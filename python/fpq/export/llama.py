@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._config import Config
 from .._types import Array
 from .decoder import Decoder
 from .linalg import Tensor
@@ -45,10 +46,10 @@ class Llama(Decoder):
         )
 
     def get_frequencies(self) -> Array:
-        rope = self.config.get_section(
-            "rope_parameters"
-            if "rope_parameters" in self.config.fields
-            else "rope_scaling"
+        sections = map(self.config.get_section, ("rope_scaling", "rope_parameters"))
+        rope = next(
+            (section for section in sections if section.fields),
+            Config(self.config.place, {}),
         )
         theta = (
             rope.get("rope_theta", float) or self.config.get("rope_theta", float) or 1e4

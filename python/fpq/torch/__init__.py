@@ -1,11 +1,12 @@
 """PyTorch models on fpq's kernels."""
 
 from . import distributed, threads
-from .checkpoints import load, save
+from .checkpoints import load
 from .evaluation import evaluate
 from .fitting import Method
 from .modules import Embedding, Experts, Linear
 from .refinement import refine_
+from .saving import save
 from .sensitivity import calibrate
 from .swap import quantize_
 from .training import add_lora_, finish_qat_, prepare_qat_, train_in_

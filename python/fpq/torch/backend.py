@@ -28,7 +28,10 @@ class Layers:
         self, x: Tensor, w: Tensor, bias: Tensor | None, transposed: bool
     ) -> Tensor:
         choice = self.choice or Choice(Scheme(f"<{get_element(w.dtype)}>"), None, None)
-        rows, version = w.mT if transposed else w, (w._version, w.data_ptr())
+        rows = w.mT if transposed else w
+        # Fused optimizers leave the version as it is, so some values are compared too.
+        sample = w.detach()[:: len(w) // 8 + 1, :: w.shape[1] // 8 + 1]
+        version = w._version, w.data_ptr(), sample.tolist()
         copies = packed.setdefault(w, {})
         if copies.get((choice, transposed), [None])[0] != version:
             copies[choice, transposed] = (

@@ -1,11 +1,11 @@
-"""Transformers' models, straight from a quantized checkpoint and back to one."""
+"""Transformers' models, straight from a quantized checkpoint."""
 
 import collections
 import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,11 @@ import torch
 from torch import nn
 
 from .._arrays import get_torch_host
-from .._kernels import ActivationsLike, choose_activations
+from .._kernels import Activations, ActivationsLike, choose_activations
 from .._native import Error
 from .._objects import Remark
 from .._tensor import stack
-from .._types import F32
-from ..checkpoint import Checkpoint, Entry, open_checkpoint, writer
+from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from .swap import is_transposed, list_weights, replace
 from .weight import Weight
 
@@ -268,6 +267,13 @@ def load(
         entry.activations for entry in checkpoint.values()
     ):
         raise Error(f"{checkpoint.path}: stores no scheme for activations")
+    if (
+        Activations.get(None if activations == "stored" else activations)
+        and not checkpoint.method
+    ):
+        raise Error(
+            f"{checkpoint.path}: has no quantized weights, to go with activations"
+        )
     model = build_empty(checkpoint, dtype, model_class)
     loader = Loader(
         model,
@@ -281,45 +287,3 @@ def load(
     loader.swap_layers()
     loader.load_floats()
     return model.eval()
-
-
-def list_entries(model: nn.Module) -> Iterator[Entry]:
-    """A tied weight comes once."""
-    seen = set()
-    for prefix, layer in model.named_modules():
-        if isinstance(layer, Weight):
-            owner = model.get_submodule(prefix.rpartition(".")[0])
-            shape = tuple(layer.shape)
-            size = layer.scheme.count_bytes(shape)
-            transposed = getattr(owner, "transposed", False)
-            yield Entry(
-                prefix,
-                shape,
-                layer.scheme,
-                F32,
-                size,
-                layer.unpack,
-                transposed and prefix.endswith(("weight", "_proj")),
-                layer.activations,
-                hadamard=layer.hadamard,
-            )
-            continue
-        for attribute, tensor in [
-            *layer.named_parameters(recurse=False),
-            *layer.named_buffers(recurse=False),
-        ]:
-            if (
-                id(tensor) not in seen
-                and attribute not in layer._non_persistent_buffers_set
-            ):
-                seen.add(id(tensor))
-                name = f"{prefix}.{attribute}".replace("experts.source.", "experts.")
-                yield Entry.wrap(name.lstrip("."), tensor)
-
-
-def save(
-    model: nn.Module, path: str | os.PathLike[str], *, format: str = "fpq"
-) -> None:
-    """Writes what `load` reads, as `fpq.save` does."""
-    config = model.config.to_diff_dict() if hasattr(model, "config") else {}
-    writer.write(Path(path), list_entries(model), format, config)

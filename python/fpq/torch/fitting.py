@@ -148,5 +148,4 @@ def fit(
         result.down, result.up = (
             Weight(quantize(factor, "bf16"), None, *place) for factor in (down, up)
         )
-    fitted: Linear = result.train(layer.training)
-    return fitted
+    return result

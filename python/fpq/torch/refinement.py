@@ -16,7 +16,7 @@ from . import gptq
 from .fitting import Inputs, Method, fit
 from .modules import Linear
 from .sensitivity import Sample, feed, get_first, watching
-from .swap import choose_linear_layers, get_rows, quantize_parameter, replace
+from .swap import choose_linear_layers, get_rows, put, quantize_parameter, replace
 
 #: Runs a part of the model on one sample.
 Run = Callable[[], Any]
@@ -121,8 +121,10 @@ class Refiner(NamedTuple):
             weights = [get_rows(layer).float().cpu() for layer in layers]
             inputs = Inputs(floats, actual, weights, choice.activations, method)
             for name, layer in zip(names, layers, strict=True):
-                self.model.set_submodule(
-                    name, fit(name, layer, inputs, choice, method, self.rank)
+                put(
+                    self.model,
+                    name,
+                    fit(name, layer, inputs, choice, method, self.rank),
                 )
                 self.progress(name)
 

@@ -12,6 +12,7 @@ from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
 from .._tensor import quantize
 from .launch import select_device
 from .modules import Embedding, Experts, Linear
+from .saving import override_transformers
 from .weight import Weight
 
 
@@ -58,6 +59,17 @@ def choose_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:
     return {name: choice for name in names if (choice := rules.choose(name))}
 
 
+def put(model: nn.Module, name: str, new: nn.Module) -> None:
+    """The new layer takes over the old one's mode and hooks."""
+    old = model.get_submodule(name)
+    vars(new).update(
+        {key: value for key, value in vars(old).items() if key.startswith("_forward_")}
+    )
+    model.set_submodule(name, new.train(old.training))
+    if isinstance(new, Linear | Embedding | Experts):
+        override_transformers(model)
+
+
 def replace(model: nn.Module, name: str, weights: Mapping[str, Weight]) -> nn.Module:
     layer: Any = model.get_submodule(name)
     if "weight" not in weights:
@@ -66,7 +78,7 @@ def replace(model: nn.Module, name: str, weights: Mapping[str, Weight]) -> nn.Mo
         new = Embedding(weights["weight"], layer.padding_idx)
     else:
         new = Linear(weights["weight"], layer.bias, is_conv1d(layer))
-    model.set_submodule(name, new.train(layer.training))
+    put(model, name, new)
     return new
 
 

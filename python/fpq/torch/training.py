@@ -11,7 +11,7 @@ from .._rules import ActivationRules, Rules, WeightRules, search
 from .._tensor import quantize
 from .casts import EXACT, Cast, Casts, multiply
 from .modules import Linear
-from .swap import choose_linear_layers, is_conv1d, quantize_parameter
+from .swap import choose_linear_layers, is_conv1d, put, quantize_parameter
 
 
 class Precision(NamedTuple):
@@ -116,8 +116,8 @@ def train_in_(
     for name in choose_linear_layers(
         model, Rules("bf16", include=include, exclude=exclude)
     ):
-        model.set_submodule(
-            name, TrainedLinear(model.get_submodule(name), PRECISIONS[precision])
+        put(
+            model, name, TrainedLinear(model.get_submodule(name), PRECISIONS[precision])
         )
     return model
 
@@ -146,9 +146,7 @@ def prepare_qat_(
             Cast(choice.weights.name, choice.scale_rule),
         )
         precision = Precision(casts, is_straight_through=True)
-        model.set_submodule(
-            name, TrainedLinear(model.get_submodule(name), precision, choice)
-        )
+        put(model, name, TrainedLinear(model.get_submodule(name), precision, choice))
     return model
 
 
@@ -159,7 +157,7 @@ def finish_qat_(model: nn.Module) -> nn.Module:
             weight = quantize_parameter(
                 f"{name}.weight", layer.get_rows(), layer.choice
             )
-            model.set_submodule(name, Linear(weight, layer.bias, layer.transposed))
+            put(model, name, Linear(weight, layer.bias, layer.transposed))
     return model
 
 
