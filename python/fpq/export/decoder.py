@@ -130,13 +130,11 @@ class Decoder(WeightWriter, abc.ABC):
             x = self.run_layer(x, layer)
         last = self.op(f"arith.subi %length, {one} : index")
         x = self.run_last_norm(self.slice(x, [last, 0], [1, self.width]))
-        is_tied = self.config.fields.get("tie_word_embeddings", True) and not self.find(
-            "lm_head.weight"
-        )
-        logits = self.multiply(
-            x,
-            self.require(self.table if is_tied else "lm_head.weight", None, self.width),
-        )
+        may_be_tied = self.config.fields.get("tie_word_embeddings", True)
+        if may_be_tied and not self.find("lm_head.weight"):
+            logits = self.multiply(x, self.require(self.table, None, self.width))
+        else:
+            logits = self.linear(x, "lm_head")
         logits = self.slice(logits, [0, 0], [None, logits.shape[1]])
 
         cache, (keys, values) = self.caches[0].type, self.caches
