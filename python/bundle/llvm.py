@@ -23,7 +23,9 @@ def link_what_is_used(binaries: Sequence[Path], folder: Path) -> None:
     mlir, llvm = re.findall(r"NEEDED +(lib(?:MLIR|LLVM)\S+)", headers)
     version = re.findall(r"LLVM_\S+", headers)[0]
     offered = list_symbols("--defined-only", libraries / mlir, libraries / llvm)
+    # What they define too is shared, but must pull in no archive's tool of its own.
     symbols = sorted(offered & list_symbols(*binaries))
+    needed = sorted(offered & list_symbols("--undefined-only", *binaries))
     archives = [
         path
         for prefix in ("MLIR", "LLVM", "Polly")
@@ -36,7 +38,7 @@ def link_what_is_used(binaries: Sequence[Path], folder: Path) -> None:
             [
                 *("clang++-22", "-shared", "-s", "-fuse-ld=lld", "-o", folder / llvm),
                 f"-Wl,--gc-sections,--undefined-version,--version-script={exports.name}",
-                *(f"-Wl,-u,{symbol}" for symbol in symbols),
+                *(f"-Wl,-u,{symbol}" for symbol in needed),
                 *archives,
                 *("-l:libz.a", "-l:libzstd.a"),
             ],
