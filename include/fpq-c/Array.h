@@ -7,16 +7,17 @@
 #include <stdint.h>
 
 /* A bool takes a byte, and an index is an i64. */
-typedef enum FpqElement { /* NOLINT(performance-enum-size) */
-                          FpqBool,
-                          FpqI8,
-                          FpqI16,
-                          FpqI32,
-                          FpqI64,
-                          FpqF16,
-                          FpqBF16,
-                          FpqF32,
-                          FpqF64
+/* NOLINTNEXTLINE(performance-enum-size) */
+typedef enum FpqElement {
+  FpqBool,
+  FpqI8,
+  FpqI16,
+  FpqI32,
+  FpqI64,
+  FpqF16,
+  FpqBF16,
+  FpqF32,
+  FpqF64
 } FpqElement;
 
 #define FPQ_MAX_RANK 8
