@@ -178,11 +178,10 @@ class Study:
         }
 
 
-def list_studies(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Study]:
+def list_studies(
+    checkpoint: Checkpoint, reference: Checkpoint | None, arguments: argparse.Namespace
+) -> list[Study]:
     if checkpoint.method and not arguments.weights and not arguments.recipe:
-        reference = (
-            open_checkpoint(arguments.reference) if arguments.reference else None
-        )
         return [Study("as stored", plan.make(checkpoint, None, arguments), reference)]
     if arguments.reference:
         raise Error("--reference is for a quantized checkpoint; floats are their own")
@@ -201,13 +200,16 @@ def list_studies(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[
 
 def run(arguments: argparse.Namespace) -> None:
     checkpoint = open_checkpoint(arguments.model)
+    reference = open_checkpoint(arguments.reference) if arguments.reference else None
     output = arguments.output or Path("report.html")
-    for source in filter(None, [arguments.model, arguments.reference]):
-        verify_not_source(output, open_checkpoint(source))
+    verify_not_source(output, checkpoint)
+    if reference is not None:
+        verify_not_source(output, reference)
+    studies = list_studies(checkpoint, reference, arguments)
     report = {
         "model": arguments.model,
         "source": add_up(list(checkpoint.values())),
-        "studies": [study.measure() for study in list_studies(checkpoint, arguments)],
+        "studies": [study.measure() for study in studies],
     }
     text = (
         json.dumps(report, indent=2) + "\n" if arguments.json else page.render(report)

@@ -80,7 +80,7 @@ class Inputs:
             )
             self.smoothing = balance.sqrt().bfloat16().float()
             actual = [x * self.smoothing for x in actual]
-        self.exact, self.smoothed = exact, actual
+        self.smoothed = actual
         self.rounded = [round_input(ops.rotate(x, self.hadamard), how) for x in actual]
         self.hessian = self.correlate(self.rounded, self.rounded)
         energy = self.hessian.diagonal()
