@@ -15,8 +15,7 @@ from ._module import Function, Source, read
 from ._native import Error
 from ._recipe import Choice, Recipe
 from ._scheme import Scheme
-from ._tensor import quantize
-from ._types import F32, Shape
+from ._types import Shape
 
 # The most accurate with each number of bits.
 SCHEMES = "mxfp4", "nvfp4", "mxfp6_e2m3", "mxint8"
@@ -32,13 +31,8 @@ class Sensitivity:
 
     def get_activations(self, name: str | None) -> Activations | None:
         """A scheme with one scale for the whole tensor gets a static one."""
-        if not (how := Activations.get(name)):
-            return None
-        scheme = Scheme(how.scheme)
-        if not scheme.has_tensor_scale or not 0 < self.amax < math.inf:
-            return how
-        scale = quantize(np.full((1, 1), self.amax, F32), scheme).parts[-1]
-        return dataclasses.replace(how, scale=float(f"{scale.item():.6g}"))
+        how = Activations.get(name)
+        return how and how.fix_scale(self.amax)
 
 
 def calibrate(

@@ -14,7 +14,7 @@ from ._arrays import HOST, Cuda, Place, find_place
 from ._native import Error
 from ._objects import get_kernel
 from ._scheme import Scheme, parse_type
-from ._tensor import QuantizedTensor, spell_recipe
+from ._tensor import QuantizedTensor, quantize, spell_recipe
 from ._types import DYNAMIC, F32, FLOATS, Array, Shape, ValueType, spell_tensor
 
 
@@ -44,6 +44,15 @@ class Activations:
         if isinstance(how, Activations) or how is None:
             return how
         return None if how == "none" else cls(str(how))
+
+    def fix_scale(self, amax: float) -> "Activations":
+        """Gives a scheme with one scale for the whole tensor that of this range."""
+        if not Scheme(self.scheme).has_tensor_scale or not 0 < amax < math.inf:
+            return self
+        q = quantize(
+            np.full((1, 1), amax, F32), self.scheme, scale_rule=self.scale_rule
+        )
+        return dataclasses.replace(self, scale=float(f"{q.parts[-1].item():.6g}"))
 
 
 ActivationsLike = Activations | Scheme | str | None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._objects import get_kernel
 from .._scheme import Scheme
-from .._tensor import spell_recipe
+from .._tensor import quantize, spell_recipe
 from .._types import DYNAMIC, spell_tensor
 from .launch import get_element, launch
 
@@ -51,6 +51,16 @@ class Casts(NamedTuple):
 
 
 EXACT = Casts()
+
+
+def round_trip(
+    x: Tensor, scheme: str | None, rule: str | None, scale: float | None = None
+) -> Tensor:
+    """Returns the values that `x` has in a scheme, if there is one."""
+    if not scheme:
+        return x
+    q = quantize(x.detach(), scheme, scale_rule=rule, scale=scale)
+    return torch.from_dlpack(q.dequantize())
 
 
 @functools.cache

@@ -11,14 +11,18 @@ from torch import Tensor
 from .._kernels import Activations
 from .._native import Error
 from .._recipe import Choice
+from .._scheme import Scheme
 from .._tensor import quantize
-from . import gptq, ops
+from . import casts, gptq, ops
 from .modules import Linear
 from .swap import get_rows, is_conv1d, verify_finite
 from .weight import Weight
 
 # Of a typical channel's energy. It keeps dead channels and few samples harmless.
 DAMPING = 0.05
+# No row counts for more than so many typical ones. An attention sink's may have
+# a million times their energy, and its rounding noise would decide the fit.
+MAX_ROW_WEIGHT = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Method:
         """With float activations, that is a plain weight, which any loader takes."""
         if not choice.activations:
             return cls(gptq=True, search=True)
-        return cls(gptq=True, search=True, hadamard=32, smoothing=True)
+        return cls(gptq=True, search=True, hadamard=64, smoothing=True)
 
 
 def measure_channels(x: Tensor) -> Tensor:
@@ -53,12 +57,26 @@ def measure_channels(x: Tensor) -> Tensor:
     return shares.clamp(min=1e-4).sqrt()
 
 
-def round_input(x: Tensor, how: Activations | None) -> Tensor:
-    if not how:
-        return x
-    return torch.from_numpy(
-        quantize(x, how.scheme, scale_rule=how.scale_rule, scale=how.scale).dequantize()
-    )
+def limit_rows(x: Sequence[Tensor], y: Sequence[Tensor]) -> list[Tensor]:
+    """Returns the factor for each row that holds it to `MAX_ROW_WEIGHT`."""
+    energies = [
+        (a.square() + b.square()).sum(1, keepdim=True)
+        for a, b in zip(x, y, strict=True)
+    ]
+    joined = torch.cat(energies)
+    limit = MAX_ROW_WEIGHT * joined[joined > 0].median()
+    return [(limit / energy).nan_to_num(1).clamp(max=1) for energy in energies]
+
+
+def adapt(how: Activations, x: Sequence[Tensor], method: Method) -> Activations:
+    """Returns the way to quantize these inputs, which may have been transformed."""
+    scheme = Scheme(how.scheme)
+    if method.search and not how.scale_rule and scheme.scale == "f8E8M0FNU":
+        # It clips less than `floor`, and takes no longer.
+        how = dataclasses.replace(how, scale_rule="even")
+    if how.scale and (method.smoothing or method.hadamard > 1):
+        how = how.fix_scale(max(each.abs().max().item() for each in x))
+    return how
 
 
 class Inputs:
@@ -73,6 +91,7 @@ class Inputs:
         method: Method,
     ) -> None:
         self.smoothing = None
+        self.row_weights = limit_rows(exact, actual)
         self.hadamard = math.gcd(method.hadamard, exact[0].shape[1])
         if method.smoothing:
             balance = measure_channels(torch.cat([*weights])) / measure_channels(
@@ -81,20 +100,25 @@ class Inputs:
             self.smoothing = balance.sqrt().bfloat16().float()
             actual = [x * self.smoothing for x in actual]
         self.smoothed = actual
-        self.rounded = [round_input(ops.rotate(x, self.hadamard), how) for x in actual]
-        self.hessian = self.correlate(self.rounded, self.rounded)
+        rotated = [ops.rotate(x, self.hadamard) for x in actual]
+        self.how = how = how and adapt(how, rotated, method)
+        self.rounded = [
+            casts.round_trip(x, how.scheme, how.scale_rule, how.scale) if how else x
+            for x in rotated
+        ]
+        self.hessian = self.correlate(self.rounded)
         energy = self.hessian.diagonal()
         self.damping = DAMPING * (
             energy.median() + energy / 10 + 1e-6 * energy.mean() + 1e-30
         )
         self.hessian += self.damping.diag()
-        self.cross = self.correlate(exact, self.rounded) if method.gptq else None
+        self.cross = self.correlate(exact) if method.gptq else None
 
-    @staticmethod
-    def correlate(a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
-        total = torch.zeros(a[0].shape[1], b[0].shape[1], dtype=torch.float64)
-        for x, y in zip(a, b, strict=True):
-            total += x.T @ y
+    def correlate(self, rows: Sequence[Tensor]) -> Tensor:
+        """With the rounded inputs."""
+        total = torch.zeros(rows[0].shape[1], self.rounded[0].shape[1]).double()
+        for x, y, weights in zip(rows, self.rounded, self.row_weights, strict=True):
+            total += casts.multiply((x * weights).T, y.T)
         return total
 
 
@@ -123,7 +147,7 @@ def fit(
         wanted = w.double() @ inputs.cross + residual * inputs.damping
         if has_branch:
             wanted -= up.double() @ inputs.correlate(
-                [x @ down.T for x in inputs.smoothed], inputs.rounded
+                [x @ down.T for x in inputs.smoothed]
             )
         residual = torch.linalg.solve(inputs.hessian, wanted.T).T.float()
 
@@ -138,7 +162,7 @@ def fit(
 
     place = original.dtype, original.device
     result = Linear(
-        Weight(q, choice.activations, *place, inputs.hadamard),
+        Weight(q, inputs.how, *place, inputs.hadamard),
         layer.bias,
         is_conv1d(layer),
     )

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from .._native import Error
 from .._recipe import Choice
 from .._rules import ActivationRules, Rules, WeightRules, search
-from .._tensor import quantize
-from .casts import EXACT, Cast, Casts, multiply
+from .casts import EXACT, Cast, Casts, multiply, round_trip
 from .modules import Linear
 from .swap import choose_linear_layers, is_conv1d, put, quantize_parameter
 
@@ -39,14 +38,6 @@ PRECISIONS = {
 }
 
 
-def round_trip(x: Tensor, cast: Cast) -> Tensor:
-    if not cast.scheme:
-        return x
-    return torch.from_dlpack(
-        quantize(x.detach(), cast.scheme, scale_rule=cast.scale_rule).dequantize()
-    )
-
-
 class Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, w: Tensor, precision: Precision) -> Tensor:
@@ -59,8 +50,9 @@ class Product(torch.autograd.Function):
         (x, w), precision = ctx.saved_tensors, ctx.precision
         gradient = gradient.to(x.dtype)
         if precision.is_straight_through:
-            x = round_trip(x, precision.forward.lhs)
-            w = round_trip(w, precision.forward.rhs)
+            lhs, rhs, _ = precision.forward
+            x = round_trip(x, lhs.scheme, lhs.scale_rule)
+            w = round_trip(w, rhs.scheme, rhs.scale_rule)
         by_input = (
             multiply(gradient, w.T, precision.by_input)
             if ctx.needs_input_grad[0]
