@@ -5,6 +5,7 @@ endif()
 project(fpq VERSION 0.1.0 LANGUAGES C CXX) # LLVM's CMake package needs C.
 
 option(FPQ_PYTHON "Build the Python package, which needs nanobind" OFF)
+set(FPQ_SANITIZE "" CACHE STRING "Values of -fsanitize, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -38,6 +39,11 @@ include_directories(SYSTEM
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
 # The host codec must round after every operation, as generated code does.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
+if(FPQ_SANITIZE)
+  add_compile_options(-fsanitize=${FPQ_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+  add_link_options(-fsanitize=${FPQ_SANITIZE})
+endif()
 
 add_subdirectory(include/fpq)
 add_subdirectory(lib)

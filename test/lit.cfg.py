@@ -14,3 +14,5 @@ config.test_exec_root = os.path.join(build, "test")
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(build, "bin"), lit_config.params["llvm"], os.environ["PATH"]]
 )
+for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+    config.environment[name] = os.environ.get(name, "")

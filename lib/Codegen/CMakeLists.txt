@@ -9,6 +9,7 @@ add_fpq_library(FPQCodegen
   Rounding.cpp
   RuntimeCaller.cpp
   Scales.cpp
+  ScaleTensors.cpp
   StoredTensor.cpp
   Tensors.cpp
 

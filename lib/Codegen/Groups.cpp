@@ -29,3 +29,13 @@ Exprs fpq::emitForEachGroup(ImplicitLocOpBuilder &builder, GroupedMatmulOp op,
              "the group sizes sum to less than the number of rows");
   return carried;
 }
+
+RowGroup RowGroup::load(Pointer table, Expr index) {
+  ImplicitLocOpBuilder &builder = index.getBuilder();
+  RowGroup group;
+  for (auto [position, field] : llvm::enumerate(kFields))
+    group.*field = (table + (index * kFields.size() + position) * 8)
+                       .load(builder.getI64Type())
+                       .to(builder.getIndexType());
+  return group;
+}

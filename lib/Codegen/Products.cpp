@@ -95,18 +95,19 @@ static void packWeight(ProductOpInterface op, PackedLayout layout) {
 void fpq::packWeights(
     ModuleOp module,
     function_ref<std::optional<PackedLayout>(ProductOpInterface)> choose) {
-  // Looking for dead blobs walks the module, so it waits until it pays.
-  constexpr int64_t kBytesBetweenReleases = int64_t{32} << 20;
+  // Looking for dead blobs walks the module, so it waits ever longer.
+  constexpr int64_t kLeastBytesBetweenReleases = int64_t{32} << 20;
   BlobReleaser blobs(module);
-  int64_t packedBytes = 0;
+  int64_t packedBytes = 0, releasedAt = 0;
   module.walk([&](ProductOpInterface op) {
     if (std::optional<PackedLayout> layout = choose(op))
       packWeight(op, *layout);
     if (auto constant = op.getRhs().getDefiningOp<ConstantOp>())
       packedBytes += constant.getType().getByteSize();
-    if (packedBytes > kBytesBetweenReleases) {
+    if (packedBytes - releasedAt >
+        std::max(kLeastBytesBetweenReleases, packedBytes / 16)) {
       blobs.releaseUnused();
-      packedBytes = 0;
+      releasedAt = packedBytes;
     }
   });
   blobs.releaseUnused();

@@ -6,6 +6,7 @@ add_fpq_library(FPQExecution
   Executable.cpp
   Jit.cpp
   ModuleFile.cpp
+  Npy.cpp
   NpyHeader.cpp
   OutputFile.cpp
   Tools.cpp

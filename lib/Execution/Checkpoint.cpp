@@ -4,12 +4,12 @@
 
 #include "fpq/Dialect/IR/Constants.h"
 #include "fpq/Execution/Array.h"
+#include "fpq/Format/JSON.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
@@ -56,10 +56,13 @@ readHeader(StringRef path, uint64_t fileSize, uint64_t &start) {
   if (!prefix)
     return prefix.takeError();
   uint64_t size = llvm::support::endian::read64le((*prefix)->getBufferStart());
-  if (size > kMaxHeaderBytes || size + 8 > fileSize)
+  if (fileSize < 8 || size > fileSize - 8)
     return createStringError("is truncated, or is no safetensors file");
+  if (size > kMaxHeaderBytes)
+    return createStringError("has a header past the limit of " +
+                             Twine(kMaxHeaderBytes) + " bytes");
   auto text = read(size, 8);
-  auto header = text ? json::parse((*text)->getBuffer()) : text.takeError();
+  auto header = text ? parseJSON((*text)->getBuffer()) : text.takeError();
   if (!header)
     return header.takeError();
   if (!header->getAsObject())
@@ -69,7 +72,7 @@ readHeader(StringRef path, uint64_t fileSize, uint64_t &start) {
 }
 
 llvm::Error Catalog::addSchemes(StringRef metadata) {
-  llvm::Expected<json::Value> value = json::parse(metadata);
+  llvm::Expected<json::Value> value = parseJSON(metadata);
   if (!value)
     return value.takeError();
   const json::Object *root = value->getAsObject();
@@ -96,6 +99,8 @@ llvm::Error Catalog::addFile(StringRef path) {
         return error;
   header->erase("__metadata__");
 
+  std::vector<std::tuple<uint64_t, uint64_t, StringRef>> ranges;
+
   for (const auto &[name, fields] : *header) {
     auto complain = [&, &name = name](const Twine &fault) {
       return createStringError("tensor '" + name.str() + "' " + fault);
@@ -111,12 +116,19 @@ llvm::Error Catalog::addFile(StringRef path) {
       return complain("has a malformed header");
     if (range[1] > fileSize - start)
       return complain("is cut off: the file is truncated");
+    ranges.emplace_back(range[0], range[1], name);
     array.file = path;
     array.offset = start + range[0];
     array.size = range[1] - range[0];
     if (auto [other, isNew] = arrays.try_emplace(name, array); !isNew)
       return complain("is also in " + other->second.file);
   }
+  llvm::sort(ranges);
+  uint64_t reached = 0;
+  for (auto [begin, end, name] : ranges)
+    if (begin != std::exchange(reached, end))
+      return createStringError("tensor '" + name +
+                               "' does not start where the one before it ends");
   return llvm::Error::success();
 }
 
@@ -125,6 +137,9 @@ llvm::Error Catalog::add(StringRef path) {
   std::error_code status;
   if (!llvm::sys::fs::is_directory(path))
     files.emplace_back(path);
+  else if (std::string whole = (path + "/model.safetensors").str();
+           llvm::sys::fs::exists(whole))
+    files.push_back(whole);
   else
     for (llvm::sys::fs::directory_iterator entry(path, status), end;
          entry != end && !status; entry.increment(status))
@@ -144,9 +159,10 @@ static bool isNameOf(StringRef dtype, Type type) {
     return true;
   if (type.isInteger(1))
     return dtype == "BOOL";
-  std::string name = StringRef(debugString(type)).upper();
-  return dtype == name || (type.isInteger() && dtype.starts_with("U") &&
-                           dtype.drop_front() == name.substr(1));
+  if (!type.isInteger())
+    return dtype == StringRef(debugString(type)).upper();
+  return (dtype.consume_front("I") || dtype.consume_front("U")) &&
+         dtype == std::to_string(type.getIntOrFloatBitWidth());
 }
 
 llvm::Error Catalog::bind(DenseResourceElementsAttr attr) const {

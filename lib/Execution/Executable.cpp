@@ -262,7 +262,7 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
   size_t next = slots.size();
   for (Type type : signature.results)
     slots.append(countSlots(type), 0);
-  if (const char *message = fpqTry(call, slots.data()))
+  if (const char *message = callCompiled(call, slots.data()))
     return createStringError(Twine(message));
 
   SmallVector<Array> results;

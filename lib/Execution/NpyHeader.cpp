@@ -13,6 +13,8 @@ using namespace mlir::fpq;
 using llvm::createStringError;
 
 static constexpr StringLiteral kMagic = "\x93NUMPY";
+/// As in NumPy.
+static constexpr size_t kMaxNpyHeaderBytes = 10'000;
 
 /// Returns the group that `pattern` captures in the value of `key`.
 static std::optional<StringRef> findValue(StringRef dictionary, StringRef key,
@@ -73,6 +75,9 @@ llvm::Expected<NpyHeader> NpyHeader::consume(StringRef &file) {
                              Twine(static_cast<int>(file[0])));
   size_t length = start == 4 ? llvm::support::endian::read16le(file.data() + 2)
                              : llvm::support::endian::read32le(file.data() + 2);
+  if (length > kMaxNpyHeaderBytes)
+    return createStringError("has a header past the limit of " +
+                             Twine(kMaxNpyHeaderBytes) + " bytes");
   if (file.size() < start + length)
     return createStringError("is truncated in its header");
   StringRef dictionary = file.substr(start, length);

@@ -4,6 +4,8 @@
 
 #include "mlir/Support/LLVM.h"
 
+#include <csignal>
+
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -29,6 +31,8 @@ llvm::Expected<std::unique_ptr<OutputFile>> OutputFile::open(StringRef path) {
   file->stream = std::make_unique<llvm::raw_fd_ostream>(temporary->FD,
                                                         /*shouldClose=*/false);
   file->temporary = std::move(*temporary);
+  // Past a limit on its size, a write then fails as it does on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   return file;
 }
 

@@ -6,6 +6,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+#include "llvm/Support/Signals.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -29,6 +30,8 @@ llvm::Expected<std::string> fpq::findTool(StringRef name, StringRef remedy,
 }
 
 Workspace::~Workspace() {
+  for (const std::string &path : files)
+    sys::DontRemoveFileOnSignal(path);
   if (!folder.empty())
     std::ignore = sys::fs::remove_directories(folder);
 }
@@ -38,7 +41,10 @@ llvm::Expected<std::string> Workspace::locate(StringRef name) {
     if (std::error_code error = sys::fs::createUniqueDirectory("fpq", folder))
       return createStringError("cannot make a temporary folder: " +
                                error.message());
-  return (folder + "/" + name).str();
+  std::string path = (folder + "/" + name).str();
+  sys::RemoveFileOnSignal(path);
+  files.push_back(path);
+  return path;
 }
 
 llvm::Expected<std::string>

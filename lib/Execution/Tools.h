@@ -38,6 +38,7 @@ private:
   llvm::Expected<std::string> locate(StringRef name);
 
   SmallString<128> folder;
+  std::vector<std::string> files;
 };
 
 } // namespace mlir::fpq

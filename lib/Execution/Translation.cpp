@@ -60,7 +60,7 @@ llvm::Expected<Translation> Translation::get(ModuleOp module) {
         ->replaceInitializer(
             llvm::ConstantDataArray::getString(*context, *ptx));
   return Translation{*processor, std::move(weights), std::move(context),
-                     std::move(code), std::move(*ptx)};
+                     std::move(code)};
 }
 
 llvm::Error Translation::optimize() {

@@ -26,8 +26,6 @@ struct Translation {
   llvm::StringMap<ArrayRef<char>> weights;
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> code;
-  /// The kernels' PTX, if there are any. `code` holds a copy.
-  std::string ptx;
 };
 
 /// Adds `void(int64_t *slots)`, which reads the scalar arguments of `entry`

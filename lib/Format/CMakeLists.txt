@@ -4,6 +4,7 @@ add_library(FPQFormat STATIC
   Element.cpp
   Floats.cpp
   Hadamard.cpp
+  JSON.cpp
   Layout.cpp
   LowRank.cpp
   PackedLayout.cpp

@@ -2,9 +2,11 @@ add_library(FPQRuntime STATIC
   Casts.cpp
   Failure.cpp
   Features.cpp
+  Ledger.cpp
   Library.cpp
   Memory.cpp
   Parallel.cpp
+  Processors.cpp
   GPU/Driver.cpp
   GPU/Gpu.cpp
 )

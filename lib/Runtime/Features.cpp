@@ -65,6 +65,7 @@ static std::vector<const char *> listMissingFeatures() {
   check("sse4.2", basic.c & bit_SSE4_2);
   check("sse4a", amd.c & bit_SSE4a);
   check("ssse3", basic.c & bit_SSSE3);
+  check("tbm", amd.c & bit_TBM);
   check("xop", amd.c & bit_XOP);
 #elif defined(__aarch64__)
   unsigned long first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);

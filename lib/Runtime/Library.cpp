@@ -148,7 +148,7 @@ const char *fpqCall(const FpqFunction *function, void **operands) {
   }
   size_t firstResult = slots.size();
   slots.resize(firstResult + function->results * (3 + 2 * FPQ_MAX_RANK));
-  if (const char *message = fpqTry(function->call, slots.data()))
+  if (const char *message = callCompiled(function->call, slots.data()))
     return report(function->name, message);
   takeResults(*function, types, slots.data() + firstResult,
               operands + function->arguments);

@@ -8,6 +8,7 @@
 
 #include "fpq/Runtime/Runtime.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -65,6 +66,8 @@ public:
 
   ~BufferCache() { clear(); }
 
+  std::mutex mutex;
+
 private:
   static constexpr size_t kMaxIdleBytes = size_t{512} << 20;
 
@@ -76,13 +79,18 @@ private:
     idleBytes = 0;
   }
 
-  std::mutex mutex;
   std::map<size_t, std::vector<Header *>> idle;
   size_t idleBytes = 0;
 };
 } // namespace
 
 static BufferCache cache;
+
+/// A child must not inherit the lock from a thread that it lacks.
+[[gnu::constructor]] static void guardCacheOverForks() {
+  auto unlock = [] { cache.mutex.unlock(); };
+  pthread_atfork([] { cache.mutex.lock(); }, unlock, unlock);
+}
 
 /// Rounds up by at most an eighth, so that nearby sizes share buffers.
 static size_t getSizeClass(size_t bytes) {
@@ -102,10 +110,13 @@ void *fpqAlloc(size_t bytes) {
   if (!buffer)
     fpqFail("out of memory");
   buffer->sizeClass = sizeClass;
+  mlir::fpq::noteAllocated(buffer + 1, fpqFree);
   return buffer + 1;
 }
 
 void fpqFree(void *memory) {
-  if (memory)
-    cache.give(static_cast<Header *>(memory) - 1);
+  if (!memory)
+    return;
+  mlir::fpq::noteFreed(memory);
+  cache.give(static_cast<Header *>(memory) - 1);
 }

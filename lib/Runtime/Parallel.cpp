@@ -9,7 +9,6 @@
 #include "fpq/Runtime/Runtime.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -18,6 +17,7 @@
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -66,8 +66,13 @@ struct HostLoop {
 class ThreadPool {
 public:
   explicit ThreadPool(int threads) : shares(threads) {
-    for (int id = 1; id < threads; ++id)
-      workers.emplace_back([this, id] { serve(id); });
+    try {
+      for (int id = 1; id < threads; ++id)
+        workers.emplace_back([this, id] { serve(id); });
+      // NOLINTNEXTLINE(bugprone-empty-catch)
+    } catch (const std::system_error &) {
+      // The threads that did start take the other shares.
+    }
   }
 
   ~ThreadPool() {
@@ -197,16 +202,9 @@ static HostLoop getHostLoop() {
   return hostLoop;
 }
 
-static int countProcessors() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
-    return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-  return CPU_COUNT(&allowed);
-}
-
 void fpqSetThreads(int threads) {
   std::lock_guard lock(poolMutex);
-  requestedThreads = threads;
+  requestedThreads = std::min(threads, mlir::fpq::kMaxThreads);
   pool.reset();
 }
 
@@ -251,7 +249,7 @@ void fpqParallelFor(FpqTileFn fn, void *args, int64_t tiles,
   }
   if (!pool)
     pool = std::make_unique<ThreadPool>(
-        requestedThreads > 0 ? requestedThreads : countProcessors());
+        requestedThreads > 0 ? requestedThreads : mlir::fpq::countProcessors());
   const char *failure = pool->run({fn, args, tiles, scratchBytes});
   poolMutex.unlock();
   if (failure)

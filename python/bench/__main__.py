@@ -19,6 +19,7 @@ SUITES = {
     "generate": "SmolLM2 from C, beside llama.cpp",
     "python": "calls from Python, and SmolLM2 beside PyTorch and torchao",
     "iree": "GPT-2 in IREE, with fpq's kernels and without",
+    "scale": "how compiling grows, and the memory of a model of 7 billion weights",
 }
 
 
@@ -68,6 +69,10 @@ def main() -> None:
         from . import in_iree
 
         in_iree.report(fpq, arguments.build)
+    elif arguments.suite == "scale":
+        from . import scale
+
+        scale.report(arguments.build, arguments.only)
     elif arguments.suite == "gpu":
         gpu.report(fpq, arguments)
     elif arguments.suite == "quantize":

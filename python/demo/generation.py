@@ -7,6 +7,17 @@ from pathlib import Path
 from fpq import Checkpoint, export
 
 SOURCE = Path(__file__).parents[2] / "docs" / "examples" / "generate.c"
+LINK = (
+    "cc",
+    "-O2",
+    SOURCE,
+    "-I.",
+    "-L.",
+    "-lmodel",
+    "-Wl,-rpath,$ORIGIN",
+    "-o",
+    "generate",
+)
 
 
 def build(
@@ -21,10 +32,7 @@ def build(
     command = [str(tools / "fpq-compile"), "-", *inputs, *outputs]
     module = export.write_module(model, context)
     subprocess.run(command, input=module.encode(), cwd=folder, check=True)
-    linking = "-I.", "-L.", "-lmodel", "-Wl,-rpath,$ORIGIN"
-    subprocess.run(
-        ["cc", "-O2", SOURCE, *linking, "-o", "generate"], cwd=folder, check=True
-    )
+    subprocess.run(LINK, cwd=folder, check=True)
 
 
 def write_vocabulary(folder: Path, pieces: Iterable[str]) -> None:

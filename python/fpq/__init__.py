@@ -3,9 +3,10 @@
 import importlib
 from types import ModuleType
 
+from ._activations import Activations
 from ._arrays import DeviceArray, to_device
 from ._calibration import Sensitivity, calibrate, mix
-from ._kernels import Activations, matmul
+from ._kernels import matmul
 from ._module import Module, compile, optimize, set_threads
 from ._native import Error
 from ._objects import Remark

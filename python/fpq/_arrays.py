@@ -102,8 +102,7 @@ def get_chip(ordinal: int | None) -> tuple[int, str]:
     current, capability = _native.get_device()
     if ordinal not in (None, current):
         raise Error(f"an array is on GPU {ordinal}, but the current one is {current}")
-    # A chip that fpq does not know yet takes sm_89's PTX.
-    return current, f"sm_{capability if capability <= 121 else 89}"
+    return current, f"sm_{capability}"
 
 
 class Cuda(Place):

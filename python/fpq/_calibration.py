@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._kernels import Activations
+from ._activations import Activations
 from ._module import Function, Source, read
 from ._native import Error
 from ._recipe import Choice, Recipe

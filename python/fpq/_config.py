@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ._native import Error
 from ._types import Shape
 
 T = TypeVar("T")
+MAX_FILE_BYTES = 100_000_000
 
 
 @dataclasses.dataclass
@@ -16,6 +18,12 @@ class Config:
 
     place: str
     fields: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> "Config":
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise Error(f"{path}: is larger than the limit of {MAX_FILE_BYTES} bytes")
+        return cls.parse(str(path), path.read_bytes())
 
     @classmethod
     def parse(cls, place: str, text: bytes | str) -> "Config":
@@ -40,6 +48,8 @@ class Config:
     def get(self, key: str, kind: type[T]) -> T | None:
         value: Any = self.fields.get(key)
         if kind in (int, float) and type(value) in (int, float) and value % 1 == 0:
+            if abs(value) > 1e300:
+                raise self.complain(f"'{key}' is too large")
             value = (int if kind is int else float)(value)
         if value is not None and type(value) is not kind:
             raise self.complain(

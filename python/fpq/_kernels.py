@@ -1,6 +1,5 @@
 """Matmuls by a packed weight, each compiled once."""
 
-import dataclasses
 import functools
 import math
 import re
@@ -10,67 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
+from ._activations import Activations, ActivationsLike
 from ._arrays import HOST, Cuda, Place, find_place
 from ._native import Error
 from ._objects import get_kernel
 from ._scheme import Scheme, parse_type
-from ._tensor import QuantizedTensor, quantize, spell_recipe
+from ._tensor import QuantizedTensor, spell_recipe
 from ._types import DYNAMIC, F32, FLOATS, Array, Shape, ValueType, spell_tensor
-
-
-@dataclasses.dataclass(frozen=True)
-class Activations:
-    """How a matmul quantizes its input.
-
-    A `scale` is a static one for the whole tensor, as the scheme stores it.
-    """
-
-    scheme: str
-    scale_rule: str | None = None
-    scale: float | None = None
-
-    def __post_init__(self) -> None:
-        scheme = Scheme(self.scheme)
-        object.__setattr__(self, "scheme", scheme.name)
-        if self.scale is None:
-            return
-        if not scheme.has_tensor_scale:
-            raise Error(f"{scheme} has no f32 scale for a whole tensor")
-        if not 0 < self.scale < math.inf:
-            raise Error(f"expected a positive scale, but got {self.scale}")
-
-    @classmethod
-    def get(cls, how: "ActivationsLike") -> "Activations | None":
-        if isinstance(how, Activations) or how is None:
-            return how
-        return None if how == "none" else cls(str(how))
-
-    def fix_scale(self, amax: float) -> "Activations":
-        """Gives a scheme with one scale for the whole tensor that of this range."""
-        if not Scheme(self.scheme).has_tensor_scale or not 0 < amax < math.inf:
-            return self
-        q = quantize(
-            np.full((1, 1), amax, F32), self.scheme, scale_rule=self.scale_rule
-        )
-        return dataclasses.replace(self, scale=float(f"{q.parts[-1].item():.6g}"))
-
-
-ActivationsLike = Activations | Scheme | str | None
-
-
-def choose_activations(
-    asked: ActivationsLike, stored: Activations | None
-) -> Activations | None:
-    """A checkpoint's recipe and scale are used where its scheme is asked for."""
-    if asked == "stored":
-        return stored
-    how = Activations.get(asked)
-    if not how or not stored or how != Activations(how.scheme):
-        return how
-    schemes = {
-        Scheme(each.scheme).respell("divisor", "global") for each in (how, stored)
-    }
-    return stored if len(schemes) == 1 else how
 
 
 class Product(NamedTuple):
@@ -165,10 +110,10 @@ def pack(q: QuantizedTensor, product: Product, target: str) -> tuple[str, list[A
     """Returns the type and the parts in which `product` best takes `q`."""
     q, plain = q.to("cpu"), q.scheme.spell_type(q.shape)
     packed = find_packed_type(product._replace(weight=plain, has_bias=False), target)
-    # Block-scaled tensor cores ignore a scale's sign, which only a plain weight has
+    # Block-scaled tensor cores take no negative scale, which only a plain weight has
     # checked.
     is_checked = target != "cpu" and q.scheme.scale == "f8E4M3FN"
-    if packed == plain or (is_checked and (q.parts[1] > 0x80).any()):
+    if packed == plain or (is_checked and (q.parts[1] >= 0x80).any()):
         return plain, list(q.parts)
     parts = parse_type(plain).pack(parse_type(packed), [*map(HOST.lend, q.parts)])
     return packed, [*map(HOST.take, parts)]

@@ -28,7 +28,6 @@ class TensorType:
         rule: str,
         rounding: str,
         seed: int,
-        offset: int,
         scale: Any,
         /,
     ) -> list[NDArray[Any]]: ...

@@ -1,20 +1,22 @@
 """A scheme for each layer, and the file that holds them."""
 
+import collections
 import dataclasses
 import difflib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ._activations import Activations
 from ._config import Config
-from ._kernels import Activations
 from ._native import Error
 from ._scheme import Scheme
 
 VERSION = 1
 KEYS = ["weights", "activations", "scale_rule", "activation_scale"]
+MAX_NAME_BYTES = 1024
 
 
 class Choice(NamedTuple):
@@ -23,9 +25,10 @@ class Choice(NamedTuple):
     scale_rule: str | None = None
 
 
-def is_same_layer(first: str, second: str) -> bool:
+def list_endings(name: str) -> list[str]:
     """A model and its checkpoint may differ in the words before a name."""
-    return f".{first}".endswith(f".{second}") or f".{second}".endswith(f".{first}")
+    words = name.split(".")
+    return [".".join(words[first:]) for first in range(len(words))]
 
 
 def parse_choice(fields: Config) -> Choice:
@@ -64,7 +67,7 @@ class Recipe:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":
-        root = Config.parse(os.fspath(path), Path(path).read_bytes())
+        root = Config.load(Path(path))
         if (version := root.require("version", int)) != VERSION:
             raise root.complain(
                 f"has version {version}, but this release reads {VERSION}"
@@ -72,6 +75,10 @@ class Recipe:
         layers = root.get_section("layers")
         if not layers.fields:
             raise root.complain("names no layer")
+        if max(map(len, layers.fields)) > MAX_NAME_BYTES:
+            raise root.complain(
+                f"has a name longer than the limit of {MAX_NAME_BYTES} bytes"
+            )
         return cls(
             {
                 name: parse_choice(
@@ -89,22 +96,30 @@ class Recipe:
         )
         return f'{{"version": {VERSION}, "layers": {{\n' + ",\n".join(lines) + "\n}}\n"
 
-    def choose(self, name: str) -> Choice | None:
-        alike = (
-            choice
-            for layer, choice in self.layers.items()
-            if is_same_layer(layer, name)
-        )
-        return self.layers.get(name) or next(alike, None)
 
-    def verify(self, layers: Iterable[str]) -> None:
-        names = set(layers)
-        for layer in self.layers:
-            if layer not in names and not any(
-                is_same_layer(layer, name) for name in names
-            ):
-                (nearest,) = difflib.get_close_matches(layer, names, 1, 0)
-                raise Error(
-                    f"the recipe's '{layer}' is no layer of the model;"
-                    f" the nearest is '{nearest}'"
-                )
+class LayerIndex:
+    """Finds the layers of a recipe that name one of a model's."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.layers = recipe.layers
+        self.longer_names = collections.defaultdict(list)
+        for name in sorted(self.layers):
+            for ending in list_endings(name)[1:]:
+                self.longer_names[ending].append(name)
+
+    def find(self, name: str) -> list[str]:
+        """The closest comes first."""
+        names = name, *self.longer_names.get(name, []), *list_endings(name)[1:]
+        return [each for each in names if each in self.layers]
+
+    def choose(self, name: str) -> Choice | None:
+        return next(map(self.layers.get, self.find(name)), None)
+
+    def verify(self, names: Collection[str]) -> None:
+        used = {layer for name in names for layer in self.find(name)}
+        for layer in sorted(self.layers.keys() - used):
+            (nearest,) = difflib.get_close_matches(layer, names, 1, 0)
+            raise Error(
+                f"the recipe's '{layer}' is no layer of the model;"
+                f" the nearest is '{nearest}'"
+            )

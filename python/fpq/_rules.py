@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from ._kernels import Activations, ActivationsLike
+from ._activations import Activations, ActivationsLike
 from ._native import Error
-from ._recipe import Choice, Recipe
+from ._recipe import Choice, LayerIndex, Recipe
 from ._scheme import Scheme
 
 T = TypeVar("T")
@@ -44,9 +44,9 @@ class Rules:
             raise Error(
                 "a recipe takes the place of weights, activations and the scale rule"
             )
-        self.recipe = (
-            Recipe.load(recipe) if isinstance(recipe, str | os.PathLike) else recipe
-        )
+        if isinstance(recipe, str | os.PathLike):
+            recipe = Recipe.load(recipe)
+        self.recipe = LayerIndex(recipe) if recipe else None
         weights = weights if isinstance(weights, Mapping) else {"": weights or "mxfp4"}
         activations = (
             activations if isinstance(activations, Mapping) else {"": activations}

@@ -37,7 +37,8 @@ class Scheme:
     """A name such as "mxfp4", or a scheme spelled out as in MLIR."""
 
     def __init__(self, scheme: "str | Scheme") -> None:
-        parsed = parse_type(f"!fpq.tensor<{'?x' * 8}f32, {scheme}>")
+        text = str(scheme).encode("ascii", "backslashreplace").decode()
+        parsed = parse_type(f"!fpq.tensor<{'?x' * 8}f32, {text}>")
         self.name: str = parsed.print_scheme()
         self.spelling: str = parsed.spell_out_scheme()
         fields = FIELDS.fullmatch(self.spelling)

@@ -245,7 +245,7 @@ def quantize(
         attributes = spell_recipe(scale_rule, rounding, seed)
         parts: list[Any] = quantize_on_device(x, place, scheme, attributes, scale)
     else:
-        recipe = scale_rule or "", rounding or "", seed % 2**64, 0
+        recipe = scale_rule or "", rounding or "", seed % 2**64
         given = None if scale is None else HOST.lend(scale)
         parts = parse_type(scheme.spell_type(x.shape)).quantize(
             HOST.lend(x), *recipe, given

@@ -30,9 +30,9 @@ struct TensorType {
 static nb::list quantize(const TensorType &self, const Borrowed &values,
                          const std::string &scaleRule,
                          const std::string &rounding, uint64_t seed,
-                         uint64_t offset, std::optional<Borrowed> scale) {
+                         std::optional<Borrowed> scale) {
   FpqArray input = view(values), given = scale ? view(*scale) : FpqArray();
-  FpqRecipe recipe{wrap(scaleRule), wrap(rounding), seed, offset,
+  FpqRecipe recipe{wrap(scaleRule), wrap(rounding), seed, /*offset=*/0,
                    scale ? &given : nullptr};
   std::vector<FpqArray> parts = self.allocateParts();
   checkUnlocked(
@@ -83,7 +83,7 @@ void python::bindCodec(nb::module_ &module) {
              return parts;
            })
       .def("quantize", quantize, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg(), nb::arg().none())
+           nb::arg().none())
       .def("dequantize", dequantize)
       .def("pack", repack<true>)
       .def("unpack", repack<false>);

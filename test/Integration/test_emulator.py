@@ -45,6 +45,7 @@ def check(chip, activations, pattern, replacement, folder):
         ("sm_90a", "bf16", r"wgmma\.wait_group.* 0;", "", "before the wait"),
         ("sm_90a", "bf16", r"wgmma\.fence.*;", "", "after the last wgmma.fence"),
         ("sm_90a", "bf16", r"mbarrier\.arrive\.(?!expect).*;", "", "deadlock"),
+        ("sm_120a", "mxfp4", r"fence\.proxy.*;", "", "a generic read with no fence"),
         ("sm_100a", "mxfp4", r"tcgen05\.fence::after.*;", "", "race on tensor memory"),
         ("sm_100a", "mxfp4", r"tcgen05\.dealloc.*;", "", "still allocated"),
     ],

@@ -142,13 +142,15 @@ def build_every_kernel(chip):
 
 @pytest.mark.assembles
 @pytest.mark.parametrize("chip", ["sm_80", *gpu.CHIPS])
-def test_no_kernel_spills_or_is_serialized(chip):
+def test_no_kernel_spills_or_is_serialized(chip, tmp_path):
     flags = "-", f"--target={chip}", "--emit=ptx", "-o", "-"
     ptx = call("fpq-compile", *flags, text=str(build_every_kernel(chip))).stdout
-    command = BIN / "ptxas", "-v", f"--gpu-name={chip}", "-o", "/dev/null", "-"
+    cubin = tmp_path / "kernels.cubin"
+    command = BIN / "ptxas", "-v", f"--gpu-name={chip}", "-o", cubin, "-"
     process = subprocess.run(command, input=ptx, capture_output=True, text=True)
     assert process.returncode == 0, process.stderr
     spills = re.findall(r"for (\w+)\n.* (\d+) bytes spill stores", process.stderr)
     assert len(spills) == ptx.count(".entry") > 0
     assert [name for name, size in spills if size != "0"] == []
     assert not re.search("serialized|ignored", process.stderr)
+    assert b"__cuda_syscall" not in cubin.read_bytes()

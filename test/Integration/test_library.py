@@ -12,6 +12,8 @@ from demo import generation
 from fpq import export, open_checkpoint, save
 from harness import BIN, DTYPES, Module, call, save_inputs
 
+pytestmark = pytest.mark.unsanitized
+
 MODULE = """
 func.func @main(%x: tensor<?x64xf32>, %bias: f32) -> (tensor<?x512xf32>, index) {
   %w = fpq.constant [dense<"0xCODES"> : tensor<512x32xi8>,
@@ -103,6 +105,55 @@ def test_threads_and_the_hosts_loop(output, tmp_path):
     build(tmp_path, body, output=output, more=THREADS)
     assert say(tmp_path) == ["ok"] * 6
     assert b"LLVM" not in subprocess.check_output(["ldd", tmp_path / "a.out"])
+
+
+LEAKY = """
+func.func @half(%x: tensor<?x64xf32>, %i: index)
+    -> (tensor<1x64xf32>, tensor<?x64xf32>) {
+  %q = fpq.quantize %x : tensor<?x64xf32> -> !fpq.tensor<?x64xf32, nvfp4>
+  %y = fpq.dequantize %q : !fpq.tensor<?x64xf32, nvfp4> -> tensor<?x64xf32>
+  %z = tensor.extract_slice %y[%i, 0] [1, 64] [1, 1]
+      : tensor<?x64xf32> to tensor<1x64xf32>
+  return %z, %y : tensor<1x64xf32>, tensor<?x64xf32>
+}"""
+
+
+def test_calls_leak_nothing(tmp_path):
+    """Every other call of `half` fails while it holds buffers."""
+    body = """
+      size_t before = 0, failures = 0;
+      for (int i = -1000; i < 100000; ++i) {
+        FpqArray y = {0}, z = {0};
+        before = i ? before : mallinfo2().uordblks;
+        failures += multiply(0) != 0;
+        failures += q_half(&x, i & 1 ? 3 : 0, &y, &z) != 0;
+        q_free(&y), q_free(&z);
+      }
+      printf("%zu %d", failures, mallinfo2().uordblks > before + 4096);"""
+    build(tmp_path, body, module=MODULE + LEAKY, more="#include <malloc.h>")
+    assert say(tmp_path) == ["50500 0"]
+
+
+def test_failed_calls_free_the_gpu(tmp_path):
+    body = (
+        DEVICE
+        + """
+      for (int i = 0; i < 300; ++i) q_half(&x, 3, &y, &y);
+      say(q_half(&x, 3, &y, &y));"""
+    )
+    build(tmp_path, body, "--target=sm_89", module=MODULE + LEAKY)
+    _, last = say(tmp_path, env=gpu.emulating(89, memory=100_000))
+    assert last.endswith("a slice runs past its tensor")
+
+
+def test_threads_that_cannot_start(tmp_path):
+    body = """
+      struct rlimit room = {300 << 20, 300 << 20};
+      setrlimit(RLIMIT_AS, &room);
+      q_set_threads(1 << 30);
+      say(multiply(0));"""
+    build(tmp_path, body, more="#include <sys/resource.h>")
+    assert say(tmp_path) == ["ok"]
 
 
 def test_wrong_calls_return_errors(tmp_path):

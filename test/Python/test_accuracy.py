@@ -10,6 +10,7 @@ import layouts
 import oracle
 import tiny
 from demo import resources
+from fpq._rules import Rules
 from harness import call, optimize, relative_rms, run
 from scripts import run_fpq
 
@@ -132,6 +133,23 @@ def test_one_recipe_for_the_pass_and_the_command(tmp_path):
     assert "Error against bits" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.parametrize(
+    "names",
+    [["model.proj", "proj"], ["a.model.proj", "proj"], ["model.proj", "z.model.proj"]],
+)
+def test_both_readers_follow_a_recipe_alike(names, tmp_path):
+    """The closest name wins, and its scale rule is for the weights alone."""
+    closest = {"weights": "mxfp4", "activations": "mxint8", "scale_rule": "ceil"}
+    layers = {names[1]: {"weights": "nf4"}, names[0]: closest}
+    (path := tmp_path / "r.json").write_text(
+        json.dumps({"version": 1, "layers": layers})
+    )
+    weights, activations, rule = Rules(None, recipe=path).choose("model.proj")
+    assert (weights.name, activations.scale_rule, rule) == ("mxfp4", None, "ceil")
+    process = call("fpq-opt", f"--fpq-quantize=recipe={path}", text=attach(W))
+    assert "quantized to mxfp4" in process.stderr and "ceil" not in process.stdout
+
+
 def test_static_scale_in_a_recipe(tmp_path):
     layer = {"weights": "nf4", "activations": "nvfp4", "activation_scale": 0.0005}
     (tmp_path / "r.json").write_text(
@@ -159,6 +177,7 @@ def test_static_scale_in_a_recipe(tmp_path):
         ),
         ({"layers": {}}, "names no layer"),
         ({"version": 2}, "has version 2"),
+        ({"layers": {"a." * 600: {"weights": "nf4"}}}, "the limit of 1024 bytes"),
     ],
 )
 def test_bad_recipes(fields, message, tmp_path):
@@ -166,4 +185,4 @@ def test_bad_recipes(fields, message, tmp_path):
     process = call("fpq-opt", f"--fpq-quantize=recipe={path}", text=attach(W))
     assert process.returncode == 1 and message in process.stderr
     with pytest.raises(fpq.Error, match=message):
-        fpq.Recipe.load(path).verify(["model.proj"])
+        Rules(None, recipe=path).verify(["model.proj"])

@@ -1,7 +1,9 @@
 """Reading and writing checkpoints. test/Producers has files from the real libraries."""
 
+import dataclasses
 import json
 import os
+import struct
 from pathlib import Path
 
 import gguf
@@ -232,3 +234,99 @@ def test_configuration_as_editors_save_it(encoding, tmp_path):
         text, encoding, newline="\r\n"
     )
     assert_same_bits(load_one(tmp_path), values)
+
+
+def write_header(path, header, data=bytes(16)):
+    text = header if isinstance(header, bytes) else json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+    return path
+
+
+def describe(dtype, shape, *offsets):
+    return {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        (
+            {"a": describe("U8", [13], 0, 13), "b": describe("F4", [2, 3], 13, 16)},
+            "'b' has rows of F4 that are no whole bytes",
+        ),
+        ({"a": describe("U8", [1] * 64 + [16], 0, 16)}, "the limits of rank 16"),
+        (b'{"a":' + b"[" * 500_000, "is no safetensors file"),
+    ],
+    ids=["odd F4", "rank", "nesting"],
+)
+def test_odd_headers(header, message, tmp_path):
+    with pytest.raises(fpq.Error, match=message):
+        fpq.load(write_header(tmp_path / "m.safetensors", header))
+
+
+def test_a_whole_file_goes_before_an_old_index(tmp_path):
+    fpq.save(tmp_path / "m", {"w": F32([1])})
+    index = {"weight_map": {"w": "gone.safetensors"}}
+    (tmp_path / "m/model.safetensors.index.json").write_text(json.dumps(index))
+    assert fpq.load(tmp_path / "m") == {"w": 1}
+
+
+def test_a_rotated_weight_does_not_pass_for_a_plain_one(tmp_path):
+    entry = Entry.wrap("w", fpq.quantize(np.ones((1, 32), F32), "mxfp4"))
+    fpq.save(tmp_path / "m", {"w": dataclasses.replace(entry, hadamard=32)})
+    with pytest.raises(fpq.Error, match="'w' is rotated"):
+        fpq.load(tmp_path / "m")
+
+
+def build_gguf(fields=(), tensors=()):
+    """A field is its key and its bytes. A tensor is its name, size, type and offset."""
+
+    def spell(name):
+        return struct.pack("<Q", len(name)) + name.encode()
+
+    parts = [b"GGUF", struct.pack("<IQQ", 3, len(tensors), len(fields))]
+    parts += [spell(key) + value for key, value in fields]
+    parts += [spell(name) + struct.pack("<IQIQ", 1, *rest) for name, *rest in tensors]
+    return b"".join(parts)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (build_gguf([("a", struct.pack("<IIQ", 9, 0, 2**60))]), "amid its header"),
+        (build_gguf([], [("a", 8, 99, 0)]), "'a' has type 99"),
+        (build_gguf([], [("a", 8, 0, 0), ("b", 8, 0, 0)]), "'b' does not start where"),
+    ],
+    ids=["endless array", "unknown type", "overlap"],
+)
+def test_damaged_gguf(content, message, tmp_path):
+    (tmp_path / "m.gguf").write_bytes(content + bytes(96))
+    with pytest.raises(fpq.Error, match=message):
+        fpq.load(tmp_path / "m.gguf")
+
+
+def test_gguf_past_4_gib(tmp_path):
+    alignment = "general.alignment", struct.pack("<II", 4, 32)
+    path = tmp_path / "m.gguf"
+    path.write_bytes(build_gguf([alignment], [("a", 2**30, 0, 0), ("b", 8, 0, 2**32)]))
+    os.truncate(path, 2**32 + 256)
+    assert fpq.open_checkpoint(path)["b"].read().tolist() == [0] * 8
+
+
+@pytest.mark.parametrize(
+    ("key", "tensor"),
+    [
+        ("llama.rope.scaling.factor", "output.weight"),
+        ("other", "blk.0.attn_q.bias"),
+        ("other", "blk.0.ffn_up.scale"),
+        ("other", "rope_factors_long.weight"),
+    ],
+)
+def test_gguf_model_with_what_fpq_would_drop(key, tensor, tmp_path):
+    fields = [
+        ("general.architecture", struct.pack("<IQ", 8, 5) + b"llama"),
+        (key, struct.pack("<If", 6, 4)),
+    ]
+    tensors = [("token_embd.weight", 8, 0, 0), (tensor, 8, 0, 32)]
+    (tmp_path / "m.gguf").write_bytes(build_gguf(fields, tensors) + bytes(96))
+    with pytest.raises(fpq.Error, match=f"but this has '({key}|{tensor})'"):
+        fpq.open_checkpoint(tmp_path / "m.gguf").for_transformers()

@@ -104,6 +104,23 @@ def test_concurrent_calls():
     assert results == {n: {n * 3 * 256 * 64} for n in range(4)}
 
 
+def test_calls_leak_nothing():
+    script = """
+    import fpq, numpy as np
+    def count_pages():
+        return int(open("/proc/self/statm").read().split()[1])
+    x = np.ones((2, 64), "f4")
+    q = fpq.quantize(x, "nvfp4")
+    for i in range(-2000, 100_000):
+        before = before if i > 0 else count_pages()
+        fpq.matmul(x, q)
+        if i % 10 == 0:
+            fpq.quantize(x, "nvfp4").dequantize()
+    print(count_pages() - before)
+    """
+    assert int(run_script(script)) < 64
+
+
 PRODUCT = """
 import os, sys, fpq, numpy as np
 def multiply():

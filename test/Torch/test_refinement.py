@@ -4,15 +4,20 @@ import copy
 import json
 
 import pytest
-import tokenizers
 import torch
-import transformers
 from torch import nn
 
 import fpq
-from fpq.torch import Method
+from fpq._recipe import Choice
+from fpq.torch import Method, fitting
 from scripts import run_fpq
-from tiny_transformers import TOKENS, assert_close, build, get_logits
+from tiny_transformers import (
+    TOKENS,
+    assert_close,
+    build,
+    get_logits,
+    save_with_tokenizer,
+)
 
 
 def draw_inputs(rows, seed):
@@ -75,6 +80,30 @@ def test_dead_channels_and_singular_hessians(kept):
     refined = fpq.torch.refine_(build_layers(), [x], "nvfp4", "nvfp4", rank=4)
     assert measure(refined, build_layers(), x) < 0.3
     assert refined(draw_inputs(9, 2)).isfinite().all()
+
+
+def test_a_few_huge_rows_do_not_decide_the_fit():
+    """As in attention sinks, whose size the layers before have already changed."""
+    exact, actual, layer = draw_inputs(2000, 1), draw_inputs(2000, 1), build_layers()[0]
+    exact[::100, 5], actual[::100, 5] = 3000, torch.linspace(2000, 4000, 20)
+    choice = Choice(fpq.Scheme("nvfp4"), fpq.Activations("nvfp4"))
+    method = Method.get_best(choice)
+    with torch.no_grad():
+        inputs = fitting.Inputs(
+            [exact], [actual], [layer.weight], choice.activations, method
+        )
+        fitted = fitting.fit("layer", layer, inputs, choice, method, 0)
+    assert measure(fitted, layer, draw_inputs(500, 2)) < 0.15
+
+
+def test_a_static_scale_follows_the_rotation():
+    x = draw_inputs(500, 1)
+    how = fpq.Activations("fp8_tensor", scale=x.abs().max().item() / 448)
+    model = fpq.torch.refine_(
+        build_layers(), [x], "fp8_row", how, method=Method(hadamard=64)
+    )
+    largest = fpq.torch.ops.rotate(x, 64).abs().max().item()
+    assert model[0].weight.scale == pytest.approx(largest / 448, rel=1e-5)
 
 
 class DiffusionBlock(nn.Module):
@@ -182,13 +211,7 @@ def test_perplexity_is_transformers():
 
 
 def test_the_commands(tmp_path):
-    build("llama").save_pretrained(tmp_path / "m")
-    words = tokenizers.models.WordLevel({str(i): i for i in range(96)}, "0")
-    tokenizer = tokenizers.Tokenizer(words)
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(
-        tmp_path / "m"
-    )
+    save_with_tokenizer(build("llama"), tmp_path / "m")
     model, text, recipe = tmp_path / "m", tmp_path / "text", tmp_path / "r.json"
     text.write_text(" ".join(map(str, torch.randint(96, (500,)).tolist())))
     assert "has 500 tokens, but a window takes 512; pass --window 500" in run_fpq(

@@ -1,7 +1,8 @@
-"""Runs a module on another processor: fpq-compile, a static link, and qemu-user."""
+"""Runs a module through fpq-compile and a driver, here or under qemu-user."""
 
 import functools
 import io
+import math
 import re
 import subprocess
 import tempfile
@@ -27,7 +28,8 @@ def build_driver(architecture):
     return folder
 
 
-def stored_types(types):
+@functools.lru_cache(4)
+def stored_types(*types):
     """Returns the rank, or -1 for a scalar, and the dtype of each array."""
     split = optimize(f"func.func private @f({', '.join(types)})", "--fpq-split-tensors")
     return [
@@ -42,31 +44,40 @@ def words(*numbers):
     return np.array(numbers, np.int64).tobytes()
 
 
-def run(module, folder, architecture, cpu, qemu_cpu):
-    flags = f"--triple={architecture}-linux-gnu", f"--cpu={cpu}"
-    process = call("fpq-compile", "-", *flags, "-o", folder / "m.o", text=str(module))
+def link(text, folder, architecture, flags, static):
+    process = call("fpq-compile", "-", *flags, "-o", folder / "m.o", text=text)
     assert process.returncode == 0 and not process.stderr.count("error"), process.stderr
     driver = Path(build_driver(architecture).name).glob("*.o")
-    clang(architecture, "-static", "-fuse-ld=lld", "m.o", *driver, folder=folder)
+    options = "-fuse-ld=lld", *["-static"] * static
+    clang(architecture, *options, "m.o", *driver, folder=folder)
+    return folder / "a.out"
 
-    arguments = stored_types(text.split(": ", 1)[1] for text in module.parameters)
-    results = stored_types(mlir_type for _, mlir_type, _ in module.results)
-    request = words(len(arguments))
-    for (rank, _), array in zip(arguments, module.inputs, strict=True):
-        request += words(rank)
-        if rank >= 0:
-            request += words(ELEMENTS[element_type(array)], *array.shape, array.nbytes)
-        request += array.tobytes()
-    request += words(len(results))
-    request += b"".join(
-        words(rank, np.dtype(dtype).itemsize) for rank, dtype in results
+
+def run(module, command, calls, env=None):
+    """Returns the results of each call, which is a list of arrays."""
+    arguments = stored_types(*(text.split(": ", 1)[1] for text in module.parameters))
+    results = stored_types(*(mlir_type for _, mlir_type, _ in module.results))
+    request = io.BytesIO()
+    for arrays in calls:
+        request.write(words(len(arguments)))
+        for (rank, _), x in zip(arguments, arrays, strict=True):
+            layout = ELEMENTS[element_type(x)], *x.shape, x.nbytes
+            request.write(words(rank, *layout * (rank >= 0)) + x.tobytes())
+        request.write(words(len(results)))
+        for rank, dtype in results:
+            request.write(words(rank, np.dtype(dtype).itemsize))
+    process = subprocess.run(
+        command, input=request.getvalue(), env=env, capture_output=True, check=False
     )
-    command = f"qemu-{architecture}", "-cpu", qemu_cpu, folder / "a.out"
-    reply = io.BytesIO(subprocess.check_output(command, input=request))
+    assert process.returncode == 0, (process.returncode, process.stderr[-3000:])
+    reply = io.BytesIO(process.stdout)
 
     def read(dtype, shape):
-        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        return np.frombuffer(reply.read(size), dtype).reshape(shape)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        array = np.frombuffer(reply.read(size), dtype).reshape(shape)
+        return array.astype(np.float32) if dtype == DTYPES["bf16"] else array
 
-    arrays = [read(dtype, read(np.int64, max(rank, 0))) for rank, dtype in results]
-    return [a.astype(np.float32) if a.dtype == DTYPES["bf16"] else a for a in arrays]
+    return [
+        [read(dtype, read(np.int64, [max(rank, 0)])) for rank, dtype in results]
+        for _ in calls
+    ]

@@ -1,6 +1,7 @@
 """Builds small modules, and runs them through the tools."""
 
 import functools
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -12,6 +13,8 @@ import gpu
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = gpu.BUILD / "bin"
+# Where fpq's own tools are.
+TOOLS = Path(os.environ.get("FPQ_SANITIZED", BIN))
 # Of the two chips, the first converts to FP8 alone, and the second to FP4 and FP6 too.
 PATHS = ["folder", "reference", "cpu", "sm_89", "sm_100a"]
 DTYPES = {
@@ -135,7 +138,7 @@ class Module:
 
 
 def call(tool, *arguments, text=None, env=None):
-    command = [str(BIN / tool), *map(str, arguments)]
+    command = [str(TOOLS / tool), *map(str, arguments)]
     chips = [word for word in command if word.startswith("--target=sm_")]
     if tool == "fpq-run" and chips and not env:
         command, env = gpu.LAUNCHER + command, gpu.environment(chips[0])

@@ -12,6 +12,7 @@ import gpu
 import oracle
 from harness import optimize, run
 
+HOST = platform.machine()
 HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 # The instructions that set later chips apart, as Intel's manual defines them.
@@ -111,6 +112,10 @@ class Target(Processor):
     def run(self, module, folder):
         return module.run(folder, *self.flags)
 
+    def run_each(self, module, folder, calls):
+        program = foreign.link(str(module), folder, HOST, self.flags, static=False)
+        return foreign.run(module, [program], calls)
+
 
 @dataclass
 class X86(Processor):
@@ -125,10 +130,20 @@ class X86(Processor):
         return f"triple=x86_64-linux-gnu cpu={self.cpu}"
 
     def run(self, module, folder):
-        if platform.machine() != "x86_64" or not self.needs <= HOST_FLAGS:
+        text, flags = self.prepare(module)
+        outputs = sum(count for _, _, count in module.results)
+        return run(folder, text, module.inputs, outputs, *flags)
+
+    def run_each(self, module, folder, calls):
+        text, flags = self.prepare(module)
+        program = foreign.link(text, folder, HOST, flags, static=False)
+        return foreign.run(module, [program], calls)
+
+    def prepare(self, module):
+        if HOST != "x86_64" or not self.needs <= HOST_FLAGS:
             pytest.skip(f"this machine cannot run code for {self.cpu}")
         if self.emulable <= HOST_FLAGS:
-            return module.run(folder, f"--cpu={self.cpu}")
+            return str(module), [f"--cpu={self.cpu}"]
         text = optimize(
             str(module),
             f"--fpq-set-processor={self.options}",
@@ -143,7 +158,7 @@ class X86(Processor):
             )
             definition = function.replace("NAME", name)
             text = re.sub(r"(?m)^(module .*\{)$", rf"\1{definition}", text)
-        return run(folder, text, module.inputs, len(module.results))
+        return text, []
 
 
 @dataclass
@@ -159,7 +174,15 @@ class Qemu(Processor):
         return f"triple={self.architecture}-linux-gnu cpu={self.cpu}"
 
     def run(self, module, folder):
-        return foreign.run(module, folder, self.architecture, self.cpu, self.qemu_cpu)
+        return self.run_each(module, folder, [module.inputs])[0]
+
+    def run_each(self, module, folder, calls):
+        flags = f"--triple={self.architecture}-linux-gnu", f"--cpu={self.cpu}"
+        program = foreign.link(
+            str(module), folder, self.architecture, flags, static=True
+        )
+        command = f"qemu-{self.architecture}", "-cpu", self.qemu_cpu, program
+        return foreign.run(module, command, calls)
 
 
 def scales_exactly(scheme):
@@ -177,6 +200,11 @@ class Gpu:
 
     def run(self, module, folder):
         return module.run(folder, f"--target={self.chip}", *self.flags)
+
+    def run_each(self, module, folder, calls):
+        flags = [f"--target={self.chip}"]
+        program = foreign.link(str(module), folder, HOST, flags, static=False)
+        return foreign.run(module, [program, "gpu"], calls, gpu.environment(self.chip))
 
     def slack(self, weights, activations, dtype, m, k):
         """Returns what docs/gpu.md adds to the bound, for the oracle's schemes."""

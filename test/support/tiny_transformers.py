@@ -1,5 +1,6 @@
 """Small, seeded models of Transformers'."""
 
+import tokenizers
 import torch
 import transformers
 
@@ -33,6 +34,17 @@ def build(name, seed=0, **sizes):
     for w in model.parameters():
         w.data += torch.randn_like(w) / 8
     return model
+
+
+def save_with_tokenizer(model, folder):
+    """Each number is its own token."""
+    words = tokenizers.models.WordLevel({str(i): i for i in range(96)}, "0")
+    tokenizer = tokenizers.Tokenizer(words)
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(
+        folder
+    )
+    model.save_pretrained(folder)
 
 
 def decode_weights(model, name, embeddings=False):

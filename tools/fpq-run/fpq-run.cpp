@@ -4,6 +4,7 @@
 #include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
 #include "fpq/Execution/ModuleFile.h"
+#include "fpq/Execution/Npy.h"
 #include "fpq/Execution/OutputFile.h"
 #include "fpq/Runtime/Runtime.h"
 
@@ -20,8 +21,6 @@ using namespace mlir;
 using namespace mlir::fpq;
 namespace cl = llvm::cl;
 using llvm::createStringError;
-
-static constexpr int kMaxThreads = 1024;
 
 namespace {
 

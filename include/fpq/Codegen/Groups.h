@@ -3,7 +3,7 @@
 #ifndef FPQ_CODEGEN_GROUPS_H
 #define FPQ_CODEGEN_GROUPS_H
 
-#include "fpq/Codegen/Expr.h"
+#include "fpq/Codegen/Memory.h"
 #include "fpq/Dialect/IR/FPQ.h"
 
 namespace mlir::fpq {
@@ -13,6 +13,11 @@ struct RowGroup {
   Expr expert;
   Expr first;
   Expr count;
+
+  /// A table of groups holds these in order, as i64.
+  static constexpr std::array kFields = {&RowGroup::expert, &RowGroup::first,
+                                         &RowGroup::count};
+  static RowGroup load(Pointer table, Expr index);
 };
 
 /// Builds `state = body(group, state)` for each group of `op`, in order. Fails

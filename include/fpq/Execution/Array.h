@@ -37,13 +37,6 @@ struct Array {
 /// Calls `work`, which uses the runtime, and returns what it fails with.
 llvm::Error callRuntime(function_ref<void()> work);
 
-/// Reads a NumPy file, in any order, byte order and header version, as the
-/// argument `expected`. Floats are rounded to its type, and integers must fit.
-llvm::Expected<Array> readNpy(StringRef path, RankedTensorType expected);
-
-/// Writes `array` as a NumPy file, and bf16 as f32.
-void writeNpy(const Array &array, raw_ostream &os);
-
 } // namespace mlir::fpq
 
 #endif // FPQ_EXECUTION_ARRAY_H

@@ -30,6 +30,8 @@ public:
   /// The block size that stands for a whole dimension, written `*`.
   static constexpr int64_t kWholeDim = 0;
   static constexpr int64_t kMaxBlockSize = int64_t{1} << 20;
+  /// Of a tensor, and so of a block.
+  static constexpr int64_t kMaxRank = 16;
 
   /// A scheme as a user spells it out.
   struct Fields {

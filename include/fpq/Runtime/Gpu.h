@@ -5,7 +5,7 @@
 // thread's stream. Every error ends in `fpqFail`.
 //
 // Only `fpqGpuDownload` and `fpqGpuSynchronize` wait for the stream, so a graph
-// can capture all else.
+// can capture all else. A captured call allocates its results in the graph.
 //
 //===----------------------------------------------------------------------===//
 

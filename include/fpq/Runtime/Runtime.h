@@ -24,7 +24,8 @@ void fpqParallelFor(FpqTileFn fn, void *args, int64_t tiles,
                     int64_t scratchBytes);
 
 /// Sets how many threads share a loop, the caller included. Zero, the default,
-/// means one for each processor that the process may use.
+/// means one for each processor that the process may use. It takes no more than
+/// `kMaxThreads`, or than the system will start.
 void fpqSetThreads(int threads);
 
 /// Has the host's `loop` run all tiles from now on, or with null the runtime
@@ -50,9 +51,21 @@ float fpqTruncateToBF16(float value) __asm__("__truncsfbf2");
 
 namespace mlir::fpq {
 
+constexpr int kMaxThreads = 1024;
+
 /// Allocates 64-byte aligned memory for `std::free`, on huge pages where it is
 /// large enough. Returns null if there is none.
 void *allocatePages(size_t bytes);
+
+/// Returns how many processors the process may use, within the quota of the
+/// control group that is mounted at `cgroup`.
+int countProcessors(const char *cgroup = "/sys/fs/cgroup");
+
+/// As `fpqTry`, but a failure frees the buffers that `function` then holds.
+/// The allocators tell it which those are.
+const char *callCompiled(void (*function)(void *), void *slots);
+void noteAllocated(void *memory, void (*release)(void *));
+void noteFreed(void *memory);
 
 } // namespace mlir::fpq
 

@@ -150,10 +150,15 @@ static void guard(ImplicitLocOpBuilder &builder, func::FuncOp op) {
   StringRef writable = bufferization::BufferizationDialect::kWritableAttrName;
   if (!op.isPublic() || op.isExternal())
     return;
-  for (auto [index, type] : llvm::enumerate(op.getArgumentTypes()))
-    if (isa<TensorType, QuantizedTensorType>(type) &&
-        !op.getArgAttr(index, writable))
-      op.setArgAttr(index, writable, builder.getBoolAttr(false));
+  // All at once, since setting one copies the list of all.
+  SmallVector<DictionaryAttr> all;
+  for (auto [index, type] : llvm::enumerate(op.getArgumentTypes())) {
+    NamedAttrList attrs(op.getArgAttrDict(index));
+    if (isa<TensorType, QuantizedTensorType>(type) && !attrs.get(writable))
+      attrs.set(writable, builder.getBoolAttr(false));
+    all.push_back(attrs.getDictionary(op.getContext()));
+  }
+  op.setAllArgAttrs(all);
 }
 
 namespace {

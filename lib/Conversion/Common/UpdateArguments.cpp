@@ -19,11 +19,12 @@ static LogicalResult updateArgument(func::FuncOp function, unsigned result,
   auto fail = [&] {
     return emitError(function.getLoc()) << "'" << kUpdatesAttr << "' ";
   };
-  if (!function.isPublic() || !function.getBody().hasOneBlock() ||
-      !SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()) ||
-      llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
-                                            function.getResultTypes()),
-                   llvm::IsaPred<QuantizedTensorType>))
+  if (updated.none() &&
+      (!function.isPublic() || !function.getBody().hasOneBlock() ||
+       !SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()) ||
+       llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
+                                             function.getResultTypes()),
+                    llvm::IsaPred<QuantizedTensorType>)))
     return fail() << "needs a public function of one block and of builtin "
                      "types, which no other calls";
   auto index = function.getResultAttrOfType<IntegerAttr>(result, kUpdatesAttr);

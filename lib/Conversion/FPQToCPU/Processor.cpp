@@ -4,6 +4,7 @@
 
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Runtime/Library.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -115,33 +116,23 @@ bool Processor::hasHostArchitecture() const {
   return isHostArchitecture(machine->getTargetTriple());
 }
 
+std::string Processor::listFeatures() const {
+  std::string list = ",";
+  for (const llvm::SubtargetFeatureKV &feature :
+       machine->getMCSubtargetInfo()->getEnabledProcessorFeatures())
+    list += feature.Key + std::string(",");
+  return list;
+}
+
 llvm::Error Processor::verifyRunsOnHost() const {
   if (!hasHostArchitecture())
     return createStringError("this machine cannot run code for " +
                              machine->getTargetTriple().str());
-  // A virtual machine may hide system features, which no compiler emits
-  // unasked.
-  auto isComputing = [](StringRef name) {
-    return llvm::any_of(ArrayRef<StringRef>{"avx", "sse", "ssse", "fma", "f16c",
-                                            "bmi", "gfni", "xop", "tbm",
-                                            "lzcnt", "movbe", "popcnt", "egpr",
-                                            "ndd", "sve", "dotprod", "i8mm",
-                                            "bf16", "fullfp16"},
-                        [&](StringRef kind) { return name.starts_with(kind); });
-  };
-  Processor host = cantFail(get("host", ""));
-  SmallVector<StringRef> missing;
-  for (const llvm::SubtargetFeatureKV &feature :
-       machine->getMCSubtargetInfo()->getEnabledProcessorFeatures())
-    if (StringRef name = feature.Key; isComputing(name) &&
-                                      !name.contains('-') &&
-                                      !host.hasFeatures("+" + name.str()))
-      missing.push_back(name);
-  if (missing.empty())
-    return llvm::Error::success();
-  return createStringError("this machine cannot run code for '" +
-                           machine->getTargetCPU() + "': it lacks " +
-                           llvm::join(missing, ", "));
+  if (const char *feature = findMissingFeature(listFeatures().c_str()))
+    return createStringError("this machine cannot run code for '" +
+                             machine->getTargetCPU() + "': it lacks " +
+                             feature);
+  return llvm::Error::success();
 }
 
 namespace {

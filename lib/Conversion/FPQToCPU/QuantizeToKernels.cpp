@@ -3,6 +3,7 @@
 #include "Kernel/BitVectors.h"
 #include "Kernel/ChunkKernel.h"
 #include "fpq/Codegen/Codec.h"
+#include "fpq/Codegen/ScaleTensors.h"
 #include "fpq/Codegen/StoredTensor.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
@@ -63,8 +64,10 @@ public:
   Value launch() {
     SmallVector<OpFoldResult> sizes =
         getLogicalSizes(builder, op.getLoc(), op.getInput());
-    Value globalTensor =
-        scheme.hasGlobalScale() ? chooseGlobalScale() : nullptr;
+    Value globalTensor;
+    if (scheme.hasGlobalScale())
+      globalTensor =
+          emitGlobalScales(builder, op, {}, [&] { return findMaximum(); });
     ChunkKernel kernel(builder, op.getInput(), scheme.getGranule(0, 1));
     auto addPart = [&](const PartLayout &layout, RankedTensorType type) {
       return kernel.addOutput(tensor::EmptyOp::create(
@@ -92,9 +95,7 @@ public:
   }
 
 private:
-  Value chooseGlobalScale() {
-    if (op.getScale())
-      return op.getScale();
+  Value findMaximum() {
     Type i32 = builder.getI32Type();
     ChunkKernel kernel(builder, op.getInput(), /*granule=*/1);
     Pointer tileMax =
@@ -112,14 +113,9 @@ private:
                    });
       tileMax.store(max(tileMax.load(i32), largest[0].getMaxLane()));
     });
-    Value amax =
-        emitReduce(builder, atSameIndex(kernel.launchChunks(library)[0]),
-                   atLeadingIndices(emitZeros(builder, {}, i32), 1),
-                   [](ArrayRef<Expr> x) { return max(x[0], x[1]); });
-    return emitMap(builder, {}, builder.getF32Type(), atSameIndex(amax),
-                   [&](ArrayRef<Expr> x) {
-                     return emitChooseGlobalScale(scheme, recipe.rule, x[0]);
-                   });
+    return emitReduce(builder, atSameIndex(kernel.launchChunks(library)[0]),
+                      atLeadingIndices(emitZeros(builder, {}, i32), 1),
+                      [](ArrayRef<Expr> x) { return max(x[0], x[1]); });
   }
 
   /// Also leaves them, decoded, in the chunk's spare memory.

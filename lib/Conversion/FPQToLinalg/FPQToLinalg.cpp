@@ -4,7 +4,6 @@
 #include "fpq/Codegen/StoredTensor.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToLinalg/Passes.h"
-#include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -8,6 +8,7 @@
 
 #include "Lowerings.h"
 #include "fpq/Codegen/Codec.h"
+#include "fpq/Codegen/ScaleTensors.h"
 #include "fpq/Codegen/StoredTensor.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
@@ -65,18 +66,14 @@ private:
   Value chooseGlobalScales() {
     SmallVector<OpFoldResult> globalSizes =
         getSizes(type.getPartLayouts().global);
-    if (op.getScale())
-      return emitGivenScales(builder, op.getScale(), globalSizes);
-    IndexedTensor zeros = atLeadingIndices(
-        emitZeros(builder, globalSizes, builder.getI32Type()), type.getRank());
-    Value amax = emitReduce(builder, atSameIndex(op.getInput()), zeros,
-                            [](ArrayRef<Expr> x) {
-                              return max(emitFiniteMagnitudeBits(x[0]), x[1]);
-                            });
-    return emitMap(builder, globalSizes, builder.getF32Type(),
-                   atSameIndex(amax), [&](ArrayRef<Expr> x) {
-                     return emitChooseGlobalScale(scheme, recipe.rule, x[0]);
-                   });
+    return emitGlobalScales(builder, op, globalSizes, [&] {
+      Value zeros = emitZeros(builder, globalSizes, builder.getI32Type());
+      return emitReduce(builder, atSameIndex(op.getInput()),
+                        atLeadingIndices(zeros, type.getRank()),
+                        [](ArrayRef<Expr> x) {
+                          return max(emitFiniteMagnitudeBits(x[0]), x[1]);
+                        });
+    });
   }
 
   /// Returns the largest of the i32 `measure` in each block.
@@ -89,33 +86,14 @@ private:
   }
 
   /// Returns the scales, not yet nested.
-  Value chooseScales(Value amax) {
-    const Element &scale = *scheme.getScale();
-    SmallVector<OpFoldResult> scaleSizes = getSizes(amax);
-    SmallVector<IndexedTensor> inputs = {atSameIndex(amax)};
-    if (parts.global)
-      inputs.push_back(atLeadingIndices(parts.global, type.getRank()));
-    else if (op.getScale())
-      inputs.push_back(
-          atSameIndex(emitGivenScales(builder, op.getScale(), scaleSizes)));
-
-    auto choose = [&](ArrayRef<Expr> x) {
-      if (op.hasGivenBlockScales())
-        return select(x[0] < f32::kInfinity, x[1].asInt(scale.getBitWidth()),
-                      scale.getNanCode());
-      Expr global = parts.global ? x[1] : Expr();
-      if (!isSearch(recipe.rule))
-        return emitChooseScale(scheme, recipe.rule, x[0], global);
+  Value chooseScales(Value maxima) {
+    auto search = [&](Expr amax, Expr global) {
       return searchScale(scheme, recipe.rule, op.getInput(), sizes,
-                         emitLoopIndices(builder, type.getRank()), x[0],
+                         emitLoopIndices(builder, type.getRank()), amax,
                          global);
     };
-    Type stored = scale.getBitWidth() == 8
-                      ? builder.getI8Type()
-                      : getTypeOf(scale, builder.getContext());
-    return emitMap(builder, scaleSizes, stored, inputs, [&](ArrayRef<Expr> x) {
-      return choose(x).toInt(scale.getBitWidth()).bitcast(stored);
-    });
+    return emitBlockScales(builder, op, getSizes(maxima), atSameIndex(maxima),
+                           parts.global, search);
   }
 
   /// The codes span a block's values and zero.

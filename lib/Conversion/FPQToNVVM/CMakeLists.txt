@@ -1,11 +1,13 @@
 add_fpq_library(FPQToNVVM
   CallRuntime.cpp
   Chip.cpp
+  EntryPoints.cpp
   ExpandMath.cpp
   LowerAssertions.cpp
   MatmulToKernels.cpp
   MoveBuffers.cpp
   OutlineKernels.cpp
+  PackWeights.cpp
   QuantizeToKernels.cpp
   Kernel/Engines.cpp
   Kernel/FragmentDecoders.cpp

@@ -1,7 +1,7 @@
 //===- CallRuntime.cpp - Splits host code from kernels --------------------===//
 
+#include "EntryPoints.h"
 #include "Kernel/DeviceKernel.h"
-#include "fpq/Codegen/RuntimeCaller.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
@@ -31,9 +31,9 @@ static int64_t getElementBytes(Type buffer) {
 }
 
 namespace {
-class DeviceCaller : public RuntimeCaller {
+class DeviceCaller : public EntryPoints {
 public:
-  DeviceCaller(ModuleOp module, const Chip &chip) : RuntimeCaller(module) {
+  DeviceCaller(ModuleOp module, const Chip &chip) : EntryPoints(module, chip) {
     ImplicitLocOpBuilder builder(module.getLoc(), module.getContext());
     auto bytes = LLVM::LLVMArrayType::get(builder.getI8Type(), 0);
     image = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/true,
@@ -42,16 +42,6 @@ public:
     if (Operation *other = symbols.lookup(kDeviceImageSymbol))
       fail(other) << "the name " << kDeviceImageSymbol << " is reserved";
     symbols.insert(image);
-    Attribute target = NVVM::NVVMTargetAttr::get(
-        module.getContext(), /*optLevel=*/3, "nvptx64-nvidia-cuda", chip.target,
-        chip.ptxVersion);
-    kernels = gpu::GPUModuleOp::create(builder, "fpq_kernels", target);
-    symbols.insert(kernels);
-    builder.setInsertionPointToStart(kernels.getBody());
-    // The swizzle of a tile repeats at this alignment.
-    shared = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/false,
-                                    LLVM::Linkage::External, "fpq_shared",
-                                    Attribute(), 8 * kAtomBytes, kSharedSpace);
   }
 
   void lowerHostOp(Operation *op) {
@@ -66,7 +56,7 @@ public:
         .Default([&](Operation *) {
           auto callee = dyn_cast<CallOpInterface>(op);
           auto function = callee ? dyn_cast_if_present<FunctionOpInterface>(
-                                       callee.resolveCallable())
+                                       callee.resolveCallableInTable(&callees))
                                  : nullptr;
           if (callee ? !function || function.isExternal()
                      : !isMemoryEffectFree(op) &&
@@ -76,107 +66,10 @@ public:
         });
   }
 
-  /// Makes `kernel` an entry point.
-  void moveToDevice(func::FuncOp kernel, bool isFlat) {
-    auto builder =
-        ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernels.getBody());
-    auto entry = LLVM::LLVMFuncOp::create(
-        builder, kernel.getName(),
-        LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(), {}));
-    entry->setDialectAttrs(kernel->getDialectAttrs());
-    entry->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
-                   builder.getUnitAttr());
-    builder.setInsertionPointToStart(entry.addEntryBlock(builder));
-    SmallVector<Value> arguments = isFlat
-                                       ? receiveFlat(builder, entry, kernel)
-                                       : receiveStruct(builder, entry, kernel);
-    arguments.push_back(
-        Expr(builder, NVVM::BlockIdXOp::create(builder, builder.getI32Type()))
-            .to(builder.getIndexType()));
-    arguments.push_back(LLVM::AddressOfOp::create(builder, shared));
-
-    IRRewriter rewriter(builder);
-    rewriter.eraseOp(kernel.front().getTerminator());
-    rewriter.inlineBlockBefore(&kernel.front(),
-                               LLVM::ReturnOp::create(builder, ValueRange()),
-                               arguments);
-    kernel.erase();
-  }
-
 private:
-  static constexpr int64_t kTensorMapBytes = 128;
-
   InFlightDiagnostic fail(Operation *op) {
     hasFailed = true;
     return emitError(op->getLoc());
-  }
-
-  LLVM::LLVMStructType getLayout(func::FuncOp kernel) {
-    SmallVector<Type> fields;
-    // As a vector, a tensor map is aligned to its size.
-    for (auto [index, type] :
-         llvm::enumerate(kernel.getArgumentTypes().drop_back(2)))
-      fields.push_back(
-          kernel.getArgAttr(index, kTensorMapAttr)
-              ? VectorType::get(kTensorMapBytes / 8,
-                                IntegerType::get(type.getContext(), 64))
-              : getFieldType(type));
-    return LLVM::LLVMStructType::getLiteral(kernel.getContext(), fields);
-  }
-
-  static Value addParameter(LLVM::LLVMFuncOp entry, Type type) {
-    Value parameter = entry.front().addArgument(type, entry.getLoc());
-    entry.setFunctionType(LLVM::LLVMFunctionType::get(
-        entry.getFunctionType().getReturnType(),
-        llvm::to_vector(entry.front().getArgumentTypes())));
-    return parameter;
-  }
-
-  /// The one parameter is the struct that the host fills.
-  SmallVector<Value> receiveStruct(ImplicitLocOpBuilder &builder,
-                                   LLVM::LLVMFuncOp entry,
-                                   func::FuncOp kernel) {
-    LLVM::LLVMStructType layout = getLayout(kernel);
-    Value fields = addParameter(entry, pointer);
-    entry.setArgAttrs(
-        0, {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(layout)},
-            {LLVM::LLVMDialect::getAlignAttrName(),
-             builder.getI64IntegerAttr(kTensorMapBytes)},
-            {NVVM::NVVMDialect::getGridConstantAttrName(),
-             builder.getUnitAttr()}});
-    SmallVector<Value> arguments;
-    for (auto [index, type] :
-         llvm::enumerate(kernel.getArgumentTypes().drop_back(2))) {
-      Value field = getField(builder, layout, fields, index);
-      arguments.push_back(kernel.getArgAttr(index, kTensorMapAttr)
-                              ? field
-                              : loadArgument(builder, type, field));
-    }
-    return arguments;
-  }
-
-  /// The parameters are the buffers, and then each scalar as one or two i32.
-  static SmallVector<Value> receiveFlat(ImplicitLocOpBuilder &builder,
-                                        LLVM::LLVMFuncOp entry,
-                                        func::FuncOp kernel) {
-    ArrayRef<Type> types = kernel.getArgumentTypes().drop_back(2);
-    auto arguments = llvm::map_to_vector<6>(types, [&](Type type) {
-      return isa<LLVM::LLVMPointerType>(type) ? addParameter(entry, type)
-                                              : nullptr;
-    });
-    auto addWord = [&] {
-      return Expr(builder, addParameter(entry, builder.getI32Type()));
-    };
-    for (auto [argument, type] : llvm::zip_equal(arguments, types)) {
-      if (argument)
-        continue;
-      int width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-      Expr bits = addWord().toInt(width);
-      if (width > 32)
-        bits = bits | addWord().toInt(width) << 32;
-      argument = type.isIndex() ? bits.to(type) : bits.bitcast(type);
-    }
-    return arguments;
   }
 
   void lower(ImplicitLocOpBuilder &builder, LaunchOp op) {
@@ -281,8 +174,8 @@ private:
     op.replaceAllUsesWith(loadArgument(builder, op.getType(), slot));
   }
 
-  LLVM::GlobalOp image, shared;
-  gpu::GPUModuleOp kernels;
+  LLVM::GlobalOp image;
+  SymbolTableCollection callees;
 };
 
 struct CallDeviceRuntimePass

@@ -39,6 +39,9 @@ llvm::Expected<Chip> Chip::get(StringRef name) {
       rest.consume_front("sm_") && !rest.consumeInteger(10, capability) &&
       (rest.empty() || (capability >= 90 && (rest == "a" || rest == "f")));
   SmallVector<std::string> names;
+  // A chip that is later than all here runs the PTX of the last plain one.
+  if (capability > llvm::max_element(kStandIns)->first)
+    capability = 89;
   for (auto [own, standIn] : kStandIns)
     capability = capability == own ? standIn : capability;
   for (const Chip &chip : kChips) {
@@ -54,7 +57,7 @@ llvm::Expected<Chip> Chip::get(StringRef name) {
     names.push_back("sm_" + std::to_string(own));
   return llvm::createStringError(
       "unknown chip '" + name + "'; the known ones are " +
-      llvm::join(names, ", ") + ". Code for sm_89 runs on any later chip");
+      llvm::join(names, ", ") + ", and any later one");
 }
 
 FailureOr<Chip> Chip::get(ModuleOp module) {

@@ -6,7 +6,6 @@
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 namespace mlir::fpq {
-#define GEN_PASS_DEF_PACKDEVICEWEIGHTSPASS
 #define GEN_PASS_DEF_CONVERTMATMULTODEVICEKERNELSPASS
 #include "fpq/Conversion/FPQToNVVM/Passes.h.inc"
 } // namespace mlir::fpq
@@ -14,22 +13,6 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::nvvm;
-
-static std::optional<PackedLayout> chooseLayout(ProductOpInterface op,
-                                                const Chip &chip) {
-  std::optional<MatmulPlan> plan =
-      expectedToOptional(MatmulPlan::get(op, chip));
-  if (!plan)
-    return std::nullopt;
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  Value weight = op.getRhs();
-  if (auto type = dyn_cast<RankedTensorType>(weight.getType()))
-    op.getRhsMutable().set(builder.createOrFold<QuantizeOp>(
-        QuantizedTensorType::get(type, plan->weights), weight));
-  if (plan->arithmetic == Arithmetic::BlockScaled)
-    assertScalesAreUnsigned(builder, weight);
-  return plan->layout;
-}
 
 /// Returns whether the schedule for more than `fewest` rows, up to `most`, is
 /// the one. Groups are taken to be twice their mean size at most.
@@ -43,17 +26,6 @@ static Expr isInRange(const MatmulOperands &operands, int64_t fewest,
 }
 
 namespace {
-struct PackDeviceWeightsPass
-    : fpq::impl::PackDeviceWeightsPassBase<PackDeviceWeightsPass> {
-  void runOnOperation() override {
-    FailureOr<Chip> chip = Chip::get(getOperation());
-    if (failed(chip))
-      return signalPassFailure();
-    packWeights(getOperation(),
-                [&](ProductOpInterface op) { return chooseLayout(op, *chip); });
-  }
-};
-
 struct ConvertMatmulToDeviceKernelsPass
     : fpq::impl::ConvertMatmulToDeviceKernelsPassBase<
           ConvertMatmulToDeviceKernelsPass> {

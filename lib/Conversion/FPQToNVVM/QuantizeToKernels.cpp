@@ -3,6 +3,7 @@
 #include "Kernel/Instructions.h"
 #include "Kernel/RowKernel.h"
 #include "fpq/Codegen/Codec.h"
+#include "fpq/Codegen/ScaleTensors.h"
 #include "fpq/Codegen/StoredTensor.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
@@ -180,35 +181,17 @@ private:
   }
 
   Value chooseGlobalScales() {
-    ArrayRef<OpFoldResult> outer = ArrayRef(sizes).take_front(getOuterRank());
-    if (op.getScale())
-      return outer.empty() ? op.getScale()
-                           : emitGivenScales(builder, op.getScale(), outer);
-    return emitMap(builder, outer, builder.getF32Type(),
-                   atSameIndex(findOuterMaxima(emitFiniteMagnitudeBits)),
-                   [&](ArrayRef<Expr> x) {
-                     return emitChooseGlobalScale(scheme, recipe.rule, x[0]);
-                   });
+    return emitGlobalScales(
+        builder, op, ArrayRef(sizes).take_front(getOuterRank()),
+        [&] { return findOuterMaxima(emitFiniteMagnitudeBits); });
   }
 
   Value chooseRowScales() {
-    const Element &scale = *scheme.getScale();
     SmallVector<OpFoldResult> scaleSizes =
         getPartSizes(builder, op.getLoc(), type.getPartLayouts().scales, sizes);
-    SmallVector<IndexedTensor> inputs = {
-        atLeadingIndices(findOuterMaxima(emitMagnitudeBits), sizes.size())};
-    if (op.getScale())
-      inputs.push_back(
-          atSameIndex(emitGivenScales(builder, op.getScale(), scaleSizes)));
-    Type stored = type.getNamedPartTypes().scales.getElementType();
-    return emitMap(builder, scaleSizes, stored, inputs, [&](ArrayRef<Expr> x) {
-      Expr code =
-          op.getScale()
-              ? select(x[0] < f32::kInfinity, x[1].asInt(scale.getBitWidth()),
-                       scale.getNanCode())
-              : emitChooseScale(scheme, recipe.rule, x[0], {});
-      return code.toInt(scale.getBitWidth()).bitcast(stored);
-    });
+    return emitBlockScales(
+        builder, op, scaleSizes,
+        atLeadingIndices(findOuterMaxima(emitMagnitudeBits), sizes.size()));
   }
 
   void storeScale(RowKernel &kernel, const Piece &piece, Expr code) {

@@ -46,14 +46,39 @@ static void write(CodebookType type, DialectBytecodeWriter &writer) {
   });
 }
 
+/// As `readList`, which would reserve whatever length a damaged file gives.
+template <typename T, typename Read>
+static LogicalResult readShortList(DialectBytecodeReader &reader,
+                                   uint64_t limit, SmallVectorImpl<T> &list,
+                                   Read read) {
+  uint64_t length = 0;
+  if (failed(reader.readVarInt(length)))
+    return failure();
+  if (length > limit)
+    return reader.emitError() << "expected a list of at most " << limit
+                              << " numbers, but got " << length;
+  list.resize(length);
+  return success(
+      llvm::all_of(list, [&](T &entry) { return succeeded(read(entry)); }));
+}
+
+static LogicalResult readSizes(DialectBytecodeReader &reader,
+                               SmallVectorImpl<int64_t> &sizes) {
+  return readShortList(reader, Scheme::kMaxRank, sizes, [&](int64_t &size) {
+    return reader.readSignedVarInt(size);
+  });
+}
+
 static Type readCodebook(MLIRContext *context, DialectBytecodeReader &reader) {
   SmallVector<float> values;
-  if (failed(reader.readList(values, [&](float &value) {
-        uint64_t bits = 0;
-        LogicalResult result = reader.readVarInt(bits);
-        value = f32::fromBits(bits);
-        return result;
-      })))
+  auto readValue = [&](float &value) {
+    uint64_t bits = 0;
+    LogicalResult result = reader.readVarInt(bits);
+    value = f32::fromBits(bits);
+    return result;
+  };
+  if (failed(
+          readShortList(reader, Element::kMaxCodebookSize, values, readValue)))
     return {};
   FailureOr<Element> element = diagnose(Element::getCodebook(values),
                                         [&] { return reader.emitError(); });
@@ -105,7 +130,7 @@ static FailureOr<Scheme> readScheme(DialectBytecodeReader &reader,
     return failure();
   Scheme::Fields fields{*element};
   if (flags & kHasScale) {
-    if (failed(reader.readSignedVarInts(fields.block)))
+    if (failed(readSizes(reader, fields.block)))
       return failure();
     fields.scale = readElement(reader);
     if (!fields.scale)
@@ -126,8 +151,7 @@ static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
   uint64_t flags = 0;
   SmallVector<int64_t> shape;
   Type expressedType;
-  if (failed(reader.readVarInt(flags)) ||
-      failed(reader.readSignedVarInts(shape)) ||
+  if (failed(reader.readVarInt(flags)) || failed(readSizes(reader, shape)) ||
       failed(reader.readType(expressedType)))
     return {};
   if (flags > kAllFlags) {
@@ -146,6 +170,10 @@ static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
     uint64_t order = 0;
     if ((flags & kHasOrder) && failed(reader.readVarInt(order)))
       return {};
+    if (order >= std::size(PackedLayout::kOrderNames)) {
+      reader.emitError() << "unknown packing order " << order;
+      return {};
+    }
     layout.order = static_cast<PackedLayout::Order>(order);
   }
   return QuantizedTensorType::getChecked([&] { return reader.emitError(); },

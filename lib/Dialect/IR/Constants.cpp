@@ -46,13 +46,18 @@ static bool isSplat(Attribute attr) {
   return dense && dense.isSplat();
 }
 
+bool fpq::isTooLargeToExpand(Attribute attr, int64_t count) {
+  return count > int64_t{1} << 31 &&
+         (isSplat(attr) || count > cast<ElementsAttr>(attr).getNumElements());
+}
+
 FailureOr<ArrayRef<char>> fpq::readBytes(Attribute attr,
                                          std::vector<char> &storage) {
   FailureOr<ArrayRef<char>> bytes = getRawBytes(attr);
   if (failed(bytes) || !isSplat(attr))
     return bytes;
   int64_t count = cast<ElementsAttr>(attr).getNumElements();
-  if (count > kMaxConstantElements)
+  if (isTooLargeToExpand(attr, count))
     return failure();
   storage.clear();
   for (int64_t i = 0; i < count; ++i)
@@ -87,10 +92,12 @@ float FloatReader::operator[](int64_t index) const {
 
 ArrayRef<float> FloatReader::read(int64_t first, int64_t count,
                                   std::vector<float> &storage) const {
-  if (element.getBitWidth() == 32 && !isSplat &&
-      llvm::isAddrAligned(llvm::Align::Of<float>(), bytes.data()))
-    return ArrayRef(reinterpret_cast<const float *>(bytes.data()) + first,
-                    count);
+  int width = element.getBitWidth();
+  Floats::Kind kind = width == 32                   ? Floats::Kind::F32
+                      : element.getName() == "bf16" ? Floats::Kind::BF16
+                                                    : Floats::Kind::F16;
+  if (!isSplat && llvm::isAddrAligned(llvm::Align(width / 8), bytes.data()))
+    return Floats(bytes.data(), kind).read(first, count, storage);
   storage.resize(count);
   for (int64_t i = 0; i < count; ++i)
     storage[i] = (*this)[first + i];

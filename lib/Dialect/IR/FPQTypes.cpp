@@ -77,12 +77,17 @@ LogicalResult QuantizedTensorType::verify(
                        << stringifyScheme(scheme) << " tensor of rank "
                        << minRank << " or more, but got rank " << shape.size();
 
+  if (shape.size() > Scheme::kMaxRank) // C2
+    return emitError() << "expected a rank of at most " << Scheme::kMaxRank
+                       << ", but got " << shape.size();
+
   // Leaves room for padding and for bit offsets in 64-bit arithmetic.
   int64_t room = int64_t{1} << 48;
-  for (int64_t size : shape) { // C3
+  for (auto [dim, size] : llvm::enumerate(shape)) { // C3
     if (size < 0 && ShapedType::isStatic(size))
       return emitError() << "expected no negative size, but got " << size;
-    room /= std::max<int64_t>(size, 1);
+    int64_t block = dim + 1 == shape.size() ? scheme.getRowBlockSize() : 1;
+    room /= std::max({size, block, int64_t{1}});
   }
   if (room == 0)
     return emitError() << "expected at most 2^48 elements";

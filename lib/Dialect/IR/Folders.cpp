@@ -21,7 +21,7 @@ OpFoldResult QuantizeOp::fold(FoldAdaptor adaptor) {
   if (failed(reader))
     return {};
   int64_t count = getInput().getType().getNumElements();
-  if (count > kMaxConstantElements)
+  if (isTooLargeToExpand(adaptor.getInput(), count))
     return {};
 
   Recipe recipe = getRecipe();
@@ -52,7 +52,8 @@ OpFoldResult QuantizeOp::fold(FoldAdaptor adaptor) {
 
 OpFoldResult HadamardOp::fold(FoldAdaptor adaptor) {
   FailureOr<FloatReader> reader = FloatReader::get(adaptor.getInput());
-  if (failed(reader) || getType().getNumElements() > kMaxConstantElements)
+  if (failed(reader) ||
+      isTooLargeToExpand(adaptor.getInput(), getType().getNumElements()))
     return {};
   auto rotate = [&] {
     std::vector<float> storage;

@@ -171,9 +171,8 @@ static FailureOr<Scheme> parseSchemeOrName(AsmParser &parser) {
 FailureOr<Scheme> fpq::parseScheme(StringRef text, Location loc) {
   if (!text.starts_with("<"))
     return diagnose(Scheme::lookup(text), [&] { return emitError(loc); });
-  // A block shape has fewer dimensions than this.
   std::string shape;
-  for (size_t i = 0, e = text.count(',') + 1; i < e; ++i)
+  for (int64_t dim = 0; dim < Scheme::kMaxRank; ++dim)
     shape += "?x";
   auto type = dyn_cast_if_present<QuantizedTensorType>(parseType(
       ("!fpq.tensor<" + shape + "f32, " + text + ">").str(), loc.getContext()));

@@ -2,6 +2,7 @@ add_fpq_library(FPQTransforms
   Candidates.cpp
   ConstantView.cpp
   Contraction.cpp
+  Encodings.cpp
   Globals.cpp
   Instrument.cpp
   Lookups.cpp

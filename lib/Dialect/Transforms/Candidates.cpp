@@ -6,6 +6,7 @@
 #include "Weight.h"
 
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -53,4 +54,32 @@ SmallVector<Candidate> fpq::findCandidates(ModuleOp module,
     candidates.push_back({op, label, reason});
   }
   return candidates;
+}
+
+LogicalResult fpq::filterCandidates(Location loc,
+                                    MutableArrayRef<Candidate> candidates,
+                                    StringRef option, StringRef pattern,
+                                    bool keepMatches) {
+  if (pattern.empty())
+    return success();
+  llvm::Regex regex(pattern);
+  if (std::string error; !regex.isValid(error))
+    return emitError(loc) << option << " pattern '" << pattern
+                          << "' is no regular expression: " << error;
+  bool anyMatch = false;
+  for (Candidate &candidate : candidates) {
+    bool matches = regex.match(candidate.label);
+    anyMatch |= matches;
+    if (matches != keepMatches && candidate.reason.empty())
+      candidate.reason = llvm::formatv("it {0} {1}={2}",
+                                       matches ? "matches" : "does not match",
+                                       option, pattern);
+  }
+  if (anyMatch)
+    return success();
+  InFlightDiagnostic error = emitError(loc) << option << " pattern '" << pattern
+                                            << "' matches no matmul";
+  if (!candidates.empty())
+    error << "; labels look like '" << candidates.front().label << "'";
+  return error;
 }

@@ -19,6 +19,13 @@ struct Candidate {
 /// Unless it takes `runtimeWeights`, one with no constant is left alone.
 SmallVector<Candidate> findCandidates(ModuleOp module, bool runtimeWeights);
 
+/// Leaves alone those whose labels `pattern` does not keep. It is the value of
+/// `option`, and is an error at `loc` if it matches none.
+LogicalResult filterCandidates(Location loc,
+                               MutableArrayRef<Candidate> candidates,
+                               StringRef option, StringRef pattern,
+                               bool keepMatches);
+
 } // namespace mlir::fpq
 
 #endif // FPQ_LIB_DIALECT_TRANSFORMS_CANDIDATES_H

@@ -85,10 +85,9 @@ std::optional<ConstantView> ConstantView::trace(Value value) {
   ElementsAttr source;
   while (!matchPattern(value, m_Constant(&source))) {
     Operation *op = value.getDefiningOp();
-    if (Operation *global = op ? getLoadedGlobal(op) : nullptr) {
-      source = getInitialValue(global);
+    source = op ? ResolvedGlobals::getLoadedValue(op) : nullptr;
+    if (source)
       break;
-    }
     value = op ? getViewSource(op) : nullptr;
     if (!value || !isa<RankedTensorType>(value.getType()))
       return std::nullopt;

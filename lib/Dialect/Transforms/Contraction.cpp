@@ -46,6 +46,9 @@ static llvm::Error verifyTypesAndBody(linalg::LinalgOp op) {
     if (!isa<RankedTensorType>(type) ||
         cast<RankedTensorType>(type).getEncoding())
       return createStringError("its operands are not all dense tensors");
+    if (cast<RankedTensorType>(type).getRank() >= Scheme::kMaxRank)
+      return createStringError("an operand has a rank of " +
+                               Twine(Scheme::kMaxRank) + " or more");
     if (!isExpressedType(getElementTypeOrSelf(type)))
       return createStringError("it has " +
                                debugString(getElementTypeOrSelf(type)) +
@@ -281,7 +284,8 @@ void fpq::eraseWithProducers(RewriterBase &rewriter, Operation *root) {
   worklist.insert(root);
   while (!worklist.empty()) {
     Operation *op = worklist.pop_back_val();
-    if (!isOpTriviallyDead(op) && !(op->use_empty() && getLoadedGlobal(op)))
+    if (!isOpTriviallyDead(op) &&
+        !(op->use_empty() && ResolvedGlobals::getLoadedValue(op)))
       continue;
     for (Value operand : op->getOperands())
       if (Operation *producer = operand.getDefiningOp())

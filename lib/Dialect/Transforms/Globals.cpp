@@ -2,8 +2,6 @@
 
 #include "Globals.h"
 
-#include "mlir/IR/BuiltinOps.h"
-
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -31,7 +29,8 @@ static Attribute getName(Operation *symbol) {
   return getAttrOrProperty(symbol, SymbolTable::getSymbolAttrName());
 }
 
-ElementsAttr fpq::getInitialValue(Operation *global) {
+/// Returns the value of a global, if it is immutable and has one.
+static ElementsAttr getInitialValue(Operation *global) {
   for (const GlobalKind &kind : kKinds)
     if (global->getName().getStringRef() == kind.global &&
         !getAttrOrProperty(global, "is_mutable"))
@@ -40,34 +39,44 @@ ElementsAttr fpq::getInitialValue(Operation *global) {
   return {};
 }
 
-Operation *fpq::getLoadedGlobal(Operation *op) {
-  if (llvm::none_of(kKinds, [&](const GlobalKind &kind) {
-        return op->getName().getStringRef() == kind.load;
-      }))
-    return nullptr;
-  auto name =
-      dyn_cast_if_present<FlatSymbolRefAttr>(getAttrOrProperty(op, "global"));
-  auto module = op->getParentOfType<ModuleOp>();
-  if (!name || !module || op->getNumResults() != 1)
-    return nullptr;
-  for (Operation &global : *module.getBody()) {
-    if (getName(&global) != name.getAttr())
-      continue;
-    ElementsAttr value = getInitialValue(&global);
-    return value && value.getType() == op->getResult(0).getType() ? &global
-                                                                  : nullptr;
-  }
-  return nullptr;
-}
+static constexpr StringLiteral kLoadedValueAttr = "fpq.loaded_value";
 
-GlobalEraser::GlobalEraser(Operation *root) : root(root) {
+ResolvedGlobals::ResolvedGlobals(Operation *root) : root(root) {
+  // Upstream's symbol table does not see an unregistered op's name.
+  DenseMap<std::pair<Operation *, Attribute>, Operation *> globals;
   root->walk([&](Operation *op) {
-    if (Operation *global = getLoadedGlobal(op))
-      loaded.insert(global);
+    if (getInitialValue(op))
+      globals.try_emplace({op->getParentOp(), getName(op)}, op);
+  });
+  root->walk([&](Operation *op) {
+    if (op->getNumResults() != 1 ||
+        llvm::none_of(kKinds, [&](const GlobalKind &kind) {
+          return op->getName().getStringRef() == kind.load;
+        }))
+      return;
+    auto name =
+        dyn_cast_if_present<FlatSymbolRefAttr>(getAttrOrProperty(op, "global"));
+    Operation *global =
+        name ? globals.lookup({op->getParentOfType<ModuleOp>(), name.getAttr()})
+             : nullptr;
+    if (!global || getInitialValue(global).getType() != op->getResultTypes()[0])
+      return;
+    op->setDiscardableAttr(kLoadedValueAttr, getInitialValue(global));
+    loaded.insert(global);
   });
 }
 
-void GlobalEraser::eraseUnused() {
+ResolvedGlobals::~ResolvedGlobals() {
+  root->walk(
+      [](Operation *op) { op->removeDiscardableAttr(kLoadedValueAttr); });
+}
+
+ElementsAttr ResolvedGlobals::getLoadedValue(Operation *op) {
+  return dyn_cast_if_present<ElementsAttr>(
+      op->getDiscardableAttr(kLoadedValueAttr));
+}
+
+void ResolvedGlobals::eraseUnused() {
   // Upstream's symbol analysis gives up on an unregistered op with a region.
   DenseSet<Attribute> used;
   AttrTypeWalker walker;

@@ -3,26 +3,25 @@
 #ifndef FPQ_LIB_DIALECT_TRANSFORMS_GLOBALS_H
 #define FPQ_LIB_DIALECT_TRANSFORMS_GLOBALS_H
 
-#include "mlir/IR/BuiltinAttributes.h"
-#include "mlir/IR/Operation.h"
+#include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::fpq {
 
 /// Returns an attribute of any op, or a property of an unregistered one.
 Attribute getAttrOrProperty(Operation *op, StringRef name);
 
-/// Returns the global that `op` loads, if it is immutable and has a value. That
-/// covers `ml_program`, and IREE's `util` in its generic form.
-Operation *getLoadedGlobal(Operation *op);
-
-/// Returns the value of such a global.
-ElementsAttr getInitialValue(Operation *global);
-
-/// Erases the private globals that a transformation leaves unused.
-class GlobalEraser {
+/// While this lives, each load of an immutable global carries that global's
+/// value. It covers `ml_program`, and IREE's `util` in its generic form.
+class ResolvedGlobals {
 public:
-  /// Notes the globals that `root` loads now.
-  explicit GlobalEraser(Operation *root);
+  explicit ResolvedGlobals(Operation *root);
+  ResolvedGlobals(const ResolvedGlobals &) = delete;
+  ~ResolvedGlobals();
+
+  /// Returns null unless `op` is such a load.
+  static ElementsAttr getLoadedValue(Operation *op);
+
+  /// Erases the private globals that a transformation has left unused.
   void eraseUnused();
 
 private:

@@ -1,6 +1,7 @@
 //===- Instrument.cpp - Measures each matmul as it runs -------------------===//
 
 #include "Candidates.h"
+#include "Globals.h"
 #include "Weight.h"
 #include "fpq/Dialect/Transforms/Passes.h"
 
@@ -85,6 +86,7 @@ struct InstrumentPass : fpq::impl::InstrumentPassBase<InstrumentPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    ResolvedGlobals globals(getOperation());
     if (failed(run()))
       signalPassFailure();
   }

@@ -1,9 +1,8 @@
 //===- Quantize.cpp - Quantizes linalg matmuls ----------------------------===//
 
-#include "Candidates.h"
+#include "Encodings.h"
 #include "Globals.h"
 #include "Lookups.h"
-#include "RecipeFile.h"
 #include "Weight.h"
 #include "fpq/Dialect/Transforms/Passes.h"
 #include "fpq/Format/Hadamard.h"
@@ -12,7 +11,6 @@
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/CSE.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Regex.h"
 
 #include <cmath>
 
@@ -25,16 +23,6 @@ using namespace mlir;
 using namespace mlir::fpq;
 
 namespace {
-/// One operand's scheme, and how its scales and codes are chosen.
-struct Encoding {
-  Scheme scheme;
-  Recipe recipe;
-  std::optional<double> scale = std::nullopt;
-};
-
-/// The weights', and then the activations' if they have one.
-using Encodings = SmallVector<Encoding, 2>;
-
 struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
 
@@ -45,147 +33,12 @@ struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
 
 private:
   LogicalResult run();
-  LogicalResult parseEncodings(const LayerOptions &options,
-                               Encodings &encodings);
-  LogicalResult followRecipe(MutableArrayRef<Candidate> candidates,
-                             MutableArrayRef<Encodings> encodings);
-  LogicalResult filter(MutableArrayRef<Candidate> candidates, StringRef option,
-                       StringRef pattern, bool keepMatches);
   void quantizeLookups(ArrayRef<Encodings> encodings,
                        const WeightEncoder &encoder);
   void summarize(ArrayRef<Candidate> candidates, const WeightEncoder &encoder);
   Location getFileLoc() { return fpq::getFileLoc(getOperation()); }
 };
 } // namespace
-
-//===----------------------------------------------------------------------===//
-// Choosing matmuls
-//===----------------------------------------------------------------------===//
-
-LogicalResult QuantizePass::parseEncodings(const LayerOptions &options,
-                                           Encodings &encodings) {
-  SmallVector<StringRef> names = {options.weights};
-  if (!StringRef(options.activations).equals_insensitive("none"))
-    names.push_back(options.activations);
-  for (StringRef name : names) {
-    FailureOr<Scheme> scheme = parseScheme(name, getFileLoc());
-    if (failed(scheme))
-      return failure();
-    encodings.push_back({*scheme, {}});
-  }
-  auto emitOptionError = [&] { return emitError(getFileLoc()); };
-  FailureOr<Rounding> mode = diagnose(parseRounding(rounding), emitOptionError);
-  if (failed(mode))
-    return failure();
-  encodings.front().recipe.rounding = *mode;
-  encodings.front().recipe.seed = seed;
-  if (std::optional<double> scale = options.activationScale) {
-    const Scheme &scheme = encodings.back().scheme;
-    bool hasOneScale =
-        scheme.hasGlobalScale() ||
-        (scheme.getBlock() ==
-             ArrayRef<int64_t>{Scheme::kWholeDim, Scheme::kWholeDim} &&
-         scheme.getScale()->getBitWidth() == 32);
-    if (encodings.size() < 2 || !hasOneScale || *scale <= 0)
-      return emitOptionError()
-             << "an activation_scale must be positive, and needs activations "
-                "with an f32 scale for a whole tensor";
-    encodings.back().scale = scale;
-  }
-  if (options.scaleRule.empty())
-    return success();
-
-  FailureOr<ScaleRule> rule =
-      diagnose(parseScaleRule(options.scaleRule), emitOptionError);
-  if (failed(rule))
-    return failure();
-  // The rule is for whichever operands it fits, but must fit one. A search
-  // would take longer than the matmul, so activations never get one.
-  std::string misfit;
-  bool fits = false;
-  for (Encoding &encoding : llvm::reverse(
-           MutableArrayRef(encodings).take_front(isSearch(*rule) ? 1 : 2))) {
-    if (llvm::Error error = verifyScaleRule(*rule, encoding.scheme)) {
-      misfit = toString(std::move(error));
-    } else {
-      encoding.recipe.rule = *rule;
-      fits = true;
-    }
-  }
-  return fits ? success() : emitOptionError() << misfit;
-}
-
-/// Gives each candidate the encodings of its layer, or leaves it alone.
-LogicalResult QuantizePass::followRecipe(MutableArrayRef<Candidate> candidates,
-                                         MutableArrayRef<Encodings> encodings) {
-  FailureOr<RecipeFile> layers =
-      diagnose(readRecipeFile(recipe), [&] { return emitError(getFileLoc()); });
-  if (failed(layers))
-    return failure();
-  for (const auto &[name, options] : *layers) {
-    Encodings parsed;
-    if (failed(parseEncodings(options, parsed)))
-      return failure();
-    bool isUsed = false;
-    for (auto [candidate, own] : llvm::zip_equal(candidates, encodings))
-      if (namesMatmul(name, candidate.label)) {
-        own = parsed;
-        isUsed = true;
-      }
-    if (isUsed)
-      continue;
-    // What a label has beyond the name does not count against it.
-    auto getDistance = [layer = StringRef(name)](const Candidate &candidate) {
-      return int64_t{layer.edit_distance(candidate.label)} -
-             static_cast<int64_t>(candidate.label.size());
-    };
-    const Candidate *nearest = llvm::min_element(
-        candidates, [&](const Candidate &a, const Candidate &b) {
-          return getDistance(a) < getDistance(b);
-        });
-    return emitError(getFileLoc())
-           << recipe.getValue() << ": layer '" << name << "' names no matmul"
-           << (candidates.empty()
-                   ? ""
-                   : "; the nearest is '" + nearest->label + "'");
-  }
-  for (auto [candidate, own] : llvm::zip_equal(candidates, encodings))
-    if (own.empty() && candidate.reason.empty())
-      candidate.reason = "the recipe does not name it";
-  return success();
-}
-
-LogicalResult QuantizePass::filter(MutableArrayRef<Candidate> candidates,
-                                   StringRef option, StringRef pattern,
-                                   bool keepMatches) {
-  if (pattern.empty())
-    return success();
-  llvm::Regex regex(pattern);
-  if (std::string error; !regex.isValid(error))
-    return emitError(getFileLoc()) << option << " pattern '" << pattern
-                                   << "' is no regular expression: " << error;
-  bool anyMatch = false;
-  for (Candidate &candidate : candidates) {
-    bool matches = regex.match(candidate.label);
-    anyMatch |= matches;
-    if (matches != keepMatches && candidate.reason.empty())
-      candidate.reason = llvm::formatv("it {0} {1}={2}",
-                                       matches ? "matches" : "does not match",
-                                       option, pattern);
-  }
-  if (anyMatch)
-    return success();
-  InFlightDiagnostic error = emitError(getFileLoc())
-                             << option << " pattern '" << pattern
-                             << "' matches no matmul";
-  if (!candidates.empty())
-    error << "; labels look like '" << candidates.front().label << "'";
-  return error;
-}
-
-//===----------------------------------------------------------------------===//
-// Rewriting them
-//===----------------------------------------------------------------------===//
 
 static void reportNonFinite(const Candidate &candidate,
                             const ConstantView &weight,
@@ -300,20 +153,25 @@ LogicalResult QuantizePass::run() {
     return emitError(
         getFileLoc(),
         "a recipe takes the place of weights, activations and scale-rule");
+  EncodingParser parser{getFileLoc(), rounding, seed};
   Encodings common;
-  if (recipe.empty() &&
-      failed(parseEncodings({weights, activations, scaleRule}, common)))
+  if (recipe.empty() && failed(parser.parse({weights, activations, scaleRule},
+                                            /*isShared=*/true, common)))
     return failure();
+  ResolvedGlobals globals(getOperation());
   SmallVector<Candidate> candidates =
       findCandidates(getOperation(), runtimeWeights);
   SmallVector<Encodings, 0> all(candidates.size(), common);
-  if ((!recipe.empty() && failed(followRecipe(candidates, all))) ||
-      failed(filter(candidates, "exclude", exclude, /*keepMatches=*/false)) ||
-      failed(filter(candidates, "include", include, /*keepMatches=*/true)))
+  if ((!recipe.empty() &&
+       failed(parser.followRecipe(recipe, candidates, all))) ||
+      failed(filterCandidates(getFileLoc(), candidates, "exclude", exclude,
+                              /*keepMatches=*/false)) ||
+      failed(filterCandidates(getFileLoc(), candidates, "include", include,
+                              /*keepMatches=*/true)))
     return failure();
 
   BlobReleaser blobs(getOperation());
-  GlobalEraser globals(getOperation());
+
   WeightEncoder encoder(hadamard, lowRank);
   for (auto [candidate, encodings] : llvm::zip_equal(candidates, all)) {
     Location loc = candidate.op->getLoc();

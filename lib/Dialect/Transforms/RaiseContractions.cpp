@@ -1,5 +1,6 @@
 //===- RaiseContractions.cpp - Float matmuls to fpq -----------------------===//
 
+#include "Globals.h"
 #include "Weight.h"
 #include "fpq/Dialect/Transforms/Passes.h"
 
@@ -64,6 +65,7 @@ struct RaiseContractionsPass
 
   void runOnOperation() override {
     BlobReleaser blobs(getOperation());
+    ResolvedGlobals globals(getOperation());
     WeightEncoder encoder;
     for (linalg::LinalgOp op : findContractions(getOperation()))
       if (failed(raiseContraction(op, encoder, onlyQuantized)))

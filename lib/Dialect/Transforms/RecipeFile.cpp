@@ -2,8 +2,9 @@
 
 #include "RecipeFile.h"
 
+#include "fpq/Format/JSON.h"
+
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
@@ -11,6 +12,7 @@ using namespace mlir::fpq;
 namespace json = llvm::json;
 
 static constexpr int64_t kRecipeVersion = 1;
+static constexpr size_t kMaxRecipeBytes = 100'000'000, kMaxNameBytes = 1024;
 
 namespace mlir::fpq {
 // NOLINTNEXTLINE(readability-identifier-naming): llvm::json looks it up.
@@ -34,8 +36,11 @@ static bool fromJSON(const json::Value &value, LayerOptions &layer,
 } // namespace mlir::fpq
 
 static llvm::Expected<RecipeFile> parseRecipe(StringRef text) {
+  if (text.size() > kMaxRecipeBytes)
+    return llvm::createStringError("is larger than the limit of " +
+                                   Twine(kMaxRecipeBytes) + " bytes");
   text.consume_front("\xEF\xBB\xBF");
-  llvm::Expected<json::Value> value = json::parse(text);
+  llvm::Expected<json::Value> value = parseJSON(text);
   if (!value)
     return value.takeError();
   json::Path::Root root("recipe");
@@ -51,29 +56,46 @@ static llvm::Expected<RecipeFile> parseRecipe(StringRef text) {
                                    Twine(kRecipeVersion));
   if (layers.empty())
     return llvm::createStringError("names no layer");
+  for (StringRef name : llvm::make_first_range(layers))
+    if (name.size() > kMaxNameBytes)
+      return llvm::createStringError("has a name longer than the limit of " +
+                                     Twine(kMaxNameBytes) + " bytes");
   return layers;
 }
 
 llvm::Expected<RecipeFile> fpq::readRecipeFile(StringRef path) {
-  auto file = errorOrToExpected(llvm::MemoryBuffer::getFile(path));
+  auto file = errorOrToExpected(llvm::MemoryBuffer::getFile(
+      path, /*IsText=*/false, /*RequiresNullTerminator=*/false));
   auto recipe = file ? parseRecipe((*file)->getBuffer()) : file.takeError();
   if (!recipe)
     return llvm::createFileError(path, recipe.takeError());
   return recipe;
 }
 
-static bool endsWithWords(StringRef name, StringRef ending) {
-  return name.consume_back(ending) && (name.empty() || name.ends_with("."));
+static StringRef dropWord(StringRef name) { return name.split('.').second; }
+
+LayerIndex::LayerIndex(const RecipeFile &layers) : layers(layers) {
+  for (StringRef name : llvm::make_first_range(layers))
+    for (StringRef end = dropWord(name); !end.empty(); end = dropWord(end))
+      longerNames[end].push_back(name);
 }
 
-bool fpq::namesMatmul(StringRef layer, StringRef label) {
+SmallVector<StringRef> LayerIndex::find(StringRef label) const {
+  SmallVector<StringRef> names;
+  auto addExact = [&](StringRef name) {
+    if (auto found = layers.find(name.str()); found != layers.end())
+      names.push_back(found->first);
+  };
   auto [ordinal, rest] = label.split(' ');
+  addExact(ordinal);
   // A tied weight has all its names, with `__` between them.
-  return layer == ordinal ||
-         llvm::any_of(llvm::split(rest.split(' ').second, "__"),
-                      [&](StringRef name) {
-                        name.consume_back(".weight");
-                        return !name.empty() && (endsWithWords(name, layer) ||
-                                                 endsWithWords(layer, name));
-                      });
+  for (StringRef name : llvm::split(rest.split(' ').second, "__")) {
+    name.consume_back(".weight");
+    for (StringRef end = name; !end.empty(); end = dropWord(end)) {
+      addExact(end);
+      if (end == name)
+        llvm::append_range(names, longerNames.lookup(name));
+    }
+  }
+  return names;
 }

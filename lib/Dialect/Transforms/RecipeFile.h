@@ -4,6 +4,7 @@
 #define FPQ_LIB_DIALECT_TRANSFORMS_RECIPEFILE_H
 
 #include "mlir/Support/LLVM.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Error.h"
 
 #include <map>
@@ -23,9 +24,19 @@ using RecipeFile = std::map<std::string, LayerOptions>;
 
 llvm::Expected<RecipeFile> readRecipeFile(StringRef path);
 
-/// Returns whether `layer` names the matmul that has this label. It may be the
-/// label's first word, or a weight's name with more or fewer leading words.
-bool namesMatmul(StringRef layer, StringRef label);
+/// Finds the layers of a recipe that name a matmul. A name may be the first
+/// word of its label, or its weight's name with more or fewer leading words.
+class LayerIndex {
+public:
+  explicit LayerIndex(const RecipeFile &layers);
+  /// Returns their names, with the closest first.
+  SmallVector<StringRef> find(StringRef label) const;
+
+private:
+  const RecipeFile &layers;
+  /// The names that have more words before this ending.
+  llvm::StringMap<SmallVector<StringRef, 1>> longerNames;
+};
 
 } // namespace mlir::fpq
 

@@ -36,8 +36,10 @@ WeightedContraction::match(linalg::LinalgOp op) {
     ConstantView weight = view->regroup(contraction->getWeightGroups());
     if (ShapedType::isDynamicShape(weight.getShape()))
       continue;
-    if (computeProduct(weight.getShape()) > kMaxConstantElements)
-      return llvm::createStringError("its weight has more than 2^31 elements");
+    if (isTooLargeToExpand(weight.getSource(),
+                           computeProduct(weight.getShape())))
+      return llvm::createStringError(
+          "its weight is a splat or a broadcast of more than 2^31 elements");
     return WeightedContraction{*contraction, weight};
   }
   bool isOnLeft =

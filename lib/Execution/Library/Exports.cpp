@@ -4,8 +4,6 @@
 #include "Interface.h"
 
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/MC/MCSubtargetInfo.h"
-#include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -50,16 +48,6 @@ public:
   llvm::Function *function;
 };
 } // namespace
-
-static std::string listFeatures(const Processor &processor) {
-  std::string list = ",";
-  for (const llvm::SubtargetFeatureKV &feature :
-       processor.getTargetMachine()
-           .getMCSubtargetInfo()
-           ->getEnabledProcessorFeatures())
-    list += feature.Key + std::string(",");
-  return list;
-}
 
 /// Returns the `types` of an `FpqFunction`.
 static SmallVector<int64_t> encodeTypes(const Signature &signature) {
@@ -114,7 +102,7 @@ void Interface::define(Translation &translation,
     SmallVector<int64_t> encoded = encodeTypes(function.signature);
     llvm::Constant *description = llvm::ConstantStruct::getAnon(
         {body.CreateGlobalString(function.symbol),
-         body.CreateGlobalString(listFeatures(translation.processor)), wrapper,
+         body.CreateGlobalString(translation.processor.listFeatures()), wrapper,
          weights ? weights->address : llvm::Constant::getNullValue(pointer),
          body.createGlobal(
              llvm::ConstantDataArray::get(code.getContext(), encoded)),

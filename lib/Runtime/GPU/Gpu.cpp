@@ -201,11 +201,15 @@ void fpqGpuDescribe(int *ordinal, int *capability) {
 }
 
 void *fpqGpuAlloc(int64_t bytes) {
-  return withContext(
+  void *memory = withContext(
       [&](Context &context) { return context.allocate(bytes, currentStream); });
+  if (memory)
+    mlir::fpq::noteAllocated(memory, fpqGpuFree);
+  return memory;
 }
 
 void fpqGpuFree(void *memory) {
+  mlir::fpq::noteFreed(memory);
   if (memory)
     withContext([&](Context &) { cuMemFreeAsync(memory, currentStream); });
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._config import Config
+from .._native import Error
 from .._tensor import QuantizedTensor
 from .._types import Array
 from . import (
@@ -80,8 +81,18 @@ def open_checkpoint(
 
 
 def load(name: str | os.PathLike[str]) -> dict[str, QuantizedTensor | Array]:
-    """Returns every tensor, mapped where its bytes are already fpq's."""
-    return {entry.name: entry.read() for entry in open_checkpoint(name).values()}
+    """Returns every tensor, mapped where its bytes are already fpq's.
+
+    A quantized one is [..., N, K], however the model holds it.
+    """
+    checkpoint = open_checkpoint(name)
+    for entry in checkpoint.values():
+        if entry.hadamard > 1:
+            raise Error(
+                f"{checkpoint.path}: tensor '{entry.name}' is rotated, which only"
+                " fpq.open_checkpoint and fpq.torch.load keep track of"
+            )
+    return {entry.name: entry.read() for entry in checkpoint.values()}
 
 
 def save(

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from .._activations import Activations
 from .._config import Config
-from .._kernels import Activations
 from .._scheme import Scheme
 from .._types import NARROW
 from .entries import Arrays, Entry, assemble, get_scale_type

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._activations import Activations
 from .._arrays import to_numpy
-from .._kernels import Activations
+from .._native import Error
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
 from .._types import BYTE, F32, FLOATS, Array, DType, Shape
@@ -132,6 +133,9 @@ class Checkpoint(Mapping[str, Entry]):
         self.path, self.method, self.config = path, method, config
         ordered = sorted(entries, key=lambda entry: order_naturally(entry.name))
         self.entries = {entry.name: entry for entry in ordered}
+        for entry in ordered:
+            if self.entries[entry.name] is not entry:
+                raise Error(f"{path}: tensor '{entry.name}' is stored twice")
 
     def __getitem__(self, name: str) -> Entry:
         return self.entries[name]

@@ -26,7 +26,7 @@ DTYPES: dict[str, DType] = {name.upper(): dtype for name, dtype in ELEMENTS.item
     "F8_E5M2FNUZ": NARROW["f8E5M2FNUZ"],
     "F8_E8M0": NARROW["f8E8M0FNU"],
 }
-MAX_HEADER_BYTES = 100_000_000
+MAX_HEADER_BYTES, MAX_RANK, MAX_ELEMENTS = 100_000_000, 16, 1 << 48
 
 
 @dataclasses.dataclass
@@ -39,9 +39,15 @@ class File:
 
     def add(self, name: str, code: str, shape: Shape, offset: int) -> "Stored":
         """Takes safetensors' name of the type. A pair of F4 is a byte."""
-        if code == "F4":
-            code, shape = "U8", (*shape[:-1], shape[-1] // 2)
         stored = Stored(self, name, DTYPES.get(code, DTYPES["U8"]), shape, offset)
+        if len(shape) > MAX_RANK or math.prod(filter(None, shape)) > MAX_ELEMENTS:
+            raise stored.complain(
+                f"is past the limits of rank {MAX_RANK} and 2^48 elements"
+            )
+        if code == "F4":
+            if not shape or shape[-1] % 2:
+                raise stored.complain("has rows of F4 that are no whole bytes")
+            code, stored.shape = "U8", (*shape[:-1], shape[-1] // 2)
         if code not in DTYPES:
             raise stored.complain(f"has the type {code}, which fpq does not read")
         self.arrays.append(stored)
@@ -118,13 +124,21 @@ def explain_failure(path: Path, error: Exception) -> Error:
     """The library's message names no tensor."""
     with (
         path.open("rb") as stream,
-        contextlib.suppress(ValueError, LookupError, TypeError, AttributeError),
+        contextlib.suppress(
+            ValueError, LookupError, TypeError, AttributeError, RecursionError
+        ),
     ):
         start = stream.read(8)
         if start == b"version ":
             return Error(f"{path}: is a Git LFS pointer; run `git lfs pull`")
-        size = min(int.from_bytes(start, "little"), MAX_HEADER_BYTES)
-        header, room = json.loads(stream.read(size)), path.stat().st_size - 8 - size
+        size = int.from_bytes(start, "little")
+        if (room := path.stat().st_size - 8 - size) < 0:
+            raise ValueError
+        if size > MAX_HEADER_BYTES:
+            return Error(
+                f"{path}: has a header past the limit of {MAX_HEADER_BYTES} bytes"
+            )
+        header = json.loads(stream.read(size))
         header.pop("__metadata__", None)
         ends = sorted(
             (fields["data_offsets"][1], name) for name, fields in header.items()

@@ -1,6 +1,7 @@
 """GGUF files. A block is its scales, and then its codes in two halves."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ from typing import Any, NamedTuple
 import gguf
 import numpy as np
 
+from .._activations import Activations
 from .._bits import pack_codes
-from .._kernels import Activations
 from .._native import Error
 from .._scheme import Scheme
 from .._types import BYTE, F32, Array, Shape
@@ -74,6 +75,8 @@ def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> E
                 raise stored.complain(
                     f"is {kind.name}, which the gguf library cannot decode"
                 )
+            if not stored.nbytes:
+                return np.zeros(shape, F32)
             return gguf.dequantize(stored.read(), kind).reshape(shape)
 
         return Entry(
@@ -85,7 +88,9 @@ def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> E
         scheme = (
             Scheme("nvfp4").for_each_matrix() if len(shape) > 2 else Scheme("nvfp4")
         )
-        outer.expect(shape[:-2] or (1,), dtypes=(F32,))
+        scales = outer.expect(shape[:-2] or (1,), dtypes=(F32,)).read()
+        if not (np.isfinite(scales) & (scales > 0)).all():
+            raise outer.complain("must hold positive scales")
     data, grid = scheme.get_parts(shape)[:2]
 
     def convert(blocks: Array, *others: Array) -> list[Array]:
@@ -100,25 +105,35 @@ def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> E
 
 def open_reader(path: Path) -> Any:
     class Reader(gguf.GGUFReader):
+        def _get(self, offset: int, *arguments: Any, **options: Any) -> Any:
+            """The library reads on past the end, for as long as an array claims."""
+            if offset > len(self.data) - 1 and (*arguments, 1)[1] > 0:
+                raise ValueError("it ends amid its header")
+            return super()._get(offset, *arguments, **options)
+
         def _build_tensors(self, start: int, fields: list[Any]) -> None:
-            """The library's error for a short file names no tensor."""
+            """The library checks no offset, and its errors name no tensor."""
+            start, end = int(start), 0
             for field in fields:
-                *_, sizes, kind, offset = field.parts
-                length, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(kind[0])]
-                if start + int(offset[0]) + int(np.prod(sizes)) // length * size > len(
-                    self.data
-                ):
+                *_, sizes, (kind,), (offset,) = field.parts
+                place = f"{path}: tensor '{field.name}'"
+                if kind not in gguf.GGML_QUANT_SIZES:
                     raise Error(
-                        f"{path}: tensor '{field.name}' is cut off:"
-                        " the file is truncated"
+                        f"{place} has type {kind}, which the gguf library lacks"
                     )
+                if offset != end + -end % int(self.alignment):
+                    raise Error(f"{place} does not start where the one before it ends")
+                length, size = gguf.GGML_QUANT_SIZES[kind]
+                end = int(offset) + math.prod(map(int, sizes)) // length * size
+                if start + end > len(self.data):
+                    raise Error(f"{place} is cut off: the file is truncated")
             super()._build_tensors(start, fields)
 
     try:
         reader = Reader(path)
     except Error:
         raise
-    except (ValueError, LookupError, OverflowError) as error:
+    except (ValueError, LookupError, OverflowError, RecursionError) as error:
         raise Error(f"{path}: is truncated, or is no GGUF file: {error}") from None
     if reader.endianess != gguf.GGUFEndian.LITTLE:
         raise Error(f"{path}: is big-endian, which fpq does not read")
@@ -151,7 +166,9 @@ def list_entries(reader: Any, file: File) -> list[Entry]:
         if inputs:
             entry = dataclasses.replace(
                 entry,
-                activations=Activations("nvfp4", scale=float(inputs.read().max())),
+                activations=Activations(
+                    "nvfp4", scale=float(inputs.read().max(initial=0))
+                ),
             )
         entries.append(entry)
     return entries + [
@@ -164,7 +181,7 @@ def read(path: Path) -> Checkpoint:
     reader = open_reader(path)
     checkpoint = GgufCheckpoint(path, "gguf", {}, list_entries(reader, map_file(path)))
     checkpoint.fields = reader.fields
-    if checkpoint.get_field("split.count", 1) > 1:
+    if checkpoint.get_field("split.count", 1) not in (0, 1):
         raise Error(
             f"{path}: is one of several parts; join them with llama-gguf-split --merge"
         )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ LLAMA_NAMES = {
 }
 
 
+LLAMA_TENSOR = re.compile(rf"(blk\.\d+\.)?({'|'.join(LLAMA_NAMES)})\.weight")
+
+
 def unpair_rows(entry: Entry, heads: int) -> Any:
     """llama.cpp rotates neighbours in a head, and Transformers its halves."""
     order = np.arange(entry.shape[0]).reshape(heads, -1, 2).swapaxes(1, 2).reshape(-1)
@@ -48,17 +52,25 @@ class GgufCheckpoint(Checkpoint):
             raise Error(f"{self.path}: has no '{key}'")
         return field.contents() if field else default
 
-    def for_transformers(self) -> Checkpoint:
-        is_plain = not {"rope_freqs.weight", "blk.0.ffn_gate_inp.weight"} & self.keys()
-        if (
-            self.get_field("general.architecture") != "llama"
-            or not is_plain
-            or "token_embd.weight" not in self
-        ):
+    def verify_plain_llama(self) -> None:
+        """Whatever else the file holds would change the model's results."""
+        scaling = [
+            key
+            for key in ("llama.rope.scaling.factor", "llama.rope.scale_linear")
+            if self.get_field(key, 1) not in (0, 1)
+            and self.get_field("llama.rope.scaling.type", "linear") != "none"
+        ]
+        others = scaling + [name for name in self if not LLAMA_TENSOR.fullmatch(name)]
+        is_llama = self.get_field("general.architecture") == "llama"
+        if not is_llama or others or "token_embd.weight" not in self:
             raise Error(
-                f"{self.path}: of GGUF's models,"
-                " fpq runs a Llama with plain RoPE and no experts"
+                f"{self.path}: of GGUF's models, fpq runs a Llama with plain RoPE, no"
+                " experts and no biases"
+                + (f", but this has '{others[0]}'" if is_llama and others else "")
             )
+
+    def for_transformers(self) -> Checkpoint:
+        self.verify_plain_llama()
         config = {
             name: self.get_field(f"llama.{key}") for name, key in LLAMA_FIELDS.items()
         }
@@ -66,6 +78,9 @@ class GgufCheckpoint(Checkpoint):
         heads["attn_k"] = self.get_field(
             "llama.attention.head_count_kv", heads["attn_q"]
         )
+        for size in (config["hidden_size"], *heads.values()):
+            if type(size) is not int or size < 1:
+                raise Error(f"{self.path}: expected a positive size, but got {size}")
         config |= {
             "model_type": "llama",
             "num_key_value_heads": heads["attn_k"],
@@ -81,13 +96,16 @@ class GgufCheckpoint(Checkpoint):
         for entry in self.values():
             *place, layer, kind = entry.name.split(".")
             if layer in heads:
+                if entry.shape[0] % (2 * heads[layer]):
+                    raise Error(
+                        f"{self.path}: tensor '{entry.name}' has rows that"
+                        f" {heads[layer]} heads cannot share"
+                    )
                 entry = dataclasses.replace(
                     entry, read=functools.partial(unpair_rows, entry, heads[layer])
                 )
             prefix = f"model.layers.{place[1]}." if place else ""
             entries.append(
-                dataclasses.replace(
-                    entry, name=f"{prefix}{LLAMA_NAMES.get(layer, layer)}.{kind}"
-                )
+                dataclasses.replace(entry, name=f"{prefix}{LLAMA_NAMES[layer]}.{kind}")
             )
         return Checkpoint(self.path, self.method, config, entries)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._activations import Activations
 from .._config import Config
-from .._kernels import Activations
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
 from .._types import BYTE, NARROW

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from .._activations import Activations
 from .._config import Config
-from .._kernels import Activations
 from .._native import Error
 from .._scheme import Scheme
 from .._types import Array, DType

@@ -13,7 +13,7 @@ from .._native import Error
 from .._types import Array
 from .files import File, open_safetensors
 
-INDEX = "model.safetensors.index.json"
+WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 # What goes with the weights: configurations, the tokenizer and the licence.
 COMPANIONS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "*.md", "LICENSE*"]
 PICKLES = {".bin", ".ckpt", ".pt", ".pth"}
@@ -27,7 +27,7 @@ class Folder:
 
     def read_config(self, name: str) -> Config:
         path = self.folder / name
-        return Config.parse(str(path), path.read_bytes() if path.exists() else "{}")
+        return Config.load(path) if path.exists() else Config(str(path), {})
 
     def list_names(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_file())
@@ -38,16 +38,13 @@ class Folder:
     def open_files(self) -> list[File]:
         if self.file:
             return [self.open(self.file.name)]
-        names, index = self.list_names(), self.read_config(INDEX)
-        if not index.fields:
+        # As in Transformers, which may leave an old index beside it.
+        if WHOLE in (names := self.list_names()):
+            return [self.open(WHOLE)]
+        if not (index := self.read_config(INDEX)).fields:
             shards = [name for name in names if name.endswith(".safetensors")]
             self.verify_unlisted(shards, names)
-            return [
-                *map(
-                    self.open,
-                    ["model.safetensors"] if "model.safetensors" in shards else shards,
-                )
-            ]
+            return [*map(self.open, shards)]
 
         listing = index.require("weight_map", dict)
         for tensor, shard in listing.items():
@@ -79,12 +76,10 @@ class Folder:
 
 @contextlib.contextmanager
 def asking_hub(name: str) -> Iterator[None]:
-    import huggingface_hub
-
     try:
         yield
-    except (OSError, huggingface_hub.errors.HFValidationError) as error:
-        cause = str(error).strip().splitlines()[0]
+    except Exception as error:  # Its HTTP client's errors share no other base.
+        cause = (str(error).strip() or repr(error)).splitlines()[0]
         raise Error(
             f"{name}: is no file or folder, and the Hugging Face hub failed: {cause}"
         ) from None
@@ -118,6 +113,8 @@ class Remote(Folder):
             with asking_hub(self.repository):
                 response = huggingface_hub.get_session().get(url, headers=headers)
                 huggingface_hub.hf_raise_for_status(response)
+            if len(response.content) != size:
+                raise Error(f"{self.repository}/{name}: the hub sent no such range")
             return np.frombuffer(response.content, np.uint8, size)
 
         with asking_hub(self.repository):

@@ -13,14 +13,14 @@ import safetensors
 
 from .._native import Error
 from .._types import Array
-from . import compressed_tensors, own
+from . import compressed_writer, own
 from .entries import Entry
 from .source import COMPANIONS, INDEX
 
-Encoder = own.Encoder | compressed_tensors.Encoder
+Encoder = own.Encoder | compressed_writer.Encoder
 FORMATS: dict[str, type[Encoder]] = {
     "fpq": own.Encoder,
-    "compressed-tensors": compressed_tensors.Encoder,
+    "compressed-tensors": compressed_writer.Encoder,
 }
 # A shard is held in memory until it is written.
 SHARD_BYTES = 200 << 20
@@ -160,7 +160,7 @@ def write(
     """`companions` are folders whose tokenizer and the like are copied."""
     if format not in FORMATS:
         raise Error(f"unknown format '{format}'; fpq writes {' and '.join(FORMATS)}")
-    path, encoder = path.expanduser().resolve(), FORMATS[format]()
+    path, encoder = Path(os.path.realpath(path.expanduser())), FORMATS[format]()
     is_file = path.suffix == ".safetensors"
     if is_file and format != "fpq":
         raise Error(f"{path}: {format} needs a folder, for its config.json")

@@ -72,8 +72,7 @@ def write_text(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():
         path.write_text(text, "utf-8")
         return
-    with tempfile.TemporaryDirectory(
-        prefix=".fpq-", dir=path.resolve().parent
-    ) as folder:
+    path = Path(os.path.realpath(path))
+    with tempfile.TemporaryDirectory(prefix=".fpq-", dir=path.parent) as folder:
         Path(folder, "new").write_text(text, "utf-8", "backslashreplace")
-        os.replace(Path(folder, "new"), path.resolve())
+        os.replace(Path(folder, "new"), path)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels import Activations, choose_activations
+from .._activations import Activations, choose_activations
 from .._native import Error
 from .._scheme import Scheme
 from .._tensor import spell_recipe

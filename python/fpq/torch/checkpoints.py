@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from .._activations import Activations, ActivationsLike, choose_activations
 from .._arrays import get_torch_host
-from .._kernels import Activations, ActivationsLike, choose_activations
 from .._native import Error
 from .._objects import Remark
 from .._tensor import stack

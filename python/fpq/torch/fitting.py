@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._kernels import Activations
+from .._activations import Activations
 from .._native import Error
 from .._recipe import Choice
 from .._scheme import Scheme

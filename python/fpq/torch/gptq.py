@@ -98,9 +98,7 @@ def round_with_feedback(
         run = columns[first : first + RUN]
         errors = torch.empty_like(columns[first : first + RUN])
         for i, column in enumerate(run.numpy()):
-            parts = column_type.quantize(
-                column, "", "", 0, 0, scales[blocks[first + i]]
-            )
+            parts = column_type.quantize(column, "", "", 0, scales[blocks[first + i]])
             errors[i] = torch.from_numpy(column - column_type.dequantize(parts))
             run[i + 1 :].addr_(
                 shares[first + i, first + i + 1 : first + len(run)], errors[i], alpha=-1

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._native import Error
+from .._objects import report
 from .._recipe import Choice
 from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
 from . import gptq
@@ -20,6 +21,7 @@ from .swap import choose_linear_layers, get_rows, put, quantize_parameter, repla
 
 #: Runs a part of the model on one sample.
 Run = Callable[[], Any]
+MAX_OUTSIDE_BLOCKS = 32
 
 
 class Seen(NamedTuple):
@@ -137,6 +139,13 @@ class Refiner(NamedTuple):
         outside = self.choices.keys() - {
             name for names in inside.values() for name in names
         }
+        if len(outside) > MAX_OUTSIDE_BLOCKS:
+            report(
+                [
+                    f"{len(outside)} layers are in no chain of blocks, so the whole"
+                    " model runs again for each"
+                ]
+            )
         whole: list[Run] = [
             functools.partial(discard, self.model, sample) for sample in samples
         ]

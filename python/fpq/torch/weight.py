@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._activations import Activations
 from .._arrays import find_place, get_torch_host, to_numpy
-from .._kernels import Activations, Product, pack, unpack
+from .._kernels import Product, pack, unpack
 from .._native import Error
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor

@@ -53,8 +53,13 @@ uint8_t *WatchedMemory::write(const Accessor &who, uint64_t address,
   checkBounds(address, size);
   for (uint64_t i = address / 4; i * 4 < address + size; ++i) {
     checkOrder(who, cells[i].written, "a write", i * 4);
-    for (Epoch read : cells[i].reads)
+    for (Epoch read : cells[i].reads) {
       checkOrder(who, read, "a read", i * 4);
+      require(who.epoch.agent < getAgent(Barriers, 0) ||
+                  read.agent >= getAgent(Copies, 0) ||
+                  (*who.fenced)[read.agent] >= read.time,
+              "a bulk copy follows a generic read with no fence");
+    }
     cells[i].written = who.epoch;
     cells[i].reads.clear();
   }

@@ -174,7 +174,9 @@ static Action buildBulkCopy(Instruction &in) {
     warp.forEachLane([&](int lane) {
       MemoryBarrier &barrier =
           warp.block.getBarrier(warp.getAddress(operands.back(), lane));
-      Accessor who{{barrier.agent, barrier.phases + 1}, warp.knowledge.ordered};
+      Accessor who{{barrier.agent, barrier.phases + 1},
+                   warp.knowledge.ordered,
+                   &warp.knowledge.fenced};
       uint32_t target = warp.getAddress(operands[0], lane);
       uint64_t source = warp.getAddress(operands[1], lane);
       size_t size = 0;

@@ -27,6 +27,8 @@ public:
   llvm::TargetMachine &getTargetMachine() const { return *machine; }
   /// Takes a list such as "+avx2,+fma".
   bool hasFeatures(StringRef features) const;
+  /// Returns all of them, as `findMissingFeature` takes them.
+  std::string listFeatures() const;
 
   bool hasHostArchitecture() const;
   /// Says why this machine cannot run the processor's code, if it cannot.

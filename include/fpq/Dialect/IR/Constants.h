@@ -9,8 +9,9 @@
 
 namespace mlir::fpq {
 
-/// The most elements that a constant may have to be quantized at compile time.
-constexpr int64_t kMaxConstantElements = int64_t{1} << 31;
+/// Returns whether `count` elements are too many to make from a constant. That
+/// is past 2^31, unless it stores as many, as a splat or a broadcast does not.
+bool isTooLargeToExpand(Attribute attr, int64_t count);
 
 /// Returns the resource key of `attr`, or nothing if it is inline.
 StringRef getBlobName(Attribute attr);

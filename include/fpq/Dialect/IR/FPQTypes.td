@@ -53,9 +53,10 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
     releases.
 
     - (C1) The tensor stands for f32, bf16 or f16.
-    - (C2) Its rank is at least 1, and at least that of the block shape. With a
+    - (C2) Its rank is 1 to 16, and at least that of the block shape. With a
       global scale for each matrix it is at least 2.
-    - (C3) Its static sizes multiply to at most 2^48.
+    - (C3) Its static sizes multiply to at most 2^48, with a row counted as no
+      shorter than a block.
     - (C4) If it is packed, its rank is at least 2 and the layout fits the
       scheme.
   }];

@@ -30,8 +30,8 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     `recipe`, `hadamard` and `low-rank` are ways to [keep a model's
     accuracy](../accuracy.md#in-the-compiler).
 
-    A weight that holds a NaN or an infinity is an error. One with more than
-    2^31 elements is left alone.
+    A weight that holds a NaN or an infinity is an error. A splat or a
+    broadcast of more than 2^31 elements is left alone.
   }];
   let options = [
     Option<"weights", "weights", "std::string", [{"mxfp4"}],

@@ -99,7 +99,7 @@ private:
     Expr panel = kernel.tile % panels;
     Expr block = kernel.tile / panels;
     if (signature.isGrouped) {
-      matrix = SegmentTable::load(segments, block);
+      matrix = RowGroup::load(segments, block);
       sizes.rows = tileRows = matrix.count;
       firstRow = block.like(0);
     } else {

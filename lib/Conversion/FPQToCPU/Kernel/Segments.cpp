@@ -10,9 +10,7 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 
-static constexpr Expr RowGroup::*kFields[] = {
-    &RowGroup::expert, &RowGroup::first, &RowGroup::count};
-static constexpr int64_t kFieldCount = std::size(kFields);
+static constexpr int64_t kFieldCount = RowGroup::kFields.size();
 
 SegmentTable SegmentTable::build(ImplicitLocOpBuilder &builder,
                                  GroupedMatmulOp op, Expr maxRows) {
@@ -30,7 +28,7 @@ SegmentTable SegmentTable::build(ImplicitLocOpBuilder &builder,
               RowGroup segment{group.expert, group.first + piece * maxRows,
                                min(group.count - piece * maxRows, maxRows)};
               Expr entries = table[0];
-              for (auto [index, field] : llvm::enumerate(kFields))
+              for (auto [index, field] : llvm::enumerate(RowGroup::kFields))
                 entries = entries.make<tensor::InsertOp>(
                     (segment.*field).toInt(64), entries,
                     ValueRange{Value(table[1] * kFieldCount + index)});
@@ -40,20 +38,11 @@ SegmentTable SegmentTable::build(ImplicitLocOpBuilder &builder,
   return {table[0], table[1]};
 }
 
-RowGroup SegmentTable::load(Pointer table, Expr index) {
-  ImplicitLocOpBuilder &builder = index.getBuilder();
-  RowGroup segment;
-  for (auto [position, field] : llvm::enumerate(kFields))
-    segment.*field = (table + (index * kFieldCount + position) * 8)
-                         .load(builder.getI64Type())
-                         .to(builder.getIndexType());
-  return segment;
-}
-
 RowGroup SegmentTable::find(Pointer table, Expr count, Expr row) {
   Exprs last =
       emitLoop(1, count, 1, row.like(0), [&](Expr index, const Exprs &found) {
-        return Exprs{select(load(table, index).first <= row, index, found[0])};
+        return Exprs{
+            select(RowGroup::load(table, index).first <= row, index, found[0])};
       });
-  return load(table, last[0]);
+  return RowGroup::load(table, last[0]);
 }

@@ -19,9 +19,7 @@ struct SegmentTable {
   static SegmentTable build(ImplicitLocOpBuilder &builder, GroupedMatmulOp op,
                             Expr maxRows);
 
-  /// In a kernel that takes `entries` as `table`, these return the segment at
-  /// `index`, and the one that holds `row`.
-  static RowGroup load(Pointer table, Expr index);
+  /// In a kernel that takes `entries` as `table`, returns the segment of `row`.
   static RowGroup find(Pointer table, Expr count, Expr row);
 
   Value entries;

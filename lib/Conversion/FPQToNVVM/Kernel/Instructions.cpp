@@ -186,25 +186,37 @@ void MemoryBarrier::await(Expr phase) const {
                                         phase.like(kNanoseconds));
 }
 
-// The NVVM ops for these two spell a block's own memory in a way that needs a
-// later driver.
-void MemoryBarrier::copyBytes(Pointer target, Pointer source,
+/// The NVVM ops always name a block's own memory, which needs a later driver
+/// than Hopper's. On sm_120a, naming the cluster's costs a call on each copy.
+static StringRef getCopyTarget(const Chip &chip) {
+  return chip.capability >= 100 ? "shared::cta" : "shared::cluster";
+}
+
+void MemoryBarrier::copyBytes(const Chip &chip, Pointer target, Pointer source,
                               int64_t bytes) const {
   InlinePtx ptx(address.getBuilder());
   std::string to = ptx.add(target), from = ptx.add(source.getAddress());
-  ptx.emit(llvm::formatv("cp.async.bulk.shared::cluster.global.mbarrier::"
-                         "complete_tx::bytes {0}, [{1}], {2}, {3};",
-                         to, from, bytes, ptx.add(address)));
+  ptx.emit(llvm::formatv("cp.async.bulk.{0}.global.mbarrier::"
+                         "complete_tx::bytes {1}, [{2}], {3}, {4};",
+                         getCopyTarget(chip), to, from, bytes,
+                         ptx.add(address)));
 }
 
-void MemoryBarrier::copyBox(Pointer target, Expr map, Expr column,
-                            Expr row) const {
+void MemoryBarrier::copyBox(const Chip &chip, Pointer target, Expr map,
+                            Expr column, Expr row) const {
   InlinePtx ptx(address.getBuilder());
   std::string to = ptx.add(target), from = ptx.add(map);
   std::string corner = ptx.add({column.toInt(32), row.toInt(32)});
-  ptx.emit(llvm::formatv("cp.async.bulk.tensor.2d.shared::cluster.global."
-                         "mbarrier::complete_tx::bytes {0}, [{1}, {2}], {3};",
-                         to, from, corner, ptx.add(address)));
+  ptx.emit(llvm::formatv("cp.async.bulk.tensor.2d.{0}.global."
+                         "mbarrier::complete_tx::bytes {1}, [{2}, {3}], {4};",
+                         getCopyTarget(chip), to, from, corner,
+                         ptx.add(address)));
+}
+
+void nvvm::fenceCopyEngine(ImplicitLocOpBuilder &builder) {
+  NVVM::FenceProxyOp::create(
+      builder, NVVM::ProxyKind::async_shared,
+      builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
 void Ring::initialize(int64_t producers, int64_t consumers) const {
@@ -213,7 +225,5 @@ void Ring::initialize(int64_t producers, int64_t consumers) const {
     getFilled(Expr::getIndex(builder, i)).initialize(producers);
     getReleased(Expr::getIndex(builder, i)).initialize(consumers);
   }
-  // The copy engine must see them too.
-  NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async,
-                             /*space=*/nullptr);
+  fenceCopyEngine(builder);
 }

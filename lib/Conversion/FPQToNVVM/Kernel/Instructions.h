@@ -4,6 +4,7 @@
 #define FPQ_LIB_CONVERSION_FPQTONVVM_KERNEL_INSTRUCTIONS_H
 
 #include "fpq/Codegen/Memory.h"
+#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Format/Element.h"
 
 namespace mlir::fpq::nvvm {
@@ -73,12 +74,17 @@ public:
   void await(Expr phase) const;
 
   /// These start the copy engine, which reports to this barrier.
-  void copyBytes(Pointer target, Pointer source, int64_t bytes) const;
-  void copyBox(Pointer target, Expr map, Expr column, Expr row) const;
+  void copyBytes(const Chip &chip, Pointer target, Pointer source,
+                 int64_t bytes) const;
+  void copyBox(const Chip &chip, Pointer target, Expr map, Expr column,
+               Expr row) const;
 
 private:
   Pointer address;
 };
+
+/// Orders this thread's accesses to shared memory before the copy engine's.
+void fenceCopyEngine(ImplicitLocOpBuilder &builder);
 
 /// The barriers of a ring of buffers, which a producer fills and consumers
 /// release. Turn `i` uses buffer `i % size`.

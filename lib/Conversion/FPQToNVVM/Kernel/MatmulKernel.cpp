@@ -16,8 +16,6 @@ using namespace mlir::fpq::nvvm;
 
 /// A shorter range would spend its time filling the pipeline.
 static constexpr int64_t kMinStagesPerSplit = 4;
-static constexpr Expr RowGroup::*kRunFields[] = {
-    &RowGroup::expert, &RowGroup::first, &RowGroup::count};
 
 /// Returns the `index`-th run of a group's rows. Past the last, it is empty.
 static RowGroup getRun(RowGroup group, Expr index, const Tiling &tiling) {
@@ -33,7 +31,7 @@ static RowGroup getRun(RowGroup group, Expr index, const Tiling &tiling) {
 static Value listRuns(GroupedMatmulOp op, const Tiling &tiling, Expr count) {
   ImplicitLocOpBuilder &builder = count.getBuilder();
   return emitGenerate(
-      builder, {toSize(count), builder.getIndexAttr(std::size(kRunFields))},
+      builder, {toSize(count), builder.getIndexAttr(RowGroup::kFields.size())},
       count.getType(), [&](const Exprs &entry) {
         auto visit = [&](RowGroup group, const Exprs &state) {
           Expr skipped = state[0], value = state[1];
@@ -42,7 +40,7 @@ static Value listRuns(GroupedMatmulOp op, const Tiling &tiling, Expr count) {
                       tiling.rows);
           runs = select(isEqual(group.count, 0), 0, runs);
           RowGroup run = getRun(group, entry[0] - skipped, tiling);
-          for (auto [index, field] : llvm::enumerate(kRunFields))
+          for (auto [index, field] : llvm::enumerate(RowGroup::kFields))
             value =
                 select((entry[0] - skipped < runs) & isEqual(entry[1], index),
                        run.*field, value);
@@ -85,10 +83,7 @@ MatmulKernel::Tile MatmulKernel::locate(Expr index) {
   Expr rowTile = index % max(rowTiles, 1), rest = index / max(rowTiles, 1);
   RowGroup run;
   if (runs.getAddress()) {
-    for (auto [i, field] : llvm::enumerate(kRunFields))
-      run.*field = (runs + (rowTile * std::size(kRunFields) + i) * 8)
-                       .load(builder.getI64Type())
-                       .to(index.getType());
+    run = RowGroup::load(runs, rowTile);
   } else {
     Expr matrix = rowTile / max(runsPerMatrix, 1);
     run = getRun({matrix, matrix * matrixRows, matrixRows},
@@ -228,13 +223,14 @@ void MatmulKernel::fetchInBulk(const Tile &tile, Expr step, Pointer slot,
 
   filled.arriveExpecting(bytes);
   if (weightMap)
-    filled.copyBox(slot + tiling.data.offset, weightMap, step * kAtomBytes,
-                   getPanel(tile, 0) * plan.layout.columns);
+    filled.copyBox(plan.chip, slot + tiling.data.offset, weightMap,
+                   step * kAtomBytes, getPanel(tile, 0) * plan.layout.columns);
   for (const Copy &copy : copies)
-    filled.copyBytes(slot + copy.offset, copy.source, copy.bytes);
+    filled.copyBytes(plan.chip, slot + copy.offset, copy.source, copy.bytes);
   for (int64_t atom = 0; atom < tiling.atoms; ++atom)
-    filled.copyBox(slot + atom * tiling.rows * kAtomBytes, activationMap,
-                   (step * tiling.atoms + atom) * kAtomBytes, tile.firstRow);
+    filled.copyBox(plan.chip, slot + atom * tiling.rows * kAtomBytes,
+                   activationMap, (step * tiling.atoms + atom) * kAtomBytes,
+                   tile.firstRow);
 }
 
 void MatmulKernel::shareOut(int64_t size, Expr index, int64_t count,

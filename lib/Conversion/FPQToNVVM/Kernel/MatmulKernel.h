@@ -98,7 +98,7 @@ private:
   Expr activationMap, weightMap;
   Pointer activationScales, activationGlobal, runs, partialSums;
   Parts<Pointer> weights;
-  Expr matrixRows, runsPerMatrix, rowTiles, columnTiles, splits, stepsPerSplit;
+  Expr matrixRows, runsPerMatrix, rowTiles, splits, stepsPerSplit;
   Epilogue::Target target;
 };
 

@@ -185,7 +185,7 @@ llvm::Expected<MatmulPlan> MatmulPlan::get(const Scheme &weights,
   return planHalves(packed, activations, chip);
 }
 
-/// Tensor cores ignore the sign of an E4M3 scale.
+/// Tensor cores take no E4M3 scale with its sign bit set.
 static bool hasNegativeScales(Value operand) {
   auto constant = operand.getDefiningOp<ConstantOp>();
   const Element *scale =
@@ -195,7 +195,7 @@ static bool hasNegativeScales(Value operand) {
   std::vector<char> storage;
   return llvm::any_of(
       readBytes(constant.getParts()[1], storage).value_or(ArrayRef<char>()),
-      [](uint8_t code) { return code > 0x80 && code < 0xFF; });
+      [](uint8_t code) { return code >= 0x80; });
 }
 
 llvm::Expected<MatmulPlan> MatmulPlan::get(ProductOpInterface op,

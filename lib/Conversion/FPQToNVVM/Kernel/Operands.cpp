@@ -22,7 +22,7 @@ void nvvm::assertScalesAreUnsigned(ImplicitLocOpBuilder &builder,
   Value scales = StoredTensor(builder, operand).getParts().scales;
   emitMap(builder, getLogicalSizes(builder, builder.getLoc(), scales),
           builder.getI8Type(), atSameIndex(scales), [](ArrayRef<Expr> x) {
-            emitAssert((x[0] <= 0x80) | isEqual(x[0], 0xFF),
+            emitAssert(isEqual(x[0] >> 7, 0),
                        "this chip takes no negative block scale");
             return x[0];
           });

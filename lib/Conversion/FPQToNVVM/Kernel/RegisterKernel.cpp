@@ -149,6 +149,9 @@ private:
                               ring.awaitFilled(turn);
                               totals = registers.addStep(getSlot(turn),
                                                          tile.firstRow, totals);
+                              // Or a load could still be in flight when the
+                              // slot is refilled.
+                              fenceCopyEngine(builder);
                               syncWarp();
                               emitIf(isEqual(lane, 0),
                                      [&] { ring.getReleased(turn).arrive(); });

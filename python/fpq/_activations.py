@@ -1,0 +1,66 @@
+"""How a matmul's input is quantized."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ._native import Error
+from ._scheme import Scheme
+from ._tensor import quantize
+from ._types import F32
+
+
+@dataclasses.dataclass(frozen=True)
+class Activations:
+    """How a matmul quantizes its input.
+
+    A `scale` is a static one for the whole tensor, as the scheme stores it.
+    """
+
+    scheme: str
+    scale_rule: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        scheme = Scheme(self.scheme)
+        object.__setattr__(self, "scheme", scheme.name)
+        if self.scale is None:
+            return
+        if not scheme.has_tensor_scale:
+            raise Error(f"{scheme} has no f32 scale for a whole tensor")
+        if not 0 < self.scale < math.inf:
+            raise Error(f"expected a positive scale, but got {self.scale}")
+
+    @classmethod
+    def get(cls, how: "ActivationsLike") -> "Activations | None":
+        if isinstance(how, Activations) or how is None:
+            return how
+        return None if how == "none" else cls(str(how))
+
+    def fix_scale(self, amax: float) -> "Activations":
+        """Gives a scheme with one scale for the whole tensor that of this range."""
+        if not Scheme(self.scheme).has_tensor_scale or not 0 < amax < math.inf:
+            return self
+        q = quantize(
+            np.full((1, 1), amax, F32), self.scheme, scale_rule=self.scale_rule
+        )
+        return dataclasses.replace(self, scale=float(f"{q.parts[-1].item():.6g}"))
+
+
+ActivationsLike = Activations | Scheme | str | None
+
+
+def choose_activations(
+    asked: ActivationsLike, stored: Activations | None
+) -> Activations | None:
+    """A checkpoint's recipe and scale are used where its scheme is asked for."""
+    if asked == "stored":
+        return stored
+    how = Activations.get(asked)
+    if not how or not stored or how != Activations(how.scheme):
+        return how
+    schemes = {
+        Scheme(each.scheme).respell("divisor", "global") for each in (how, stored)
+    }
+    return stored if len(schemes) == 1 else how
