@@ -3,6 +3,7 @@
 #include "fpq/Codegen/Codec.h"
 
 #include "fpq/Format/Codec.h"
+#include "fpq/Format/Hadamard.h"
 
 #include <cmath>
 
@@ -171,4 +172,10 @@ Expr fpq::emitDecode(const Element &element, Expr code) {
     return decodeInCodebook(element, code);
   }
   llvm_unreachable("unknown element kind");
+}
+
+Expr fpq::emitNormalizeHadamard(Expr value, int64_t size, Type type) {
+  value = value * getHadamardFactor(size);
+  return select(isNan(value), value.like(f32::fromBits(f32::kQuietNan)), value)
+      .to(type);
 }

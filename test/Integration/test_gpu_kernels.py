@@ -115,6 +115,13 @@ def test_negative_scales_are_never_misread_on_sm_120a(tmp_path):
     assert "no negative block scale" in refusal
 
 
+def test_tiny_scales_under_a_huge_global_one(tmp_path):
+    products = Products("int5_by_16", "bf16")
+    w = np.array([[2.0**126] * 16, [1.3] * 16], F32)
+    products.add(np.full((1, 16), 1e-4, F32), w, np.zeros((1, 2), F32))
+    products.check("sm_89", tmp_path)
+
+
 def build_every_kernel(chip):
     """M is dynamic, so each matmul brings the kernel of each of its schedules."""
     pairings = [*itertools.product(named_schemes(), ["bf16", "f16"])]

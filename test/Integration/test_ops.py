@@ -57,6 +57,17 @@ def test_hadamard(path, tmp_path):
         assert_same_bits(actual, rotated)
 
 
+@pytest.mark.parametrize("path", PATHS)
+def test_a_rotated_nan_has_one_code(path, tmp_path):
+    module, x = Module(), np.ones((2, 64), F32)
+    x[0, 61], x[1, :2] = -np.nan, np.inf
+    value = module.constant(x) if path == "folder" else module.argument(x)
+    rotated = add_hadamard(module, value, x, 64, None)
+    module.result(module.quantize(rotated, x, "e4m3"), quantized_type(x, "e4m3"))
+    (codes,) = run_on(path, module, tmp_path)
+    assert codes.tolist() == [[0x7F] * 64, [0x7E, 0x7F] * 32]
+
+
 def test_the_oracle_rotates_by_sylvesters_matrix():
     x = np.random.default_rng(1).standard_normal((5, 16), F32)
     signs = np.tile([1, -1, -1, -1], 4)

@@ -54,6 +54,7 @@ def fold(program, cases):
     text = optimize(
         str(module), *passes, "--mlir-print-elementsattrs-with-hex-if-larger=0"
     )
+    assert " = fpq." not in text, "not all has folded"
     arrays = read_constants(text)
     count = len(arrays) // len(cases)
     return [arrays[i : i + count] for i in range(0, len(arrays), count)]
@@ -82,8 +83,8 @@ class Expected:
         self.exact, self.weight, self.k = c + a @ w, abs(a) @ abs(w), a.shape[-1]
         self.bound = 2 * (self.k + 2) * (2.0**-24 * (abs(c) + self.weight) + 2.0**-126)
         self.is_promised = abs(c) + self.weight < 2.0**127
-        is_moderate = (a == 0) | (abs(np.log2(abs(a))) <= 100)
-        self.is_moderate = is_moderate.all(-1, keepdims=True)
+        rows, columns = ((x == 0) | (abs(np.log2(abs(x))) <= 100) for x in (a, w))
+        self.is_moderate = rows.all(-1, keepdims=True) & columns.all(-2, keepdims=True)
 
     @np.errstate(all="ignore")
     def check(self, path, results):
@@ -120,29 +121,22 @@ class Expected:
 
 
 def find_faults(program, cases, paths):
-    """Yields each path that fails, with its first such case and the complaint."""
+    """Yields each path that fails, the cases that may be to blame, and a complaint."""
     expected = None
     for path in ("reference", *paths):
-        case = cases[0]
+        suspects = cases
         try:
             results = run(path, program, cases)
             expected = expected or [
                 *map(functools.partial(Expected, program), cases, results)
             ]
-            for index, actual in enumerate(results):
-                case = cases[index]
-                expected[index].check(path, actual)
+            for case, wanted, actual in zip(cases, expected, results, strict=True):
+                suspects = [case]
+                wanted.check(path, actual)
         except pytest.skip.Exception:
             continue
-        except AssertionError:
-            if len(cases) > 1 and case is cases[0]:
-                # A crash does not say which call it was in.
-                middle = len(cases) // 2
-                for half in (cases[:middle], cases[middle:]):
-                    if fault := next(find_faults(program, half, [path]), None):
-                        case, error = fault[1:]
-                        break
-            yield path, case, str(error)
+        except AssertionError as error:
+            yield path, suspects, str(error)
             if not expected:
                 return
 
@@ -167,11 +161,15 @@ def simplify(program, case):
         yield program, case._replace(c=np.zeros_like(case.c))
 
 
-def shrink(program, path, case, complaint):
-    for simpler, smaller in simplify(program, case):
-        if fault := next(find_faults(simpler, [smaller], [path]), None):
+def shrink(program, path, cases, complaint):
+    if middle := len(cases) // 2:
+        attempts = (program, cases[:middle]), (program, cases[middle:])
+    else:
+        attempts = ((simpler, [case]) for simpler, case in simplify(program, *cases))
+    for simpler, fewer in attempts:
+        if fault := next(find_faults(simpler, fewer, [path]), None):
             return shrink(simpler, *fault)
-    return f"{path}: {complaint}\n{program.write(case)}\n{case}"
+    return f"{path}: {complaint}\n{program.write(cases[0])}\n{cases}"
 
 
 def try_program(seed, count, paths, shrinks=True):

@@ -4,7 +4,8 @@
 // number of arguments, and for each its rank (-1 for a scalar), its element,
 // its sizes, its length in bytes and its data; then the number of results, and
 // for each its rank and its bytes per element. Standard output gets each
-// result's sizes and data. With an argument, the arrays are on the GPU.
+// result's sizes and data. With the argument `gpu` the arrays are on the
+// device, and with `padded` they may be read past.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,7 @@
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -25,7 +27,7 @@
 extern "C" const char *callMain(...) __asm__("m_main");
 
 static constexpr size_t kMaxOperands = 160;
-static bool isOnDevice = false;
+static bool isOnDevice = false, isPadded = false;
 
 static void readInto(void *data, size_t bytes) {
   if (std::fread(data, 1, bytes, stdin) != bytes)
@@ -47,7 +49,7 @@ static std::shared_ptr<void> readGuarded(size_t bytes) {
                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   readInto(start + usable - bytes, bytes);
   mprotect(start, usable, PROT_READ);
-  mprotect(start + usable, page, PROT_NONE);
+  mprotect(start + usable, page, isPadded ? PROT_READ : PROT_NONE);
   return {start + usable - bytes,
           [=](void *) { munmap(start, usable + page); }};
 }
@@ -102,8 +104,10 @@ static void serveCall(size_t arguments) {
     writeResult(arrays.at(arguments + i));
 }
 
-int main(int argc, char **) {
-  isOnDevice = argc > 1;
+int main(int argc, char **argv) {
+  std::string_view mode = argc > 1 ? argv[1] : "";
+  isOnDevice = mode == "gpu";
+  isPadded = mode == "padded";
   for (int64_t count = 0; std::fread(&count, sizeof(count), 1, stdin) == 1;)
     serveCall(count);
 }

@@ -98,8 +98,9 @@ def expose(module, operands):
         if operand.scheme:
             module.result(value, mlir_type)
     for operand, value, mlir_type, shape in operands:
-        decoded = operand.decode(module, value, mlir_type, shape)
-        module.result(decoded, f"tensor<{shape}f32>")
+        if operand.scheme:
+            value = operand.decode(module, value, mlir_type, shape)
+        module.result(value, f"tensor<{shape}f32>" if operand.scheme else mlir_type)
 
 
 class Case(NamedTuple):

@@ -182,7 +182,10 @@ class Qemu(Processor):
             str(module), folder, self.architecture, flags, static=True
         )
         command = f"qemu-{self.architecture}", "-cpu", self.qemu_cpu, program
-        return foreign.run(module, command, calls)
+        # qemu 7 reads the lanes that a masked load of AVX leaves out.
+        return foreign.run(
+            module, [*command, *["padded"] * (self.cpu == "haswell")], calls
+        )
 
 
 def scales_exactly(scheme):

@@ -38,6 +38,9 @@ Expr emitChooseScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits,
                      Expr global, Expr candidate = {});
 Expr emitChooseGlobalScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits);
 
+/// The last step of `transformHadamard`, and the rounding to `type`.
+Expr emitNormalizeHadamard(Expr value, int64_t size, Type type);
+
 /// Returns what the elements under a stored scale are multiplied by.
 Expr emitDecodeScale(const Scheme &scheme, Expr code, Expr global);
 

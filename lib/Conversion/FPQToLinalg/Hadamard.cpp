@@ -1,8 +1,7 @@
 //===- Hadamard.cpp - fpq.hadamard in linalg ------------------------------===//
 
-#include "fpq/Format/Hadamard.h"
-
 #include "Lowerings.h"
+#include "fpq/Codegen/Codec.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
 
 using namespace mlir;
@@ -41,6 +40,6 @@ Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, HadamardOp op) {
   Type type = op.getType().getElementType();
   return emitMap(builder, sizes, type, atSameIndex(values),
                  [&](ArrayRef<Expr> x) {
-                   return (x[0] * getHadamardFactor(size)).to(type);
+                   return emitNormalizeHadamard(x[0], size, type);
                  });
 }

@@ -157,11 +157,15 @@ static Action buildFloatOp(Instruction &in, Type type) {
   if (found == functions.end())
     return {};
   in.take("rn");
-  return map(in, [type, function = found->second,
+  // From sm_100 on, all operands but the addend may be halves.
+  std::string half = in.takeAny({"f16", "bf16"});
+  Type first = half.empty() ? type : *Type::parse(half);
+  return map(in, [type, first, second = op == "fma" ? first : type,
+                  function = found->second,
                   keepsNan = in.take("NaN")](Bits a, Bits b, Bits c) {
     Bits result = 0;
     for (int shift = 0; shift < type.count * type.bits; shift += type.bits) {
-      D x = type.decode(a >> shift), y = type.decode(b >> shift);
+      D x = first.decode(a >> shift), y = second.decode(b >> shift);
       D value = keepsNan && std::isunordered(x, y)
                     ? NAN
                     : function(x, y, type.decode(c >> shift));
@@ -211,6 +215,16 @@ static Action buildBitOp(Instruction &in, Type type) {
       return getField(b << 32 | uint32_t(a), left ? 32 - count : count, 32);
     });
   }
+  if (op == "bfi")
+    return [d = in[0], field = in[1], base = in[2], first = in[3],
+            length = in[4], bits = type.bits](Warp &warp) {
+      warp.forEachLane([&](int i) {
+        uint8_t start = warp[first][i], count = warp[length][i];
+        require(count > 0 && start + count <= bits, "a bit field does not fit");
+        Bits mask = getField(-1, 0, count) << start;
+        warp[d][i] = (warp[base][i] & ~mask) | (warp[field][i] << start & mask);
+      });
+    };
   if (op == "bfe")
     return map(in, [=](Bits a, Bits first, Bits length) {
       Type field{type.kind,

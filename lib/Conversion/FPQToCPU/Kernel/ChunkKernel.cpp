@@ -3,9 +3,9 @@
 #include "ChunkKernel.h"
 
 #include "Parts.h"
+#include "fpq/Codegen/Codec.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
-#include "fpq/Format/Hadamard.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -91,8 +91,7 @@ void ChunkKernel::rotate(const Chunk &chunk, Pointer signs) {
       (chunk.values + (i + distance) * 4).store(low - high);
     });
   update([&](Expr values, Expr) {
-    return (values * getHadamardFactor(size))
-        .to(getElementTypeOrSelf(input))
+    return emitNormalizeHadamard(values, size, getElementTypeOrSelf(input))
         .toF32();
   });
 }

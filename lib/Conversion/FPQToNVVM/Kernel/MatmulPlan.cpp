@@ -176,6 +176,11 @@ llvm::Expected<MatmulPlan> MatmulPlan::get(const Scheme &weights,
   if (chip.capability < 80)
     return createStringError("fpq has no tensor-core kernel for " +
                              chip.target);
+  for (const Scheme *scheme : {&weights, &activations})
+    if (scheme->hasGlobalScale() &&
+        scheme->getScale()->getKind() == Element::Kind::PowerOfTwo)
+      return createStringError("a sum under powers of two could leave f32's "
+                               "range before their global scale is applied");
   Scheme packed = weights.withoutNesting();
   if (auto plan = planBlockScaled(packed, activations, chip);
       plan && mayScaleInHardware)

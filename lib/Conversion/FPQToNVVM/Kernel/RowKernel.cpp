@@ -6,7 +6,6 @@
 #include "fpq/Codegen/Codec.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
-#include "fpq/Format/Hadamard.h"
 
 #include <numeric>
 
@@ -87,9 +86,8 @@ void RowKernel::rotate(Exprs &values, Pointer signs, Expr first) {
     }
   }
   for (Expr &value : values)
-    value = (value * getHadamardFactor(size))
-                .to(getElementTypeOrSelf(input))
-                .toF32();
+    value =
+        emitNormalizeHadamard(value, size, getElementTypeOrSelf(input)).toF32();
 }
 
 void RowKernel::forOwnPiece(function_ref<void(const Piece &)> body) {
