@@ -15,6 +15,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+if(FPQ_SANITIZE)
+  add_compile_options(-fsanitize=${FPQ_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+  add_link_options(-fsanitize=${FPQ_SANITIZE})
+endif()
+
 if(NOT SKBUILD)
   set(FPQ_LLVM LLVM)
   set(FPQ_MLIR MLIR LLVM)
@@ -39,11 +45,6 @@ include_directories(SYSTEM
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
 # The host codec must round after every operation, as generated code does.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
-if(FPQ_SANITIZE)
-  add_compile_options(-fsanitize=${FPQ_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
-  add_link_options(-fsanitize=${FPQ_SANITIZE})
-endif()
 
 add_subdirectory(include/fpq)
 add_subdirectory(lib)

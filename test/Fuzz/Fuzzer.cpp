@@ -49,7 +49,14 @@ static Type passThroughBytecode(Type type, const BytecodeWriterConfig &config) {
   llvm::raw_string_ostream stream(bytes);
   require(succeeded(writeBytecodeToFile(*module, stream, config)),
           "not written");
-  module = parseSourceString<ModuleOp>(bytes, type.getContext());
+  // Upstream's reader would go on for ever with a type that names itself.
+  ParserConfig reading(type.getContext());
+  int attempts = 0;
+  reading.getBytecodeReaderConfig().attachTypeCallback(
+      [&](DialectBytecodeReader &, StringRef, Type &) {
+        return success(++attempts < 64);
+      });
+  module = parseSourceString<ModuleOp>(bytes, reading);
   return module ? (*module)->getAttrOfType<TypeAttr>("fuzz.type").getValue()
                 : nullptr;
 }

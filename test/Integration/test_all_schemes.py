@@ -75,8 +75,17 @@ def decode_by_reference(*case):
         return TARGETS["reference"].run(build(*case, True)[0], Path(folder))
 
 
-@pytest.mark.parametrize("target", KERNEL_TARGETS)
-@pytest.mark.parametrize("name", SCHEMES)
+def list_cases():
+    """Under sanitizers each scheme takes one target, in turn."""
+    for row, name in enumerate(SCHEMES):
+        for column, target in enumerate(KERNEL_TARGETS):
+            is_left_out = row % len(KERNEL_TARGETS) != column
+            yield pytest.param(
+                name, target, marks=[pytest.mark.unsanitized] * is_left_out
+            )
+
+
+@pytest.mark.parametrize(("name", "target"), [*list_cases()])
 def test_against_the_reference(name, target, tmp_path):
     target = TARGETS[target]
     module, products = build(name, target.few, target.many, False)

@@ -148,6 +148,7 @@ def build_every_kernel(chip):
 
 
 @pytest.mark.assembles
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("chip", ["sm_80", *gpu.CHIPS])
 def test_no_kernel_spills_or_is_serialized(chip, tmp_path):
     flags = "-", f"--target={chip}", "--emit=ptx", "-o", "-"

@@ -64,6 +64,7 @@ static void stress(const char *name, const std::function<void(int)> &disturb) {
   for (std::thread &caller : callers)
     caller.join();
   std::printf("%s: %d wrong\n", name, wrongLoops.exchange(0));
+  std::fflush(stdout);
 }
 
 static void loopOnTwoThreads(void *, void (*task)(void *, int64_t), void *data,

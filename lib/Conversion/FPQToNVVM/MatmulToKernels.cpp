@@ -22,7 +22,10 @@ static Expr isInRange(const MatmulOperands &operands, int64_t fewest,
   if (operands.grouped)
     rows = min(ceilDiv(rows * 2, max(operands.matrices, 1)), rows);
   rows = min(max(rows, 1), INT32_MAX);
-  return (fewest < rows) & (rows <= std::min<int64_t>(most, INT32_MAX));
+  auto clamp = [](int64_t limit) {
+    return std::min<int64_t>(limit, INT32_MAX);
+  };
+  return (clamp(fewest) < rows) & (rows <= clamp(most));
 }
 
 namespace {

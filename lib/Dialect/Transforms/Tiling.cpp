@@ -147,8 +147,8 @@ struct TilingModel : TilingInterface::ExternalModel<TilingModel<Op>, Op> {
                           ArrayRef<OpFoldResult> offsets,
                           ArrayRef<OpFoldResult> sizes) const {
     SmallVector<OpFoldResult> allOffsets(offsets), allSizes(sizes);
-    for (const Range &range :
-         llvm::drop_begin(getIterationDomain(op, builder), getRank(op))) {
+    SmallVector<Range> domain = getIterationDomain(op, builder);
+    for (const Range &range : llvm::drop_begin(domain, getRank(op))) {
       allOffsets.push_back(range.offset);
       allSizes.push_back(range.size);
     }

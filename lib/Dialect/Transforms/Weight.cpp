@@ -24,7 +24,8 @@ DequantizeOp fpq::findDequantize(Value value) {
 
 llvm::Expected<WeightedContraction>
 WeightedContraction::match(linalg::LinalgOp op) {
-  for (OpOperand *operand : llvm::reverse(op.getDpsInputOperands())) {
+  SmallVector<OpOperand *> inputs = op.getDpsInputOperands();
+  for (OpOperand *operand : llvm::reverse(inputs)) {
     std::optional<ConstantView> view = ConstantView::trace(operand->get());
     if (!view)
       continue;

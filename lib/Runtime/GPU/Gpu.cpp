@@ -147,7 +147,9 @@ struct Context {
 } // namespace
 
 static std::mutex mutex;
-static std::map<void *, Context> contexts;
+/// It lasts as the driver does, so a module may be unloaded while the process
+/// exits.
+static auto &contexts = *new std::map<void *, Context>;
 static thread_local void *currentStream = nullptr;
 
 static void *getCurrentContext() {

@@ -105,10 +105,11 @@ static func::FuncOp buildKernel(Location loc, const KernelPlan &plan,
                                 const Source &source, bool isGrouped) {
   KernelFunction kernel(loc, "fpq_activations");
   Parts<Pointer> parts{kernel.addBuffer()};
-  if (source.scaling)
-    for (auto member :
-         llvm::drop_begin(Parts<Pointer>::getMembers(*source.scaling)))
+  if (source.scaling) {
+    auto members = Parts<Pointer>::getMembers(*source.scaling);
+    for (auto member : llvm::drop_begin(members))
       parts.*member = kernel.addBuffer();
+  }
   Pointer segments = isGrouped ? kernel.addBuffer() : Pointer();
   // The number of segments, or else the rows of each matrix.
   Expr division = kernel.addIndex();
