@@ -1,11 +1,13 @@
-"""The tables of docs/accuracy.md: perplexity by format, and what wins it back."""
+"""The table of docs/accuracy.md: perplexity by format, and what wins it back."""
 
 import argparse
+import collections
 import copy
 import functools
 import random
 import re
 import resource
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,8 +27,10 @@ from fpq._rules import Rules
 from fpq.cli import language
 from fpq.torch.swap import choose_linear_layers, get_rows
 
-MODELS = {"gpt2": "openai-community/gpt2", "smollm2": SMOLLM2}
+MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2-135M": SMOLLM2}
 TOKENS, WINDOW, HEAD = 16384, 512, "lm_head"
+# Of the branch beside NVFP4 weights with NVFP4 activations.
+RANK = 8
 WEIGHTS = [
     "fp8_row",
     "mxfp8_e4m3",
@@ -47,6 +51,8 @@ REFINED = [
 ]
 
 Change = Callable[[Any], Any]
+#: The pairing, and the method.
+Row = tuple[str, str]
 
 
 def emulate(x: torch.Tensor, scheme: str) -> torch.Tensor:
@@ -86,10 +92,7 @@ def count_bits(model: Any) -> float:
 class Study:
     def __init__(self, name: str, arguments: argparse.Namespace) -> None:
         checkpoint = fpq.open_checkpoint(name)
-        self.model, self.rank = (
-            fpq.torch.load(checkpoint.path).requires_grad_(False),
-            arguments.rank,
-        )
+        self.model = fpq.torch.load(checkpoint.path).requires_grad_(False)
         self.test = language.read_windows(checkpoint, arguments.test, TOKENS, WINDOW)
         self.samples = language.read_windows(
             checkpoint, arguments.calibration, TOKENS, WINDOW
@@ -113,40 +116,59 @@ class Study:
             recipe.layers |= zip(names, choices, strict=True)
         fpq.torch.quantize_(model, recipe=recipe)
 
-    def list_changes(self) -> Iterator[tuple[str, Change]]:
-        yield "float", lambda _: None
+    def list_changes(self, recovers: bool) -> Iterator[tuple[Row, Change]]:
+        """If it `recovers`, it also wins accuracy back, which takes the longest."""
+        yield ("float", "none"), lambda _: None
         for weights, activations in PAIRINGS:
             schemes: dict[str, Any] = {"weights": weights, "activations": activations}
-            name = f"{weights} x {activations}"
-            yield (
-                f"plain {name}",
-                functools.partial(fpq.torch.quantize_, **schemes, exclude=HEAD),
+            name = f"{weights} x {activations.replace('none', 'f32')}"
+            quantize = functools.partial(fpq.torch.quantize_, **schemes, exclude=HEAD)
+            yield (name, "plain"), quantize
+            if (weights, activations) not in REFINED:
+                continue
+            yield (name, "torchao"), functools.partial(emulate_with_torchao, **schemes)
+            refine = functools.partial(
+                fpq.torch.refine_, samples=self.samples, **schemes, exclude=HEAD
             )
-            if (weights, activations) in REFINED:
+            if recovers:
+                yield (name, "refined"), refine
+            if recovers and activations == "nvfp4":
                 yield (
-                    f"torchao {name}",
-                    functools.partial(emulate_with_torchao, **schemes),
+                    (name, f"refined, rank {RANK}"),
+                    functools.partial(refine, rank=RANK),
                 )
+        if recovers:
+            yield ("mixed x f32", "plain"), self.mix
+            for seed in range(5):
                 yield (
-                    f"refined {name}",
-                    functools.partial(
-                        fpq.torch.refine_,
-                        samples=self.samples,
-                        **schemes,
-                        exclude=HEAD,
-                        rank=self.rank,
-                    ),
+                    ("mixed x f32", f"shuffled {seed}"),
+                    functools.partial(self.mix, seed=seed),
                 )
-        yield "mixed", self.mix
-        for seed in range(5):
-            yield f"shuffled {seed}", functools.partial(self.mix, seed=seed)
 
-    def measure(self, change: Change) -> str:
+    def measure(self, change: Change) -> dict[str, float]:
         model, start = copy.deepcopy(self.model), time.perf_counter()
         change(model)
-        seconds = time.perf_counter() - start
-        perplexity = fpq.torch.evaluate(model, self.test).perplexity
-        return f"{count_bits(model):.2f} | {perplexity:.3f} | {seconds:.0f}"
+        return {
+            "seconds": time.perf_counter() - start,
+            "bits": count_bits(model),
+            "perplexity": fpq.torch.evaluate(model, self.test).perplexity,
+        }
+
+
+def print_table(results: dict[Row, dict[str, dict[str, float]]]) -> None:
+    print(f"| Weights x activations | Method | Bits | {' | '.join(MODELS)} |")
+    print("|---|---|--:|" + "--:|" * len(MODELS))
+    for row, models in results.items():
+        bits = max(figures["bits"] for figures in models.values())
+        cells = [
+            f"{models[name]['perplexity']:.2f}" if name in models else ""
+            for name in MODELS
+        ]
+        print(
+            "|",
+            " | ".join([*row, "" if np.isnan(bits) else f"{bits:.2f}", *cells]),
+            "|",
+        )
 
 
 def main() -> None:
@@ -154,26 +176,20 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="the text to measure on")
     parser.add_argument("calibration", type=Path, help="another, to calibrate on")
     parser.add_argument(
-        "--only", default="", help="a pattern for rows, as 'gpt2 plain'"
-    )
-    parser.add_argument(
-        "--rank", type=int, default=0, help="of the refined rows' branches"
+        "--only", default="", help="a pattern for cells, as 'GPT-2 nvfp4 x f32 plain'"
     )
     arguments = parser.parse_args()
     language.require_torch()
-    print(
-        "| Model and method | Bits | Perplexity | Seconds to quantize"
-        " |\n|---|--:|--:|--:|"
-    )
-    for model, source in MODELS.items():
+    results: dict[Row, dict[str, dict[str, float]]] = collections.defaultdict(dict)
+    for model, source in reversed(MODELS.items()):
         study = Study(source, arguments)
-        for name, change in study.list_changes():
-            if re.search(arguments.only, f"{model} {name}"):
-                print(f"| {model} {name} | {study.measure(change)} |", flush=True)
-    print(
-        "Peak memory:"
-        f" {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
-    )
+        for row, change in study.list_changes(recovers=source == SMOLLM2):
+            if re.search(arguments.only, " ".join([model, *row])):
+                results[row][model] = study.measure(change)
+                print(model, *row, results[row][model], file=sys.stderr)
+    print_table(results)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"Peak memory: {peak / 1e6:.1f} GB", file=sys.stderr)
 
 
 if __name__ == "__main__":
