@@ -113,6 +113,7 @@ static void addBufferization(OpPassManager &pm) {
   options.bufferizeFunctionBoundaries = true;
   options.functionBoundaryTypeConversion =
       bufferization::LayoutMapOption::IdentityLayoutMap;
+  pm.addPass(createSplitEmptyTensorsPass());
   pm.addPass(bufferization::createOneShotBufferizePass(options));
   pm.addPass(createDropUpdatedResultsPass());
   addCleanup(pm);

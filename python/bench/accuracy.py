@@ -50,6 +50,12 @@ REFINED = [
     (name, activations) for name in ("nvfp4", "mxfp4") for activations in ("none", name)
 ]
 
+MX_ELEMENTS = {
+    "mxfp8_e4m3": torch.float8_e4m3fn,
+    "mxfp6_e2m3": "fp6_e2m3",
+    "mxfp4": torch.float4_e2m1fn_x2,
+}
+
 Change = Callable[[Any], Any]
 #: The pairing, and the method.
 Row = tuple[str, str]
@@ -57,12 +63,11 @@ Row = tuple[str, str]
 
 def emulate(x: torch.Tensor, scheme: str) -> torch.Tensor:
     rows = x.reshape(-1, x.shape[-1]).contiguous()
-    if scheme == "mxfp4":
-        q = MXTensor.to_mx(rows, torch.float4_e2m1fn_x2, 32)
+    if scheme == "nvfp4":
+        scale = per_tensor_amax_to_scale(rows.abs().max())
+        q = NVFP4Tensor.to_nvfp4(rows, per_tensor_scale=scale)
     else:
-        q = NVFP4Tensor.to_nvfp4(
-            rows, per_tensor_scale=per_tensor_amax_to_scale(rows.abs().max())
-        )
+        q = MXTensor.to_mx(rows, MX_ELEMENTS[scheme], 32)
     return q.dequantize(torch.float32).view(x.shape)
 
 
@@ -124,9 +129,13 @@ class Study:
             name = f"{weights} x {activations.replace('none', 'f32')}"
             quantize = functools.partial(fpq.torch.quantize_, **schemes, exclude=HEAD)
             yield (name, "plain"), quantize
+            if weights in (*MX_ELEMENTS, "nvfp4"):
+                yield (
+                    (name, "torchao"),
+                    functools.partial(emulate_with_torchao, **schemes),
+                )
             if (weights, activations) not in REFINED:
                 continue
-            yield (name, "torchao"), functools.partial(emulate_with_torchao, **schemes)
             refine = functools.partial(
                 fpq.torch.refine_, samples=self.samples, **schemes, exclude=HEAD
             )

@@ -88,20 +88,24 @@ class Cost(NamedTuple):
 
 def measure(folder: Path, *command: str | Path) -> Cost:
     """Returns a command's processor time and peak resident memory."""
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
+    log = folder / "errors"
+    with log.open("w") as errors:
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.PIPE, stderr=errors, text=True
+        )
     assert process.stdout
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{command} failed")
+        raise SystemExit(f"{command} failed:\n{log.read_text()}")
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9, output)
 
 
 def report_growth(tools: Path, folder: Path) -> None:
     models = {
-        "The base": Llama(8, 512, 1408, 1024),
-        "Ten times the layers": Llama(80, 512, 1408, 1024),
-        "Ten times the weights": Llama(8, 1664, 4352, 3200),
+        "The base": Llama(4, 512, 1408, 1024),
+        "Ten times the layers": Llama(40, 512, 1408, 1024),
+        "Ten times the weights": Llama(4, 1664, 4352, 3200),
     }
     print("| Model | Weights | cpu | sm_90a |\n|---|--:|--:|--:|")
     for name, model in models.items():

@@ -6,6 +6,7 @@ add_fpq_library(FPQCommonConversion
   FuseElementwise.cpp
   GuardBuffers.cpp
   KeepRoundings.cpp
+  SplitEmptyTensors.cpp
   UpdateArguments.cpp
   LINK_LIBS FPQCodegen
 )

@@ -46,6 +46,14 @@ def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
   ];
 }
 
+def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
+  let summary = "Limits how many ops share one `tensor.empty`";
+  let description = [{
+    After CSE, all of a model's layers write into the same few empty tensors.
+    One-Shot Bufferize takes time that is cubic in the uses of each.
+  }];
+}
+
 def ConvertCopiesPass : Pass<"fpq-convert-copies"> {
   let summary = "Turns memref.copy into linalg.copy";
   let description = [{
