@@ -51,7 +51,7 @@ class Reader:
             text=True,
             check=False,
         )
-        assert process.returncode == 0, (command, process.stdout[-2000:])
+        assert process.returncode == 0, f"{command}\n{process.stdout[-2000:]}"
         return process.stdout
 
     def follow_sh(self, text):
