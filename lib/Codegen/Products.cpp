@@ -12,6 +12,20 @@
 using namespace mlir;
 using namespace mlir::fpq;
 
+ProductSizes::ProductSizes(ImplicitLocOpBuilder &builder,
+                           ProductOpInterface op) {
+  SmallVector<OpFoldResult> sizes =
+      getLogicalSizes(builder, op.getLoc(), op.getLhs());
+  SmallVector<OpFoldResult> weightSizes =
+      getLogicalSizes(builder, op.getLoc(), op.getRhs());
+  depth = Expr::getIndex(builder, sizes.pop_back_val());
+  rows = emitProduct(builder, sizes);
+  columns = emitSize(builder, op.getRhs(), -2);
+  matrices = emitProduct(builder, ArrayRef(weightSizes).drop_back(2));
+  matrixRows =
+      weightSizes.size() > 2 ? Expr::getIndex(builder, sizes.back()) : rows;
+}
+
 Value fpq::emitSumOfProducts(ImplicitLocOpBuilder &builder,
                              ProductOpInterface op,
                              ArrayRef<IndexedTensor> weights,

@@ -7,11 +7,11 @@
 #include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Runtime/Descriptor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
@@ -189,44 +189,38 @@ Executable::load(ModuleOp module, const Target &target, StringRef object) {
 // Calling
 //===----------------------------------------------------------------------===//
 
-// A tensor is passed as a memref descriptor: the allocation, the data, an
-// offset, the sizes and the strides.
-static constexpr size_t kSlotsBeforeSizes = 3;
-
 static size_t countSlots(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor ? kSlotsBeforeSizes + 2 * tensor.getRank() : 1;
+  return tensor ? Descriptor::countSlots(tensor.getRank()) : 1;
 }
 
 static void appendArgument(Type type, const Array &array,
                            SmallVectorImpl<int64_t> &slots) {
-  if (!isa<RankedTensorType>(type)) {
+  if (isa<RankedTensorType>(type))
+    Descriptor::append(slots, array.data.get(), array.type.getShape().data(),
+                       array.type.getRank());
+  else
     std::memcpy(&slots.emplace_back(0), array.data.get(),
                 Array::getElementBytes(type));
-    return;
-  }
-  auto address = reinterpret_cast<int64_t>(array.data.get());
-  slots.append({address, address, 0});
-  llvm::append_range(slots, array.type.getShape());
-  llvm::append_range(slots, computeStrides(array.type.getShape()));
 }
 
 /// `owners` has the allocations of the results so far, which may be shared.
 static Array takeResult(Type type, ArrayRef<int64_t> slots,
-                        DenseMap<int64_t, std::shared_ptr<char>> &owners,
+                        DenseMap<char *, std::shared_ptr<char>> &owners,
                         bool isOnDevice) {
   RankedTensorType arrayType = Signature::getArrayType(type);
   if (!isa<RankedTensorType>(type)) {
     auto scalar = std::make_shared<int64_t>(slots[0]);
     return {arrayType, {scalar, reinterpret_cast<char *>(scalar.get())}};
   }
-  std::shared_ptr<char> &owner = owners[slots[0]];
+  Descriptor result(slots.data());
+  char *allocation = result.getAllocation();
+  std::shared_ptr<char> &owner = owners[allocation];
   if (!owner)
-    owner = isOnDevice ? Array::ownOnDevice(llvm::bit_cast<char *>(slots[0]))
-                       : std::shared_ptr<char>(llvm::bit_cast<char *>(slots[0]),
-                                               fpqFree);
-  return {arrayType.clone(slots.slice(kSlotsBeforeSizes, arrayType.getRank())),
-          {owner, llvm::bit_cast<char *>(slots[1])},
+    owner = isOnDevice ? Array::ownOnDevice(allocation)
+                       : std::shared_ptr<char>(allocation, fpqFree);
+  return {arrayType.clone(ArrayRef(result.getSizes(), arrayType.getRank())),
+          {owner, result.getData()},
           isOnDevice};
 }
 
@@ -266,7 +260,7 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
     return createStringError(Twine(message));
 
   SmallVector<Array> results;
-  DenseMap<int64_t, std::shared_ptr<char>> owners;
+  DenseMap<char *, std::shared_ptr<char>> owners;
   for (Type type : signature.results) {
     results.push_back(takeResult(type, ArrayRef(slots).drop_front(next), owners,
                                  image != nullptr));

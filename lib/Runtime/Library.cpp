@@ -2,6 +2,7 @@
 
 #include "fpq/Runtime/Library.h"
 
+#include "fpq/Runtime/Descriptor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 
@@ -60,18 +61,15 @@ struct Type {
 };
 } // namespace
 
-/// Appends a memref descriptor: the allocation, the data, an offset, the sizes
-/// and the strides. Returns what is wrong with the array, if anything.
+/// Returns what is wrong with the array, if anything.
 static std::string appendArray(const FpqArray &array, Type type,
                                bool isOnDevice, std::vector<int64_t> &slots) {
   bool fits = array.element == type.element && array.rank == type.rank;
-  int64_t count = 1, strides[FPQ_MAX_RANK];
-  for (int64_t dim = type.rank; fits && dim-- > 0;) {
-    strides[dim] = count;
+  int64_t count = 1;
+  for (int64_t dim = type.rank; fits && dim-- > 0;)
     fits = array.sizes[dim] >= 0 &&
            (type.sizes[dim] < 0 || type.sizes[dim] == array.sizes[dim]) &&
            !__builtin_mul_overflow(count, array.sizes[dim], &count);
-  }
   if (!fits)
     return "must be " + type.describe() + ", but is " +
            Type{array.element, array.rank, array.sizes}.describe();
@@ -81,9 +79,7 @@ static std::string appendArray(const FpqArray &array, Type type,
   if (int64_t alignment = isOnDevice ? kDeviceAlignment : type.getBytes();
       address % alignment != 0)
     return "is not aligned to " + std::to_string(alignment) + " bytes";
-  slots.insert(slots.end(), {address, address, 0});
-  slots.insert(slots.end(), array.sizes, array.sizes + type.rank);
-  slots.insert(slots.end(), strides, strides + type.rank);
+  Descriptor::append(slots, array.data, array.sizes, type.rank);
   return "";
 }
 
@@ -100,20 +96,19 @@ static void takeResults(const FpqFunction &function, const int64_t *types,
       std::memcpy(results[i], slots++, type.getBytes());
       continue;
     }
-    void *pointers[2];
-    std::memcpy(static_cast<void *>(pointers), slots, sizeof(pointers));
-    ArrayOwner &owner = owners[pointers[0]];
+    Descriptor result(slots);
+    ArrayOwner &owner = owners[result.getAllocation()];
     if (!owner)
-      owner =
-          ArrayOwner(pointers[0], function.isOnDevice ? freeOnDevice : fpqFree);
+      owner = ArrayOwner(result.getAllocation(),
+                         function.isOnDevice ? freeOnDevice : fpqFree);
     auto *array = static_cast<FpqArray *>(results[i]);
-    *array = {pointers[1],
+    *array = {result.getData(),
               static_cast<FpqElement>(type.element),
               static_cast<int32_t>(type.rank),
               {},
               new ArrayOwner(owner)};
-    std::copy_n(slots + 3, type.rank, array->sizes);
-    slots += 3 + 2 * type.rank;
+    std::copy_n(result.getSizes(), type.rank, array->sizes);
+    slots += Descriptor::countSlots(type.rank);
   }
 }
 
@@ -147,7 +142,8 @@ const char *fpqCall(const FpqFunction *function, void **operands) {
                     "argument " + std::to_string(i) + " " + fault);
   }
   size_t firstResult = slots.size();
-  slots.resize(firstResult + function->results * (3 + 2 * FPQ_MAX_RANK));
+  slots.resize(firstResult +
+               function->results * Descriptor::countSlots(FPQ_MAX_RANK));
   if (const char *message = callCompiled(function->call, slots.data()))
     return report(function->name, message);
   takeResults(*function, types, slots.data() + firstResult,

@@ -172,12 +172,12 @@ def shrink(program, path, cases, complaint):
     return f"{path}: {complaint}\n{program.write(cases[0])}\n{cases}"
 
 
-def try_program(seed, count, paths, shrinks=True):
+def try_program(seed, count, paths, shrinks=True, work=None):
     """Returns a report of the first fault, or nothing."""
     rng = np.random.default_rng(seed)
     program = Program.draw(rng)
-    cases = [program.draw_case(rng)]
-    cases += [program.draw_case(rng, cases[0]) for _ in range(count - 1)]
+    cases = [program.draw_case(rng, work=work)]
+    cases += [program.draw_case(rng, cases[0], work) for _ in range(count - 1)]
     if not (faults := [*find_faults(program, cases, paths)]):
         return ""
     report = shrink(program, *faults[0]) if shrinks else faults[0][2]
@@ -190,6 +190,9 @@ def main():
     parser.add_argument("--programs", type=int, default=20)
     parser.add_argument("--cases", type=int, default=50, help="for each program")
     parser.add_argument("--paths", nargs="+", choices=PATHS, default=PATHS)
+    parser.add_argument(
+        "--work", type=int, help="make products of more multiply-adds rarer"
+    )
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--jobs", type=int, help="by default, one for each processor")
     arguments = parser.parse_args()
@@ -198,6 +201,7 @@ def main():
         count=arguments.cases,
         paths=arguments.paths,
         shrinks=not arguments.no_shrink,
+        work=arguments.work,
     )
     seeds, failures = range(arguments.seed, arguments.seed + arguments.programs), 0
     with ProcessPoolExecutor(arguments.jobs) as pool:

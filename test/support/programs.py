@@ -169,8 +169,11 @@ class Program:
             for index, size in zip(indices, x.shape, strict=True)
         }
 
-    def draw_case(self, rng, first=None):
-        """All cases share the `first` one's static sizes, and its constant."""
+    def draw_case(self, rng, first=None, work=None):
+        """All cases share the `first` one's static sizes, and its constant.
+
+        A product of more multiply-adds than `work` is rarer, in proportion.
+        """
         known = self.measure(first) if first else {}
         while True:
             sizes = {"b": min(draw_size(rng, 4), 3), "m": draw_size(rng, 150)}
@@ -178,7 +181,8 @@ class Program:
             sizes |= {"k": draw_size(rng, 600, self.lhs.hadamard)}
             sizes |= {i: size for i, size in known.items() if i not in self.dynamic}
             shapes = [[sizes[index] for index in each] for each in self.indices]
-            if max(map(np.prod, shapes)) <= MAX_ELEMENTS:
+            is_kept = not work or rng.random() * np.prod([*sizes.values()]) <= work
+            if is_kept and max(map(np.prod, shapes)) <= MAX_ELEMENTS:
                 break
         dtypes = self.lhs.dtype, self.rhs.dtype, self.result
         case = Case(*map(draw_values, [rng] * 3, shapes, dtypes))

@@ -64,7 +64,8 @@ int main(void) {
   printf("y = %g %g\n", ((float *)y.data)[0], ((float *)y.data)[1]);
 
   // Errors come back as values.
-  report(fpqTensorTypeGet(logical, TEXT("fp5"), &type));
+  report(
+      fpqTensorTypeGet(fpqTensorTypeGetLogicalType(type), TEXT("fp5"), &type));
   report(fpqRunPipeline(module, TEXT("fpq-quantize{weights=fp5}")));
   arguments[0].sizes[1] = 31;
   report(fpqExecutableInvoke(executable, TEXT("f"), 3, arguments, 1, &y));

@@ -8,6 +8,17 @@
 
 namespace mlir::fpq {
 
+/// Under a single weight, the leading dimensions are more rows.
+struct ProductSizes {
+  ProductSizes(ImplicitLocOpBuilder &builder, ProductOpInterface op);
+
+  /// Of all matrices together.
+  Expr rows;
+  Expr columns, depth;
+  /// The weight's matrices, and unless they are groups, the rows of each.
+  Expr matrices, matrixRows;
+};
+
 /// Adds the products of `op`'s rows and of `getWeight(elements of weights)`,
 /// over loops for the leading dimensions, M, N and K.
 Value emitSumOfProducts(ImplicitLocOpBuilder &builder, ProductOpInterface op,

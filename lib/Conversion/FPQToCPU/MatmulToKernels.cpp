@@ -34,17 +34,9 @@ public:
     ImplicitLocOpBuilder builder(op.getLoc(), last);
     assertSharedSizes(builder, op);
 
-    // Under a single weight, the leading dimensions are more rows.
-    SmallVector<OpFoldResult> shape =
-        getLogicalSizes(builder, op.getLoc(), op.getLhs());
-    ArrayRef<OpFoldResult> rowShape = ArrayRef(shape).drop_back();
-    size_t batchRank =
-        getLogicalType(op.getRhs()).getRank() > 2 ? shape.size() - 2 : 0;
-    MatmulSizes sizes{emitProduct(builder, rowShape.drop_front(batchRank)),
-                      emitSize(builder, op.getRhs(), -2),
-                      Expr::getIndex(builder, shape.back())};
-    Expr tiles = emitProduct(builder, rowShape.take_front(batchRank)) *
-                 countTiles(plan, sizes);
+    ProductSizes whole(builder, op);
+    MatmulSizes sizes{whole.matrixRows, whole.columns, whole.depth};
+    Expr tiles = whole.matrices * countTiles(plan, sizes);
     MatmulSignature signature{
         false,
         getConstantIntValue(Value(sizes.rows)).value_or(ShapedType::kDynamic)};

@@ -147,10 +147,14 @@ struct Context {
 } // namespace
 
 static std::mutex mutex;
-/// It lasts as the driver does, so a module may be unloaded while the process
-/// exits.
-static auto &contexts = *new std::map<void *, Context>;
 static thread_local void *currentStream = nullptr;
+
+/// They last as the driver does, so a module may be unloaded while the process
+/// exits.
+static std::map<void *, Context> &getContexts() {
+  static auto *contexts = new std::map<void *, Context>;
+  return *contexts;
+}
 
 static void *getCurrentContext() {
   static int status = cuInit.getStatus(0);
@@ -174,7 +178,7 @@ static auto withContext(Body body) {
   try {
     void *handle = getCurrentContext();
     std::unique_lock lock(mutex);
-    Context &context = contexts[handle];
+    Context &context = getContexts()[handle];
     lock.unlock();
     return body(context);
   } catch (const std::exception &error) {
@@ -276,7 +280,7 @@ void fpqGpuLaunch(const char *image, const char *name, int64_t blocks,
 void fpqGpuUnload(const char *image) {
   std::lock_guard lock(mutex);
   // After a fault on the device these calls fail, with nothing left to free.
-  for (auto &[handle, context] : contexts) {
+  for (auto &[handle, context] : getContexts()) {
     auto program = context.programs.extract(image);
     void *current = nullptr;
     if (!program || cuCtxGetCurrent.getStatus(&current) != 0 ||

@@ -18,7 +18,7 @@ from .compressed_tensors import (
     I64,
     get_scheme,
 )
-from .entries import ROUTER, Entry
+from .entries import ADDITIONS, ROUTER, Entry
 
 
 def get_args(scheme: Scheme, is_input: bool) -> dict[str, Any]:
@@ -125,7 +125,7 @@ class Encoder:
         return args
 
     def encode(self, entry: Entry) -> dict[str, Array]:
-        if entry.hadamard > 1 or entry.name.endswith((".smoothing", ".down", ".up")):
+        if entry.hadamard > 1 or entry.name.endswith(ADDITIONS):
             raise Error(
                 "rotation, smoothing and a low-rank branch need fpq's own layout"
             )

@@ -28,6 +28,9 @@ TRANSPOSED = {
     ),
     **dict.fromkeys(["gpt_oss", "llama4", "llama4_text"], EXPERTS.pattern),
 }
+# What refinement adds to a layer: the factors of a low-rank branch, and a smoothing.
+BRANCH = ".down", ".up"
+ADDITIONS = *BRANCH, ".smoothing"
 # What only a quantized tensor has beside it.
 SATELLITE = re.compile(
     r"(weight_(packed|scale\w*|g_idx)|pre_quant_scale|qweight|\.absmax|_proj_scales|weight\.(data|scales))$"

@@ -16,6 +16,7 @@ from .._scheme import Scheme
 from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array
 from ..checkpoint import Checkpoint, Entry, open_checkpoint
+from ..checkpoint.entries import ADDITIONS, BRANCH
 from . import page, plan
 from .inspect import add_up
 from .text import show_progress, verify_not_source, write_text
@@ -123,11 +124,7 @@ class Study:
                 f"{self.reference.path}:"
                 f" has no tensor '{entry.name}' of the shape {entry.shape}"
             )
-        if (
-            entry.hadamard > 1
-            or f"{entry.layer}.smoothing" in self.names
-            or f"{entry.layer}.up" in self.names
-        ):
+        if entry.hadamard > 1 or any(entry.layer + a in self.names for a in ADDITIONS):
             raise Error(
                 f"tensor '{entry.name}' is not the whole of its layer;"
                 " measure such a model with `fpq eval`"
@@ -141,7 +138,7 @@ class Study:
             [
                 e
                 for e in self.entries
-                if e.scheme and e.size and not e.name.endswith((".down", ".up"))
+                if e.scheme and e.size and not e.name.endswith(BRANCH)
             ]
         ):
             q, w = entry.read(), self.read_reference(entry)

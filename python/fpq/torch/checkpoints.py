@@ -19,6 +19,7 @@ from .._native import Error
 from .._objects import Remark
 from .._tensor import stack
 from ..checkpoint import Checkpoint, Entry, open_checkpoint
+from ..checkpoint.entries import BRANCH
 from .swap import is_transposed, list_weights, replace
 from .weight import Weight
 
@@ -192,7 +193,7 @@ class Loader:
         if entry := self.entries.get(f"{prefix}.smoothing"):
             self.verify_shape(entry, (layer.in_features,), entry.shape)
             layer.smoothing = self.read_floats(entry).to(self.device, self.dtype)
-        names = f"{prefix}.down", f"{prefix}.up"
+        names = [prefix + factor for factor in BRANCH]
         if not self.entries.keys() & names:
             return
         for name in set(names) - self.entries.keys():

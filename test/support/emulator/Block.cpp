@@ -3,9 +3,11 @@
 #include "Block.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 using namespace ptx;
+using namespace std::string_view_literals;
 
 void Launch::run() const {
   for (unsigned z = 0; z < grid[2]; ++z)
@@ -88,18 +90,19 @@ Warp::Warp(Block &block, int index)
     auto &lanes = registers.emplace_back();
     lanes.fill(value);
     size_t dot = name.find('.');
-    if (dot == std::string::npos && name != "%laneid")
+    if (dot == std::string::npos && name != "%laneid"sv)
       continue;
     std::string base = name.substr(0, dot);
     int axis = name.back() - 'x';
-    for (int lane = 0; lane < kLanes; ++lane)
-      lanes[lane] = base == "%laneid"  ? lane
-                    : base == "%tid"   ? (axis == 0 ? index * kLanes + lane : 0)
-                    : base == "%ntid"  ? block.launch.threads.at(axis)
-                    : base == "%ctaid" ? block.index.at(axis)
-                    : base == "%nctaid"
-                        ? block.launch.grid.at(axis)
-                        : throw Fault("unknown register " + name);
+    if (base == "%laneid" || name == "%tid.x")
+      std::iota(lanes.begin(), lanes.end(),
+                base == "%tid" ? index * kLanes : 0);
+    else
+      lanes.fill(base == "%tid"      ? 0
+                 : base == "%ntid"   ? block.launch.threads.at(axis)
+                 : base == "%ctaid"  ? block.index.at(axis)
+                 : base == "%nctaid" ? block.launch.grid.at(axis)
+                                     : throw Fault("unknown register " + name));
   }
 }
 
@@ -163,9 +166,9 @@ void Warp::jump(size_t target) {
 /// Checks that no asynchronous instruction still owns a register of `in`. A
 /// move passes the claim on, since the assembler merges its two registers.
 void Warp::trackRegisters(const Instruction &in) {
-  if (in.opcode == "wgmma" || in.operands.empty())
+  if (in.opcode == "wgmma"sv || in.operands.empty())
     return;
-  if (in.opcode == "mov" && in.operands[0].registers.size() == 1 &&
+  if (in.opcode == "mov"sv && in.operands[0].registers.size() == 1 &&
       in.operands[1].registers.size() == 1) {
     reservations[in[0]] = reservations[in[1]];
     fencesAtWrite[in[0]] = fencesAtWrite[in[1]];

@@ -117,21 +117,12 @@ void MatmulOperands::takeQuantizedActivations(Value lhs,
 
 MatmulOperands::MatmulOperands(ImplicitLocOpBuilder &builder,
                                ProductOpInterface op, const MatmulPlan &plan)
-    : weights(Parts<Value>::fromList(
+    : ProductSizes(builder, op),
+      weights(Parts<Value>::fromList(
           plan.weights,
           DisassembleOp::create(builder, op.getRhs()).getParts())),
       grouped(dyn_cast<GroupedMatmulOp>(*op)), builder(builder) {
   Value lhs = op.getLhs();
-  SmallVector<OpFoldResult> sizes = getLogicalSizes(builder, op.getLoc(), lhs);
-  SmallVector<OpFoldResult> weightSizes =
-      getLogicalSizes(builder, op.getLoc(), op.getRhs());
-  depth = Expr::getIndex(builder, sizes.pop_back_val());
-  rows = emitProduct(builder, sizes);
-  columns = emitSize(builder, op.getRhs(), -2);
-  matrices = emitProduct(builder, ArrayRef(weightSizes).drop_back(2));
-  matrixRows =
-      weightSizes.size() > 2 ? Expr::getIndex(builder, sizes.back()) : rows;
-
   if (plan.arithmetic == Arithmetic::BlockScaled)
     swizzleActivations(lhs, plan);
   else if (isa<QuantizedTensorType>(lhs.getType()))

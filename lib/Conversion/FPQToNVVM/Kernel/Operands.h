@@ -4,12 +4,12 @@
 #define FPQ_LIB_CONVERSION_FPQTONVVM_KERNEL_OPERANDS_H
 
 #include "MatmulPlan.h"
-#include "fpq/Codegen/Expr.h"
+#include "fpq/Codegen/Products.h"
 
 namespace mlir::fpq::nvvm {
 
-/// What the kernels of every schedule read. Leading dimensions count as rows.
-struct MatmulOperands {
+/// What the kernels of every schedule read.
+struct MatmulOperands : ProductSizes {
   /// Converts and pads the activations, where the plan cannot read them as
   /// they are.
   MatmulOperands(ImplicitLocOpBuilder &builder, ProductOpInterface op,
@@ -25,10 +25,6 @@ struct MatmulOperands {
   Parts<Value> weights;
   /// Null unless the matmul is grouped.
   GroupedMatmulOp grouped;
-
-  Expr rows, columns, depth;
-  /// The weight's matrices, and unless they are groups, the rows of each.
-  Expr matrices, matrixRows;
 
 private:
   void swizzleActivations(Value lhs, const MatmulPlan &plan);
