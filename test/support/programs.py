@@ -181,7 +181,8 @@ class Program:
             sizes |= {"k": draw_size(rng, 600, self.lhs.hadamard)}
             sizes |= {i: size for i, size in known.items() if i not in self.dynamic}
             shapes = [[sizes[index] for index in each] for each in self.indices]
-            is_kept = not work or rng.random() * np.prod([*sizes.values()]) <= work
+            products = np.prod([max(size, 1) for size in sizes.values()])
+            is_kept = not work or rng.random() * products <= work
             if is_kept and max(map(np.prod, shapes)) <= MAX_ELEMENTS:
                 break
         dtypes = self.lhs.dtype, self.rhs.dtype, self.result

@@ -87,12 +87,14 @@ Warp::Warp(Block &block, int index)
   reservations.resize(kernel.registers.size());
   registers.reserve(kernel.registers.size());
   for (const auto &[name, value] : kernel.registers) {
-    auto &lanes = registers.emplace_back();
+    std::array<uint64_t, kLanes> lanes;
     lanes.fill(value);
-    size_t dot = name.find('.');
-    if (dot == std::string::npos && name != "%laneid"sv)
-      continue;
-    std::string base = name.substr(0, dot);
+    registers.push_back(lanes);
+  }
+  for (int reg : kernel.specialRegisters) {
+    const std::string &name = kernel.registers[reg].first;
+    auto &lanes = registers[reg];
+    std::string base = name.substr(0, name.find('.'));
     int axis = name.back() - 'x';
     if (base == "%laneid" || name == "%tid.x")
       std::iota(lanes.begin(), lanes.end(),
@@ -149,6 +151,10 @@ void Warp::addPath(Path path) {
     alive &= ~path.lanes;
     return;
   }
+  if (paths.empty() && path.lanes != 0) {
+    paths.push_back(path);
+    return;
+  }
   auto place = std::find_if(paths.begin(), paths.end(), [&](Path other) {
     return other.position >= path.position;
   });
@@ -166,7 +172,8 @@ void Warp::jump(size_t target) {
 /// Checks that no asynchronous instruction still owns a register of `in`. A
 /// move passes the claim on, since the assembler merges its two registers.
 void Warp::trackRegisters(const Instruction &in) {
-  if (in.opcode == "wgmma"sv || in.operands.empty())
+  if (!(hasReserved || matrixFences > 0) || in.opcode == "wgmma"sv ||
+      in.operands.empty())
     return;
   if (in.opcode == "mov"sv && in.operands[0].registers.size() == 1 &&
       in.operands[1].registers.size() == 1) {

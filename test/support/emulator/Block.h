@@ -103,6 +103,7 @@ public:
   /// for.
   void reserve(int reg, Role role) {
     reservations[reg] = {getAgent(role, index), groups[role]};
+    hasReserved = true;
   }
 
   Block &block;
@@ -133,6 +134,7 @@ private:
 
   std::vector<std::array<uint64_t, kLanes>> registers;
   std::vector<Epoch> reservations;
+  bool hasReserved = false;
   std::vector<Path> paths;
   Path current = {};
   std::array<uint32_t, Barriers> groups = {1, 1, 1, 1};

@@ -173,6 +173,8 @@ private:
     auto [entry, isNew] = registers.try_emplace(name, kernel->registers.size());
     if (isNew)
       kernel->registers.emplace_back(name, 0xDEADBEEFDEADBEEF);
+    if (isNew && (name.find('.') != std::string::npos || name == "%laneid"))
+      kernel->specialRegisters.push_back(entry->second);
     return entry->second;
   }
 

@@ -76,6 +76,8 @@ struct Kernel {
   std::vector<Instruction> instructions;
   /// Each register's name, and for a constant its value.
   std::vector<std::pair<std::string, uint64_t>> registers;
+  /// Those such as `%tid.x`, which the launch sets.
+  std::vector<int> specialRegisters;
   size_t localBytes = 0;
   /// Where dynamic shared memory starts.
   size_t staticSharedBytes = 0;
