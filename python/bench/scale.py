@@ -103,11 +103,11 @@ def measure(folder: Path, *command: str | Path) -> Cost:
 
 def report_growth(tools: Path, folder: Path) -> None:
     models = {
-        "The base": Llama(4, 512, 1408, 1024),
+        "Four layers": Llama(4, 512, 1408, 1024),
         "Ten times the layers": Llama(40, 512, 1408, 1024),
         "Ten times the weights": Llama(4, 1664, 4352, 3200),
     }
-    print("| Model | Weights | cpu | sm_90a |\n|---|--:|--:|--:|")
+    print("| Model | Weights | For the CPU | For sm_90a |\n|---|--:|--:|--:|")
     for name, model in models.items():
         cells = [name, f"{model.write(folder / 'floats') / 1e6:.0f} M"]
         module = fpq.export.write_module(fpq.open_checkpoint(folder / "floats"), 64)

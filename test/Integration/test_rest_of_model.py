@@ -1,11 +1,12 @@
 """The ops around the matmuls, once fused and vectorized, against numpy."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
-from harness import DTYPES, Module, assert_same_bits, tensor_type
+from harness import DTYPES, Module, assert_same_bits, optimize, tensor_type
 
 pytestmark = pytest.mark.parametrize("target", ["cpu", "sm_89", "sm_90a"])
 SHAPES = [(3, 1), (67, 131), (2, 4099)]
@@ -89,3 +90,30 @@ def test_reshaping_dynamic_sizes(dtype, target, tmp_path):
     module.result(joined, cube)
     (actual,) = module.run(tmp_path, f"--target={target}")
     assert_same_bits(actual, np.tile(x.reshape(6, 5, 7).transpose(2, 0, 1), (1, 2, 1)))
+
+
+def test_equal_layers_share_their_kernels(target):
+    def list_kernels(layers):
+        module, rng = Module(), np.random.default_rng(0)
+        x = np.zeros((2, 64), DTYPES["bf16"])
+        value, rows = module.argument(x), tensor_type(x)
+        zeros = module.constant(x)
+        for _ in range(layers):
+            w = rng.standard_normal((64, 64), np.float32)
+            w, stored = module.operand(w, "mxfp4", constant=True)
+            y = module.op(
+                f"fpq.matmul ins({value}, {w} : {rows}, {stored})"
+                f" outs({zeros} : {rows}) -> {rows}"
+            )
+            value = module.op(
+                f"linalg.softmax dimension(1) ins({y} : {rows})"
+                f" outs({zeros} : {rows}) -> {rows}"
+            )
+        module.result(value, rows)
+        flag = "cpu" if target == "cpu" else f"nvvm=chip={target}"
+        text = optimize(str(module), f"--fpq-lower-to-{flag}")
+        return re.findall(r"llvm\.func .*@fpq_(matmul|linalg)", text)
+
+    few = list_kernels(12)
+    assert {*few} == {"matmul", "linalg"}
+    assert sorted(list_kernels(24)) == sorted(few)
