@@ -150,6 +150,17 @@ def test_both_readers_follow_a_recipe_alike(names, tmp_path):
     assert "quantized to mxfp4" in process.stderr and "ceil" not in process.stdout
 
 
+@pytest.mark.parametrize("nothing", [None, ""])
+def test_an_empty_field_is_left_out(nothing, tmp_path):
+    layer = {"weights": "mxfp4", "activations": nothing, "scale_rule": nothing}
+    (path := tmp_path / "r.json").write_text(
+        json.dumps({"version": 1, "layers": {"proj": layer}})
+    )
+    assert Rules(None, recipe=path).choose("proj")[1] is None
+    expected = multiply(W, "weights=mxfp4", tmp_path)
+    assert (multiply(W, f"recipe={path}", tmp_path) == expected).all()
+
+
 def test_static_scale_in_a_recipe(tmp_path):
     layer = {"weights": "nf4", "activations": "nvfp4", "activation_scale": 0.0005}
     (tmp_path / "r.json").write_text(

@@ -28,10 +28,17 @@ static bool fromJSON(const json::Value &value, LayerOptions &layer,
       path.field(field.first).report("unknown key");
       return false;
     }
-  return mapper.map("weights", layer.weights) &&
-         mapper.mapOptional("activations", layer.activations) &&
-         mapper.mapOptional("scale_rule", layer.scaleRule) &&
-         mapper.mapOptional("activation_scale", layer.activationScale);
+  // A field that is null or empty is one that is left out, as in Python.
+  std::optional<std::string> activations, rule;
+  if (!mapper.map("weights", layer.weights) ||
+      !mapper.map("activations", activations) ||
+      !mapper.map("scale_rule", rule) ||
+      !mapper.map("activation_scale", layer.activationScale))
+    return false;
+  if (activations && !activations->empty())
+    layer.activations = *activations;
+  layer.scaleRule = rule.value_or("");
+  return true;
 }
 } // namespace mlir::fpq
 
