@@ -12,11 +12,13 @@
 
 namespace mlir::fpq {
 
-/// A tensor of static shape, seen as rows of data over rows of scales.
+/// A tensor of static shape, seen as rows of data over rows of scales. An
+/// empty one has no rows to visit, however long its other dimensions are.
 class BlockGrid {
 public:
   BlockGrid(const Scheme &scheme, llvm::ArrayRef<int64_t> shape)
-      : rowShape(shape.drop_back()), rowLength(shape.back()) {
+      : rowShape(shape.drop_back()),
+        rowLength(llvm::is_contained(shape, 0) ? 0 : shape.back()) {
     auto rank = static_cast<int64_t>(shape.size());
     for (auto [dim, size] : llvm::enumerate(shape)) {
       int64_t block = scheme.getBlockSize(static_cast<int64_t>(dim), rank);
@@ -27,13 +29,15 @@ public:
     rowBytes = getPartLayouts(scheme, rank).data.extents.back().evaluate(shape);
   }
 
-  int64_t getRowCount() const { return llvm::product_of(rowShape); }
+  int64_t getRowCount() const {
+    return rowLength > 0 ? llvm::product_of(rowShape) : 0;
+  }
   int64_t getRowLength() const { return rowLength; }
   int64_t getRowBytes() const { return rowBytes; }
   int64_t getBlockLength() const { return blocks.back(); }
   int64_t getBlocksPerRow() const { return counts.back(); }
   int64_t getScaleRowCount() const {
-    return llvm::product_of(llvm::ArrayRef(counts).drop_back());
+    return llvm::product_of(counts) / std::max<int64_t>(counts.back(), 1);
   }
 
   /// Returns the row of scales that row `row` of the data uses.
@@ -54,6 +58,8 @@ public:
 
   /// Returns the rows of the data that use row `scaleRow` of the scales.
   llvm::SmallVector<int64_t> getRows(int64_t scaleRow) const {
+    if (rowLength == 0)
+      return {};
     llvm::SmallVector<int64_t> rows = {0};
     int64_t stride = 1;
     for (size_t dim = rowShape.size(); dim-- > 0; scaleRow /= counts[dim]) {

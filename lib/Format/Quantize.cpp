@@ -334,7 +334,6 @@ bool mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
         {maxima.get(), blocks});
     job.knownMaxima = maxima.get();
   }
-  if (grid.getBlocksPerRow() > 0)
-    storeBlocks(job);
+  storeBlocks(job);
   return allFinite;
 }

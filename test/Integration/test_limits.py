@@ -5,9 +5,10 @@ import os
 import resource
 import subprocess
 
+import numpy as np
 import pytest
 
-from harness import BIN
+from harness import BIN, Module, quantized_type, save_inputs, tensor_type
 
 pytestmark = pytest.mark.unsanitized
 
@@ -66,6 +67,37 @@ def test_a_huge_splat_is_not_expanded(tmp_path):
       return %y : {x} }}"""
     status, errors = call_capped(tmp_path, "fpq-opt", "--fpq-quantize", text=text)
     assert status == 0 and "more than 2^31 elements" in errors
+
+
+LONG_AND_EMPTY = [(2**40, 0), (0, 2**40), (2**20, 2**20, 0), (2**20, 0, 2**20)]
+
+
+@pytest.mark.parametrize("shape", LONG_AND_EMPTY, ids=str)
+def test_empty_tensors_fold_at_once(shape, tmp_path):
+    x, module = np.empty(shape, np.float32), Module()
+    half = x[: len(x) // 2]
+    for scheme in ("e2m1", "mxfp4", "nvfp4", "fp8_tensor"):
+        value, whole = module.operand(x, scheme, constant=True)
+        box, part = f"{[0] * x.ndim} {[*half.shape]}", quantized_type(half, scheme)
+        value = module.op(f"fpq.slice {value}{box} : {whole} -> {part}")
+        module.result(module.dequantize(value, half, scheme), tensor_type(half))
+    flags = "--canonicalize", "-o", "folded"
+    assert call_capped(tmp_path, "fpq-opt", *flags, text=str(module)) == (0, "")
+    assert "fpq." not in (tmp_path / "folded").read_text()
+
+
+@pytest.mark.parametrize("shape", LONG_AND_EMPTY, ids=str)
+def test_empty_tensors_run_at_once(shape, tmp_path):
+    x, module = np.empty(shape, np.float32), Module()
+    for scheme in ("e2m1", "mxfp4", "nvfp4", "nf4_dq", "fp8_tensor"):
+        value, _ = module.operand(x, scheme, dynamic=True)
+        module.result(module.dequantize(value, x, scheme, True), tensor_type(x, True))
+    if x.ndim == 2:
+        w = np.empty((0, shape[1]), np.float32)
+        operands = module.operand(x, "int8", True), module.operand(w, "mxfp4", True)
+        module.matmul(*operands, np.empty((len(x), 0), np.float32), dynamic=True)
+    inputs = save_inputs(tmp_path, module.inputs)
+    assert call_capped(tmp_path, "fpq-run", *inputs, text=str(module)) == (0, "")
 
 
 def prefix_length(text):

@@ -102,6 +102,9 @@ static void outline(linalg::LinalgOp op, KernelLibrary &library) {
     kernel.builder.setInsertionPoint(clone);
     Tiling(kernel.builder, clone, *loop).restrict(clone, kernel.tile);
   }
+  // One empty loop spares the others, however long they are.
+  for (Range range : op.createLoopRanges(builder, op.getLoc()))
+    tiles = tiles * min(Expr::getIndex(builder, range.size), 1);
   kernel.launch(library, tiles);
   op.erase();
 }

@@ -228,7 +228,7 @@ ArrayAttr fpq::packConstant(ArrayAttr parts, QuantizedTensorType type,
 static char *copyBox(const char *source, ArrayRef<int64_t> strides,
                      ArrayRef<int64_t> sizes, int64_t entryBytes,
                      char *target) {
-  if (sizes.size() <= 1)
+  if (sizes.size() <= 1 || llvm::is_contained(sizes, 0))
     return std::copy_n(source, llvm::product_of(sizes) * entryBytes, target);
   for (int64_t i = 0; i < sizes.front(); ++i)
     target =

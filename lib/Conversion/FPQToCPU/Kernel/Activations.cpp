@@ -171,8 +171,8 @@ Value cpu::launchActivationLayout(ImplicitLocOpBuilder &builder,
                                           builder.getI8Type());
   StringRef kernel = library.add(
       buildKernel(builder.getLoc(), plan, source, segments != nullptr));
-  return LaunchOp::create(builder, records.getType(), kernel,
-                          ceilDiv(allRows, rowsPerTile), /*scratch_bytes=*/0,
-                          inputs, records)
+  Expr tiles = ceilDiv(allRows, rowsPerTile) * min(depth, 1);
+  return LaunchOp::create(builder, records.getType(), kernel, tiles,
+                          /*scratch_bytes=*/0, inputs, records)
       .getResult(0);
 }
