@@ -3,9 +3,15 @@
 #include "Memory.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 using namespace ptx;
+
+bool ptx::hasImplicitFences() {
+  static bool implicit = std::getenv("PTX_EMULATOR_IMPLICIT_FENCES");
+  return implicit;
+}
 
 static std::string describeAgent(int agent) {
   static const char *const roles[] = {"warp ", "a cp.async of warp ",
@@ -57,7 +63,7 @@ uint8_t *WatchedMemory::write(const Accessor &who, uint64_t address,
       checkOrder(who, read, "a read", i * 4);
       require(who.epoch.agent < getAgent(Barriers, 0) ||
                   read.agent >= getAgent(Copies, 0) ||
-                  (*who.fenced)[read.agent] >= read.time,
+                  (*who.fenced)[read.agent] >= read.time || hasImplicitFences(),
               "a bulk copy follows a generic read with no fence");
     }
     cells[i].written = who.epoch;

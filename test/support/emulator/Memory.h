@@ -53,6 +53,10 @@ struct Epoch {
   uint32_t time = 0;
 };
 
+/// Triton relies on what chips do. It leaves out the fences of `tcgen05`, and
+/// the one between a generic read and a bulk copy over it.
+bool hasImplicitFences();
+
 /// Who touches memory, and what they know by then.
 struct Accessor {
   Epoch epoch;

@@ -7,17 +7,9 @@
 
 #include "Matrices.h"
 
-#include <cstdlib>
 #include <cstring>
 
 using namespace ptx;
-
-/// Triton relies on what chips do, and leaves out the fences that the
-/// specification asks for.
-static bool hasImplicitFences() {
-  static bool implicit = std::getenv("PTX_EMULATOR_IMPLICIT_FENCES");
-  return implicit;
-}
 
 static void fenceBeforeSync(Warp &warp) {
   warp.knowledge.ordered.merge(warp.tensorOrdered);
