@@ -39,7 +39,9 @@ def decode_flat(w):
     """As a matrix, its AVX-512 kernel misreads the blocks that cross rows."""
     state = copy.copy(w.quant_state)
     state.shape = torch.Size([1, state.shape.numel()])
-    return bnb.dequantize_4bit(w.data, state).view(w.quant_state.shape)
+    values = bnb.dequantize_4bit(w.data, state).view(w.quant_state.shape)
+    # FP4's code 8 is +0 in the stored map, but -0 in some of the library's kernels.
+    return values + 0.0 if state.quant_type == "fp4" else values
 
 
 @pytest.mark.parametrize("nested", [False, True])
