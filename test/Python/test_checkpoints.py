@@ -138,7 +138,8 @@ def test_faults_of_other_tools(tmp_path):
 
 
 def build_tensors():
-    x = np.linspace(-2, 3, 3 * 70, dtype=F32).reshape(3, 70) ** 3
+    x = np.linspace(-2, 3, 3 * 70, dtype=F32).reshape(3, 70)
+    x = x * x * x  # numpy's power rounds differently from one processor to the next.
     tensors = {
         name: fpq.quantize(x, str(scheme)) for name, scheme in oracle.SCHEMES.items()
     }
