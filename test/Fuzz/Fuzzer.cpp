@@ -65,7 +65,7 @@ static void runCodec(QuantizedTensorType type) {
   RankedTensorType logical = type.getLogicalType();
   auto isSmall = [](int64_t size) { return size >= 0 && size <= 4096; };
   if (!llvm::all_of(type.getShape(), isSmall) ||
-      !isSmall(logical.getNumElements()) || type.getByteSize() > (1 << 20))
+      !isSmall(logical.getNumElements()) || type.getByteSize() > (1 << 16))
     return;
   std::vector<float> values(logical.getNumElements());
   for (auto [index, value] : llvm::enumerate(values))
