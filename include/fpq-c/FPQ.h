@@ -13,7 +13,9 @@ extern "C" {
 
 /*===-- Errors ------------------------------------------------------------===*/
 
-/* Null on success. Otherwise the caller destroys it. */
+/* Null on success. Otherwise the caller destroys it. Running out of memory is
+   an error too; if that ends a pass, only destroy the module and its context.
+ */
 typedef struct FpqOpaqueError *FpqError;
 
 /* Has a line for each diagnostic, with its location. */
@@ -26,6 +28,11 @@ MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(FPQ, fpq);
 
 /* Adds fpq, and all that its pipelines and `fpqExecutableCreate` need. */
 MLIR_CAPI_EXPORTED void fpqRegisterDialects(MlirDialectRegistry registry);
+/* Promises that each context of `registry` holds one module, and no clone of
+   it. Passes then free the weights that they replace, which otherwise last as
+   long as their context. */
+MLIR_CAPI_EXPORTED void
+fpqRegisterSingleModuleExtension(MlirDialectRegistry registry);
 /* Registers fpq's and upstream's passes by name. It may be called again. */
 MLIR_CAPI_EXPORTED void fpqRegisterPasses(void);
 

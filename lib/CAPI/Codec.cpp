@@ -81,9 +81,11 @@ FpqError fpqDequantize(MlirType wrapped, const FpqArray *parts,
               : sources.takeError();
   if (!result)
     return toError(result.takeError());
-  dequantize(type->getScheme(), type->getShape(), *sources,
-             MutableArrayRef(reinterpret_cast<float *>(result->data.get()),
-                             result->type.getNumElements()));
-  *values = handOver(*result);
-  return nullptr;
+  return catchOutOfMemory([&] {
+    dequantize(type->getScheme(), type->getShape(), *sources,
+               MutableArrayRef(reinterpret_cast<float *>(result->data.get()),
+                               result->type.getNumElements()));
+    *values = handOver(*result);
+    return nullptr;
+  });
 }

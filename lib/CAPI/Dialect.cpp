@@ -7,6 +7,8 @@
 #include "mlir/CAPI/Registration.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Threading.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -15,7 +17,17 @@ using namespace mlir::fpq::capi;
 MLIR_DEFINE_CAPI_DIALECT_REGISTRATION(FPQ, fpq, FPQDialect)
 
 void fpqRegisterDialects(MlirDialectRegistry registry) {
+  // LLVM would abort the host. The entry points catch this instead.
+  static llvm::once_flag installed;
+  llvm::call_once(installed, [] {
+    llvm::install_bad_alloc_error_handler(
+        [](void *, const char *, bool) { throw std::bad_alloc(); });
+  });
   registerExecutionDialects(*unwrap(registry));
+}
+
+void fpqRegisterSingleModuleExtension(MlirDialectRegistry registry) {
+  registerSingleModuleExtension(*unwrap(registry));
 }
 
 void fpqRegisterPasses() {

@@ -23,6 +23,14 @@ FpqError capi::toError(llvm::Error error) {
   return error ? toError(toString(std::move(error))) : nullptr;
 }
 
+FpqError capi::catchOutOfMemory(function_ref<FpqError()> work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc &) {
+    return toError("out of memory");
+  }
+}
+
 FpqError capi::catchDiagnostics(MLIRContext *context,
                                 function_ref<LogicalResult()> work) {
   SmallVector<std::string> lines;
@@ -34,7 +42,9 @@ FpqError capi::catchDiagnostics(MLIRContext *context,
                     diagnostic.str());
     return success();
   });
-  return succeeded(work()) ? nullptr : toError(llvm::join(lines, "\n"));
+  return catchOutOfMemory([&] {
+    return succeeded(work()) ? nullptr : toError(llvm::join(lines, "\n"));
+  });
 }
 
 const char *fpqErrorGetMessage(FpqError error) {
@@ -108,10 +118,11 @@ FpqError capi::fillParts(QuantizedTensorType type, FpqArray *results,
       type.getScheme(), llvm::map_range(arrays, [](const Array &array) {
         return array.data.get();
       }));
-  if (llvm::Error error = callRuntime([&] { fill(targets); }))
-    return toError(std::move(error));
-  llvm::transform(arrays, results, handOver);
-  return nullptr;
+  return catchOutOfMemory([&] {
+    fill(targets);
+    llvm::transform(arrays, results, handOver);
+    return nullptr;
+  });
 }
 
 void fpqArrayFree(FpqArray *array) { fpqRelease(array); }

@@ -15,6 +15,9 @@ namespace mlir::fpq::capi {
 FpqError toError(const Twine &message);
 FpqError toError(llvm::Error error);
 
+/// Returns the error of `work`, or that it ran out of memory.
+FpqError catchOutOfMemory(function_ref<FpqError()> work);
+
 /// Returns the errors that `work` reports in `context`, if it fails.
 FpqError catchDiagnostics(MLIRContext *context,
                           function_ref<LogicalResult()> work);

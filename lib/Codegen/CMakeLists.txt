@@ -8,6 +8,7 @@ add_fpq_library(FPQCodegen
   Products.cpp
   Rounding.cpp
   RuntimeCaller.cpp
+  ScalarOps.cpp
   Scales.cpp
   ScaleTensors.cpp
   StoredTensor.cpp

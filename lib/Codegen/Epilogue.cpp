@@ -2,6 +2,8 @@
 
 #include "fpq/Codegen/Epilogue.h"
 
+#include "fpq/Codegen/ScalarOps.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -27,11 +29,6 @@ static bool keepsRows(Operation *op) {
 static bool isElementwise(linalg::GenericOp op) {
   return op && op->getNumResults() == 1 &&
          op.getIndexingMapsArray().back().isIdentity();
-}
-
-static bool isWholeBytes(Type type) {
-  return type.isIntOrFloat() &&
-         llvm::is_contained({8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
 }
 
 std::optional<Epilogue::Input> Epilogue::getInput(Value value, AffineMap map) {
@@ -98,12 +95,12 @@ void Epilogue::matchConsumer() {
     return;
   auto op = dyn_cast<linalg::GenericOp>(*result.user_begin());
   // Lanes past a row's end are computed too, so no op may trap.
-  auto isVectorizable = [](Operation &inner) {
-    return OpTrait::hasElementwiseMappableTraits(&inner) && isPure(&inner);
+  auto isSafeInAnyLane = [](Operation &inner) {
+    return isVectorizable(&inner) && !canTrap(&inner);
   };
   if (!isElementwise(op) || op->getBlock() != product->getBlock() ||
       !isWholeBytes(getElementTypeOrSelf(op.getResult(0))) ||
-      !llvm::all_of(op.getBody()->without_terminator(), isVectorizable))
+      !llvm::all_of(op.getBody()->without_terminator(), isSafeInAnyLane))
     return;
 
   auto addInput = [&](Value inside, std::optional<Input> input) {

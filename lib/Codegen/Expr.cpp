@@ -2,8 +2,9 @@
 
 #include "fpq/Codegen/Expr.h"
 
+#include "fpq/Dialect/Transforms/Sizes.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -246,10 +247,11 @@ Expr fpq::multiplyAdd(Expr a, Expr b, Expr c) {
 // Control flow
 //===----------------------------------------------------------------------===//
 
-void fpq::emitAssert(Expr condition, const Twine &message) {
+void fpq::emitAssert(Expr condition, const Twine &message, const Twine &detail,
+                     ArrayRef<Expr> values) {
   ImplicitLocOpBuilder &builder = condition.getBuilder();
-  if (getConstantIntValue(Value(condition)).value_or(0) == 0)
-    cf::AssertOp::create(builder, condition, builder.getStringAttr(message));
+  createAssert(builder, builder.getLoc(), condition, message, detail,
+               llvm::to_vector_of<Value>(values));
 }
 
 Exprs fpq::toExprs(ImplicitLocOpBuilder &builder, ValueRange values) {
@@ -277,6 +279,23 @@ void fpq::emitLoop(const Operand &begin, Expr end, int64_t step,
     body(index);
     return Exprs();
   });
+}
+
+Exprs fpq::emitWhile(ArrayRef<Expr> state, function_ref<Expr(Exprs)> condition,
+                     function_ref<Exprs(Exprs)> body) {
+  ImplicitLocOpBuilder &builder = state.front().getBuilder();
+  auto initial = llvm::to_vector_of<Value>(state);
+  auto loop = scf::WhileOp::create(
+      builder, ValueRange(initial).getTypes(), initial,
+      [&](OpBuilder &, Location, ValueRange values) {
+        scf::ConditionOp::create(builder, condition(toExprs(builder, values)),
+                                 values);
+      },
+      [&](OpBuilder &, Location, ValueRange values) {
+        scf::YieldOp::create(
+            builder, llvm::to_vector_of<Value>(body(toExprs(builder, values))));
+      });
+  return toExprs(builder, loop.getResults());
 }
 
 Exprs fpq::emitIf(Expr condition, function_ref<Exprs()> ifTrue,

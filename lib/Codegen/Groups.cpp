@@ -20,13 +20,17 @@ Exprs fpq::emitForEachGroup(ImplicitLocOpBuilder &builder, GroupedMatmulOp op,
                            emitExtract(op.getGroupSizes(), expert));
                        emitAssert(count <= rows - first,
                                   "a group size is negative, or the sizes sum "
-                                  "to more than the number of rows");
+                                  "to more than the number of rows",
+                                  "group {} has {}, with {} left",
+                                  {expert, count, rows - first});
                        values = body({expert, first, count}, values);
                        values.push_back(first + count);
                        return values;
                      });
-  emitAssert(isEqual(carried.pop_back_val(), rows),
-             "the group sizes sum to less than the number of rows");
+  Expr sum = carried.pop_back_val();
+  emitAssert(isEqual(sum, rows),
+             "the group sizes sum to less than the number of rows", "{} of {}",
+             {sum, rows});
   return carried;
 }
 

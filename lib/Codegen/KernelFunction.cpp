@@ -16,7 +16,10 @@ StringRef KernelLibrary::add(func::FuncOp kernel) {
   llvm::raw_string_ostream stream(text);
   kernel.print(stream, OpPrintingFlags().printGenericOpForm());
   // An assertion's message names its own place.
-  kernel.walk([&](cf::AssertOp op) { stream << op.getLoc(); });
+  kernel.walk([&](Operation *op) {
+    if (isa<AssertOp, cf::AssertOp>(op))
+      stream << op->getLoc();
+  });
   StringAttr &name = names[text];
   if (name)
     kernel.erase();
@@ -51,13 +54,18 @@ func::FuncOp KernelFunction::finish(ValueRange results) {
       builder.getFunctionType(function.getArgumentTypes(), results.getTypes()));
 
   // The emitter has unrolled what fits the registers; more would spill.
+  keepLoopsAsWritten(function);
+  return function;
+}
+
+void fpq::keepLoopsAsWritten(Operation *root) {
+  Builder builder(root);
   auto asWritten = LLVM::LoopAnnotationAttr::get(
       builder.getContext(),
       /*disableNonforced=*/builder.getBoolAttr(true), {}, {}, {}, {}, {}, {},
       {}, {}, {}, {}, {}, {}, {}, {});
-  function.walk(
+  root->walk(
       [&](scf::ForOp loop) { loop->setAttr("loop_annotation", asWritten); });
-  return function;
 }
 
 Expr LaunchedKernel::addOperand(Value value, Type type) {

@@ -9,6 +9,7 @@ add_fpq_library(FPQExecution
   Npy.cpp
   NpyHeader.cpp
   OutputFile.cpp
+  ToolMain.cpp
   Tools.cpp
   Translation.cpp
 

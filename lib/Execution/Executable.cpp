@@ -109,10 +109,17 @@ Executable::define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
                    const Target &target) {
   if (llvm::Error error = std::move(code).moveInto(jit))
     return error;
+  // The linker tells only the session which function it could not find.
+  auto causes = std::make_shared<std::string>();
+  jit->getExecutionSession().setErrorReporter(
+      [causes](llvm::Error error) { *causes += toString(std::move(error)); });
   for (auto &[name, function] : functions) {
     auto address = jit->lookup(getWrapperName(name));
-    if (!address)
-      return address.takeError();
+    if (!address) {
+      std::string outcome = toString(address.takeError());
+      return createStringError("the module does not link: " +
+                               (causes->empty() ? outcome : *causes));
+    }
     function.call = address->toPtr<void (*)(void *)>();
   }
   if (target.chip.empty())

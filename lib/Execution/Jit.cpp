@@ -6,6 +6,7 @@
 #include "fpq/Runtime/Runtime.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -18,9 +19,11 @@ static llvm::Expected<std::unique_ptr<orc::LLJIT>>
 createJit(const Processor &processor,
           const llvm::StringMap<ArrayRef<char>> &weights) {
   llvm::StringMap<const void *> addresses = {
+      {"__truncdfbf2", reinterpret_cast<void *>(fpqTruncateF64ToBF16)},
       {"__truncsfbf2", reinterpret_cast<void *>(fpqTruncateToBF16)},
       FPQ_SYMBOL(fpqAlloc),
       FPQ_SYMBOL(fpqFail),
+      FPQ_SYMBOL(fpqFailWithValues),
       FPQ_SYMBOL(fpqFree),
       FPQ_SYMBOL(fpqGpuAlloc),
       FPQ_SYMBOL(fpqGpuDownload),
@@ -41,6 +44,14 @@ createJit(const Processor &processor,
   auto jit = orc::LLJITBuilder().setJITTargetMachineBuilder(target).create();
   if (!jit)
     return jit;
+  // A host such as Python has these loaded, but not among its global symbols.
+  for (const char *library : {"libgcc_s.so.1", "libm.so.6"}) {
+    auto generator = orc::DynamicLibrarySearchGenerator::Load(
+        library, (*jit)->getDataLayout().getGlobalPrefix());
+    if (!generator)
+      return generator.takeError();
+    (*jit)->getMainJITDylib().addGenerator(std::move(*generator));
+  }
   orc::SymbolMap symbols;
   for (const auto &[name, address] : addresses)
     symbols[(*jit)->mangleAndIntern(name)] = {

@@ -2,6 +2,7 @@
 
 #include "fpq/Execution/ModuleFile.h"
 
+#include "fpq/Dialect/IR/FPQ.h"
 #include "fpq/Execution/Executable.h"
 
 #include "mlir/Parser/Parser.h"
@@ -11,6 +12,7 @@ using namespace mlir;
 fpq::ModuleFile::ModuleFile(StringRef path, bool allowsUnregistered) {
   DialectRegistry registry;
   registerExecutionDialects(registry);
+  registerSingleModuleExtension(registry);
   context.appendDialectRegistry(registry);
   context.allowUnregisteredDialects(allowsUnregistered);
   context.printOpOnDiagnostic(false);

@@ -10,6 +10,8 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <atomic>
+
 namespace mlir::fpq {
 
 /// A tensor of static shape, seen as rows of data over rows of scales. An
@@ -89,14 +91,22 @@ inline void forEachRange(int64_t count, int64_t itemSize,
   constexpr int64_t kElementsPerRange = 1 << 17;
   int64_t length =
       llvm::divideCeilSigned(kElementsPerRange, std::max<int64_t>(itemSize, 1));
+  // An exception on one of the runtime's threads would end the process.
+  std::atomic<bool> isOutOfMemory = false;
   auto runRange = [&](int64_t index) {
-    body(index * length, std::min(count, (index + 1) * length));
+    try {
+      body(index * length, std::min(count, (index + 1) * length));
+    } catch (const std::bad_alloc &) {
+      isOutOfMemory = true;
+    }
   };
   auto call = [](void *fn, int64_t index, void *) {
     (*static_cast<decltype(runRange) *>(fn))(index);
   };
   fpqParallelFor(call, &runRange, llvm::divideCeilSigned(count, length),
                  /*scratchBytes=*/0);
+  if (isOutOfMemory)
+    throw std::bad_alloc();
 }
 
 } // namespace mlir::fpq

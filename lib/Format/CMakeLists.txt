@@ -16,5 +16,6 @@ add_library(FPQFormat STATIC
   ScaleReader.cpp
   ScaleRule.cpp
   Scheme.cpp
+  Text.cpp
 )
 target_link_libraries(FPQFormat PUBLIC FPQRuntime ${FPQ_LLVM})

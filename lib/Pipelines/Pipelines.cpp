@@ -47,9 +47,9 @@ void fpq::buildImportScaledPipeline(OpPassManager &pm) {
   addCleanup(pm);
 }
 
-static void addLinalgLowering(OpPassManager &pm) {
+static void addLinalgLowering(OpPassManager &pm, bool keepAssertions = false) {
   pm.addPass(createConvertFPQToLinalgPass());
-  pm.addPass(createSplitTensorsPass());
+  pm.addPass(createSplitTensorsPass({keepAssertions}));
 }
 
 void fpq::buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF,
@@ -61,13 +61,13 @@ void fpq::buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF,
 }
 
 static void addDecomposition(OpPassManager &pm) {
-  pm.addPass(createConvertElementwiseToLinalgPass());
+  pm.addPass(createConvertElementwisePass());
   pm.addPass(createDecomposePass());
 }
 
 static void addFusion(OpPassManager &pm) {
   pm.addPass(createLinalgGeneralizeNamedOpsPass());
-  pm.addPass(createLinalgFoldUnitExtentDimsPass());
+  pm.addPass(createFoldUnitDimsPass());
   addCanonicalizer(pm);
   pm.addPass(createFuseElementwisePass());
   addCleanup(pm);
@@ -113,6 +113,7 @@ static void addBufferization(OpPassManager &pm) {
   options.bufferizeFunctionBoundaries = true;
   options.functionBoundaryTypeConversion =
       bufferization::LayoutMapOption::IdentityLayoutMap;
+  pm.addPass(createVerifyBufferizablePass());
   pm.addPass(createSplitEmptyTensorsPass());
   pm.addPass(bufferization::createOneShotBufferizePass(options));
   pm.addPass(createDropUpdatedResultsPass());
@@ -130,6 +131,8 @@ static void addDeallocation(OpPassManager &pm) {
   pm.addNestedPass<func::FuncOp>(
       bufferization::createOptimizeAllocationLivenessPass());
   pm.addPass(createConvertBufferizationToMemRefPass());
+  // A function that returns what it does not own now copies it.
+  pm.addPass(createConvertCopiesPass());
 }
 
 /// Most processors have no bf16 arithmetic, and LLVM would call a library.
@@ -184,6 +187,7 @@ static void addConversionToLLVM(OpPassManager &pm) {
   pm.addPass(createFinalizeMemRefToLLVMConversionPass(memrefs));
   pm.addPass(createConvertToLLVMPass());
   pm.addPass(createReconcileUnrealizedCastsPass());
+  pm.addPass(createMoveBF16AsIntegersPass());
   pm.addPass(createFinalizeLLVMPass());
 }
 
@@ -203,8 +207,6 @@ static void addDeviceLoops(OpPassManager &pm) {
   pm.addPass(createOutlineDeviceKernelsPass());
   addCanonicalizer(pm);
   addDeallocation(pm);
-  // A function that returns what it does not own now copies it.
-  pm.addPass(createConvertCopiesPass());
   pm.addPass(createOutlineDeviceKernelsPass());
   addLoopsAndAddresses(pm);
   addConversionToNVVM(pm, /*flatParameters=*/false);
@@ -226,14 +228,20 @@ void fpq::buildLowerDeviceKernelsPipeline(OpPassManager &pm) {
 void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
   addTarget(pm, target);
   pm.addPass(createSymbolDCEPass());
+  pm.addPass(createLowerAffinePass());
   pm.addPass(createUpdateArgumentsPass());
   pm.addPass(createGuardBuffersPass());
+  pm.addPass(createConvertElementwisePass({/*onlyUnsafe=*/true}));
+  pm.addPass(createGuardDivisionsPass());
   addImport(pm);
   if (!target.reference) {
     pm.addPass(createRaiseContractionsPass());
     addKernels(pm, target, /*fuses=*/true);
   }
-  buildLowerToLinalgPipeline(pm);
+  addLinalgLowering(pm, /*keepAssertions=*/true);
+  // Upstream's deallocation takes no loop of branches.
+  pm.addPass(createLiftControlFlowToSCFPass());
+  addCleanup(pm);
   addDecomposition(pm);
   if (!target.reference)
     addFusion(pm);

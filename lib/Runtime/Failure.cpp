@@ -9,6 +9,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
 static thread_local std::jmp_buf *innermostTry = nullptr;
 static thread_local const char *lastMessage = nullptr;
@@ -20,6 +21,17 @@ void fpqFail(const char *message) {
   }
   lastMessage = message;
   std::longjmp(*innermostTry, 1);
+}
+
+void fpqFailWithValues(const char *message, const char *detail,
+                       const int64_t *values) {
+  static thread_local std::string text;
+  text.assign(message).append(": ");
+  size_t place = text.size();
+  text.append(detail);
+  while ((place = text.find("{}", place)) != std::string::npos)
+    text.replace(place, 2, std::to_string(*values++));
+  fpqFail(text.c_str());
 }
 
 const char *fpqTry(void (*fn)(void *), void *args) {

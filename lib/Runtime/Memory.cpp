@@ -64,6 +64,11 @@ public:
     idleBytes += buffer->sizeClass;
   }
 
+  void releaseAll() {
+    std::lock_guard lock(mutex);
+    clear();
+  }
+
   ~BufferCache() { clear(); }
 
   std::mutex mutex;
@@ -100,15 +105,24 @@ static size_t getSizeClass(size_t bytes) {
   return roundUp(bytes, unit);
 }
 
+[[noreturn]] static void failToAllocate(size_t bytes) {
+  auto value = static_cast<int64_t>(bytes);
+  fpqFailWithValues("out of memory", "a buffer needs {} bytes", &value);
+}
+
 void *fpqAlloc(size_t bytes) {
   if (bytes > kMaxBytes)
-    fpqFail("out of memory");
+    failToAllocate(bytes);
   size_t sizeClass = getSizeClass(bytes + sizeof(Header));
   Header *buffer = cache.take(sizeClass);
   if (!buffer)
     buffer = static_cast<Header *>(mlir::fpq::allocatePages(sizeClass));
+  if (!buffer) {
+    cache.releaseAll();
+    buffer = static_cast<Header *>(mlir::fpq::allocatePages(sizeClass));
+  }
   if (!buffer)
-    fpqFail("out of memory");
+    failToAllocate(bytes);
   buffer->sizeClass = sizeClass;
   mlir::fpq::noteAllocated(buffer + 1, fpqFree);
   return buffer + 1;

@@ -218,6 +218,9 @@ void fpqSetLoop(FpqParallelLoop loop, void *context) {
 static const char *runOnHost(HostLoop host, const Loop &loop) {
   std::atomic<const char *> failure = nullptr;
   auto runTile = [&](int64_t tile) {
+    // A second failure on one thread would overwrite the first one's message.
+    if (failure)
+      return;
     auto work = [&] {
       loop.fn(loop.args, tile, getScratch(loop.scratchBytes));
     };

@@ -44,6 +44,22 @@ static Declaration getDeclaration(MlirOperation function) {
   return declaration;
 }
 
+/// MLIR refuses bytecode whose address is less aligned than its blobs are.
+static MlirModule parse(MlirContext context, MlirStringRef source) {
+  constexpr std::string_view kBytecodeMagic = "ML\xEFR";
+  if (std::string_view(source.data, source.length).substr(0, 4) !=
+      kBytecodeMagic)
+    return mlirModuleCreateParse(context, source);
+  struct alignas(4096) Page {
+    char bytes[4096];
+  };
+  std::vector<Page> pages(source.length / sizeof(Page) + 1);
+  auto *copy = reinterpret_cast<char *>(pages.data());
+  std::memcpy(copy, source.data, source.length);
+  return mlirModuleCreateParse(context,
+                               mlirStringRefCreate(copy, source.length));
+}
+
 namespace {
 /// A module in a context of its own, which takes its weights with it. Only
 /// `invoke` may be called from several threads.
@@ -52,7 +68,7 @@ public:
   explicit Module(const nb::bytes &source) {
     MlirStringRef text = mlirStringRefCreate(source.c_str(), source.size());
     nb::gil_scoped_release unlocked;
-    module = mlirModuleCreateParse(context, text);
+    module = parse(context, text);
     if (mlirModuleIsNull(module))
       context.fail();
   }

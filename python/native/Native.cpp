@@ -23,6 +23,7 @@ void python::append(MlirStringRef piece, void *text) {
 static MlirContext createContext() {
   MlirDialectRegistry registry = mlirDialectRegistryCreate();
   fpqRegisterDialects(registry);
+  fpqRegisterSingleModuleExtension(registry);
   MlirContext context =
       mlirContextCreateWithRegistry(registry, /*threadingEnabled=*/false);
   mlirDialectRegistryDestroy(registry);

@@ -8,7 +8,6 @@
 
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
@@ -160,10 +159,9 @@ static llvm::Expected<bool> compile(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  ToolMain tool("fpq-compile", argc, argv);
   Options options;
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, "Compiles a module ahead of time\n");
-  llvm::ExitOnError exitOnError("fpq-compile: error: ");
-  return exitOnError(compile(options)) ? 0 : 1;
+  return tool.finish(compile(options));
 }

@@ -13,7 +13,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/InitLLVM.h"
 
 #include <chrono>
 
@@ -213,7 +212,7 @@ static llvm::Error parseAndRun(const Options &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+  ToolMain tool("fpq-run", argc, argv);
   // libLLVM has an option of this name, and two would abort.
   if (cl::Option *other = cl::getRegisteredOptions().lookup("threads"))
     other->removeArgument();
@@ -221,10 +220,7 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a function on NumPy files\n");
 
-  llvm::Error error = parseAndRun(options);
-  if (!error)
-    return 0;
-  if (std::string message = toString(std::move(error)); !message.empty())
-    llvm::errs() << "fpq-run: error: " << message << "\n";
-  return 1;
+  if (llvm::Error error = parseAndRun(options))
+    return tool.finish(std::move(error));
+  return 0;
 }

@@ -145,8 +145,10 @@ Expr multiplyAdd(Expr a, Expr b, Expr c);
 /// Reads a signed integer as an index. A negative one compares above any size.
 Expr emitIndexCast(Expr integer);
 
-/// Fails at run time unless `condition` holds.
-void emitAssert(Expr condition, const Twine &message);
+/// Fails at run time unless `condition` holds. The error adds `detail` to
+/// `message`, with one of the indices `values` in place of each `{}`.
+void emitAssert(Expr condition, const Twine &message, const Twine &detail = "",
+                ArrayRef<Expr> values = {});
 
 using Exprs = SmallVector<Expr>;
 
@@ -157,6 +159,10 @@ Exprs emitLoop(const Operand &begin, Expr end, int64_t step,
                ArrayRef<Expr> state, function_ref<Exprs(Expr, Exprs)> body);
 void emitLoop(const Operand &begin, Expr end, int64_t step,
               function_ref<void(Expr)> body);
+
+/// Builds `while (condition(state)) state = body(state)`.
+Exprs emitWhile(ArrayRef<Expr> state, function_ref<Expr(Exprs)> condition,
+                function_ref<Exprs(Exprs)> body);
 
 /// Builds `condition ? ifTrue() : ifFalse()`, running only one of them.
 Exprs emitIf(Expr condition, function_ref<Exprs()> ifTrue,

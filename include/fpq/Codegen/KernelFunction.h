@@ -92,6 +92,9 @@ private:
   SmallVector<Value> inputs, outputs;
 };
 
+/// Keeps LLVM from unrolling or vectorizing the loops under `root`.
+void keepLoopsAsWritten(Operation *root);
+
 /// Moves the kernels into a new module, which is for the same target.
 OwningOpRef<ModuleOp> takeKernels(ModuleOp module);
 

@@ -3,6 +3,8 @@
 #ifndef FPQ_EXECUTION_MODULEFILE_H
 #define FPQ_EXECUTION_MODULEFILE_H
 
+#include "fpq/Execution/ToolMain.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -24,7 +26,7 @@ private:
   std::shared_ptr<llvm::SourceMgr> sources =
       std::make_shared<llvm::SourceMgr>();
   MLIRContext context;
-  SourceMgrDiagnosticHandler handler{*sources, &context};
+  SourceMgrDiagnosticHandler handler{*sources, &context, getTerminal()};
   OwningOpRef<ModuleOp> module;
 };
 

@@ -32,6 +32,8 @@ public:
   static constexpr int64_t kMaxBlockSize = int64_t{1} << 20;
   /// Of a tensor, and so of a block.
   static constexpr int64_t kMaxRank = 16;
+  /// Of a tensor, so that no count of its bits or bytes overflows.
+  static constexpr int64_t kMaxElements = int64_t{1} << 48;
 
   /// A scheme as a user spells it out.
   struct Fields {

@@ -41,12 +41,17 @@ void fpqFree(void *memory);
 /// and exits with status 1. `message` must outlive that `fpqTry`.
 [[noreturn]] void fpqFail(const char *message);
 
+/// As `fpqFail`, but adds `detail`, with one of `values` in place of each `{}`.
+[[noreturn]] void fpqFailWithValues(const char *message, const char *detail,
+                                    const int64_t *values);
+
 /// Calls `fn(args)`. Returns null, or the message that it failed with.
 const char *fpqTry(void (*fn)(void *), void *args);
 
 /// LLVM calls this to move a bf16 between blocks, and GCC 12's library lacks
 /// it. The bf16 is returned in the low bits of a float's register.
 float fpqTruncateToBF16(float value) __asm__("__truncsfbf2");
+float fpqTruncateF64ToBF16(double value) __asm__("__truncdfbf2");
 }
 
 namespace mlir::fpq {

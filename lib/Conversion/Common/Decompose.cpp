@@ -5,7 +5,9 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::fpq {
@@ -73,12 +75,52 @@ static LogicalResult decomposeReshape(tensor::ReshapeOp op,
   return success();
 }
 
+static LogicalResult decomposeBitcast(tensor::BitcastOp op,
+                                      PatternRewriter &rewriter) {
+  auto isSignless = [](Type type) {
+    return isa<RankedTensorType>(type) &&
+           getElementTypeOrSelf(type).isSignlessIntOrFloat();
+  };
+  if (!isSignless(op.getSource().getType()) || !isSignless(op.getType()))
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  Type element = op.getType().getElementType();
+  Value result = emitMap(
+      builder, tensor::getMixedSizes(builder, op.getLoc(), op.getSource()),
+      element, atSameIndex(op.getSource()),
+      [&](ArrayRef<Expr> x) { return x[0].bitcast(element); });
+  rewriter.replaceOpWithNewOp<tensor::CastOp>(op, op.getType(), result);
+  return success();
+}
+
+static LogicalResult decomposeConstantLoad(ml_program::GlobalLoadConstOp op,
+                                           PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<ml_program::GlobalLoadOp>(op, op.getType(),
+                                                        op.getGlobal());
+  return success();
+}
+
+/// Lifting branches to loops gives poison to what a path leaves undefined.
+static LogicalResult decomposePoison(ub::PoisonOp op,
+                                     PatternRewriter &rewriter) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type)
+    return failure();
+  Value zero = arith::ConstantIndexOp::create(rewriter, op.getLoc(), 0);
+  rewriter.replaceOpWithNewOp<tensor::EmptyOp>(
+      op, type, SmallVector<Value>(type.getNumDynamicDims(), zero));
+  return success();
+}
+
 namespace {
 struct DecomposePass : fpq::impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add(decomposeSoftmax)
         .add(decomposePack)
+        .add(decomposeBitcast)
+        .add(decomposeConstantLoad)
+        .add(decomposePoison)
         .add(decomposeUnPack)
         .add(decomposeReshape);
     linalg::populateDecomposePadPatterns(patterns);

@@ -2,10 +2,12 @@
 //
 // linalg and tensor ops take it on trust that their dynamic sizes fit. Here the
 // sizes come from users' arrays, so they are checked before anything folds them
-// away.
+// away. Integers compare as unsigned, so a negative one is never in bounds.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Guards.h"
+#include "fpq/Codegen/ScalarOps.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
@@ -14,7 +16,9 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -25,128 +29,358 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-static SmallVector<OpFoldResult> getSizes(ImplicitLocOpBuilder &builder,
-                                          Value tensor) {
-  return tensor::getMixedSizes(builder, builder.getLoc(), tensor);
+static bool isRankedArray(Type type) {
+  return isa<RankedTensorType, MemRefType>(type);
 }
 
-static void assertAgreement(ImplicitLocOpBuilder &builder, Operation *op,
-                            OpFoldResult first, OpFoldResult second) {
-  assertSameSize(builder, op->getLoc(), first, second,
-                 "the operands of '" + op->getName().getStringRef() +
-                     "' disagree on a size");
+/// Returns the operand whose shape `value` keeps, or null.
+static Value getShapeSource(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (auto destinationStyle =
+          dyn_cast_if_present<DestinationStyleOpInterface>(op))
+    return destinationStyle.getTiedOpOperand(cast<OpResult>(value))->get();
+  if (op && isElementwiseOnTensors(op) &&
+      isRankedArray(op->getOperand(0).getType()))
+    return op->getOperand(0);
+  return {};
 }
 
-/// Checks that the operands of `op` have one shape, but for dimension `except`.
-static void guardShapes(ImplicitLocOpBuilder &builder, Operation *op,
-                        std::optional<size_t> except = std::nullopt) {
-  SmallVector<OpFoldResult> first;
-  for (Value operand : op->getOperands()) {
-    if (!isa<RankedTensorType>(operand.getType()))
-      continue;
-    SmallVector<OpFoldResult> sizes = getSizes(builder, operand);
-    if (first.empty())
-      first = sizes;
-    for (auto [dim, expected, size] : llvm::enumerate(first, sizes))
-      if (dim != except)
-        assertAgreement(builder, op, expected, size);
+Value SizeFinder::findOrigin(Value value) {
+  Value origin = value;
+  while (Value source = origins.lookup_or(origin, getShapeSource(origin)))
+    origin = source;
+  if (origin != value)
+    origins[value] = origin;
+  return origin;
+}
+
+Exprs SizeFinder::getSizes(ImplicitLocOpBuilder &builder, Value value) {
+  if (!isRankedArray(value.getType()))
+    return {};
+  Value origin = findOrigin(value);
+  Location loc = builder.getLoc();
+  auto empty = origin.getDefiningOp<tensor::EmptyOp>();
+  SmallVector<OpFoldResult> sizes =
+      empty ? empty.getMixedSizes()
+      : isa<TensorType>(origin.getType())
+          ? tensor::getMixedSizes(builder, loc, origin)
+          : memref::getMixedSizes(builder, loc, origin);
+  return llvm::map_to_vector(
+      sizes, [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
+}
+
+namespace {
+/// Emits the checks of one op, before it.
+class OpGuard {
+public:
+  OpGuard(Operation *op, SizeFinder &finder)
+      : builder(op->getLoc(), op), op(op), finder(finder),
+        name(("'" + op->getName().getStringRef() + "'").str()) {
+    // The terminator of a parallel loop holds nothing but its inserts.
+    if (isa<tensor::ParallelInsertSliceOp>(op))
+      builder.setInsertionPoint(op->getParentOp());
   }
-}
 
-static void guard(ImplicitLocOpBuilder &builder, tensor::ConcatOp op) {
-  guardShapes(builder, op, op.getDim());
-}
-
-static void guard(ImplicitLocOpBuilder &builder, linalg::SoftmaxOp op) {
-  guardShapes(builder, op);
-}
-
-static void guard(ImplicitLocOpBuilder &builder,
-                  bufferization::MaterializeInDestinationOp op) {
-  guardShapes(builder, op);
-}
-
-static void guard(ImplicitLocOpBuilder &builder, linalg::LinalgOp op) {
-  if (!op.hasPureTensorSemantics() || !op.hasDynamicShape())
-    return;
-  DenseMap<AffineExpr, OpFoldResult> loopSizes;
-  for (OpOperand &operand : op->getOpOperands()) {
-    if (!isa<RankedTensorType>(operand.get().getType()))
-      continue;
-    for (auto [index, size] :
-         llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
-                         getSizes(builder, operand.get())))
-      if (isa<AffineDimExpr>(index))
-        assertAgreement(builder, op,
-                        loopSizes.try_emplace(index, size).first->second, size);
+  void emit() {
+    if (isElementwiseOnTensors(op) ||
+        isa<bufferization::MaterializeInDestinationOp, linalg::SoftmaxOp,
+            memref::CopyOp>(op))
+      return checkSameShapes();
+    llvm::TypeSwitch<Operation *>(op)
+        .Case<bufferization::AllocTensorOp, memref::AllocOp, tensor::EmptyOp,
+              tensor::SplatOp>(
+            [&](auto maker) { checkNewShape(maker.getDynamicSizes()); })
+        .Case([&](tensor::GenerateOp generate) {
+          checkNewShape(generate.getDynamicExtents());
+        })
+        .Case<memref::CastOp, tensor::BitcastOp, tensor::CastOp>(
+            [&](auto) { checkCast(); })
+        .Case<memref::DimOp, tensor::DimOp>(
+            [&](auto dim) { checkDim(dim.getSource(), dim.getIndex()); })
+        .Case<memref::ExpandShapeOp, tensor::ExpandShapeOp>(
+            [&](auto expand) { checkExpansion(expand); })
+        .Case<memref::SubViewOp, tensor::ExtractSliceOp>(
+            [&](auto slice) { checkSlice(slice, slice.getSource()); })
+        .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(
+            [&](auto insert) { checkInsertion(insert); })
+        .Case([&](linalg::PackOp pack) {
+          checkTiles(pack, pack.getSource(), pack.getDest(),
+                     /*isPadded=*/pack.getPaddingValue() != nullptr);
+        })
+        .Case([&](linalg::UnPackOp unpack) {
+          checkTiles(unpack, unpack.getDest(), unpack.getSource(),
+                     /*isPadded=*/true);
+        })
+        .Case<linalg::LinalgOp, tensor::ConcatOp, tensor::PadOp,
+              tensor::ReshapeOp, VectorTransferOpInterface>(
+            [&](auto known) { check(known); });
   }
-}
 
-static void guard(ImplicitLocOpBuilder &builder, tensor::ReshapeOp op) {
-  auto type = dyn_cast<RankedTensorType>(op.getType());
-  if (!type || !op.getSource().getType().hasRank())
-    return;
-  Expr before = Expr::getIndex(builder, 1);
-  Expr after = before;
-  for (OpFoldResult size : getSizes(builder, op.getSource()))
-    before = before * Expr::getIndex(builder, size);
-  for (int64_t dim = 0; dim < type.getRank(); ++dim)
-    after = after * emitExtract(op.getShape(), Expr::getIndex(builder, dim))
-                        .to(builder.getIndexType());
-  assertSameSize(builder, op.getLoc(), toSize(before), toSize(after),
-                 "'tensor.reshape' changes the number of elements");
-}
-
-static void guard(ImplicitLocOpBuilder &builder, tensor::CastOp op) {
-  auto type = dyn_cast<RankedTensorType>(op.getType());
-  if (!type || !op.getSource().getType().hasRank())
-    return;
-  for (auto [expected, actual] :
-       llvm::zip_equal(type.getShape(), getSizes(builder, op.getSource())))
-    if (ShapedType::isStatic(expected))
-      assertSameSize(builder, op.getLoc(), builder.getIndexAttr(expected),
-                     actual,
-                     "'tensor.cast' expected a size of " + Twine(expected));
-}
-
-static void guard(ImplicitLocOpBuilder &builder, tensor::ExpandShapeOp op) {
-  if (op.getSrcType().hasStaticShape() && op.getType().hasStaticShape())
-    return;
-  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
-  for (auto [group, size] : llvm::zip_equal(op.getReassociationIndices(),
-                                            getSizes(builder, op.getSrc()))) {
-    Expr product = Expr::getIndex(builder, 1);
-    for (int64_t dim : group)
-      product = product * Expr::getIndex(builder, sizes[dim]);
-    assertSameSize(builder, op.getLoc(), toSize(product), size,
-                   "'tensor.expand_shape' cannot split a size evenly");
+private:
+  Exprs getSizes(Value value) { return finder.getSizes(builder, value); }
+  Expr toExpr(OpFoldResult size) { return Expr::getIndex(builder, size); }
+  Expr toExpr(int64_t size) { return Expr::getIndex(builder, size); }
+  Exprs toExprs(ArrayRef<OpFoldResult> sizes) {
+    return llvm::map_to_vector(sizes,
+                               [&](OpFoldResult size) { return toExpr(size); });
   }
-}
-
-static void guardSlice(ImplicitLocOpBuilder &builder,
-                       OffsetSizeAndStrideOpInterface op, Value whole) {
-  auto toExpr = [&](OpFoldResult size) {
-    return Expr::getIndex(builder, size);
-  };
-  for (auto [offset, size, stride, limit] :
-       llvm::zip_equal(op.getMixedOffsets(), op.getMixedSizes(),
-                       op.getMixedStrides(), getSizes(builder, whole))) {
-    Expr last = toExpr(offset) + (toExpr(size) - 1) * toExpr(stride);
-    Expr fits =
-        isEqual(toExpr(size), 0) | (max(toExpr(offset), last) < toExpr(limit));
-    emitAssert(fits, "a slice runs past its tensor");
+  Expr multiply(ArrayRef<Expr> sizes) {
+    return emitProduct(builder, llvm::map_to_vector(sizes, toSize));
   }
-}
 
-static void guard(ImplicitLocOpBuilder &builder, tensor::ExtractSliceOp op) {
-  guardSlice(builder, op, op.getSource());
-}
+  void checkEqual(Expr first, Expr second, const Twine &message) {
+    assertSameSize(builder, op->getLoc(), toSize(first), toSize(second),
+                   message);
+  }
+  void checkAgreement(Expr first, Expr second) {
+    checkEqual(first, second,
+               "the operands of " + name + " disagree on a size");
+  }
 
-static void guard(ImplicitLocOpBuilder &builder, tensor::InsertSliceOp op) {
-  guardSlice(builder, op, op.getDest());
-}
+  /// Checks that the operands have one shape, but for dimension `except`.
+  void checkSameShapes(std::optional<size_t> except = std::nullopt) {
+    Exprs first;
+    for (Value operand : op->getOperands()) {
+      Exprs sizes = getSizes(operand);
+      if (first.empty())
+        first = sizes;
+      for (auto [dim, size] : llvm::enumerate(sizes))
+        if (dim != except)
+          checkAgreement(first[dim], size);
+    }
+  }
 
-static void guard(ImplicitLocOpBuilder &builder, func::FuncOp op) {
+  /// Every tensor passes this, so no later count of elements can overflow. It
+  /// multiplies in f64, and reads a negative size as a huge one.
+  void checkShape(ArrayRef<Expr> sizes) {
+    Expr count = Expr::getConstant(builder, builder.getF64Type(), 1);
+    for (Expr size : sizes)
+      count = count * max(size, 1).toInt(64).to(builder.getF64Type());
+    emitAssert(
+        count <= Scheme::kMaxElements,
+        name + " has a negative size, or more than 2^48 elements",
+        "its sizes are " +
+            llvm::join(SmallVector<StringRef>(sizes.size(), "{}"), " x "),
+        sizes);
+  }
+
+  void checkNewShape(ValueRange dynamicSizes) {
+    auto type = cast<ShapedType>(op->getResult(0).getType());
+    if (dynamicSizes.size() == static_cast<size_t>(type.getNumDynamicDims()))
+      checkShape(
+          toExprs(getMixedValues(type.getShape(), dynamicSizes, builder)));
+  }
+
+  void checkCast() {
+    Value source = op->getOperand(0);
+    auto type = cast<ShapedType>(op->getResult(0).getType());
+    if (!type.hasRank() || !isa<TensorType, MemRefType>(source.getType()))
+      return;
+    Exprs sizes = getSizes(source);
+    if (!isRankedArray(source.getType())) {
+      checkEqual(toExpr(type.getRank()), getRank(source),
+                 name + " expected a rank of " + Twine(type.getRank()));
+      for (int64_t dim : llvm::seq(type.getRank()))
+        sizes.emplace_back(builder,
+                           tensor::DimOp::create(builder, source, dim));
+    }
+    for (auto [expected, actual] : llvm::zip_equal(type.getShape(), sizes))
+      if (ShapedType::isStatic(expected))
+        checkEqual(toExpr(expected), actual,
+                   name + " expected a size of " + Twine(expected));
+  }
+
+  Expr getRank(Value value) {
+    return {builder, isa<TensorType>(value.getType())
+                         ? builder.createOrFold<tensor::RankOp>(value)
+                         : builder.createOrFold<memref::RankOp>(value)};
+  }
+
+  void checkDim(Value source, Value index) {
+    Expr dim(builder, index), rank = getRank(source);
+    emitAssert(dim < rank, "the index of " + name + " is past the rank",
+               "{} of {}", {dim, rank});
+  }
+
+  template <typename ExpandOp>
+  void checkExpansion(ExpandOp expand) {
+    if (expand.getSrcType().hasStaticShape() &&
+        expand.getType().hasStaticShape())
+      return;
+    Exprs sizes = toExprs(expand.getMixedOutputShape());
+    checkShape(sizes);
+    for (auto [group, size] : llvm::zip_equal(expand.getReassociationIndices(),
+                                              getSizes(expand.getSrc())))
+      checkEqual(multiply(ArrayRef(sizes).slice(group.front(), group.size())),
+                 size, name + " cannot split a size evenly");
+  }
+
+  void checkSlice(OffsetSizeAndStrideOpInterface slice, Value whole) {
+    Exprs sizes = toExprs(slice.getMixedSizes());
+    checkShape(sizes);
+    // In i128, where the last index cannot wrap around into the tensor.
+    auto widen = [&](Expr index) {
+      return index.make<arith::IndexCastOp>(builder.getIntegerType(128), index);
+    };
+    for (auto [offset, size, stride, limit] :
+         llvm::zip_equal(toExprs(slice.getMixedOffsets()), sizes,
+                         toExprs(slice.getMixedStrides()), getSizes(whole))) {
+      Expr endsInside =
+          isOneInteger(toSize(stride))
+              ? size <= limit - offset
+              : widen(offset) + widen(size - 1) * widen(stride) < widen(limit);
+      emitAssert(isEqual(size, 0) | ((offset < limit) & endsInside),
+                 "a slice runs past its tensor",
+                 "offset {}, size {} and stride {}, in a dimension of {}",
+                 {offset, size, stride, limit});
+    }
+  }
+
+  template <typename InsertOp>
+  void checkInsertion(InsertOp insert) {
+    checkSlice(insert, insert.getDest());
+    llvm::SmallBitVector dropped = insert.getDroppedDims();
+    Exprs kept;
+    for (auto [dim, size] : llvm::enumerate(insert.getMixedSizes()))
+      if (!dropped[dim])
+        kept.push_back(toExpr(size));
+    for (auto [actual, expected] :
+         llvm::zip(getSizes(insert.getSource()), kept))
+      checkEqual(actual, expected,
+                 "the source of " + name + " is not the size of its slice");
+  }
+
+  /// Checks that the tiles of `packed` cover `plain`.
+  template <typename PackOp>
+  void checkTiles(PackOp pack, Value plain, Value packed, bool isPadded) {
+    Exprs sizes = getSizes(plain), covered = getSizes(packed);
+    for (OpFoldResult tile : llvm::reverse(pack.getMixedTiles()))
+      checkAgreement(covered.pop_back_val(), toExpr(tile));
+    if (!pack.getOuterDimsPerm().empty())
+      applyPermutationToVector(
+          covered, invertPermutationVector(pack.getOuterDimsPerm()));
+    DenseMap<int64_t, OpFoldResult> tiles = pack.getDimAndTileMapping();
+    for (auto [dim, size, count] : llvm::enumerate(sizes, covered)) {
+      OpFoldResult tile = tiles.lookup(dim);
+      Expr room = tile ? count * toExpr(tile) : count;
+      emitAssert(tile && isPadded ? size <= room : isEqual(size, room),
+                 "the tiles of " + name + " do not fit its tensor", "{} and {}",
+                 {size, room});
+    }
+  }
+
+  void check(tensor::ConcatOp concat) {
+    checkSameShapes(concat.getDim());
+    Expr sum = toExpr(0);
+    for (Value input : concat.getInputs())
+      sum = sum + getSizes(input)[concat.getDim()];
+    Exprs sizes = getSizes(concat.getInputs().front());
+    sizes[concat.getDim()] = sum;
+    checkResult(sizes);
+  }
+
+  void check(tensor::PadOp pad) {
+    Exprs sizes = getSizes(pad.getSource());
+    for (auto [size, low, high] :
+         llvm::zip_equal(sizes, toExprs(pad.getMixedLowPad()),
+                         toExprs(pad.getMixedHighPad()))) {
+      emitAssert(max(low, high) <= Scheme::kMaxElements,
+                 "the padding of " + name + " is negative, or more than 2^48",
+                 "{} and {}", {low, high});
+      size = size + low + high;
+    }
+    checkResult(sizes);
+  }
+
+  void check(tensor::ReshapeOp reshape) {
+    if (!reshape.getType().hasRank() ||
+        !reshape.getSource().getType().hasRank())
+      return;
+    Exprs sizes;
+    for (int64_t dim : llvm::seq(reshape.getType().getRank()))
+      sizes.push_back(
+          emitIndexCast(emitExtract(reshape.getShape(), toExpr(dim))));
+    checkShape(sizes);
+    checkEqual(multiply(getSizes(reshape.getSource())), multiply(sizes),
+               name + " changes the number of elements");
+    checkResultType(sizes);
+  }
+
+  void checkResult(ArrayRef<Expr> sizes) {
+    checkShape(sizes);
+    checkResultType(sizes);
+  }
+
+  /// A result's type may be more static than its operands are.
+  void checkResultType(ArrayRef<Expr> sizes) {
+    auto type = cast<ShapedType>(op->getResult(0).getType());
+    for (auto [expected, size] : llvm::zip_equal(type.getShape(), sizes))
+      if (ShapedType::isStatic(expected))
+        checkEqual(toExpr(expected), size,
+                   name + " expected a size of " + Twine(expected));
+  }
+
+  /// A transfer masks only the ends of the dimensions that say so.
+  void check(VectorTransferOpInterface transfer) {
+    if (isa<VectorType>(transfer.getShapedType().getElementType()) ||
+        transfer.getMask() || transfer.getVectorType().isScalable())
+      return;
+    Exprs sizes = getSizes(transfer.getBase());
+    SmallVector<int64_t> lengths(sizes.size(), 1);
+    AffineMap map = transfer.getPermutationMap();
+    for (auto [position, index] : llvm::enumerate(map.getResults()))
+      if (auto dim = dyn_cast<AffineDimExpr>(index))
+        lengths[dim.getPosition()] =
+            transfer.isDimInBounds(position)
+                ? transfer.getVectorType().getDimSize(position)
+                : 0;
+    for (auto [index, length, size] : llvm::zip_equal(
+             fpq::toExprs(builder, transfer.getIndices()), lengths, sizes))
+      emitAssert(length == 0 ? index <= Scheme::kMaxElements
+                             : (index < size) & (length <= size - index),
+                 "an index of " + name + " is out of bounds",
+                 "{}, in a dimension of {}", {index, size});
+  }
+
+  void check(linalg::LinalgOp structured) {
+    if (!structured.hasDynamicShape())
+      return;
+    Exprs loopSizes(structured.getNumLoops());
+    SmallVector<std::pair<AffineExpr, Expr>> windows;
+    for (OpOperand &operand : op->getOpOperands())
+      for (auto [index, size] :
+           llvm::zip(structured.getMatchingIndexingMap(&operand).getResults(),
+                     getSizes(operand.get()))) {
+        auto loop = dyn_cast<AffineDimExpr>(index);
+        if (!loop)
+          windows.emplace_back(index, size);
+        else if (Expr &known = loopSizes[loop.getPosition()])
+          checkAgreement(known, size);
+        else
+          known = size;
+      }
+    for (auto [index, size] : windows)
+      checkWindow(index, loopSizes, size);
+  }
+
+  /// Checks an index such as a convolution's `2 * i + k`.
+  void checkWindow(AffineExpr index, ArrayRef<Expr> loopSizes, Expr size) {
+    auto [first, last] = emitIndexRange(builder, index, loopSizes);
+    emitAssert(emitIsEmpty(builder, loopSizes) | (max(first, last) < size),
+               "a window of " + name + " runs past its operand",
+               "it reads from {} to {}, in a dimension of {}",
+               {first, last, size});
+  }
+
+  ImplicitLocOpBuilder builder;
+  Operation *op;
+  SizeFinder &finder;
+  std::string name;
+};
+} // namespace
+
+/// The caller's arrays are read only, unless they say otherwise.
+static void protectArguments(func::FuncOp op) {
   StringRef writable = bufferization::BufferizationDialect::kWritableAttrName;
   if (!op.isPublic() || op.isExternal())
     return;
@@ -155,7 +389,7 @@ static void guard(ImplicitLocOpBuilder &builder, func::FuncOp op) {
   for (auto [index, type] : llvm::enumerate(op.getArgumentTypes())) {
     NamedAttrList attrs(op.getArgAttrDict(index));
     if (isa<TensorType, QuantizedTensorType>(type) && !attrs.get(writable))
-      attrs.set(writable, builder.getBoolAttr(false));
+      attrs.set(writable, BoolAttr::get(op.getContext(), false));
     all.push_back(attrs.getDictionary(op.getContext()));
   }
   op.setAllArgAttrs(all);
@@ -164,17 +398,16 @@ static void guard(ImplicitLocOpBuilder &builder, func::FuncOp op) {
 namespace {
 struct GuardBuffersPass : fpq::impl::GuardBuffersPassBase<GuardBuffersPass> {
   void runOnOperation() override {
-    getOperation().walk([](Operation *op) {
-      ImplicitLocOpBuilder builder(op->getLoc(), op);
-      if (OpTrait::hasElementwiseMappableTraits(op))
-        guardShapes(builder, op);
-      llvm::TypeSwitch<Operation *>(op)
-          .Case<bufferization::MaterializeInDestinationOp, func::FuncOp,
-                linalg::LinalgOp, linalg::SoftmaxOp, tensor::CastOp,
-                tensor::ConcatOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
-                tensor::InsertSliceOp, tensor::ReshapeOp>(
-              [&](auto known) { guard(builder, known); });
-    });
+    getOperation().walk(protectArguments);
+    // An op's own sizes are checked before the indices in its body.
+    SmallVector<Operation *> ops;
+    getOperation().walk<WalkOrder::PreOrder>(
+        [&](Operation *op) { ops.push_back(op); });
+    SizeFinder finder;
+    for (Operation *op : ops) {
+      OpGuard(op, finder).emit();
+      guardElementAccess(op, finder);
+    }
   }
 };
 } // namespace

@@ -2,6 +2,7 @@ add_fpq_library(FPQToCPU
   CallRuntime.cpp
   FinalizeLLVM.cpp
   MatmulToKernels.cpp
+  MoveBF16AsIntegers.cpp
   OutlineKernels.cpp
   PackWeights.cpp
   Processor.cpp

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_CALLRUNTIMEPASS
@@ -46,26 +47,50 @@ public:
   }
 
   void lower(cf::AssertOp op) {
-    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    lowerAssertion(op, op.getArg(), [&](ImplicitLocOpBuilder &builder) {
+      call(builder, "fpqFail", getMessage(builder, op.getMsg()));
+    });
+  }
+
+  void lower(AssertOp op) {
+    lowerAssertion(op, op.getCondition(), [&](ImplicitLocOpBuilder &builder) {
+      Type i64 = builder.getI64Type();
+      auto layout = LLVM::LLVMArrayType::get(i64, op.getValues().size());
+      Value values = getStackSlot(op, layout);
+      for (auto [index, value] : llvm::enumerate(op.getValues()))
+        LLVM::StoreOp::create(builder, castTo(builder, i64, value),
+                              getField(builder, layout, values, index));
+      call(builder, "fpqFailWithValues",
+           {getMessage(builder, op.getMessage()),
+            getString(builder, op.getDetail()), values});
+    });
+  }
+
+private:
+  /// Replaces `op` with a branch to `fail`, which does not return.
+  static void lowerAssertion(Operation *op, Value condition,
+                             function_ref<void(ImplicitLocOpBuilder &)> fail) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
     Block *before = op->getBlock();
     Block *after = before->splitBlock(op);
     Block *failed =
         builder.createBlock(before->getParent(), before->getParent()->end());
-    call(builder, "fpqFail", getString(builder, describe(op)));
+    fail(builder);
     LLVM::UnreachableOp::create(builder);
     builder.setInsertionPointToEnd(before);
-    cf::CondBranchOp::create(builder, op.getArg(), after, failed);
-    op.erase();
+    cf::CondBranchOp::create(builder, condition, after, failed);
+    op->erase();
   }
 
-private:
-  static std::string describe(cf::AssertOp op) {
+  /// Returns `message` behind the place in the source that it is about.
+  Value getMessage(ImplicitLocOpBuilder &builder, StringRef message) {
     std::string text;
     llvm::raw_string_ostream stream(text);
-    if (auto loc = op.getLoc()->findInstanceOf<FileLineColLoc>())
+    if (auto loc = builder.getLoc()->findInstanceOf<FileLineColLoc>())
       stream << loc.getFilename().getValue() << ":" << loc.getLine() << ":"
              << loc.getColumn() << ": ";
-    return text + op.getMsg().str();
+    stream << message;
+    return getString(builder, text);
   }
 
   /// Returns the function that the runtime calls for each tile.
@@ -104,17 +129,14 @@ struct CallRuntimePass : fpq::impl::CallRuntimePassBase<CallRuntimePass> {
   void runOnOperation() override {
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) {
-      if (isa<LaunchOp, cf::AssertOp>(op))
+      if (isa<AssertOp, LaunchOp, cf::AssertOp>(op))
         ops.push_back(op);
     });
     HostCaller caller(getOperation());
     // From the end, so that splitting a block moves each op only once.
-    for (Operation *op : llvm::reverse(ops)) {
-      if (auto launch = dyn_cast<LaunchOp>(op))
-        caller.lower(launch);
-      else
-        caller.lower(cast<cf::AssertOp>(op));
-    }
+    for (Operation *op : llvm::reverse(ops))
+      llvm::TypeSwitch<Operation *>(op).Case<AssertOp, LaunchOp, cf::AssertOp>(
+          [&](auto known) { caller.lower(known); });
     if (caller.hasFailed)
       signalPassFailure();
   }

@@ -2,6 +2,7 @@
 
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 #include "fpq/Conversion/FPQToCPU/Processor.h"
+#include "fpq/Dialect/IR/FPQ.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -29,10 +30,10 @@ static LogicalResult verifyOnlyLLVM(ModuleOp module) {
   if (!culprit)
     return success();
   return emitError(culprit->getLoc())
-         << "'" << culprit->getName() << "' of type "
+         << describeOp(culprit) << ", with the type "
          << FunctionType::get(module.getContext(), culprit->getOperandTypes(),
                               culprit->getResultTypes())
-         << " has no lowering to the "
+         << ", has no lowering to the "
          << (culprit->getParentOfType<gpu::GPUModuleOp>() ? "GPU" : "CPU");
 }
 

@@ -1,14 +1,24 @@
 //===- VectorizeKernels.cpp - Vectorizes linalg ops -----------------------===//
+//
+// Upstream's vectorizer sums across the lanes after every vector, and takes a
+// term that is the same in each lane only once. Here each lane keeps a partial
+// result of its own, and the lanes are combined at the end of the row.
+//
+//===----------------------------------------------------------------------===//
 
+#include "fpq/Codegen/KernelFunction.h"
+#include "fpq/Codegen/ScalarOps.h"
 #include "fpq/Conversion/FPQToCPU/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
-#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::fpq {
@@ -17,91 +27,247 @@ namespace mlir::fpq {
 } // namespace mlir::fpq
 
 using namespace mlir;
+using namespace mlir::fpq;
 
-/// LLVM splits these to fit the processor. A reduction ends each vector with a
-/// sum across it, so it takes longer ones.
-static constexpr int64_t kMapLanes = 32;
-static constexpr int64_t kReductionLanes = 128;
+/// LLVM splits a vector to fit the processor. The short one is for what is left
+/// of a loop of dynamic length.
+static constexpr int64_t kLongVector = 32, kShortVector = 8;
 
-/// Marks a tile that is small enough to become one vector.
-static constexpr StringLiteral kTileAttr = "fpq.vector_tile";
+//===----------------------------------------------------------------------===//
+// Matching
+//===----------------------------------------------------------------------===//
 
-static bool isContiguousAlong(linalg::LinalgOp op, OpOperand &operand,
-                              unsigned loop) {
-  auto type = dyn_cast<MemRefType>(operand.get().getType());
-  if (!type)
-    return true;
-  // A vector of i1 is packed in memory, but a buffer of i1 is not.
-  if (!type.getElementType().isIntOrFloat() ||
-      type.getElementTypeBitWidth() % 8 != 0)
-    return false;
+static bool variesAlong(linalg::LinalgOp op, OpOperand &operand,
+                        unsigned loop) {
+  return op.getMatchingIndexingMap(&operand).isFunctionOfDim(loop);
+}
+
+/// Returns whether the lanes of `operand` can be `loop`'s iterations.
+static bool canBeVector(linalg::LinalgOp op, OpOperand &operand,
+                        unsigned loop) {
+  if (!variesAlong(op, operand, loop))
+    return op.isDpsInput(&operand) ||
+           matchCombiner(op, operand.getOperandNumber() - op.getNumDpsInputs());
+  auto type = cast<MemRefType>(operand.get().getType());
   AffineMap map = op.getMatchingIndexingMap(&operand);
-  return !map.isFunctionOfDim(loop) ||
-         (map.getDimPosition(map.getNumResults() - 1) == loop &&
-          type.isLastDimUnitStride());
+  return isWholeBytes(type.getElementType()) && type.isLastDimUnitStride() &&
+         map.getDimPosition(map.getNumResults() - 1) == loop;
 }
 
 static std::optional<unsigned> chooseVectorLoop(linalg::LinalgOp op) {
   if (!op.hasPureBufferSemantics() || !op.hasOnlyProjectedPermutations() ||
-      !llvm::all_of(op.getBlock()->without_terminator(), [](Operation &inner) {
-        return OpTrait::hasElementwiseMappableTraits(&inner) ||
-               isa<arith::ConstantOp, affine::AffineApplyOp, linalg::IndexOp>(
-                   inner);
-      }))
+      !llvm::all_of(op.getBlock()->without_terminator(),
+                    [](Operation &inner) {
+                      return isVectorizable(&inner) ||
+                             isa<arith::ConstantOp, affine::AffineApplyOp,
+                                 linalg::IndexOp>(inner);
+                    }) ||
+      !llvm::all_of(op.getBlock()->getArgumentTypes(),
+                    [](Type type) { return type.isIntOrIndexOrFloat(); }))
     return std::nullopt;
   for (unsigned loop : llvm::reverse(llvm::seq(op.getNumLoops())))
     if (llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
-          return isContiguousAlong(op, operand, loop);
+          return canBeVector(op, operand, loop);
         }))
       return loop;
   return std::nullopt;
 }
 
-/// Tiles `op` down to one vector along `loop`, and peels off the remainder.
-static void tileToVectors(RewriterBase &rewriter, linalg::LinalgOp op,
-                          unsigned loop) {
-  SmallVector<int64_t> sizes(op.getNumLoops(), 1);
-  sizes[loop] = linalg::isReductionIterator(op.getIteratorTypesArray()[loop])
-                    ? kReductionLanes
-                    : kMapLanes;
-  auto order = llvm::to_vector(llvm::seq(op.getNumLoops()));
-  std::rotate(order.begin() + loop, order.begin() + loop + 1, order.end());
+//===----------------------------------------------------------------------===//
+// Emitting
+//===----------------------------------------------------------------------===//
 
-  rewriter.setInsertionPoint(op);
-  FailureOr<linalg::TiledLinalgOp> tiled = linalg::tileLinalgOp(
-      rewriter, op,
-      linalg::LinalgTilingOptions().setTileSizes(sizes).setInterchange(order));
-  if (failed(tiled))
-    return;
-  tiled->op->setAttr(kTileAttr, rewriter.getUnitAttr());
-  rewriter.eraseOp(op);
-  linalg::peelLoop(rewriter, tiled->op->getParentOp());
+namespace {
+/// Emits an op as a nest of loops, with `vectorLoop` innermost and in vectors.
+/// The others keep their order, so each result sees its terms in that order.
+class VectorLoops {
+public:
+  VectorLoops(linalg::LinalgOp op, unsigned vectorLoop)
+      : builder(op.getLoc(), op), op(op), vectorLoop(vectorLoop),
+        indices(op.getNumLoops()) {
+    for (auto [index, init] : llvm::enumerate(op.getDpsInitsMutable()))
+      if (!variesAlong(op, init, vectorLoop))
+        reductions.push_back({&init, matchCombiner(op, index)});
+  }
+
+  void emit() {
+    for (Range range : op.createLoopRanges(builder, op.getLoc()))
+      sizes.push_back(Expr::getIndex(builder, range.size));
+    emitOuterLoops(0);
+  }
+
+private:
+  /// A result that the vector loop reduces into.
+  struct Reduction {
+    OpOperand *init;
+    Operation *combiner;
+  };
+
+  void emitOuterLoops(unsigned loop) {
+    if (loop == op.getNumLoops())
+      return emitRow();
+    if (loop == vectorLoop)
+      return emitOuterLoops(loop + 1);
+    emitLoop(0, sizes[loop], 1, [&](Expr index) {
+      indices[loop] = index;
+      emitOuterLoops(loop + 1);
+    });
+  }
+
+  /// Emits the vector loop: long vectors, and then the rest of it.
+  void emitRow() {
+    Expr size = sizes[vectorLoop];
+    SmallVector<int64_t> widths = {kLongVector, kShortVector, 1};
+    std::optional<int64_t> length = getConstantIntValue(Value(size));
+    if (length)
+      widths = {kLongVector, *length % kLongVector};
+    Exprs totals = llvm::map_to_vector(reductions, [&](Reduction reduction) {
+      return load(*reduction.init, /*lanes=*/1);
+    });
+    Expr begin = size.like(0);
+    for (int64_t lanes : widths) {
+      if (lanes == 0 || length.value_or(lanes) < lanes)
+        continue;
+      Expr end = size - (size - begin) % lanes;
+      Exprs partials = emitSteps(std::exchange(begin, end), end, lanes);
+      for (auto [reduction, total, partial] :
+           llvm::zip_equal(reductions, totals, partials))
+        total = emitCombine(
+            reduction.combiner, total,
+            lanes == 1 ? partial
+                       : emitCombineLanes(reduction.combiner, partial));
+    }
+    for (auto [reduction, total] : llvm::zip_equal(reductions, totals))
+      store(*reduction.init, total);
+  }
+
+  /// Returns what each lane has reduced from `begin` to `end`.
+  Exprs emitSteps(Expr begin, Expr end, int64_t lanes) {
+    Exprs identities = llvm::map_to_vector(reductions, [&](Reduction each) {
+      return widen(begin.make<arith::ConstantOp>(getIdentity(each.combiner)),
+                   lanes);
+    });
+    return emitLoop(begin, end, lanes, identities,
+                    [&](Expr index, const Exprs &partials) {
+                      indices[vectorLoop] = index;
+                      return emitBody(partials, lanes);
+                    });
+  }
+
+  /// Runs the body on `lanes` iterations, and returns the new `partials`. What
+  /// does not vary along the vector loop stays scalar.
+  Exprs emitBody(const Exprs &partials, int64_t lanes) {
+    IRMapping values;
+    for (auto [reduction, partial] : llvm::zip_equal(reductions, partials))
+      values.map(op.getMatchingBlockArgument(reduction.init), Value(partial));
+    for (OpOperand *operand : op.getOpOperandsMatchingBBargs())
+      if (Value argument = op.getMatchingBlockArgument(operand);
+          !argument.use_empty() && !values.contains(argument))
+        values.map(argument, Value(load(*operand, lanes)));
+    for (Operation &inner : op.getBlock()->without_terminator())
+      emitOp(inner, values, lanes);
+
+    Exprs updated;
+    for (OpOperand &init : op.getDpsInitsMutable()) {
+      Expr value(builder, values.lookupOrDefault(
+                              op.getMatchingYieldValue(&init)->get()));
+      if (variesAlong(op, init, vectorLoop))
+        store(init, widen(value, lanes));
+      else
+        updated.push_back(value);
+    }
+    return updated;
+  }
+
+  void emitOp(Operation &inner, IRMapping &values, int64_t lanes) {
+    if (auto index = dyn_cast<linalg::IndexOp>(inner))
+      return values.map(index.getResult(),
+                        Value(getIndex(index.getDim(), lanes)));
+    if (llvm::any_of(reductions,
+                     [&](Reduction each) { return each.combiner == &inner; })) {
+      auto getOperand = [&](unsigned index) {
+        return widen({builder, values.lookupOrDefault(inner.getOperand(index))},
+                     lanes);
+      };
+      return values.map(
+          inner.getResult(0),
+          Value(emitCombine(&inner, getOperand(0), getOperand(1))));
+    }
+    Operation *copy = builder.clone(inner, values);
+    if (llvm::none_of(copy->getOperandTypes(), llvm::IsaPred<VectorType>))
+      return;
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(copy);
+    for (OpOperand &operand : copy->getOpOperands())
+      operand.set(widen({builder, operand.get()}, lanes));
+    for (Value result : copy->getResults())
+      result.setType(VectorType::get(lanes, result.getType()));
+  }
+
+  Expr getIndex(unsigned loop, int64_t lanes) {
+    if (loop != vectorLoop || lanes == 1)
+      return indices[loop];
+    return indices[loop] +
+           Expr::getLaneIndices(builder, lanes).to(builder.getIndexType());
+  }
+
+  static Expr widen(Expr value, int64_t lanes) {
+    return lanes == 1 ? value : value.splat(lanes);
+  }
+
+  SmallVector<Value> locate(OpOperand &operand) {
+    AffineMap map = op.getMatchingIndexingMap(&operand);
+    return llvm::map_to_vector<6>(llvm::seq(map.getNumResults()),
+                                  [&](unsigned dim) -> Value {
+                                    return indices[map.getDimPosition(dim)];
+                                  });
+  }
+
+  Expr load(OpOperand &operand, int64_t lanes) {
+    Expr source(builder, operand.get());
+    if (op.isScalar(&operand))
+      return source;
+    if (lanes == 1 || !variesAlong(op, operand, vectorLoop))
+      return source.make<memref::LoadOp>(source, locate(operand));
+    return source.make<vector::LoadOp>(
+        VectorType::get(lanes, source.getElementType()), source,
+        locate(operand));
+  }
+
+  void store(OpOperand &operand, Expr value) {
+    if (isa<VectorType>(value.getType()))
+      vector::StoreOp::create(builder, value, operand.get(), locate(operand));
+    else
+      memref::StoreOp::create(builder, value, operand.get(), locate(operand));
+  }
+
+  ImplicitLocOpBuilder builder;
+  linalg::LinalgOp op;
+  unsigned vectorLoop;
+  SmallVector<Reduction> reductions;
+  Exprs sizes, indices;
+};
+} // namespace
+
+/// Tiling offsets an index by `affine.apply`, which takes no vector.
+static void expandAffineOps(linalg::LinalgOp op) {
+  op->walk([](affine::AffineApplyOp apply) {
+    IRRewriter rewriter(apply);
+    rewriter.replaceOp(apply, *affine::expandAffineMap(rewriter, apply.getLoc(),
+                                                       apply.getAffineMap(),
+                                                       apply.getOperands()));
+  });
 }
 
-static void applyPatterns(func::FuncOp function,
-                          function_ref<void(RewritePatternSet &)> populate) {
-  RewritePatternSet patterns(function.getContext());
-  populate(patterns);
-  (void)applyPatternsGreedily(function, std::move(patterns));
-}
-
-static void populateVectorCleanup(RewritePatternSet &patterns) {
-  vector::populateVectorTransferPermutationMapLoweringPatterns(patterns);
-  vector::populateCastAwayVectorLeadingOneDimPatterns(patterns);
-  vector::populateSinkVectorOpsPatterns(patterns);
-  vector::populateVectorMultiReductionLoweringPatterns(
-      patterns, vector::VectorMultiReductionLowering::InnerReduction);
-  vector::MultiDimReductionOp::getCanonicalizationPatterns(
-      patterns, patterns.getContext());
-}
-
-static void populateFastMath(RewritePatternSet &patterns) {
+static void approximateMath(func::FuncOp function) {
   auto isApproximated = [](StringRef name) {
     return llvm::is_contained({"math.exp", "math.tanh", "math.erf"}, name);
   };
+  RewritePatternSet patterns(function.getContext());
   populateMathAlgebraicSimplificationPatterns(patterns);
   populateMathF32ExpansionPatterns(patterns, isApproximated);
   populateMathPolynomialApproximationPatterns(patterns, isApproximated);
+  (void)applyPatternsGreedily(function, std::move(patterns));
 }
 
 namespace {
@@ -119,26 +285,17 @@ struct VectorizeKernelsPass
              .wasInterrupted())
       return;
 
-    // First, since the vectorizer knows fewer ops than these leave behind.
-    applyPatterns(function, populateFastMath);
-    IRRewriter rewriter(&getContext());
-    function.walk([&](linalg::LinalgOp op) {
-      if (op->hasAttr(kTileAttr))
-        return;
-      if (std::optional<unsigned> loop = chooseVectorLoop(op))
-        tileToVectors(rewriter, op, *loop);
+    approximateMath(function);
+    function.walk([](linalg::LinalgOp op) {
+      if (std::optional<unsigned> loop = chooseVectorLoop(op)) {
+        expandAffineOps(op);
+        VectorLoops(op, *loop).emit();
+        op.erase();
+      }
     });
-    applyPatterns(function,
-                  linalg::populateLinalgTilingCanonicalizationPatterns);
-
-    // A remainder of dynamic length stays scalar.
-    function.walk([&](linalg::LinalgOp op) {
-      rewriter.setInsertionPoint(op);
-      if (op->removeAttr(kTileAttr) && !op.hasDynamicShape() &&
-          succeeded(linalg::vectorize(rewriter, op)))
-        rewriter.eraseOp(op);
-    });
-    applyPatterns(function, populateVectorCleanup);
+    // LLVM would unroll a short nest of vectors whole, for no gain.
+    if (function->hasAttr(kKernelAttr))
+      keepLoopsAsWritten(function);
   }
 };
 } // namespace

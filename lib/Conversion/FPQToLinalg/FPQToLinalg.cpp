@@ -32,8 +32,9 @@ static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GatherOp op) {
       builder, sizes, builder.getIndexType(), atSameIndex(op.getIndices()),
       [&](ArrayRef<Expr> x) {
         Expr row = emitIndexCast(x[0]);
-        emitAssert(row < Expr::getIndex(builder, table.getSizes().front()),
-                   "an index of fpq.gather is no row of its table");
+        Expr count = Expr::getIndex(builder, table.getSizes().front());
+        emitAssert(row < count, "an index of fpq.gather is no row of its table",
+                   "{} of {}", {row, count});
         return row;
       });
 

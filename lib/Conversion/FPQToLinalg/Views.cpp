@@ -43,11 +43,14 @@ Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, SliceOp op) {
     Expr size = Expr::getIndex(builder, sizes[dim]);
     int64_t granule = op.getType().getScheme().getGranule(dim, rank);
     emitAssert((offset <= whole) & (size <= whole - offset),
-               "a slice runs past its tensor");
+               "a slice runs past its tensor",
+               "offset {} and size {}, in a dimension of {}",
+               {offset, size, whole});
     emitAssert(isEqual(offset % granule, 0) &
                    (isEqual(size % granule, 0) | isEqual(offset + size, whole)),
                "fpq.slice must cut dimension " + Twine(dim) +
-                   " at multiples of " + Twine(granule));
+                   " at multiples of " + Twine(granule),
+               "offset {} and size {}", {offset, size});
   }
 
   return viewParts(
@@ -77,9 +80,10 @@ static void assertKeepsBlocks(ImplicitLocOpBuilder &builder,
   Expr roughCount = Expr::getConstant(builder, builder.getF64Type(), 1);
   for (OpFoldResult size : after)
     roughCount = roughCount * toExpr(size).toInt(64).to(builder.getF64Type());
-  emitAssert(isEqual(count, emitProduct(builder, after)) &
-                 (roughCount < 0x1p63),
-             "fpq.reshape changes the number of elements");
+  Expr newCount = emitProduct(builder, after);
+  emitAssert(isEqual(count, newCount) & (roughCount < 0x1p63),
+             "fpq.reshape changes the number of elements", "{} and {}",
+             {count, newCount});
 
   Expr keeps = Expr::getConstant(builder, builder.getI1Type(), 1);
   for (auto [from, to] : llvm::zip_equal(before.take_back(scheme.getRank()),

@@ -54,19 +54,25 @@ public:
             op->erase();
         })
         .Default([&](Operation *) {
-          auto callee = dyn_cast<CallOpInterface>(op);
-          auto function = callee ? dyn_cast_if_present<FunctionOpInterface>(
-                                       callee.resolveCallableInTable(&callees))
-                                 : nullptr;
-          if (callee ? !function || function.isExternal()
-                     : !isMemoryEffectFree(op) &&
-                           !op->hasTrait<OpTrait::IsTerminator>())
-            fail(op) << "'" << op->getName()
-                     << "' would have the host touch the GPU's memory";
+          if (touchesMemory(op))
+            fail(op) << describeOp(op)
+                     << " would have the host touch the GPU's memory";
         });
   }
 
 private:
+  /// Control flow only passes buffers on, and the ops that it runs are checked
+  /// by themselves.
+  bool touchesMemory(Operation *op) {
+    if (auto call = dyn_cast<CallOpInterface>(op)) {
+      auto callee = dyn_cast_if_present<FunctionOpInterface>(
+          call.resolveCallableInTable(&callees));
+      return !callee || callee.isExternal();
+    }
+    return !isa<RegionBranchOpInterface>(op) &&
+           !op->hasTrait<OpTrait::IsTerminator>() && !isMemoryEffectFree(op);
+  }
+
   InFlightDiagnostic fail(Operation *op) {
     hasFailed = true;
     return emitError(op->getLoc());

@@ -1,6 +1,7 @@
 //===- LowerAssertions.cpp - Assertions in kernels ------------------------===//
 
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
+#include "fpq/Dialect/Transforms/Sizes.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -18,6 +19,7 @@ namespace {
 struct LowerDeviceAssertionsPass
     : fpq::impl::LowerDeviceAssertionsPassBase<LowerDeviceAssertionsPass> {
   void runOnOperation() override {
+    fpq::convertAssertions(getOperation());
     LLVMTypeConverter converter(&getContext());
     RewritePatternSet patterns(&getContext());
     populateGpuToNVVMConversionPatterns(converter, patterns);

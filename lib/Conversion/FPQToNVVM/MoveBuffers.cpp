@@ -34,6 +34,9 @@ struct MoveBuffersToDevicePass
     replacer.addReplacement([&](MemRefType type) -> Type {
       return MemRefType::Builder(type).setMemorySpace(space);
     });
+    replacer.addReplacement([&](UnrankedMemRefType type) -> Type {
+      return UnrankedMemRefType::get(type.getElementType(), space);
+    });
     replacer.recursivelyReplaceElementsIn(getOperation(), /*replaceAttrs=*/true,
                                           /*replaceLocs=*/false,
                                           /*replaceTypes=*/true);

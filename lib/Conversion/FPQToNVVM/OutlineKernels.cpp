@@ -7,10 +7,10 @@
 
 #include "Kernel/DeviceKernel.h"
 #include "Kernel/Instructions.h"
+#include "fpq/Codegen/ScalarOps.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/FPQToNVVM/Passes.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -49,16 +49,13 @@ static bool hasOwnResults(linalg::LinalgOp op) {
 
 /// Returns the one op that updates the result, if several threads can apply it.
 static Operation *getCombiner(linalg::LinalgOp op) {
-  SmallVector<Operation *> combiners;
-  if (op.getNumDpsInits() != 1 ||
-      !matchReduction(op.getRegionOutputArgs(), 0, combiners) ||
-      combiners.size() != 1)
+  Operation *combiner =
+      op.getNumDpsInits() == 1 ? matchCombiner(op, 0) : nullptr;
+  if (!combiner)
     return nullptr;
-  Type type = combiners[0]->getResult(0).getType();
-  return type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 32 &&
-                 arith::getNeutralElement(combiners[0])
-             ? combiners[0]
-             : nullptr;
+  Type type = combiner->getResult(0).getType();
+  return type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 32 ? combiner
+                                                                   : nullptr;
 }
 
 namespace {
@@ -148,11 +145,7 @@ private:
         });
   }
 
-  Expr combine(Expr a, Expr b) {
-    Operation *copy = builder.clone(*getCombiner(op));
-    copy->setOperands({a, b});
-    return {builder, copy->getResult(0)};
-  }
+  Expr combine(Expr a, Expr b) { return emitCombine(getCombiner(op), a, b); }
 
   /// Gives the team's first thread what all have reduced.
   Expr combineTeam(Expr value) {
@@ -175,9 +168,10 @@ private:
         return load(init, first);
       });
     };
-    Exprs values = team == 1 ? loadResults()
-                             : Exprs{tile.make<arith::ConstantOp>(
-                                   *arith::getNeutralElement(getCombiner(op)))};
+    Exprs values =
+        team == 1
+            ? loadResults()
+            : Exprs{tile.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
     values = emitLoop(thread % team, loops.terms, team, values,
                       [&](Expr term, const Exprs &values) {
                         return runBody(loops.getIndices(result, term), values);

@@ -132,7 +132,7 @@ struct PartReader {
 static AsmResourceBlob allocateBlob(size_t size) {
   auto *data = static_cast<char *>(allocatePages(size));
   if (!data)
-    fpqFail("out of memory for a constant");
+    throw std::bad_alloc();
   return AsmResourceBlob(
       ArrayRef(data, size), /*dataAlignment=*/64,
       [](void *memory, size_t, size_t) { std::free(memory); },
@@ -288,7 +288,8 @@ DenseElementsAttr fpq::dequantizeConstant(ArrayAttr parts,
 
 static DenseSet<AsmResourceBlob *> getUsedBlobs(Operation *root) {
   DenseSet<AsmResourceBlob *> blobs;
-  if (root->getParentOp())
+  auto *dialect = root->getContext()->getLoadedDialect<FPQDialect>();
+  if (root->getParentOp() || !dialect || !dialect->releasesBlobs)
     return blobs;
   AttrTypeWalker walker;
   walker.addWalk([&](DenseResourceElementsAttr attr) {

@@ -45,12 +45,32 @@ ArrayAttr FPQDialect::foldOnce(ArrayRef<Attribute> inputs,
   // A fold uses every processor, so little is lost by taking turns.
   std::lock_guard lock(foldMutex);
   ArrayAttr &parts = foldResults[ArrayAttr::get(getContext(), inputs)];
-  if (!parts || !areBlobsPresent(parts))
+  if (parts && areBlobsPresent(parts))
+    return parts;
+  try {
     parts = fold();
+  } catch (const std::bad_alloc &) {
+    emitWarning(UnknownLoc::get(getContext()),
+                "out of memory for a constant, which is left to run time");
+    parts = nullptr;
+  }
   return parts;
+}
+
+void fpq::registerSingleModuleExtension(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *, FPQDialect *dialect) {
+    dialect->releasesBlobs = true;
+  });
 }
 
 Location fpq::getFileLoc(Operation *root) {
   auto loc = root->getLoc()->findInstanceOf<FileLineColLoc>();
   return loc ? FileLineColLoc::get(loc.getFilename(), 0, 0) : root->getLoc();
+}
+
+std::string fpq::describeOp(Operation *op) {
+  OperationName name = op->getName();
+  return ("'" + name.getStringRef() + "' of the " + name.getDialectNamespace() +
+          " dialect")
+      .str();
 }

@@ -223,6 +223,15 @@ LogicalResult PackOp::verify() {
   return success();
 }
 
+LogicalResult AssertOp::verify() {
+  size_t expected = getDetail().count("{}");
+  if (getValues().size() != expected) // C1
+    return emitOpError() << "expected " << expected
+                         << " values for its detail, but got "
+                         << getValues().size();
+  return success();
+}
+
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   // From inside a host's function of an unknown dialect, no symbol is nearest.
   auto module = (*this)->getParentOfType<ModuleOp>();

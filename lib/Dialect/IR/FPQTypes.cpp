@@ -82,7 +82,7 @@ LogicalResult QuantizedTensorType::verify(
                        << ", but got " << shape.size();
 
   // Leaves room for padding and for bit offsets in 64-bit arithmetic.
-  int64_t room = int64_t{1} << 48;
+  int64_t room = Scheme::kMaxElements;
   for (auto [dim, size] : llvm::enumerate(shape)) { // C3
     if (size < 0 && ShapedType::isStatic(size))
       return emitError() << "expected no negative size, but got " << size;

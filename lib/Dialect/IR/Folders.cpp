@@ -5,6 +5,7 @@
 #include "fpq/Format/Hadamard.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -65,8 +66,9 @@ OpFoldResult HadamardOp::fold(FoldAdaptor adaptor) {
         getContext(),
         getFloatConstant(values, getType(), getBlobName(adaptor.getInput())));
   };
-  return getFPQDialect(*this).foldOnce(
-      {adaptor.getInput(), getOperation()->getAttrDictionary()}, rotate)[0];
+  ArrayAttr rotated = getFPQDialect(*this).foldOnce(
+      {adaptor.getInput(), getOperation()->getAttrDictionary()}, rotate);
+  return rotated ? rotated[0] : nullptr;
 }
 
 OpFoldResult DequantizeOp::fold(FoldAdaptor adaptor) {
@@ -176,4 +178,20 @@ LogicalResult DimOp::canonicalize(DimOp op, PatternRewriter &rewriter) {
   rewriter.replaceOp(
       op, getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), size));
   return success();
+}
+
+/// Erases an assertion that always holds, or else those that repeat it.
+LogicalResult AssertOp::canonicalize(AssertOp op, PatternRewriter &rewriter) {
+  if (matchPattern(op.getCondition(), m_One())) {
+    rewriter.eraseOp(op);
+    return success();
+  }
+  SmallVector<Operation *> repeats;
+  for (Operation *user : op.getCondition().getUsers())
+    if (isa<AssertOp>(user) && user->getBlock() == op->getBlock() &&
+        op->isBeforeInBlock(user))
+      repeats.push_back(user);
+  for (Operation *repeat : repeats)
+    rewriter.eraseOp(repeat);
+  return success(!repeats.empty());
 }

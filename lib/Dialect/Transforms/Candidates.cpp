@@ -4,6 +4,7 @@
 
 #include "Globals.h"
 #include "Weight.h"
+#include "fpq/Format/Text.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
@@ -48,6 +49,8 @@ SmallVector<Candidate> fpq::findCandidates(ModuleOp module,
       if (!match->constant && !runtimeWeights)
         reason = "neither operand is a constant (runtime-weights=true "
                  "quantizes the right-hand one)";
+      else if (match->contraction.getK() == 1)
+        reason = "it is an outer product, which sums nothing";
     } else {
       reason = toString(match.takeError());
     }
@@ -80,6 +83,7 @@ LogicalResult fpq::filterCandidates(Location loc,
   InFlightDiagnostic error = emitError(loc) << option << " pattern '" << pattern
                                             << "' matches no matmul";
   if (!candidates.empty())
-    error << "; labels look like '" << candidates.front().label << "'";
+    error << "; labels look like '" << escapeText(candidates.front().label)
+          << "'";
   return error;
 }

@@ -2,6 +2,8 @@
 
 #include "Encodings.h"
 
+#include "fpq/Format/Text.h"
+
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -72,7 +74,7 @@ static std::string suggestLabel(StringRef layer,
       candidates, [&](const Candidate &a, const Candidate &b) {
         return getDistance(a) < getDistance(b);
       });
-  return "; the nearest is '" + nearest->label + "'";
+  return "; the nearest is '" + escapeText(nearest->label) + "'";
 }
 
 LogicalResult
@@ -101,7 +103,7 @@ EncodingParser::followRecipe(StringRef path,
   for (StringRef name : llvm::make_first_range(*layers))
     if (!used.contains(name))
       return emitError(loc)
-             << path << ": layer '" << name << "' names no matmul"
+             << path << ": layer '" << escapeText(name) << "' names no matmul"
              << suggestLabel(name, candidates);
   return success();
 }

@@ -4,6 +4,7 @@
 #include "Globals.h"
 #include "Weight.h"
 #include "fpq/Dialect/Transforms/Passes.h"
+#include "fpq/Format/Text.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -117,7 +118,7 @@ struct InstrumentPass : fpq::impl::InstrumentPassBase<InstrumentPass> {
           failed(measure(candidate.op, parsed, encoder, figures)))
         return failure();
       emitRemark(candidate.op.getLoc())
-          << candidate.label << ": "
+          << escapeText(candidate.label) << ": "
           << (candidate.reason.empty()
                   ? "measured"
                   : "left alone, since " + candidate.reason);

@@ -6,6 +6,7 @@
 #include "Weight.h"
 #include "fpq/Dialect/Transforms/Passes.h"
 #include "fpq/Format/Hadamard.h"
+#include "fpq/Format/Text.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -48,7 +49,7 @@ static void reportNonFinite(const Candidate &candidate,
   SmallVector<int64_t> position =
       weight.getSourcePosition(bad - values.begin());
   emitError(candidate.op->getLoc())
-      << candidate.label << ": the weight holds "
+      << escapeText(candidate.label) << ": the weight holds "
       << (std::isnan(*bad) ? "a NaN" : "an infinity") << " at ["
       << ArrayRef(position) << "] of its " << weight.getSource().getType()
       << " constant";
@@ -71,6 +72,24 @@ static Value createQuantize(OpBuilder &builder, Location loc, Value value,
   if (scale)
     op.getScaleMutable().assign(scale);
   return op;
+}
+
+/// Says why `scheme` would round the weight without making it smaller, or
+/// nothing. Blocks are stored whole, so a constant with short rows would grow.
+static std::string explainNoGain(const Candidate &candidate,
+                                 const Scheme &scheme) {
+  std::optional<ConstantView> weight =
+      cantFail(WeightedContraction::match(candidate.op)).constant;
+  // A bare element is a cast that was asked for by name, and has no blocks.
+  if (!weight || !scheme.getScale() ||
+      static_cast<int64_t>(weight->getShape().size()) < scheme.getRank())
+    return "";
+  int64_t before = getFloatBytes(*weight);
+  int64_t after = getStoredBytes(scheme, weight->getShape());
+  if (after < before || before == 0)
+    return "";
+  return llvm::formatv("its weight of {0} bytes would take {1} in {2}", before,
+                       after, stringifyScheme(scheme));
 }
 
 static LogicalResult rewrite(const Candidate &candidate,
@@ -113,7 +132,8 @@ void QuantizePass::quantizeLookups(ArrayRef<Encodings> encodings,
     Value quantized;
     for (const Encodings &own : encodings)
       if (table && !own.empty() && !quantized)
-        quantized = encoder.lookup(*table, own.front().scheme);
+        quantized =
+            encoder.lookup(*table, own.front().scheme, own.front().recipe);
     if (remarks)
       emitRemark(lookup.op->getLoc())
           << (quantized ? "the lookup shares a matmul's quantized weight"
@@ -175,11 +195,13 @@ LogicalResult QuantizePass::run() {
   WeightEncoder encoder(hadamard, lowRank);
   for (auto [candidate, encodings] : llvm::zip_equal(candidates, all)) {
     Location loc = candidate.op->getLoc();
+    if (candidate.reason.empty())
+      candidate.reason = explainNoGain(candidate, encodings.front().scheme);
     bool chosen = candidate.reason.empty();
     if (chosen && failed(rewrite(candidate, encodings, encoder)))
       return failure();
     if (remarks)
-      emitRemark(loc) << candidate.label << ": "
+      emitRemark(loc) << escapeText(candidate.label) << ": "
                       << (chosen ? "quantized to " +
                                        stringifyScheme(encodings.front().scheme)
                                  : "left in float, since " + candidate.reason);

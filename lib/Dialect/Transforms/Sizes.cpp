@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -39,15 +40,36 @@ SmallVector<OpFoldResult> fpq::getPartSizes(OpBuilder &builder, Location loc,
   });
 }
 
+void fpq::createAssert(OpBuilder &builder, Location loc, Value condition,
+                       const Twine &message, const Twine &detail,
+                       ValueRange values) {
+  if (matchPattern(condition, m_One()))
+    return;
+  if (values.empty())
+    cf::AssertOp::create(builder, loc, condition, message.str());
+  else
+    AssertOp::create(builder, loc, condition, message.str(), detail.str(),
+                     values);
+}
+
+void fpq::convertAssertions(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  root->walk([&](AssertOp op) {
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<cf::AssertOp>(op, op.getCondition(),
+                                              op.getMessageAttr());
+  });
+}
+
 void fpq::assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
                          OpFoldResult second, const Twine &message) {
   if (isEqualConstantIntOrValue(first, second))
     return;
-  Value same = arith::CmpIOp::create(
-      builder, loc, arith::CmpIPredicate::eq,
-      getValueOrCreateConstantIndexOp(builder, loc, first),
-      getValueOrCreateConstantIndexOp(builder, loc, second));
-  cf::AssertOp::create(builder, loc, same, builder.getStringAttr(message));
+  SmallVector<Value> sizes =
+      getValueOrCreateConstantIndexOp(builder, loc, {first, second});
+  Value same = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq,
+                                     sizes[0], sizes[1]);
+  createAssert(builder, loc, same, message, "{} and {}", sizes);
 }
 
 void fpq::assertSharedSizes(OpBuilder &builder, ProductOpInterface op) {

@@ -46,11 +46,11 @@ static void assertPartSizes(OpBuilder &builder, Location loc,
     return;
   for (Value size : storage.take_back(type.getExplicitDims().size())) {
     Value limit =
-        arith::ConstantIndexOp::create(builder, loc, int64_t{1} << 48);
+        arith::ConstantIndexOp::create(builder, loc, Scheme::kMaxElements);
     Value inRange = arith::CmpIOp::create(
         builder, loc, arith::CmpIPredicate::ule, size, limit);
-    cf::AssertOp::create(builder, loc, inRange,
-                         "the size of a quantized tensor is out of range");
+    createAssert(builder, loc, inRange,
+                 "the size of a quantized tensor is out of range", "{}", size);
   }
   SmallVector<OpFoldResult> sizes = getSizes(builder, loc, type, storage);
   for (auto [layout, part] :
@@ -87,7 +87,39 @@ static void reassembleArguments(func::FuncOp function) {
   }
 }
 
+/// Repeats the attributes of each quantized value for each of its parts.
+static ArrayAttr repeatForParts(ArrayAttr attrs, TypeRange types) {
+  if (!attrs)
+    return {};
+  SmallVector<Attribute> repeated;
+  for (auto [dictionary, type] : llvm::zip_equal(attrs, types)) {
+    auto quantized = dyn_cast<QuantizedTensorType>(type);
+    repeated.append(quantized ? quantized.getStorageTypes().size() : 1,
+                    dictionary);
+  }
+  return ArrayAttr::get(attrs.getContext(), repeated);
+}
+
 namespace {
+/// Upstream's conversion leaves the attributes of arguments and results at
+/// their old positions, where they would describe other values.
+struct SignatureAttrs {
+  explicit SignatureAttrs(func::FuncOp function)
+      : function(function),
+        arguments(repeatForParts(function.getArgAttrsAttr(),
+                                 function.getArgumentTypes())),
+        results(repeatForParts(function.getResAttrsAttr(),
+                               function.getResultTypes())) {}
+
+  void restore() {
+    function.setArgAttrsAttr(arguments);
+    function.setResAttrsAttr(results);
+  }
+
+  func::FuncOp function;
+  ArrayAttr arguments, results;
+};
+
 struct SplitConstant : OpConversionPattern<ConstantOp> {
   using Base::Base;
 
@@ -144,8 +176,9 @@ struct SplitDim : OpConversionPattern<DimOp> {
     Value rank = arith::ConstantIndexOp::create(rewriter, loc, type.getRank());
     Value inRange = arith::CmpIOp::create(
         rewriter, loc, arith::CmpIPredicate::ult, index, rank);
-    cf::AssertOp::create(rewriter, loc, inRange,
-                         "the index of fpq.dim is past the rank");
+    createAssert(rewriter, loc, inRange,
+                 "the index of fpq.dim is past the rank", "{} of {}",
+                 {index, rank});
     Value shape = tensor::FromElementsOp::create(rewriter, loc, sizes);
     rewriter.replaceOpWithNewOp<tensor::ExtractOp>(op, shape, index);
     return success();
@@ -169,8 +202,14 @@ struct SplitSelect : OpConversionPattern<arith::SelectOp> {
 };
 
 struct SplitTensorsPass : fpq::impl::SplitTensorsPassBase<SplitTensorsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    getOperation().walk(reassembleArguments);
+    SmallVector<SignatureAttrs> signatures;
+    getOperation().walk([&](func::FuncOp function) {
+      reassembleArguments(function);
+      signatures.emplace_back(function);
+    });
 
     TypeConverter converter;
     converter.addConversion([](Type type) { return type; });
@@ -202,7 +241,11 @@ struct SplitTensorsPass : fpq::impl::SplitTensorsPassBase<SplitTensorsPass> {
     config.foldingMode = DialectConversionFoldingMode::Never;
     if (failed(applyPartialConversion(getOperation(), target,
                                       std::move(patterns), config)))
-      signalPassFailure();
+      return signalPassFailure();
+    for (SignatureAttrs &signature : signatures)
+      signature.restore();
+    if (!keepAssertions)
+      convertAssertions(getOperation());
   }
 };
 } // namespace

@@ -5,6 +5,7 @@
 #include "Globals.h"
 #include "fpq/Format/Hadamard.h"
 #include "fpq/Format/LowRank.h"
+#include "fpq/Format/Text.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -61,6 +62,11 @@ StringRef fpq::getWeightName(const ConstantView &weight) {
   return key.empty() && named ? named.getName().getValue() : key;
 }
 
+int64_t fpq::getFloatBytes(const ConstantView &weight) {
+  return llvm::product_of(weight.getShape()) *
+         (weight.getSource().getElementType().getIntOrFloatBitWidth() / 8);
+}
+
 int64_t WeightEncoder::getHadamardSize(const ConstantView &weight) const {
   return std::gcd(hadamard, weight.getShape().back());
 }
@@ -108,6 +114,45 @@ void WeightEncoder::addBranch(MatmulOp product, Value input) const {
       MatmulOp::create(b, narrow, getFactor(1), product.getInit()));
 }
 
+WeightEncoder::Key WeightEncoder::getKey(const ConstantView &weight, Type type,
+                                         const Recipe &recipe) {
+  return {weight.getKey(), type, recipe.rule, recipe.rounding, recipe.seed};
+}
+
+ArrayAttr WeightEncoder::createParts(const ConstantView &weight,
+                                     QuantizedTensorType type,
+                                     const Recipe &recipe, Refusal refuse) {
+  FailureOr<FloatReader> reader = FloatReader::get(weight.getSource());
+  if (failed(reader)) {
+    emitError(weight.getConstantOp()->getLoc())
+        << "the blob of weight '" << escapeText(getWeightName(weight))
+        << "' is missing, or is not the size of "
+        << weight.getSource().getType();
+    return {};
+  }
+  std::vector<float> storage;
+  ArrayRef<float> values = weight.read(*reader, storage);
+  Branch branch;
+  if ((hadamard > 1 || lowRank > 0) &&
+      llvm::all_of(values, [](float v) { return std::isfinite(v); })) {
+    storage = values.vec();
+    branch = prepare(weight, storage);
+    values = storage;
+  }
+  bool allFinite = true;
+  ArrayAttr encoded =
+      quantizeConstant(values, type, recipe, getWeightName(weight), &allFinite);
+  if (!allFinite && refuse) {
+    refuse(values);
+    return {};
+  }
+  branches[encoded] = std::move(branch);
+  elements += static_cast<int64_t>(values.size());
+  floatBytes += getFloatBytes(weight);
+  encodedBytes += type.getByteSize();
+  return encoded;
+}
+
 Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
                             const Recipe &recipe, Refusal refuse) {
   Operation *source = weight.getConstantOp();
@@ -118,40 +163,15 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
   if (!type)
     return {};
 
-  ArrayAttr &encoded = parts[{weight.getKey(), type}];
-  if (!encoded) {
-    FailureOr<FloatReader> reader = FloatReader::get(weight.getSource());
-    if (failed(reader)) {
-      emitError(source->getLoc())
-          << "the blob of weight '" << getWeightName(weight)
-          << "' is missing, or is not the size of "
-          << weight.getSource().getType();
-      return {};
-    }
-    std::vector<float> storage;
-    ArrayRef<float> values = weight.read(*reader, storage);
-    Branch branch;
-    if ((hadamard > 1 || lowRank > 0) &&
-        llvm::all_of(values, [](float v) { return std::isfinite(v); })) {
-      storage = values.vec();
-      branch = prepare(weight, storage);
-      values = storage;
-    }
-    bool allFinite = true;
-    encoded = quantizeConstant(values, type, recipe, getWeightName(weight),
-                               &allFinite);
-    if (!allFinite && refuse) {
-      refuse(values);
-      return {};
-    }
-    branches[encoded] = std::move(branch);
-    auto count = static_cast<int64_t>(values.size());
-    elements += count;
-    floatBytes +=
-        count *
-        (weight.getSource().getElementType().getIntOrFloatBitWidth() / 8);
-    encodedBytes += type.getByteSize();
+  ArrayAttr &encoded = parts[getKey(weight, type, recipe)];
+  try {
+    if (!encoded)
+      encoded = createParts(weight, type, recipe, refuse);
+  } catch (const std::bad_alloc &) {
+    emitError(source->getLoc()) << "out of memory for a weight of " << type;
   }
+  if (!encoded)
+    return {};
 
   // At the top of the source's block, it dominates all that the source does.
   Value &constant = constants[{source->getBlock(), encoded, type}];
@@ -162,8 +182,8 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
   return constant;
 }
 
-Value WeightEncoder::lookup(const ConstantView &weight,
-                            const Scheme &scheme) const {
+Value WeightEncoder::lookup(const ConstantView &weight, const Scheme &scheme,
+                            const Recipe &recipe) const {
   if (ShapedType::isDynamicShape(weight.getShape()) ||
       static_cast<int64_t>(weight.getShape().size()) < scheme.getRank())
     return {};
@@ -171,5 +191,5 @@ Value WeightEncoder::lookup(const ConstantView &weight,
       RankedTensorType::get(weight.getShape(), weight.getNarrowestType()),
       scheme);
   return constants.lookup({weight.getConstantOp()->getBlock(),
-                           parts.lookup({weight.getKey(), type}), type});
+                           parts.lookup(getKey(weight, type, recipe)), type});
 }

@@ -27,6 +27,9 @@ struct WeightedContraction {
 /// location, or nothing.
 StringRef getWeightName(const ConstantView &weight);
 
+/// Returns the size of `weight` in the elements that its constant holds.
+int64_t getFloatBytes(const ConstantView &weight);
+
 /// Makes one `fpq.constant` for each distinct weight.
 class WeightEncoder {
 public:
@@ -43,8 +46,9 @@ public:
                const Recipe &recipe = {}, Refusal refuse = nullptr);
 
   /// Returns the constant that `encode` made of the same elements in the same
-  /// shape, or null.
-  Value lookup(const ConstantView &weight, const Scheme &scheme) const;
+  /// shape and by the same recipe, or null.
+  Value lookup(const ConstantView &weight, const Scheme &scheme,
+               const Recipe &recipe) const;
 
   /// Returns the size by which the input of `weight` must be rotated too.
   int64_t getHadamardSize(const ConstantView &weight) const;
@@ -62,11 +66,19 @@ private:
   /// The down and up factors' types and parts.
   using Branch = SmallVector<std::pair<QuantizedTensorType, ArrayAttr>, 2>;
 
+  /// All that decides a weight's parts: its elements, its type and its recipe.
+  using Key = std::tuple<Attribute, Type, ScaleRule, Rounding, uint64_t>;
+
+  static Key getKey(const ConstantView &weight, Type type,
+                    const Recipe &recipe);
   Branch prepare(const ConstantView &weight, MutableArrayRef<float> values);
+  /// Returns null after an error.
+  ArrayAttr createParts(const ConstantView &weight, QuantizedTensorType type,
+                        const Recipe &recipe, Refusal refuse);
 
   int64_t hadamard, lowRank;
   DenseMap<Attribute, Branch> branches;
-  DenseMap<std::pair<Attribute, Type>, ArrayAttr> parts;
+  DenseMap<Key, ArrayAttr> parts;
   DenseMap<std::tuple<Block *, Attribute, Type>, Value> constants;
 };
 

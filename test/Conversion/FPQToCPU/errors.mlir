@@ -2,8 +2,8 @@
 // RUN: not fpq-opt %t/narrow.mlir --fpq-lower-to-cpu 2>&1 | FileCheck %s --check-prefix=NARROW
 // RUN: not fpq-opt %t/unknown.mlir --allow-unregistered-dialect --fpq-lower-to-cpu 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
-// NARROW: narrow.mlir:2:8: error: {{.*}}f8E4M3FN
-// UNKNOWN: unknown.mlir:2:8: error:
+// NARROW: narrow.mlir:2:8: error: 'arith.truncf' of the arith dialect, {{.*}}f8E4M3FN
+// UNKNOWN: unknown.mlir:2:8: error: 'tm_tensor.sort' of the tm_tensor dialect has no lowering
 
 //--- narrow.mlir
 func.func @main(%x: f32) -> f32 {

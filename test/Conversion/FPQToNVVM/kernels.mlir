@@ -35,7 +35,7 @@
 // RUN: not fpq-opt %t/math.mlir --fpq-lower-to-nvvm 2>&1 | FileCheck %s --check-prefix=MATH
 // RUN: not fpq-compile %t/weights.mlir --emit=ptx 2>&1 | FileCheck %s --check-prefix=PTX
 // CHIP: error: unknown chip 'gfx90a'; the known ones are sm_75,
-// MATH: math.mlir:2:8: error: 'math.exp' of 'f64' has no lowering without a math library
+// MATH: math.mlir:2:8: error: 'math.exp' of the math dialect, on 'f64', has no lowering without a math library
 // PTX: error: PTX and cubins need a GPU as the target
 
 //--- weights.mlir

@@ -103,3 +103,16 @@ func.func @pack_constant() -> !packed {
   %p = fpq.pack %q : !fpq.tensor<3x2xf32, e4m3> -> !packed
   return %p : !packed
 }
+
+// -----
+
+// CHECK-LABEL: func @assertions
+// CHECK-NEXT: fpq.assert %{{.*}}, "first", "{}"(%{{.*}})
+// CHECK-NEXT: return
+func.func @assertions(%holds: i1, %size: index) {
+  %true = arith.constant true
+  fpq.assert %true, "always", "{}"(%size)
+  fpq.assert %holds, "first", "{}"(%size)
+  fpq.assert %holds, "again", "{}"(%size)
+  return
+}

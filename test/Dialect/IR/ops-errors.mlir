@@ -267,3 +267,10 @@ func.func @reshape_c3(%q: !fpq.tensor<8x64xf32, mxfp4>) {
   %0 = fpq.reshape %q : !fpq.tensor<8x64xf32, mxfp4> -> !fpq.tensor<32x16xf32, mxfp4>
   return
 }
+
+// -----
+func.func @assert_c1(%holds: i1, %size: index) {
+  // expected-error @below {{expected 2 values for its detail, but got 1}}
+  fpq.assert %holds, "sizes differ", "{} and {}"(%size)
+  return
+}

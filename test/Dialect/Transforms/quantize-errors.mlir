@@ -1,4 +1,4 @@
-// RUN: fpq-opt %s --split-input-file --fpq-quantize="remarks=false" --verify-diagnostics
+// RUN: fpq-opt %s --split-input-file --fpq-quantize="weights=e4m3 remarks=false" --verify-diagnostics
 
 func.func @nan(%x: tensor<1x2xf32>, %c: tensor<1x3xf32>) -> tensor<1x3xf32> {
   %w = arith.constant dense<[[1.0, 2.0, 3.0], [0x7FC00000, 5.0, 6.0]]> : tensor<2x3xf32> loc("up")

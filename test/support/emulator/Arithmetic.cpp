@@ -207,6 +207,15 @@ static Action buildBitOp(Instruction &in, Type type) {
   const std::string &op = in.opcode;
   if (op == "prmt")
     return map(in, permuteBytes);
+  if (op == "popc")
+    return map(in, [=](Bits a, Bits, Bits) -> Bits {
+      return __builtin_popcountll(type.extend(a));
+    });
+  if (op == "clz")
+    return map(in, [=](Bits a, Bits, Bits) -> Bits {
+      Bits value = type.extend(a);
+      return value == 0 ? type.bits : __builtin_clzll(value) - (64 - type.bits);
+    });
   if (op == "shf") {
     bool left = in.takeAny({"l", "r"}) == "l";
     bool wraps = in.takeAny({"wrap", "clamp"}) == "wrap";

@@ -10,7 +10,9 @@ def DecomposePass : Pass<"fpq-decompose"> {
   let description = [{
     Applies upstream's decompositions of `linalg.softmax`, `linalg.pack`,
     `linalg.unpack`, `tensor.concat` and `tensor.pad`, and makes
-    `tensor.reshape` a collapse and an expansion.
+    `tensor.reshape` a collapse and an expansion. `tensor.bitcast` and
+    `ml_program.global_load_const`, which do not bufferize, become their plain
+    forms.
   }];
   let dependentDialects = [
     "affine::AffineDialect",
@@ -35,15 +37,63 @@ def FuseElementwisePass : Pass<"fpq-fuse-elementwise"> {
 def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
   let summary = "Keeps compiled code within its buffers, and off its arguments";
   let description = [{
-    Checks at run time that the dynamic sizes of a linalg op's operands agree,
-    and that casts, reshapes and slices fit their sources. Marks the tensor
-    arguments of public functions as not writable, unless they say otherwise.
+    Checks at run time that the dynamic sizes of an op's operands agree, that
+    slices, windows, casts, reshapes and indices stay within their tensors, and
+    that no size is negative or too large. An index in a linalg body is checked
+    before the op, unless it is new in every iteration. Marks the tensor arguments
+    of public functions as not writable, unless they say otherwise.
   }];
   let dependentDialects = [
+    "affine::AffineDialect",
     "bufferization::BufferizationDialect",
     "cf::ControlFlowDialect",
+    "fpq::FPQDialect",
+    "linalg::LinalgDialect",
     "tensor::TensorDialect",
   ];
+}
+
+def GuardDivisionsPass : Pass<"fpq-guard-divisions"> {
+  let summary = "Makes an integer division that would trap an error";
+  let description = [{
+    A divisor of zero, or a quotient that overflows, would end the host's process.
+    It checks scalar ops, and none whose divisor is a safe constant.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect"];
+}
+
+def ConvertElementwisePass : Pass<"fpq-convert-elementwise"> {
+  let summary = "Upstream's convert-elementwise-to-linalg, but not of choices";
+  let description = [{
+    A select by one condition stays, since its tensors may differ in size.
+
+    Two kinds of op are unsafe on tensors, and are converted before any folding.
+    A division needs a body for its check. An op on dynamic shapes, such as
+    `x - x`, would fold to a constant of dynamic shape, which has no buffer.
+  }];
+  let options = [
+    Option<"onlyUnsafe", "only-unsafe", "bool", "false",
+           "Convert only the ops that are unsafe on tensors">,
+  ];
+  let dependentDialects = ["linalg::LinalgDialect", "tensor::TensorDialect"];
+}
+
+def FoldUnitDimsPass : Pass<"fpq-fold-unit-dims"> {
+  let summary = "Upstream's linalg-fold-unit-extent-dims, but not on windows";
+  let description = [{
+    With `i` gone from `2 * i + k`, the loop over `k` would take its size from an
+    input that is longer than the window.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "linalg::LinalgDialect",
+    "memref::MemRefDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def VerifyBufferizablePass : Pass<"fpq-verify-bufferizable"> {
+  let summary = "Names an op on tensors that has no lowering, and its dialect";
 }
 
 def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
@@ -94,16 +144,29 @@ def KeepRoundingsPass : Pass<"fpq-keep-roundings"> {
 }
 
 def UpdateArgumentsPass : Pass<"fpq-update-arguments", "ModuleOp"> {
-  let summary = "Has each result that is marked `fpq.updates` land in its argument";
+  let summary = "Lets the arguments that `fpq.updates` names be written";
   let description = [{
     With `{fpq.updates = 2}`, argument 2 is the caller's to lose, and holds the
-    result after the call. A key-value cache is then updated in place.
+    result after the call. A key-value cache is then updated in place. A call from
+    within the module changes no argument.
   }];
   let dependentDialects = ["bufferization::BufferizationDialect"];
 }
 
 def DropUpdatedResultsPass : Pass<"fpq-drop-updated-results", "ModuleOp"> {
-  let summary = "After bufferization, removes the results that are in arguments";
+  let summary = "After bufferization, moves results into their arguments";
+  let description = [{
+    Copies a result unless it is in its argument already, and first any other
+    result that this would overwrite. Checks at run time that an updated argument
+    overlaps no other.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "cf::ControlFlowDialect",
+    "fpq::FPQDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+  ];
 }
 
 #endif // FPQ_CONVERSION_COMMON_PASSES

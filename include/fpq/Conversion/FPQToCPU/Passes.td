@@ -84,20 +84,30 @@ def OutlineKernelsPass : Pass<"fpq-outline-kernels", "ModuleOp"> {
 }
 
 def VectorizeKernelsPass : Pass<"fpq-vectorize-kernels", "func::FuncOp"> {
-  let summary = "Tiles and vectorizes linalg ops along their contiguous loop";
+  let summary = "Vectorizes linalg ops along their contiguous loop";
   let description = [{
-    An op with no such loop stays scalar. `exp`, `tanh` and `erf` become
+    A reduction is vectorized only if its combiner is associative and
+    commutative. An op with no such loop stays scalar. `exp`, `tanh` and `erf` become
     upstream's polynomials, which are within a few units in the last place.
   }];
   let dependentDialects = [
-    "affine::AffineDialect",
+    "LLVM::LLVMDialect",
+    "memref::MemRefDialect",
     "scf::SCFDialect",
     "vector::VectorDialect",
   ];
 }
 
+def MoveBF16AsIntegersPass : Pass<"fpq-move-bf16-as-integers", "ModuleOp"> {
+  let summary = "Loads, stores, selects and shuffles bf16 as i16";
+  let description = [{
+    On a processor without bf16 instructions, LLVM takes a vector of bf16 apart
+    to move it, which is slow to compile and to run.
+  }];
+}
+
 def CallRuntimePass : Pass<"fpq-call-runtime", "ModuleOp"> {
-  let summary = "Lowers fpq.launch and cf.assert to calls of the runtime";
+  let summary = "Lowers fpq.launch and assertions to calls of the runtime";
   let description = [{
     Runs after structured control flow is gone. A failed assertion reports its
     location and message through `fpqFail`, where upstream's lowering aborts.

@@ -95,11 +95,15 @@ def ExpandDeviceMathPass : Pass<"fpq-expand-device-math"> {
     Uses upstream's polynomials, which take floats of up to 32 bits. What is
     left without an instruction is an error.
   }];
-  let dependentDialects = ["math::MathDialect", "vector::VectorDialect"];
+  let dependentDialects = [
+    "math::MathDialect",
+    "scf::SCFDialect",
+    "vector::VectorDialect",
+  ];
 }
 
 def LowerDeviceAssertionsPass : Pass<"fpq-lower-device-assertions", "gpu::GPUModuleOp"> {
-  let summary = "Has each `cf.assert` in a kernel report to the driver";
+  let summary = "Has each assertion in a kernel report to the driver";
   let description = [{
     This is the one pattern that fpq takes from `-convert-gpu-to-nvvm`, which
     would also call CUDA's library for math.

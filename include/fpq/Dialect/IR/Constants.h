@@ -69,8 +69,8 @@ bool areBlobsPresent(ArrayAttr parts);
 /// Frees the blobs that a transformation leaves unused. A context never frees
 /// one on its own, and they are most of a model.
 ///
-/// Blobs belong to the context, so nothing is freed under a nested `root`,
-/// whose siblings may use them. A clone of `root` does lose them.
+/// Blobs belong to the context, so nothing is freed unless `root` is all that
+/// it holds, which `FPQDialect::releasesBlobs` promises of a top-level module.
 class BlobReleaser {
 public:
   /// Notes the blobs that `root` uses now.

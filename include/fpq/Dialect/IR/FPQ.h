@@ -75,6 +75,9 @@ SmallVector<OpFoldResult> getLogicalSizes(OpBuilder &builder, Location loc,
 /// no line to quote.
 Location getFileLoc(Operation *root);
 
+/// Returns the words that name `op` and its dialect in an error.
+std::string describeOp(Operation *op);
+
 /// Reports the error in `expected`, if there is one, through `emitError`.
 template <typename T>
 FailureOr<T> diagnose(llvm::Expected<T> expected,
@@ -83,6 +86,10 @@ FailureOr<T> diagnose(llvm::Expected<T> expected,
     return emitError() << llvm::toString(expected.takeError());
   return std::move(*expected);
 }
+
+/// Promises that each context of `registry` holds one module, so that passes
+/// may free the weights that they replace.
+void registerSingleModuleExtension(DialectRegistry &registry);
 
 /// Attaches the bufferization interface of `fpq.launch`.
 void registerBufferizableOpInterfaceExternalModels(DialectRegistry &registry);

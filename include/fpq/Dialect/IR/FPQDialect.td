@@ -28,8 +28,14 @@ def FPQ_Dialect : Dialect {
 
     /// Returns the parts that `fold` makes of `inputs`, a constant and whatever
     /// else decides them. They are computed once for as long as they live.
+    /// Returns null, with a warning, if there is no memory for them.
     ArrayAttr foldOnce(ArrayRef<Attribute> inputs,
                        function_ref<ArrayAttr()> fold);
+
+    /// Whether passes may free the resource blobs that their module stops
+    /// using. Blobs belong to the context, so only its owner knows that no other
+    /// module or executable uses them.
+    bool releasesBlobs = false;
 
   private:
     void registerTypes();

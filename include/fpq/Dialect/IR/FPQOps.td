@@ -410,6 +410,29 @@ def FPQ_PackOp : FPQ_Op<"pack", [Pure]> {
   let hasVerifier = 1;
 }
 
+def FPQ_AssertOp : FPQ_Op<"assert", [MemoryEffects<[MemWrite]>]> {
+  let summary = "A `cf.assert` that also reports sizes";
+  let description = [{
+    Fails at run time unless `condition` holds. The error is `message`, and then
+    `detail` with one of `values` in place of each `{}`. The lowerings make this
+    op. Where fpq's runtime is not there to print the values, as on a GPU, it
+    becomes a `cf.assert` of `message`.
+
+    ```mlir
+    fpq.assert %same, "the operands disagree on K", "{} and {}"(%k0, %k1)
+    ```
+
+    - (C1) `detail` has one `{}` for each of `values`.
+  }];
+  let arguments = (ins I1:$condition, StrAttr:$message, StrAttr:$detail,
+                       Variadic<Index>:$values);
+  let assemblyFormat = [{
+    $condition `,` $message `,` $detail `` `(` $values `)` attr-dict
+  }];
+  let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
 def FPQ_LaunchOp : FPQ_Op<"launch", [
     AttrSizedOperandSegments, DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,

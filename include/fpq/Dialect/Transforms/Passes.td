@@ -105,6 +105,10 @@ def SplitTensorsPass : Pass<"fpq-split-tensors", "ModuleOp"> {
     and `fpq.dim`. A value becomes the operands of its `fpq.assemble`. Any other
     op on quantized values must have been lowered before.
   }];
+  let options = [
+    Option<"keepAssertions", "keep-assertions", "bool", "false",
+           "Leave `fpq.assert`, which otherwise becomes `cf.assert`">,
+  ];
   let dependentDialects = [
     "arith::ArithDialect",
     "cf::ControlFlowDialect",

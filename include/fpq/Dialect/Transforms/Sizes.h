@@ -12,6 +12,15 @@ SmallVector<OpFoldResult> getPartSizes(OpBuilder &builder, Location loc,
                                        const PartLayout &part,
                                        ArrayRef<OpFoldResult> sizes);
 
+/// Fails at run time unless `condition` holds. The error adds `detail` to
+/// `message`, with one of `values` in place of each `{}`.
+void createAssert(OpBuilder &builder, Location loc, Value condition,
+                  const Twine &message, const Twine &detail = "",
+                  ValueRange values = {});
+
+/// Turns each `fpq.assert` under `root` into a `cf.assert`, without its detail.
+void convertAssertions(Operation *root);
+
 /// Fails at run time unless the two sizes are equal.
 void assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
                     OpFoldResult second, const Twine &message);

@@ -1,0 +1,44 @@
+//===- FoldUnitDims.cpp - Drops loops of one iteration --------------------===//
+
+#include "fpq/Conversion/Common/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_FOLDUNITDIMSPASS
+#include "fpq/Conversion/Common/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+
+/// Returns whether `op` has an index such as a convolution's `2 * i + k`.
+static bool hasWindow(linalg::LinalgOp op) {
+  return llvm::any_of(op.getIndexingMapsArray(), [](AffineMap map) {
+    return llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
+  });
+}
+
+namespace {
+struct FoldUnitDimsPass : fpq::impl::FoldUnitDimsPassBase<FoldUnitDimsPass> {
+  void runOnOperation() override {
+    linalg::ControlDropUnitDims options;
+    options.controlFn = [getAllDims = options.controlFn](Operation *op) {
+      auto structured = dyn_cast<linalg::LinalgOp>(op);
+      return structured && hasWindow(structured) ? SmallVector<unsigned>()
+                                                 : getAllDims(op);
+    };
+    RewritePatternSet folds(&getContext());
+    linalg::populateFoldUnitExtentDimsPatterns(folds, options);
+    walkAndApplyPatterns(getOperation(), std::move(folds));
+
+    RewritePatternSet cleanup(&getContext());
+    linalg::populateMoveInitOperandsToInputPattern(cleanup);
+    linalg::populateFoldUnitExtentDimsCanonicalizationPatterns(cleanup,
+                                                               options);
+    (void)applyPatternsGreedily(getOperation(), std::move(cleanup));
+  }
+};
+} // namespace
