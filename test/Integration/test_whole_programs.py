@@ -1,0 +1,51 @@
+"""A slice of `./run campaign programs`, and proof that it finds faults."""
+
+import dataclasses
+import os
+import re
+import signal
+
+import pytest
+
+import fpq
+from scripts import finish, start
+from whole_programs import __main__ as campaign
+from whole_programs.program import Program
+
+pytestmark = pytest.mark.unsanitized
+
+
+@pytest.mark.parametrize("seed", range(0, 150, 25))
+def test_random_programs(seed):
+    options = f"--seed={seed}", "--programs=25", "--jobs=1"
+    process = start("-m", "whole_programs", *options)
+    report, _ = process.communicate()
+    assert report.endswith("0 of 25 programs failed on reference, cpu, sm_89.\n")
+    finish(process)
+
+
+def test_programs_have_every_kind_of_op():
+    text = "".join(Program.draw(seed, 6).text for seed in range(150))
+    kinds = """arith.remsi arith.floordivsi linalg.index linalg.broadcast linalg.conv_
+        linalg.pooling_ linalg.matmul tensor.extract_slice tensor.pad scf.for scf.while
+        scf.forall scf.if func.call fpq.updates "reduction" tensor<?x x129x"""
+    assert [kind for kind in kinds.split() if kind not in text] == []
+
+
+def test_a_wrong_result_is_found():
+    program = next(
+        program
+        for program in (Program.draw(seed, 3) for seed in range(100))
+        if program.text.count("arith.addf") == 1
+        and re.search(r"arith.addf .* : tensor.*\nreturn", program.text)
+    )
+    assert campaign.check_apart(program, ["reference"]) is None
+    faulty = dataclasses.replace(program, text=program.text.replace("addf", "subf"))
+    _, complaint = campaign.check_apart(faulty, ["reference"])
+    assert re.fullmatch(r"%v\d+ at \(.*\) is .*, not .*", complaint)
+
+
+def test_a_crash_is_found(monkeypatch):
+    monkeypatch.setattr(fpq, "compile", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    fault = campaign.check_apart(Program.draw(0, 1), ["cpu"])
+    assert fault == ("cpu", "the process ended with status -9")
