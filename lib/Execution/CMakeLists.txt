@@ -2,13 +2,13 @@ add_fpq_library(FPQExecution
   AheadOfTime.cpp
   Array.cpp
   Checkpoint.cpp
+  CheckpointFiles.cpp
   DeviceCode.cpp
   Executable.cpp
   Jit.cpp
   ModuleFile.cpp
   Npy.cpp
   NpyHeader.cpp
-  OutputFile.cpp
   ToolMain.cpp
   Tools.cpp
   Translation.cpp
@@ -21,6 +21,11 @@ add_fpq_library(FPQExecution
   Library/Exports.cpp
   Library/Header.cpp
   Library/SideFile.cpp
+
+  Output/OutputFile.cpp
+  Output/Outputs.cpp
+  Output/PassFiles.cpp
+  Output/Permissions.cpp
 
   LINK_LIBS FPQPipelines
 )

@@ -133,24 +133,13 @@ llvm::Error Catalog::addFile(StringRef path) {
 }
 
 llvm::Error Catalog::add(StringRef path) {
-  std::vector<std::string> files;
-  std::error_code status;
-  if (!llvm::sys::fs::is_directory(path))
-    files.emplace_back(path);
-  else if (std::string whole = (path + "/model.safetensors").str();
-           llvm::sys::fs::exists(whole))
-    files.push_back(whole);
-  else
-    for (llvm::sys::fs::directory_iterator entry(path, status), end;
-         entry != end && !status; entry.increment(status))
-      if (StringRef(entry->path()).ends_with(".safetensors") &&
-          !StringRef(entry->path()).rsplit('/').second.starts_with("."))
-        files.push_back(entry->path());
-  llvm::sort(files);
-  for (const std::string &file : files)
+  llvm::Expected<CheckpointFiles> files = CheckpointFiles::find(path);
+  if (!files)
+    return files.takeError();
+  for (const std::string &file : files->shards)
     if (llvm::Error error = addFile(file))
       return llvm::createFileError(file, std::move(error));
-  return status ? llvm::createFileError(path, status) : llvm::Error::success();
+  return llvm::Error::success();
 }
 
 /// Returns whether safetensors' `dtype` names `type`. Any byte is an `i8`.

@@ -4,7 +4,7 @@
 #include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/IREE.h"
 #include "fpq/Execution/ModuleFile.h"
-#include "fpq/Execution/OutputFile.h"
+#include "fpq/Execution/Outputs.h"
 
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/CommandLine.h"
@@ -55,7 +55,8 @@ struct Options {
 };
 
 struct Format {
-  StringRef name, extension;
+  StringRef name;
+  FileFormat file;
   /// IREE's has none.
   std::optional<CodeFormat> code;
 };
@@ -63,97 +64,114 @@ struct Format {
 
 static llvm::Expected<Format> getFormat(const Options &options) {
   static constexpr Format kFormats[] = {
-      {"so", ".so", CodeFormat::SharedLibrary},
-      {"obj", ".o", CodeFormat::Object},
-      {"llvm", ".ll", CodeFormat::LLVM},
-      {"asm", ".s", CodeFormat::Assembly},
-      {"ptx", ".ptx", CodeFormat::PTX},
-      {"cubin", ".cubin", CodeFormat::Cubin},
-      {"vmfb", ".vmfb", std::nullopt}};
+      {"so", {"a shared library", ".so"}, CodeFormat::SharedLibrary},
+      {"obj", {"an object", ".o"}, CodeFormat::Object},
+      {"llvm", {"LLVM IR", ".ll .txt"}, CodeFormat::LLVM},
+      {"asm", {"assembly", ".s .txt"}, CodeFormat::Assembly},
+      {"ptx", {"PTX", ".ptx .s .txt"}, CodeFormat::PTX},
+      {"cubin", {"a cubin", ".cubin"}, CodeFormat::Cubin},
+      {"vmfb", {"a module for IREE", ".vmfb"}, std::nullopt}};
   for (const Format &format : kFormats)
-    if (options.format.empty()
-            ? format.extension == path::extension(options.output)
-            : format.name == options.format)
+    if (options.format.empty() ? format.file.extensions.split(' ').first ==
+                                     path::extension(options.output)
+                               : format.name == options.format)
       return format;
   return createStringError("expected --emit=so, obj, llvm, asm, ptx, cubin or "
                            "vmfb, or an output that ends in "
                            ".so, .o, .ll, .s, .ptx, .cubin or .vmfb");
 }
 
-/// Returns the paths of the code, the header and the weights. Some may be
-/// empty.
-static llvm::Expected<std::array<std::string, 3>>
-listOutputs(const Options &options, const Format &format) {
+/// The user does not name the header, so it replaces only one of fpq's own.
+static llvm::Expected<OutputFile &> openHeader(StringRef library,
+                                               Outputs &outputs) {
+  SmallString<128> header = library;
+  path::replace_extension(header, "h");
+  llvm::Expected<OutputFile &> file = outputs.open(header, {"a header", ".h"});
+  if (!file || !llvm::sys::fs::is_regular_file(header))
+    return file;
+  auto old = llvm::MemoryBuffer::getFile(header);
+  if (!old || !isGeneratedHeader((*old)->getBuffer()))
+    return createStringError("the header would replace " + header +
+                             ", which fpq did not write, or which was edited");
+  return file;
+}
+
+static llvm::Expected<CompiledFiles>
+openOutputs(const Options &options, const Format &format, Outputs &outputs) {
   if (!options.sideFile.empty() &&
       (!format.code || *format.code >= CodeFormat::PTX))
     return createStringError("--side-file does not go with --emit=" +
                              format.name);
-  SmallString<128> header;
-  if ((format.code == CodeFormat::SharedLibrary ||
-       format.code == CodeFormat::Object) &&
-      options.output != "-" &&
-      (!llvm::sys::fs::exists(options.output) ||
-       llvm::sys::fs::is_regular_file(options.output))) {
-    path::replace_extension(header = options.output, "h");
-    if (auto old = llvm::MemoryBuffer::getFile(header);
-        old && !(*old)->getBuffer().starts_with(kHeaderMark))
-      return createStringError("the header would replace " + header +
-                               ", which fpq did not write");
+  if (llvm::Error error = outputs.addInputs(options.input.getValue()))
+    return error;
+  if (llvm::Error error = outputs.addCheckpoint(options.weights))
+    return error;
+
+  auto code = outputs.open(options.output, format.file);
+  if (!code)
+    return code.takeError();
+  StringRef name = options.output == "-" ? "" : path::stem(options.output);
+  name.consume_front("lib");
+  CompiledFiles files{name, code->os(), /*header=*/nullptr,
+                      /*weights=*/nullptr};
+  if (!code->isStream() && (format.code == CodeFormat::SharedLibrary ||
+                            format.code == CodeFormat::Object)) {
+    auto header = openHeader(options.output, outputs);
+    if (!header)
+      return header.takeError();
+    files.header = &header->os();
   }
-  std::array<std::string, 3> paths = {options.output, header.str().str(),
-                                      options.sideFile};
-  for (const std::string &path : paths)
-    if (!path.empty() && llvm::count(paths, path) > 1)
-      return createStringError(path + " would be written twice");
-  return paths;
+  if (!options.sideFile.empty()) {
+    auto weights = outputs.open(options.sideFile,
+                                {"a library's weights", ".weights .bin"});
+    if (!weights)
+      return weights.takeError();
+    files.weights = &weights->os();
+  }
+  return files;
 }
 
-static LogicalResult quantize(ModuleOp module, const Options &options) {
+static LogicalResult quantize(ModuleOp module, const Options &options,
+                              Outputs &outputs) {
+  if (options.quantize.getNumOccurrences() == 0)
+    return success();
   registerPassesAndPipelines();
   PassManager pm(module.getContext());
-  return success(options.quantize.getNumOccurrences() == 0 ||
-                 (succeeded(parsePassPipeline(
-                      "fpq-quantize{" + options.quantize + "}", pm)) &&
-                  succeeded(pm.run(module))));
+  if (failed(parsePassPipeline("fpq-quantize{" + options.quantize + "}", pm)))
+    return failure();
+  if (llvm::Error error = outputs.addFilesOf(pm))
+    return emitError(UnknownLoc::get(module.getContext()))
+           << toString(std::move(error));
+  return pm.run(module);
 }
 
 /// Returns false after a diagnostic.
 static llvm::Expected<bool> compile(const Options &options) {
   llvm::Expected<Format> format = getFormat(options);
-  auto paths = format ? listOutputs(options, *format) : format.takeError();
-  if (!paths)
-    return paths.takeError();
+  if (!format)
+    return format.takeError();
   Target target{options.cpu, options.triple, /*reference=*/false,
                 options.target};
   if (format->code || !target.isAmd())
     if (llvm::Error error = target.select(options.target))
       return error;
 
-  SmallVector<std::unique_ptr<OutputFile>> files;
-  raw_ostream *streams[3] = {};
-  for (auto [path, stream] : llvm::zip_equal(*paths, streams)) {
-    if (path.empty() && &stream != streams)
-      continue;
-    if (llvm::Error error =
-            OutputFile::open(path).moveInto(files.emplace_back()))
-      return error;
-    stream = &files.back()->os();
-  }
+  Outputs outputs;
+  llvm::Expected<CompiledFiles> files = openOutputs(options, *format, outputs);
+  if (!files)
+    return files.takeError();
 
   ModuleFile module(options.input, /*allowsUnregistered=*/!format->code);
-  StringRef name = options.output == "-" ? "" : path::stem(options.output);
-  name.consume_front("lib");
   if (!module.get() ||
       (!options.weights.empty() &&
        failed(bindWeights(module.get(), options.weights))) ||
-      failed(quantize(module.get(), options)) ||
-      failed(format->code ? compileAheadOfTime(
-                                module.get(), target, *format->code,
-                                {name, *streams[0], streams[1], streams[2]})
+      failed(quantize(module.get(), options, outputs)) ||
+      failed(format->code ? compileAheadOfTime(module.get(), target,
+                                               *format->code, *files)
                           : compileForIREE(module.get(), target,
-                                           options.ireeFlags, *streams[0])))
+                                           options.ireeFlags, files->code)))
     return false;
-  if (llvm::Error error = OutputFile::commitAll(files))
+  if (llvm::Error error = outputs.commit())
     return error;
   return true;
 }

@@ -1,7 +1,7 @@
 //===- fpq-opt.cpp - mlir-opt with fpq ------------------------------------===//
 
 #include "fpq/Dialect/IR/FPQ.h"
-#include "fpq/Execution/OutputFile.h"
+#include "fpq/Execution/Outputs.h"
 #include "fpq/Execution/ToolMain.h"
 #include "fpq/Pipelines/Pipelines.h"
 
@@ -15,12 +15,9 @@
 
 using namespace mlir;
 
-/// Upstream's main prints diagnostics raw. This has the passes report to a
-/// handler that escapes them, and that quotes the lines of `input`.
-static void escapeDiagnostics(MlirOptMainConfig &config,
-                              llvm::MemoryBufferRef input) {
-  if (config.shouldVerifyDiagnostics())
-    return;
+/// Upstream's main prints diagnostics raw. This has the passes of `pm` report to
+/// a handler that escapes them, and that quotes the lines of `input`.
+static void escapeDiagnostics(PassManager &pm, llvm::MemoryBufferRef input) {
   struct Reporter : PassInstrumentation {
     Reporter(MLIRContext *context, llvm::MemoryBufferRef input)
         : handler(sources, context, fpq::getTerminal()) {
@@ -29,29 +26,63 @@ static void escapeDiagnostics(MlirOptMainConfig &config,
     llvm::SourceMgr sources;
     SourceMgrDiagnosticHandler handler;
   };
-  config.setPassPipelineSetupFn([original = config, input](PassManager &pm) {
-    // The pass manager owns it, so it ends before its context does.
-    pm.addInstrumentation(std::make_unique<Reporter>(pm.getContext(), input));
-    return original.setupPassPipeline(pm);
-  });
+  // The pass manager owns it, so it ends before its context does.
+  pm.addInstrumentation(std::make_unique<Reporter>(pm.getContext(), input));
+}
+
+static fpq::FileFormat getFormat(const MlirOptMainConfig &config) {
+  if (config.shouldEmitBytecode())
+    return {"MLIR bytecode", ".mlirbc .mlir"};
+  return {"MLIR text, without --emit-bytecode", ".mlir .txt"};
+}
+
+/// Adds the files that upstream's own flags name.
+static llvm::Error addFilesOfFlags(const MlirOptMainConfig &config,
+                                   fpq::Outputs &outputs) {
+  if (llvm::Error error = outputs.addInputs(config.getIrdlFile().str()))
+    return error;
+  std::string remarks = config.getRemarksOutputFile();
+  const tracing::DebugConfig &debug = config.getDebugConfig();
+  for (StringRef path : {config.getReproducerFilename(), StringRef(remarks),
+                         debug.getLogActionsTo(), debug.getProfileActionsTo()})
+    if (llvm::Error error = outputs.reserve(path))
+      return error;
+  return llvm::Error::success();
 }
 
 /// As upstream's main, which empties its output file before it has read a line.
 static llvm::Expected<bool> optimize(StringRef inputPath, StringRef outputPath,
                                      DialectRegistry &registry,
-                                     MlirOptMainConfig &config) {
+                                     const MlirOptMainConfig &config) {
   auto input = llvm::MemoryBuffer::getFileOrSTDIN(
       inputPath, /*IsText=*/false, /*RequiresNullTerminator=*/true,
       llvm::Align(64));
   if (!input)
     return llvm::createFileError(inputPath, input.getError());
-  auto output = fpq::OutputFile::open(outputPath);
+  fpq::Outputs outputs;
+  if (llvm::Error error = outputs.addInputs(inputPath.str()))
+    return error;
+  if (llvm::Error error = addFilesOfFlags(config, outputs))
+    return error;
+  auto output = outputs.open(outputPath, getFormat(config));
   if (!output)
     return output.takeError();
-  escapeDiagnostics(config, **input);
-  if (failed(MlirOptMain((*output)->os(), std::move(*input), registry, config)))
+
+  llvm::MemoryBufferRef source = **input;
+  MlirOptMainConfig checked = config;
+  checked.setPassPipelineSetupFn([&](PassManager &pm) -> LogicalResult {
+    if (!config.shouldVerifyDiagnostics())
+      escapeDiagnostics(pm, source);
+    if (failed(config.setupPassPipeline(pm)))
+      return failure();
+    if (llvm::Error error = outputs.addFilesOf(pm))
+      return emitError(UnknownLoc::get(pm.getContext()))
+             << toString(std::move(error));
+    return success();
+  });
+  if (failed(MlirOptMain(output->os(), std::move(*input), registry, checked)))
     return false;
-  if (llvm::Error error = (*output)->commit())
+  if (llvm::Error error = outputs.commit())
     return error;
   return true;
 }

@@ -5,7 +5,7 @@
 #include "fpq/Execution/Executable.h"
 #include "fpq/Execution/ModuleFile.h"
 #include "fpq/Execution/Npy.h"
-#include "fpq/Execution/OutputFile.h"
+#include "fpq/Execution/Outputs.h"
 #include "fpq/Runtime/Runtime.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -129,6 +129,24 @@ static llvm::Expected<SmallVector<Array>> readInputs(const Signature &signature,
   return arrays;
 }
 
+static llvm::Expected<SmallVector<raw_ostream *>>
+openOutputs(const Options &options, Outputs &outputs) {
+  SmallVector<std::string> inputs = {options.path};
+  llvm::append_range(inputs, options.inputs);
+  if (llvm::Error error = outputs.addInputs(inputs))
+    return error;
+  if (llvm::Error error = outputs.addCheckpoint(options.weights))
+    return error;
+  SmallVector<raw_ostream *> streams;
+  for (const std::string &path : options.outputs) {
+    auto file = outputs.open(path, {"a NumPy array", ".npy"});
+    if (!file)
+      return file.takeError();
+    streams.push_back(&file->os());
+  }
+  return streams;
+}
+
 /// Times at least five calls, and at least half a second of them.
 static llvm::Error benchmark(const Executable &executable, StringRef entry,
                              ArrayRef<Array> inputs, double compileTime) {
@@ -161,11 +179,10 @@ static llvm::Error run(ModuleOp module, const Target &target,
   llvm::Expected<SmallVector<Array>> inputs = readInputs(*signature, options);
   if (!inputs)
     return inputs.takeError();
-  SmallVector<std::unique_ptr<OutputFile>> files;
-  for (const std::string &path : options.outputs)
-    if (llvm::Error error =
-            OutputFile::open(path).moveInto(files.emplace_back()))
-      return error;
+  Outputs outputs;
+  auto streams = openOutputs(options, outputs);
+  if (!streams)
+    return streams.takeError();
 
   Stopwatch compiling;
   std::unique_ptr<Executable> executable = Executable::compile(module, target);
@@ -186,9 +203,9 @@ static llvm::Error run(ModuleOp module, const Target &target,
     if (llvm::Error error =
             benchmark(*executable, options.entry, *inputs, compileTime))
       return error;
-  for (auto [file, result] : llvm::zip(files, *results))
-    writeNpy(result, file->os());
-  return OutputFile::commitAll(files);
+  for (auto [stream, result] : llvm::zip(*streams, *results))
+    writeNpy(result, *stream);
+  return outputs.commit();
 }
 
 static llvm::Error parseAndRun(const Options &options) {

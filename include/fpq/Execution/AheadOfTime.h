@@ -20,8 +20,8 @@ enum class CodeFormat : uint8_t {
   Cubin
 };
 
-/// The first line of each header that fpq writes.
-constexpr StringLiteral kHeaderMark = "/* Written by fpq-compile. */";
+/// Returns whether `text` is a header that fpq wrote, and that nobody edited.
+bool isGeneratedHeader(StringRef text);
 
 struct CompiledFiles {
   /// What the exports start with: `q` gives `q_main`.

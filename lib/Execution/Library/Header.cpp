@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -97,8 +98,29 @@ static void printFunction(raw_ostream &os, StringRef symbol,
                 parameters.empty() ? "void" : llvm::join(parameters, ", "));
 }
 
+/// The first line of a header is this mark, and a checksum of the other lines.
+static constexpr StringLiteral kHeaderMark = "/* Written by fpq-compile. */";
+
+static std::string getFirstLine(StringRef rest) {
+  return formatv("{0} /* Checksum {1:x-16} */", kHeaderMark,
+                 llvm::xxh3_64bits(rest));
+}
+
+bool fpq::isGeneratedHeader(StringRef text) {
+  auto [first, rest] = text.split('\n');
+  // The headers of fpq 0.1 have no checksum.
+  return first == getFirstLine(rest) || first == kHeaderMark;
+}
+
 void Interface::printHeader(raw_ostream &os) const {
-  os << kHeaderMark << "\n#pragma once\n\n"
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  printDeclarations(stream);
+  os << getFirstLine(text) << "\n" << text;
+}
+
+void Interface::printDeclarations(raw_ostream &os) const {
+  os << "#pragma once\n\n"
      << kArrayHeader << R"(
 #ifdef __cplusplus
 extern "C" {

@@ -36,6 +36,8 @@ public:
   void define(Translation &translation, const SideFile *weights) const;
 
 private:
+  void printDeclarations(raw_ostream &os) const;
+
   struct Function {
     /// Its name in the module, and in C.
     std::string entry, symbol;
