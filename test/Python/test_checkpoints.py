@@ -195,13 +195,6 @@ def test_interrupted_write(name, tmp_path, monkeypatch):
     assert (fpq.load(tmp_path / name), os.listdir(tmp_path)) == ({"old": 1}, [name])
 
 
-def test_a_users_folder_is_kept(tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(fpq.Error, match=r"holds notes\.txt, which fpq did not write"):
-        fpq.save(tmp_path, {})
-    assert os.listdir(tmp_path) == ["notes.txt"]
-
-
 def test_refusals(tmp_path):
     def refuses(path, message):
         with pytest.raises(fpq.Error, match=message):

@@ -16,29 +16,6 @@ import tiny
 from harness import assert_same_bits, call, relative_rms
 from scripts import run_fpq, run_script
 
-CONFIGS = {
-    tiny.gpt2: {"model_type": "gpt2", "n_layer": 1},
-    tiny.llama: {
-        "model_type": "llama",
-        "num_hidden_layers": 1,
-        "hidden_size": 72,
-        "num_attention_heads": 6,
-        "num_key_value_heads": 2,
-    },
-}
-
-
-def write_tiny(model, folder):
-    weights = tiny.Weights(
-        (tiny.INPUTS / f"{model.__name__}.mlir").read_text(), "none", None
-    )
-    arrays = {name.split("__")[0]: array for name, array in weights.arrays.items()}
-    config = CONFIGS[model] | {"n_embd": weights["lm_head.weight"].shape[1]}
-    config["n_head"] = config["n_embd"] // 12
-    if model is tiny.llama:
-        config["intermediate_size"] = len(weights["up_proj.weight"])
-    return weights, layouts.write(folder, arrays, **config)
-
 
 def write_sparse(path, tensors):
     """Writes a header, and a hole in place of the data."""
@@ -113,7 +90,7 @@ def test_quantize_needs_little_memory(tmp_path):
 
 
 def test_quantize(tmp_path):
-    weights, source = write_tiny(tiny.gpt2, tmp_path / "in")
+    weights, source = tiny.write_checkpoint(tiny.gpt2, tmp_path / "in")
     (source / "tokenizer.json").write_text("{}")
     options = "--weights=nf4", "--exclude=c_attn"
     assert "3 of 16 tensors" in run_fpq(
@@ -186,9 +163,9 @@ def test_report(tmp_path):
     assert "\x1b" not in run_fpq("inspect", source)
 
 
-@pytest.mark.parametrize("model", CONFIGS)
+@pytest.mark.parametrize("model", tiny.CONFIGS)
 def test_export(model, tmp_path):
-    weights, source = write_tiny(model, tmp_path / "in")
+    weights, source = tiny.write_checkpoint(model, tmp_path / "in")
     module, tokens = tmp_path / "m.mlir", tiny.TOKENS[0]
     run_fpq(
         "export",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+import layouts
 import oracle
 from demo import resources
 from harness import call
@@ -87,3 +88,25 @@ def quantize(model, activations, exact, more=""):
     options = f"activations={activations}" + (f" exclude={exact}" if exact else "")
     module = resources.attach(text, weights.arrays)
     return weights, call("fpq-opt", f"--fpq-quantize={options} {more}", text=module)
+
+
+CONFIGS = {
+    gpt2: {"model_type": "gpt2", "n_layer": 1},
+    llama: {
+        "model_type": "llama",
+        "num_hidden_layers": 1,
+        "hidden_size": 72,
+        "num_attention_heads": 6,
+        "num_key_value_heads": 2,
+    },
+}
+
+
+def write_checkpoint(model, folder):
+    weights = Weights((INPUTS / f"{model.__name__}.mlir").read_text(), "none", None)
+    arrays = {name.split("__")[0]: array for name, array in weights.arrays.items()}
+    config = CONFIGS[model] | {"n_embd": weights["lm_head.weight"].shape[1]}
+    config["n_head"] = config["n_embd"] // 12
+    if model is llama:
+        config["intermediate_size"] = len(weights["up_proj.weight"])
+    return weights, layouts.write(folder, arrays, **config)

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._config import Config
 from .._native import Error
+from .._output import Outputs
 from .._tensor import QuantizedTensor
 from .._types import Array
 from . import (
@@ -77,7 +78,9 @@ def open_checkpoint(
     method = find_method(arrays, quantization)
     entries = list(READERS[method](arrays, quantization)) if method else []
     entries += describe_floats(arrays, config.fields, method)
-    return Checkpoint(origin.file or origin.folder, method, config.fields, entries)
+    return Checkpoint(
+        origin.file or origin.folder, method, config.fields, entries, origin
+    )
 
 
 def load(name: str | os.PathLike[str]) -> dict[str, QuantizedTensor | Array]:
@@ -104,7 +107,10 @@ def save(
 ) -> None:
     """Writes one `.safetensors` file, or else a folder of shards and `config.json`.
 
-    `format` is "fpq" or "compressed-tensors".
+    `format` is "fpq" or "compressed-tensors". A folder's other files stay.
     """
     entries = [Entry.wrap(name, tensor) for name, tensor in tensors.items()]
-    writer.write(Path(path), entries, format, config or {})
+    # A checkpoint's files are read during the write.
+    source = tensors if isinstance(tensors, Checkpoint) else None
+    with Outputs(source.list_files() if source is not None else ()) as outputs:
+        writer.Writer(outputs, Path(path), format, source).write(entries, config or {})

@@ -15,7 +15,9 @@ from .._native import Error
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
 from .._types import BYTE, F32, FLOATS, Array, DType, Shape
+from . import companions
 from .files import File, Stored
+from .source import Folder
 
 TABLE = re.compile(r"(embed\w*|embd|wte|wpe|shared|relative_attention_bias)\.weight$")
 ROUTER = re.compile(r"router|(\.gate|_gate_inp|expert_gate)\.weight$")
@@ -105,6 +107,13 @@ class Entry:
         swaps = self.transposed and not self.scheme
         return (*self.shape[:-2], *self.shape[:-3:-1]) if swaps else self.shape
 
+    def as_written(self) -> "Entry":
+        """Returns it as fpq would store it: a foreign format as its floats."""
+        if not self.foreign:
+            return self
+        nbytes = self.size * self.dtype.itemsize
+        return dataclasses.replace(self, nbytes=nbytes, foreign=None)
+
     def read_rows(self) -> Array:
         """Returns the floats as [..., N, K]."""
         tensor = self.read()
@@ -132,8 +141,10 @@ class Checkpoint(Mapping[str, Entry]):
         method: str | None,
         config: dict[str, Any],
         entries: Iterable[Entry],
+        origin: Folder | None = None,
     ) -> None:
         self.path, self.method, self.config = path, method, config
+        self.origin = origin or Folder(self.folder)
         ordered = sorted(entries, key=lambda entry: order_naturally(entry.name))
         self.entries = {entry.name: entry for entry in ordered}
         for entry in ordered:
@@ -152,6 +163,24 @@ class Checkpoint(Mapping[str, Entry]):
     @property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return [path for path in self.origin.opened if path.suffix != ".json"]
+
+    @property
+    def has_companions(self) -> bool:
+        """A file with no configuration has nothing to do with those around it."""
+        return self.method != "gguf" and (self.path.is_dir() or bool(self.config))
+
+    def list_files(self) -> list[Path]:
+        """Returns what belongs to the model, and so what no output may replace."""
+        paths = [self.folder, *self.origin.opened]
+        if self.has_companions:
+            paths += (self.folder / name for name in companions.find(self.folder))
+        if self.path.is_dir():
+            paths += self.path.glob("*.safetensors")
+        return paths
 
     def for_transformers(self) -> "Checkpoint":
         """Returns it with the names, and the order of rows, that Transformers has."""

@@ -17,6 +17,7 @@ from .._types import BYTE, F32, Array, Shape
 from .entries import Checkpoint, Entry, assemble
 from .files import DTYPES, File, Stored, map_file
 from .ggml_models import GgufCheckpoint
+from .source import Folder
 
 IQ4_NL = [float(value) for value in gguf.quants.IQ4_NL.kvalues]
 
@@ -179,7 +180,9 @@ def list_entries(reader: Any, file: File) -> list[Entry]:
 
 def read(path: Path) -> Checkpoint:
     reader = open_reader(path)
-    checkpoint = GgufCheckpoint(path, "gguf", {}, list_entries(reader, map_file(path)))
+    entries = list_entries(reader, map_file(path))
+    origin = Folder(path.parent, path, opened=[path])
+    checkpoint = GgufCheckpoint(path, "gguf", {}, entries, origin)
     checkpoint.fields = reader.fields
     if checkpoint.get_field("split.count", 1) not in (0, 1):
         raise Error(

@@ -108,4 +108,4 @@ class GgufCheckpoint(Checkpoint):
             entries.append(
                 dataclasses.replace(entry, name=f"{prefix}{LLAMA_NAMES[layer]}.{kind}")
             )
-        return Checkpoint(self.path, self.method, config, entries)
+        return Checkpoint(self.path, self.method, config, entries, self.origin)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,12 @@ import numpy as np
 from .._config import Config
 from .._native import Error
 from .._types import Array
+from . import companions
 from .files import File, open_safetensors
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
-# What goes with the weights: configurations, the tokenizer and the licence.
-COMPANIONS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "*.md", "LICENSE*"]
+# What a model on the hub needs to run. `fetch_companions` brings the rest.
+DOWNLOADS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "*.md", "LICENSE*"]
 PICKLES = {".bin", ".ckpt", ".pt", ".pth"}
 
 
@@ -24,15 +26,42 @@ class Folder:
     folder: Path
     #: The one file to read, if not all.
     file: Path | None = None
+    #: Its name on the hub, if it came from there.
+    repository: str = ""
+    #: The files that have been read.
+    opened: list[Path] = dataclasses.field(default_factory=list)
 
     def read_config(self, name: str) -> Config:
         path = self.folder / name
-        return Config.load(path) if path.exists() else Config(str(path), {})
+        if not path.exists():
+            return Config(str(path), {})
+        self.opened.append(path)
+        return Config.load(path)
+
+    def fetch_companions(self) -> None:
+        """Downloads what a copy of the model needs, such as code and subfolders."""
+        if not self.repository:
+            return
+        import huggingface_hub
+
+        patterns = [*companions.TOKENIZER, *companions.LICENCES]
+        patterns += [f"{name}/*" for name in companions.SUBFOLDERS]
+        asked: set[str] = set()
+        # What arrives may name more files.
+        while wanted := companions.list_wanted(self.folder) - asked:
+            asked |= wanted
+            for name in map(glob.escape, wanted):
+                patterns += [name, f"{name}/*"]
+            with asking_hub(self.repository):
+                huggingface_hub.snapshot_download(
+                    self.repository, revision=self.folder.name, allow_patterns=patterns
+                )
 
     def list_names(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_file())
 
     def open(self, name: str) -> File:
+        self.opened.append(self.folder / name)
         return open_safetensors(self.folder / name)
 
     def open_files(self) -> list[File]:
@@ -89,8 +118,6 @@ def asking_hub(name: str) -> Iterator[None]:
 class Remote(Folder):
     """Has the configurations in its folder, and reads the rest by ranges."""
 
-    repository: str = ""
-
     def list_names(self) -> list[str]:
         import huggingface_hub
 
@@ -142,13 +169,13 @@ def find_on_hub(name: str, download: bool) -> Folder:
             path = Path(huggingface_hub.hf_hub_download(f"{owner}/{model}", file))
             return Folder(path.parent, path)
         patterns = (
-            [*COMPANIONS, "*.safetensors"] if download else ["*config.json", INDEX]
+            [*DOWNLOADS, "*.safetensors"] if download else ["*config.json", INDEX]
         )
         ignored = ["*/*", "consolidated*"]
         folder = huggingface_hub.snapshot_download(
             name, allow_patterns=patterns, ignore_patterns=ignored
         )
-    return Folder(Path(folder)) if download else Remote(Path(folder), repository=name)
+    return (Folder if download else Remote)(Path(folder), repository=name)
 
 
 def find(name: str, download: bool) -> Folder:

@@ -1,10 +1,8 @@
-"""Writes a checkpoint a shard at a time, and puts it in place only when it is whole."""
+"""Writes a checkpoint a shard at a time."""
 
 import json
-import os
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +10,19 @@ import numpy as np
 import safetensors
 
 from .._native import Error
+from .._output import (
+    MANIFEST,
+    FileFormat,
+    OutputFile,
+    OutputFolder,
+    Outputs,
+    blaming,
+    resolve,
+)
 from .._types import Array
-from . import compressed_writer, own
-from .entries import Entry
-from .source import COMPANIONS, INDEX
+from . import companions, compressed_writer, own
+from .entries import Checkpoint, Entry
+from .source import INDEX, WHOLE
 
 Encoder = own.Encoder | compressed_writer.Encoder
 FORMATS: dict[str, type[Encoder]] = {
@@ -24,8 +31,10 @@ FORMATS: dict[str, type[Encoder]] = {
 }
 # A shard is held in memory until it is written.
 SHARD_BYTES = 200 << 20
-# It lists the files that a later write may replace.
-MANIFEST = "fpq.files"
+# These decide what a reader finds in a folder, so none of them may be the user's.
+RESERVED = ["config.json", WHOLE, INDEX]
+ONE_FILE = FileFormat("safetensors", ".safetensors")
+FOLDER = FileFormat("a folder of safetensors files")
 
 
 def write_file(
@@ -46,8 +55,6 @@ def write_file(
     mode = path.stat().st_mode
     safetensors.serialize_file(specs, path, metadata)
     path.chmod(mode)
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
 
 
 def gather_shards(
@@ -57,7 +64,7 @@ def gather_shards(
     shard: dict[str, Array] = {}
     names: set[str] = set()
     size = 0
-    for entry in entries:
+    for entry in map(Entry.as_written, entries):
         if shard and size + entry.nbytes > limit:
             yield shard
             shard.clear()
@@ -83,106 +90,147 @@ def write_json(path: Path, fields: Mapping[str, Any]) -> None:
     path.write_text(json.dumps(fields, indent=2) + "\n")
 
 
-def fill_folder(
-    folder: Path, entries: Iterable[Entry], encoder: Encoder, config: Mapping[str, Any]
-) -> None:
-    shards: list[list[str]] = []
-    total = 0
-    for shard in gather_shards(entries, encoder, SHARD_BYTES):
-        write_file(folder / str(len(shards)), shard, encoder.take_metadata())
-        shards.append(list(shard))
-        total += sum(array.nbytes for array in shard.values())
-    listing: dict[str, str] = {}
-    for index, tensors in enumerate(shards):
-        place = f"-{index + 1:05}-of-{len(shards):05}" * (len(shards) > 1)
-        path = (folder / str(index)).rename(folder / f"model{place}.safetensors")
-        listing |= dict.fromkeys(tensors, path.name)
-    if len(shards) > 1:
-        write_json(
-            folder / INDEX, {"metadata": {"total_size": total}, "weight_map": listing}
-        )
-    write_json(
-        folder / "config.json", {**config, "quantization_config": encoder.get_config()}
-    )
+def is_companion(name: str) -> bool:
+    """Tells the other files of a checkpoint's folder from its weights."""
+    return not companions.matches(name, [*RESERVED, "model-*.safetensors"])
 
 
-def copy_companions(source: Path, folder: Path) -> None:
-    for path in (path for pattern in COMPANIONS for path in source.glob(pattern)):
-        describes_weights = path.name in (
-            "config.json",
-            "hf_quant_config.json",
-        ) or path.name.endswith(".index.json")
-        if path.is_file() and not describes_weights and not path.name.startswith("."):
-            shutil.copyfile(path, folder / path.name)
+class Writer:
+    """Writes one `.safetensors` file, or else a folder, as one of `outputs`.
 
+    A bad path is refused here, before the work. What is written is no more
+    readable than `source`.
+    """
 
-def verify_replaceable(path: Path) -> None:
-    if not path.exists() or path.suffix == ".safetensors":
-        return
-    if not path.is_dir():
-        raise Error(
-            f"{path}: is a file,"
-            " but the name of a checkpoint in one file ends in .safetensors"
-        )
-    manifest = path / MANIFEST
-    written = (
-        [MANIFEST, *manifest.read_text().splitlines()] if manifest.exists() else []
-    )
-    for other in sorted(set(os.listdir(path)).difference(written)):
-        raise Error(
-            f"{path}: holds {other}, which fpq did not write; choose a new folder"
-        )
-
-
-def replace_folder(new: Path, path: Path) -> None:
-    if not path.exists() or not os.listdir(path):
-        new.rename(path)
-        return
-    # If the process dies between these, the old one is whole under this name.
-    old = Path(tempfile.mkdtemp(prefix=f"{path.name}.old-", dir=path.parent))
-    try:
-        path.rename(old)
-        new.rename(path)
-    finally:
-        if path.exists():
-            shutil.rmtree(old)
+    def __init__(
+        self,
+        outputs: Outputs,
+        path: Path,
+        format: str,
+        source: Checkpoint | None = None,
+    ) -> None:
+        if format not in FORMATS:
+            raise Error(
+                f"unknown format '{format}'; fpq writes {' and '.join(FORMATS)}"
+            )
+        self.encoder, self.source = FORMATS[format](), source
+        #: What the safetensors files take, and the tensors in them.
+        self.file_bytes = self.tensor_bytes = 0
+        self.output: OutputFile | OutputFolder
+        if ".safetensors" not in (path.suffix.lower(), resolve(path).suffix.lower()):
+            self.output = outputs.open_folder(path, FOLDER, RESERVED)
+            self.output.retains = is_companion
+        elif format == "fpq":
+            self.output = outputs.open_file(path, ONE_FILE)
+            self.verify_not_among_shards()
         else:
-            old.rename(path)
+            raise Error(f"{path}: {format} needs a folder, for its config.json")
 
+    def verify_not_among_shards(self) -> None:
+        """A new file in the source's folder may hide its shards, or pass for one."""
+        if self.source is None or self.source.origin.file:
+            return
+        path, read = self.output.destination, self.source.origin.opened
+        is_listed = any(file.name in (WHOLE, INDEX) for file in read)
+        if path.parent == resolve(self.source.folder) and (
+            path.name == WHOLE or not is_listed
+        ):
+            raise Error(
+                f"{self.output.path}: would be read as part of its own source,"
+                f" {self.source.path}"
+            )
 
-def write(
-    path: Path,
-    entries: Iterable[Entry],
-    format: str,
-    config: Mapping[str, Any],
-    companions: Iterable[Path] = (),
-) -> None:
-    """`companions` are folders whose tokenizer and the like are copied."""
-    if format not in FORMATS:
-        raise Error(f"unknown format '{format}'; fpq writes {' and '.join(FORMATS)}")
-    path, encoder = Path(os.path.realpath(path.expanduser())), FORMATS[format]()
-    is_file = path.suffix == ".safetensors"
-    if is_file and format != "fpq":
-        raise Error(f"{path}: {format} needs a folder, for its config.json")
-    verify_replaceable(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=f".{path.name}.tmp-", dir=path.parent
-    ) as scratch:
-        new = Path(scratch, "new")
+    def add_companion(
+        self, name: str, path: Path, sources: Sequence[Path] = ()
+    ) -> None:
+        """One file has no room for it."""
+        if isinstance(self.output, OutputFolder):
+            with path.open("rb") as original, blaming(self.output.path):
+                staged = self.output.add(name, sources, is_companion=True)
+                with staged.open("wb") as copy:
+                    shutil.copyfileobj(original, copy)
+
+    def copy_companions(self, source: Checkpoint) -> list[str]:
+        """Copies what the model needs, and returns what is left in its folder."""
+        root, taken = source.folder, []
+        if isinstance(self.output, OutputFolder):
+            # Those of an earlier write may belong to another model.
+            self.output.retains = lambda _: False
+        if not source.has_companions:
+            return []
+        if isinstance(self.output, OutputFolder):
+            source.origin.fetch_companions()
+            taken = [*filter(is_companion, companions.find(root))]
+        for name in taken:
+            folders = [root / folder for folder in Path(name).parents]
+            self.add_companion(name, root / name, [root / name, *folders])
+        taken += [path.name for path in source.origin.opened] + [MANIFEST]
+        if isinstance(self.output, OutputFile):
+            taken = [name for name in taken if name != "config.json"]
+        ours = self.output.destination, *self.output.staged.parents
+        return [
+            name
+            for name in companions.list_others(root, taken)
+            if resolve(root / name) not in ours
+        ]
+
+    @property
+    def kept(self) -> list[str]:
+        """The user's files that stayed in place of a companion, once all is done."""
+        return self.output.kept if isinstance(self.output, OutputFolder) else []
+
+    def list_sources(self, *, of_config: bool = False) -> list[Path]:
+        """Returns what limits who may read the new weights, or the configuration."""
+        if self.source is None:
+            return []
+        files = self.source.weight_files
+        if of_config:
+            files = [path for path in self.source.origin.opened if path not in files]
+        return [*files, self.source.path] if self.source.path.is_dir() else files
+
+    def write(self, entries: Iterable[Entry], config: Mapping[str, Any]) -> None:
+        if isinstance(self.output, OutputFolder):
+            self.fill_folder(self.output, entries, config)
+            return
+        (arrays,) = gather_shards(entries, self.encoder, np.inf)
+        self.output.sources = self.list_sources()
+        self.write_shard(self.output.staged, arrays)
+
+    def write_shard(self, path: Path, arrays: Mapping[str, Array]) -> None:
         try:
-            if is_file:
-                (arrays,) = gather_shards(entries, encoder, np.inf)
-                write_file(new, arrays, encoder.take_metadata())
-                new.replace(path)
-                return
-            new.mkdir()
-            fill_folder(new, entries, encoder, config)
+            with blaming(self.output.path):
+                write_file(path, arrays, self.encoder.take_metadata())
         except safetensors.SafetensorError as error:
-            raise Error(f"{path}: cannot be written: {error}") from None
-        for folder in companions:
-            copy_companions(folder, new)
-        (new / MANIFEST).write_text(
-            "".join(f"{name}\n" for name in sorted(os.listdir(new)))
-        )
-        replace_folder(new, path)
+            raise Error(f"{self.output.path}: cannot be written: {error}") from None
+        self.file_bytes += path.stat().st_size
+        self.tensor_bytes += sum(array.nbytes for array in arrays.values())
+
+    def fill_folder(
+        self, folder: OutputFolder, entries: Iterable[Entry], config: Mapping[str, Any]
+    ) -> None:
+        # A shard's name has their number in it, which is known only at the end.
+        shards: dict[Path, list[str]] = {}
+        for arrays in gather_shards(entries, self.encoder, SHARD_BYTES):
+            path = folder.staged / f".shard-{len(shards)}"
+            self.write_shard(path, arrays)
+            shards[path] = list(arrays)
+
+        # The weights come last, so a folder that a reader takes is complete.
+        with blaming(folder.path):
+            write_json(
+                folder.add("config.json", self.list_sources(of_config=True)),
+                {**config, "quantization_config": self.encoder.get_config()},
+            )
+            sources = self.list_sources()
+            listing: dict[str, str] = {}
+            for number, (path, tensors) in enumerate(shards.items(), 1):
+                name = f"model-{number:05}-of-{len(shards):05}.safetensors"
+                name = name if len(shards) > 1 else WHOLE
+                path.rename(folder.add(name, sources))
+                listing |= dict.fromkeys(tensors, name)
+            if len(shards) > 1:
+                metadata = {"total_size": self.tensor_bytes}
+                write_json(
+                    folder.add(INDEX, sources),
+                    {"metadata": metadata, "weight_map": listing},
+                )

@@ -8,10 +8,12 @@ from tqdm import tqdm
 
 from .._calibration import SCHEMES, mix
 from .._native import Error
+from .._output import FileFormat, Outputs
+from .._recipe import Recipe
 from .._scheme import Scheme
-from ..checkpoint import open_checkpoint
+from ..checkpoint import Checkpoint, open_checkpoint
 from . import language
-from .text import verify_not_source, write_text
+from .text import make_printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,14 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     language.add_window_arguments(parser, 4096)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    language.require_torch()
+def choose_recipe(checkpoint: Checkpoint, arguments: argparse.Namespace) -> Recipe:
     from ..torch import calibrate, load
 
-    checkpoint, schemes = open_checkpoint(arguments.model), arguments.weights or SCHEMES
-    if checkpoint.method:
-        raise Error(f"{checkpoint.path}: is quantized already")
-    verify_not_source(arguments.output, checkpoint)
+    schemes = arguments.weights or SCHEMES
     fewest = min(Scheme(name).bits_per_weight for name in schemes)
     if arguments.bits is not None and not arguments.bits >= fewest:
         raise Error(f"{arguments.bits} bits are too few; these schemes need {fewest}")
@@ -60,10 +58,20 @@ def run(arguments: argparse.Namespace) -> None:
     layers = calibrate(
         model, tqdm(windows, unit=" windows", disable=None), schemes, exclude=exclude
     )
-    recipe = mix(layers, arguments.bits, arguments.activations)
-    write_text(arguments.output, str(recipe))
+    return mix(layers, arguments.bits, arguments.activations)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    language.require_torch()
+    checkpoint = open_checkpoint(arguments.model)
+    if checkpoint.method:
+        raise Error(f"{checkpoint.path}: is quantized already")
+    with Outputs([*checkpoint.list_files(), arguments.text]) as outputs:
+        file = outputs.open_file(arguments.output, FileFormat("JSON", ".json .txt"))
+        recipe = choose_recipe(checkpoint, arguments)
+        file.write_text(str(recipe))
     counts = collections.Counter(choice.weights for choice in recipe.layers.values())
     print(
-        f"{arguments.output}:",
+        make_printable(f"{arguments.output}:"),
         ", ".join(f"{n} layers in {scheme}" for scheme, n in counts.most_common()),
     )

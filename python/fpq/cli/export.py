@@ -5,10 +5,11 @@ import shlex
 from pathlib import Path
 
 from .._native import Error
-from ..checkpoint import Checkpoint, open_checkpoint
+from .._output import FileFormat, Outputs
+from ..checkpoint import Checkpoint, open_checkpoint, writer
 from ..export import write_module
 from . import plan, quantize
-from .text import write_text
+from .text import make_printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,12 +41,18 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.context,
         arguments.activations or ("stored" if arguments.recipe else None),
     )
-    weights = source.path
-    # The tools map floats and fpq's own layout. Any other is converted to that.
-    if arguments.weights or arguments.recipe or source.method not in (None, "fpq"):
-        weights = arguments.output.with_suffix(".weights")
-        quantize.write(source, entries, weights, "fpq")
-    write_text(arguments.output, module)
+    weights, converted = source.path, None
+    with Outputs([*source.list_files(), arguments.recipe]) as outputs:
+        # The tools map floats and fpq's own layout. Any other is converted to that.
+        if arguments.weights or arguments.recipe or source.method not in (None, "fpq"):
+            weights = arguments.output.with_suffix(".weights")
+            converted = writer.Writer(outputs, weights, "fpq", source)
+        file = outputs.open_file(arguments.output, FileFormat("MLIR text", ".mlir"))
+        file.write_text(module)
+        if converted:
+            quantize.write(converted, source, entries)
+    if converted:
+        quantize.report_kept(converted)
     command = (
         "fpq-compile",
         str(arguments.output),
@@ -53,4 +60,5 @@ def run(arguments: argparse.Namespace) -> None:
         "-o",
         "libmodel.so",
     )
-    print(f"Wrote {arguments.output}. To compile it:\n  {shlex.join(command)}")
+    print(make_printable(f"Wrote {arguments.output}. To compile it:"))
+    print(make_printable(f"  {shlex.join(command)}"))

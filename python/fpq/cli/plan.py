@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import sys
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from .._scheme import Scheme
 from .._tensor import QuantizedTensor, quantize
 from .._types import F32, Array
 from ..checkpoint import Checkpoint, Entry, writer
-from .text import make_printable
+from .text import print_note
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,11 +65,8 @@ def plan_entry(
     scheme = encoder.adapt(choice.weights, entry.dtype)
     scheme = scheme.for_each_matrix() if len(shape) > 2 else scheme
     if misfit := encoder.find_misfit(entry, scheme):
-        print(
-            make_printable(f"fpq: '{entry.name}' stays as it is: {misfit}"),
-            file=sys.stderr,
-        )
-        return entry
+        print_note(f"'{entry.name}' stays as it is: {misfit}")
+        return entry.as_written()
     read = functools.partial(
         quantize_entry, checkpoint, entry, scheme, choice.scale_rule
     )
@@ -131,6 +127,6 @@ def make(
     return [
         plan_entry(checkpoint, entry, choice, format)
         if (choice := choices.get(entry.name))
-        else entry
+        else entry.as_written()
         for entry in checkpoint.values()
     ]

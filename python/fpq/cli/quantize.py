@@ -7,11 +7,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .._native import Error
+from .._output import Outputs
 from .._scheme import Scheme
 from .._types import F32
 from ..checkpoint import Checkpoint, Entry, open_checkpoint, writer
 from . import language, plan
-from .text import count_bits, show_progress, spell_bytes, verify_not_source
+from .text import count_bits, make_printable, print_note, show_progress, spell_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,17 +48,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     language.add_window_arguments(parser, 16384)
 
 
-def verify_output(checkpoint: Checkpoint, output: Path) -> None:
-    verify_not_source(output, checkpoint)
-    writer.verify_replaceable(output)
+def write(output: writer.Writer, source: Checkpoint, entries: list[Entry]) -> None:
+    """Writes `entries` with the files that `source` needs, and tells of the rest."""
+    left_behind = output.copy_companions(source)
+    output.write(show_progress(entries), source.config)
+    if left_behind:
+        print_note(f"left behind in {source.folder}: {', '.join(left_behind)}")
+    decoded = [
+        source[e.name].foreign for e in entries if not e.scheme and e.name in source
+    ]
+    if formats := sorted(set(filter(None, decoded))):
+        print_note(f"tensors in {', '.join(formats)} are written as f32")
 
 
-def write(
-    checkpoint: Checkpoint, entries: list[Entry], output: Path, format: str
-) -> None:
-    verify_output(checkpoint, output)
-    companions = [checkpoint.folder] if checkpoint.config else []
-    writer.write(output, show_progress(entries), format, checkpoint.config, companions)
+def report_kept(output: writer.Writer) -> None:
+    if output.kept:
+        print_note(
+            f"kept your own files in {output.output.path},"
+            f" in place of the source's: {', '.join(output.kept)}"
+        )
 
 
 def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]:
@@ -106,27 +115,33 @@ def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]
     ]
 
 
+def list_entries(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]:
+    if arguments.calibration:
+        return refine(checkpoint, arguments)
+    if arguments.rank:
+        raise Error("--rank needs --calibration")
+    weights = arguments.weights or (
+        None if checkpoint.method or arguments.recipe else "mxfp4"
+    )
+    return plan.make(
+        checkpoint, weights, arguments, arguments.format, arguments.activations
+    )
+
+
 def run(arguments: argparse.Namespace) -> None:
     checkpoint = open_checkpoint(arguments.model)
-    verify_output(checkpoint, arguments.output)
-    if arguments.calibration:
-        entries = refine(checkpoint, arguments)
-    elif arguments.rank:
-        raise Error("--rank needs --calibration")
-    else:
-        weights = arguments.weights or (
-            None if checkpoint.method or arguments.recipe else "mxfp4"
-        )
-        entries = plan.make(
-            checkpoint, weights, arguments, arguments.format, arguments.activations
-        )
-    write(checkpoint, entries, arguments.output, arguments.format)
-    before, after = (
-        sum(entry.nbytes for entry in each) for each in (checkpoint.values(), entries)
-    )
-    bits = count_bits(after, sum(entry.size for entry in checkpoint.values()))
+    inputs = [*checkpoint.list_files(), arguments.recipe, arguments.calibration]
+    with Outputs(inputs) as outputs:
+        output = writer.Writer(outputs, arguments.output, arguments.format, checkpoint)
+        entries = list_entries(checkpoint, arguments)
+        before = sum(path.stat().st_size for path in checkpoint.weight_files)
+        write(output, checkpoint, entries)
+    report_kept(output)
+    size = sum(entry.size for entry in checkpoint.values())
     count = sum(bool(entry.scheme) for entry in entries)
     print(
-        f"{arguments.output}: {count} of {len(entries)} tensors quantized;"
-        f" {spell_bytes(before)} -> {spell_bytes(after)}, {bits:.2f} bits per weight"
+        f"{make_printable(str(arguments.output))}:"
+        f" {count} of {len(entries)} tensors quantized;"
+        f" {spell_bytes(before)} -> {spell_bytes(output.file_bytes)},"
+        f" {count_bits(output.tensor_bytes, size):.2f} bits per weight"
     )

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._bits import pack_codes
 from .._native import Error
+from .._output import FileFormat, Outputs
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array
@@ -19,11 +20,13 @@ from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from ..checkpoint.entries import ADDITIONS, BRANCH
 from . import page, plan
 from .inspect import add_up
-from .text import show_progress, verify_not_source, write_text
+from .text import make_printable, show_progress
 
 # Weights may lie past the end of a grid, and are then clipped.
 EDGES = np.linspace(-1.4, 1.4, 141)
 SAMPLES = 1 << 16
+PAGE = FileFormat("a web page, without --json", ".html .htm")
+FIGURES = FileFormat("JSON", ".json .txt")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -195,24 +198,31 @@ def list_studies(
     return studies
 
 
-def run(arguments: argparse.Namespace) -> None:
-    checkpoint = open_checkpoint(arguments.model)
-    reference = open_checkpoint(arguments.reference) if arguments.reference else None
-    output = arguments.output or Path("report.html")
-    verify_not_source(output, checkpoint)
-    if reference is not None:
-        verify_not_source(output, reference)
+def render(
+    checkpoint: Checkpoint, reference: Checkpoint | None, arguments: argparse.Namespace
+) -> str:
     studies = list_studies(checkpoint, reference, arguments)
     report = {
         "model": arguments.model,
         "source": add_up(list(checkpoint.values())),
         "studies": [study.measure() for study in studies],
     }
-    text = (
+    return (
         json.dumps(report, indent=2) + "\n" if arguments.json else page.render(report)
     )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    checkpoint = open_checkpoint(arguments.model)
+    reference = open_checkpoint(arguments.reference) if arguments.reference else None
     if arguments.json and not arguments.output:
-        print(text, end="")
+        print(render(checkpoint, reference, arguments), end="")
         return
-    write_text(output, text)
-    print(f"Wrote {output}")
+    output = arguments.output or Path("report.html")
+    inputs = [*checkpoint.list_files(), arguments.recipe]
+    if reference is not None:
+        inputs += reference.list_files()
+    with Outputs(inputs) as outputs:
+        file = outputs.open_file(output, FIGURES if arguments.json else PAGE)
+        file.write_text(render(checkpoint, reference, arguments))
+    print(make_printable(f"Wrote {output}"))

@@ -1,19 +1,20 @@
-"""What the commands print and write."""
+"""What the commands print."""
 
-import os
-import tempfile
+import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from tqdm import tqdm
 
-from .._native import Error
-from ..checkpoint import Checkpoint, Entry
+from ..checkpoint import Entry
 
 
 def make_printable(text: str) -> str:
     """A tensor's name may hold what a terminal would obey."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_note(text: str) -> None:
+    print(f"fpq: {make_printable(text)}", file=sys.stderr)
 
 
 def spell_bytes(count: int) -> str:
@@ -52,27 +53,3 @@ def show_progress(entries: Sequence[Entry]) -> Iterable[Entry]:
         for entry in entries:
             yield entry
             bar.update(entry.size)
-
-
-def verify_not_source(output: Path, checkpoint: Checkpoint) -> None:
-    """What the commands write beside a model, they may write again."""
-    if not output.exists():
-        return
-    is_beside = output.absolute().parent.samefile(checkpoint.folder)
-    is_own = output.suffix in (".html", ".mlir") or output.stem in ("recipe", "report")
-    is_other_file = checkpoint.path.is_file() and output.suffix == ".safetensors"
-    if any(map(output.samefile, (checkpoint.path, checkpoint.folder))) or (
-        is_beside and output.is_file() and not is_own and not is_other_file
-    ):
-        raise Error(f"{output}: would replace its own source")
-
-
-def write_text(path: Path, text: str) -> None:
-    """The file is whole, or as it was."""
-    if path.exists() and not path.is_file():
-        path.write_text(text, "utf-8")
-        return
-    path = Path(os.path.realpath(path))
-    with tempfile.TemporaryDirectory(prefix=".fpq-", dir=path.parent) as folder:
-        Path(folder, "new").write_text(text, "utf-8", "backslashreplace")
-        os.replace(Path(folder, "new"), path)

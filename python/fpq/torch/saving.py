@@ -3,12 +3,15 @@
 import os
 import tempfile
 import types
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from .._objects import Remark
+from .._output import Outputs
 from .._types import F32
 from ..checkpoint import Entry, writer
 from .weight import Weight
@@ -48,22 +51,40 @@ def list_entries(model: nn.Module) -> Iterator[Entry]:
                 yield Entry.wrap(name.lstrip("."), tensor)
 
 
+def describe_model(model: Any, folder: Path) -> dict[str, Any]:
+    """Returns the configuration, and writes the model's other files to `folder`."""
+    if not hasattr(model, "save_pretrained"):
+        return {}
+    from transformers.dynamic_module_utils import custom_object_save
+
+    # As in Transformers, custom code goes along, and the configuration names it.
+    for owner in (model, model.config):
+        if owner._auto_class is not None:
+            custom_object_save(owner, folder, config=model.config)
+    config: dict[str, Any] = model.config.to_diff_dict()
+    if (head := model.get_output_embeddings()) is not None:
+        config["tie_word_embeddings"] = (
+            head.weight is model.get_input_embeddings().weight
+        )
+    if model.can_generate():
+        model.generation_config.to_json_file(folder / "generation_config.json")
+    return config
+
+
 def save(model: Any, path: str | os.PathLike[str], *, format: str = "fpq") -> None:
-    """Writes what `load` reads, as `fpq.save` does."""
-    config, path = {}, Path(path)
-    with tempfile.TemporaryDirectory() as extras:
-        if hasattr(model, "save_pretrained"):
-            config = model.config.to_diff_dict()
-            if (head := model.get_output_embeddings()) is not None:
-                config["tie_word_embeddings"] = (
-                    head.weight is model.get_input_embeddings().weight
-                )
-            if model.can_generate():
-                model.generation_config.to_json_file(
-                    Path(extras, "generation_config.json")
-                )
-        # The tokenizer that is there stays.
-        writer.write(path, list_entries(model), format, config, [path, Path(extras)])
+    """Writes what `load` reads, as `fpq.save` does. A tokenizer that is there stays."""
+    with Outputs() as outputs, tempfile.TemporaryDirectory() as extras:
+        output = writer.Writer(outputs, Path(path), format)
+        config = describe_model(model, Path(extras))
+        for file in sorted(Path(extras).iterdir()):
+            output.add_companion(file.name, file)
+        output.write(list_entries(model), config)
+    for name in output.kept:
+        warnings.warn(
+            f"{os.fspath(path)!r} keeps your own {name!r}, in place of the model's",
+            Remark,
+            stacklevel=2,
+        )
 
 
 def save_pretrained(
