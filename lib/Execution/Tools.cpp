@@ -8,6 +8,8 @@
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Signals.h"
 
+#include <cstdlib>
+
 using namespace mlir;
 using namespace mlir::fpq;
 using llvm::createStringError;
@@ -37,10 +39,16 @@ Workspace::~Workspace() {
 }
 
 llvm::Expected<std::string> Workspace::locate(StringRef name) {
-  if (folder.empty())
-    if (std::error_code error = sys::fs::createUniqueDirectory("fpq", folder))
+  if (folder.empty()) {
+    // LLVM's own folders are open to the group, and fail if TMPDIR has a %.
+    SmallString<128> parent;
+    sys::path::system_temp_directory(/*erasedOnReboot=*/true, parent);
+    std::string pattern = (parent + "/fpq-XXXXXX").str();
+    if (!mkdtemp(pattern.data()))
       return createStringError("cannot make a temporary folder: " +
-                               error.message());
+                               llvm::errnoAsErrorCode().message());
+    folder = pattern;
+  }
   std::string path = (folder + "/" + name).str();
   sys::RemoveFileOnSignal(path);
   files.push_back(path);
@@ -51,9 +59,20 @@ llvm::Expected<std::string>
 Workspace::write(StringRef name,
                  function_ref<llvm::Error(raw_ostream &)> print) {
   llvm::Expected<std::string> path = locate(name);
-  if (llvm::Error error =
-          path ? llvm::writeToOutput(*path, print) : path.takeError())
+  if (!path)
+    return path;
+  std::error_code failure;
+  llvm::raw_fd_ostream file(*path, failure);
+  if (failure)
+    return llvm::createFileError(*path, failure);
+  llvm::Error error = print(file);
+  file.close();
+  failure = file.error();
+  file.clear_error();
+  if (error)
     return error;
+  if (failure)
+    return llvm::createFileError(*path, failure);
   return path;
 }
 

@@ -157,6 +157,14 @@ def test_odd_names(writer):
     refuse("No such file", *command(writer, "absent/out"))
 
 
+@pytest.mark.unsanitized
+def test_a_temporary_folder_with_a_percent_sign(monkeypatch):
+    Path("50%").mkdir()
+    monkeypatch.setenv("TMPDIR", "50%")
+    succeed("fpq-compile", "module", "-o", "50%/libq.so")
+    assert sorted(os.listdir("50%")) == ["libq.h", "libq.so"]
+
+
 def test_a_link_stays_a_link():
     Path("latest").symlink_to("first")
     for _ in ("dangling", "existing"):
@@ -211,6 +219,8 @@ def test_access_list():
     entries = grant("out", user=1234)
     succeed(*command("fpq-opt", "out"))
     assert os.getxattr("out", ACL) == entries
+    succeed("fpq-opt", "out", "-o", "copy")
+    assert mode_of("copy") == 0o600
 
 
 @pytest.mark.parametrize("exists", [False, True])

@@ -208,11 +208,14 @@ def test_owner_and_group(run):
     assert (status.st_uid, status.st_gid, os.stat("team").st_uid) == (11, 22, 1234)
 
 
-def test_access_list():
+def test_access_list(run):
     Path("q.safetensors").touch()
     entries = grant("q.safetensors", user=1234)
     fpq.save("q.safetensors", ONE)
     assert os.getxattr("q.safetensors", ACL) == entries
+    grant("in/tokenizer.json", user=1234)
+    run("quantize", "in", "-o", "out")
+    assert mode_of("out/tokenizer.json") == 0o600
 
 
 def test_the_kernel_cache_is_private(monkeypatch):

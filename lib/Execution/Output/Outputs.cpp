@@ -2,6 +2,7 @@
 
 #include "fpq/Execution/Outputs.h"
 
+#include "Permissions.h"
 #include "fpq/Execution/Checkpoint.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -51,6 +52,9 @@ llvm::Error Outputs::addInputs(ArrayRef<std::string> paths) {
     // read and written.
     if (error || !fs::is_regular_file(status))
       continue;
+    if (hasAccessList(path == "-" ? "/dev/stdin" : path) &&
+        !(status.permissions() & fs::others_read))
+      status.permissions(status.permissions() & ~fs::group_all);
     inputPaths.push_back(path);
     inputs.push_back(status);
   }

@@ -12,6 +12,10 @@ namespace fs = llvm::sys::fs;
 
 static constexpr const char *kAccessList = "system.posix_acl_access";
 
+bool fpq::hasAccessList(const std::string &path) {
+  return getxattr(path.c_str(), kAccessList, nullptr, 0) > 0;
+}
+
 /// With an ACL, the mode's group bits are only its mask, so the mode alone
 /// would open the file to its whole group.
 static std::error_code copyAccessList(int descriptor,

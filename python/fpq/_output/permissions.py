@@ -9,20 +9,14 @@ from pathlib import Path
 ACCESS_LIST = "system.posix_acl_access"
 
 
-def copy_access_list(new: Path, old: Path) -> None:
-    """Copies a file's ACL, or its lack of one.
-
-    With an ACL, the mode's group bits are only its mask, so the mode alone would
-    open the file to its whole group.
-    """
+def read_access_list(path: Path) -> bytes | None:
+    """Returns a file's ACL. With one, the mode's group bits are only its mask."""
     try:
-        if ACCESS_LIST in os.listxattr(old):
-            os.setxattr(new, ACCESS_LIST, os.getxattr(old, ACCESS_LIST))
-        elif ACCESS_LIST in os.listxattr(new):
-            os.removexattr(new, ACCESS_LIST)
+        return os.getxattr(path, ACCESS_LIST)
     except OSError as error:
-        if error.errno != errno.ENOTSUP:
+        if error.errno not in (errno.ENODATA, errno.ENOTSUP):
             raise
+        return None
 
 
 def inherit_permissions(new: Path, old: Path) -> None:
@@ -40,7 +34,10 @@ def inherit_permissions(new: Path, old: Path) -> None:
         mode &= ~stat.S_ISGID
         if not mode & stat.S_IROTH:
             mode &= ~stat.S_IRWXG
-    copy_access_list(new, old)
+    if entries := read_access_list(old):
+        os.setxattr(new, ACCESS_LIST, entries)
+    elif read_access_list(new):
+        os.removexattr(new, ACCESS_LIST)
     new.chmod(mode)
 
 
@@ -48,8 +45,9 @@ def limit_permissions(new: Path, sources: Iterable[Path]) -> None:
     """Closes `new` to those who cannot read one of `sources`."""
     status = new.stat()
     mode = status.st_mode
-    for source in map(os.stat, sources):
-        is_same_group = source.st_gid == status.st_gid
+    for path in sources:
+        source = path.stat()
+        is_same_group = source.st_gid == status.st_gid and not read_access_list(path)
         if not source.st_mode & (stat.S_IRGRP if is_same_group else stat.S_IROTH):
             mode &= ~stat.S_IRWXG
         if not source.st_mode & stat.S_IROTH:
