@@ -124,6 +124,21 @@ def test_dynamic_rows_and_subnormal_codes_in_iree(activations, tmp_path):
     assert_product(actual, *products.operands[0])
 
 
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_least_scale_in_iree(dynamic, side, target, tmp_path):
+    """The elements are normal floats, but their scale of 2^-127 is not."""
+    products = Products("mxfp8_e4m3", "mxfp8_e4m3")
+    operands = [products.rng.uniform(1, 2, (n, 64)).astype("f4") for n in (3, 20)]
+    operands[side] *= 2.0**-121
+    operands[1 - side] *= 2.0**60
+    products.add(*operands, np.zeros((3, 20), "f4"), dynamic=dynamic)
+    text, inputs = str(products.module), products.module.inputs
+    actual = run_in_iree(text, inputs, tmp_path, f"--target={target}")
+    assert_product(actual, *products.operands[0])
+
+
 def test_epilogue_needs_no_c_library_in_iree(tmp_path):
     products = Products("mxfp4", None)
     products.add_random(3, 40, 64, dtype="f32", dynamic=False)

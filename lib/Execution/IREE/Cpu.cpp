@@ -6,6 +6,9 @@
 #include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/Support/DebugStringHelper.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/IntrinsicsAArch64.h"
+#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -72,6 +75,53 @@ static std::string printEntry(LaunchOp op) {
                          op.getScratchBytes()));
 }
 
+/// Emits code that stops flushing subnormal floats to zero, calls `body`, and
+/// restores the thread's mode.
+static void emitKeepingSubnormals(llvm::IRBuilder<> &builder,
+                                  const llvm::Triple &triple,
+                                  function_ref<void()> body) {
+  constexpr uint64_t kX86FlushBits = 0x8040, kArmFlushBits = 0x1080000;
+  if (triple.isX86()) {
+    llvm::Value *slot = builder.CreateAlloca(builder.getInt32Ty());
+    auto setMode = [&](llvm::Value *mode) {
+      builder.CreateStore(mode, slot);
+      builder.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {slot});
+    };
+    builder.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {slot});
+    llvm::Value *mode = builder.CreateLoad(builder.getInt32Ty(), slot);
+    setMode(builder.CreateAnd(mode, static_cast<uint32_t>(~kX86FlushBits)));
+    body();
+    setMode(mode);
+  } else if (triple.isAArch64()) {
+    llvm::Value *mode =
+        builder.CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpcr, {});
+    builder.CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr,
+                            {builder.CreateAnd(mode, ~kArmFlushBits)});
+    body();
+    builder.CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, {mode});
+  } else {
+    body();
+  }
+}
+
+/// Adds the function that IREE calls for `kernel`. Its threads flush subnormal
+/// floats, such as the least E8M0 scale, which a kernel's results depend on.
+static void addTileEntry(llvm::Function &kernel) {
+  llvm::Module &code = *kernel.getParent();
+  auto *entry = llvm::Function::Create(kernel.getFunctionType(),
+                                       llvm::Function::ExternalLinkage,
+                                       kernel.getName() + "_tile", code);
+  // LLVM would move arithmetic across the change of mode.
+  kernel.addFnAttr(llvm::Attribute::NoInline);
+  llvm::IRBuilder<> builder(
+      llvm::BasicBlock::Create(code.getContext(), "", entry));
+  emitKeepingSubnormals(builder, code.getTargetTriple(), [&] {
+    builder.CreateCall(&kernel, llvm::to_vector_of<llvm::Value *>(
+                                    llvm::make_pointer_range(entry->args())));
+  });
+  builder.CreateRetVoid();
+}
+
 llvm::Expected<std::string> iree::buildCpuExecutable(ModuleOp kernels,
                                                      Launches launches,
                                                      Workspace &workspace) {
@@ -87,9 +137,7 @@ llvm::Expected<std::string> iree::buildCpuExecutable(ModuleOp kernels,
 
   std::string exports, entries;
   for (LaunchOp op : launches) {
-    llvm::Function *kernel = translation->code->getFunction(op.getKernel());
-    kernel->setName(op.getKernel() + "_tile");
-    kernel->setLinkage(llvm::Function::ExternalLinkage);
+    addTileEntry(*translation->code->getFunction(op.getKernel()));
     exports += formatv(kExportText, op.getKernel());
     entries += printEntry(op);
   }
