@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import functools
 import re
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import pytest
 
 from harness import DTYPES, Module, assert_same_bits, optimize, shape_prefix
 from programs import Case, Program, expose
@@ -58,6 +58,16 @@ def fold(program, cases):
     arrays = read_constants(text)
     count = len(arrays) // len(cases)
     return [arrays[i : i + count] for i in range(0, len(arrays), count)]
+
+
+def split_paths(paths):
+    """Returns the paths that this machine can run, and why it cannot run each other."""
+    skipped = {
+        path: reason
+        for path in paths
+        if path != "folder" and (reason := TARGETS[path].find_skip_reason())
+    }
+    return [path for path in paths if path not in skipped], skipped
 
 
 def run(path, program, cases):
@@ -133,9 +143,7 @@ def find_faults(program, cases, paths):
             for case, wanted, actual in zip(cases, expected, results, strict=True):
                 suspects = [case]
                 wanted.check(path, actual)
-        except pytest.skip.Exception:
-            continue
-        except AssertionError as error:
+        except (AssertionError, subprocess.TimeoutExpired) as error:
             yield path, suspects, str(error)
             if not expected:
                 return
@@ -173,7 +181,10 @@ def shrink(program, path, cases, complaint):
 
 
 def try_program(seed, count, paths, shrinks=True, work=None):
-    """Returns a report of the first fault, or nothing."""
+    """Returns a report of the first fault, or nothing.
+
+    It raises pytest's skip on a path that this machine cannot run.
+    """
     rng = np.random.default_rng(seed)
     program = Program.draw(rng)
     cases = [program.draw_case(rng, work=work)]
@@ -196,10 +207,15 @@ def main():
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--jobs", type=int, help="by default, one for each processor")
     arguments = parser.parse_args()
+    paths, skipped = split_paths(arguments.paths)
+    for path, reason in skipped.items():
+        print(f"Skipping {path}: {reason}.", flush=True)
+    if not paths:
+        sys.exit("Nothing was checked, since every path was skipped.")
     attempt = functools.partial(
         try_program,
         count=arguments.cases,
-        paths=arguments.paths,
+        paths=paths,
         shrinks=not arguments.no_shrink,
         work=arguments.work,
     )
@@ -211,6 +227,7 @@ def main():
     print(
         f"{failures} of {len(seeds)} programs failed, of {arguments.cases} cases each."
     )
+    print(f"Checked: {', '.join(paths)}. Skipped: {', '.join(skipped) or 'none'}.")
     sys.exit(failures > 0)
 
 

@@ -31,13 +31,18 @@ def emulating(chip, **settings):
     return os.environ | path | names
 
 
-def environment(chip):
+def find_skip_reason(chip):
+    """Returns why the device cannot run code for `chip`, or None if it can."""
     needed = capability(chip)
-    if not DEVICE:
-        return emulating(needed)
-    if needed > DEVICE or (chip.endswith("a") and needed != DEVICE):
-        pytest.skip(f"this card cannot run code for {chip}")
-    return dict(os.environ)
+    if DEVICE and (needed > DEVICE or (chip.endswith("a") and needed != DEVICE)):
+        return f"this card cannot run code for {chip}"
+    return None
+
+
+def environment(chip):
+    if reason := find_skip_reason(chip):
+        pytest.skip(reason)
+    return dict(os.environ) if DEVICE else emulating(capability(chip))
 
 
 class Emulator:

@@ -101,6 +101,10 @@ class Processor:
     # The rows of activations that take its schedules for few, and for many.
     few, many = (1, 2, 3), (7, 11, 13)
 
+    def find_skip_reason(self):
+        """Returns why this machine cannot run the target, or None if it can."""
+        return None
+
     def slack(self, weights, activations, dtype, m, k):
         return 0
 
@@ -139,9 +143,14 @@ class X86(Processor):
         program = foreign.link(text, folder, HOST, flags, static=False)
         return foreign.run(module, [program], calls)
 
+    def find_skip_reason(self):
+        if missing := ", ".join(sorted(self.needs - HOST_FLAGS)):
+            return f"code for {self.cpu} needs {missing}, which this machine lacks"
+        return None
+
     def prepare(self, module):
-        if HOST != "x86_64" or not self.needs <= HOST_FLAGS:
-            pytest.skip(f"this machine cannot run code for {self.cpu}")
+        if reason := self.find_skip_reason():
+            pytest.skip(reason)
         if self.emulable <= HOST_FLAGS:
             return str(module), [f"--cpu={self.cpu}"]
         text = optimize(
@@ -200,6 +209,9 @@ class Gpu:
     chip: str
     flags: tuple = ()
     few, many = (1, 7, 13), (19, 67)
+
+    def find_skip_reason(self):
+        return gpu.find_skip_reason(self.chip)
 
     def run(self, module, folder):
         return module.run(folder, f"--target={self.chip}", *self.flags)
