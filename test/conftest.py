@@ -1,4 +1,10 @@
+import os
+
 import pytest
+
+# Tests run side by side, and PyTorch's idle threads would spin on the processors
+# that the others need. OpenMP reads this as it loads.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture(autouse=True, scope="session")

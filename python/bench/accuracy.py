@@ -68,7 +68,8 @@ def emulate(x: torch.Tensor, scheme: str) -> torch.Tensor:
         q = NVFP4Tensor.to_nvfp4(rows, per_tensor_scale=scale)
     else:
         q = MXTensor.to_mx(rows, MX_ELEMENTS[scheme], 32)
-    return q.dequantize(torch.float32).view(x.shape)
+    values: torch.Tensor = q.dequantize(torch.float32)
+    return values.view(x.shape)
 
 
 def emulate_with_torchao(model: Any, weights: str, activations: str) -> None:
@@ -82,7 +83,12 @@ def emulate_with_torchao(model: Any, weights: str, activations: str) -> None:
 def count_bits(model: Any) -> float:
     """For each weight of the quantized layers, with any branch."""
     layers = [layer for layer in model.modules() if isinstance(layer, fpq.torch.Linear)]
-    parts = (w for layer in layers for w in layer.children())
+    parts = (
+        w
+        for layer in layers
+        for w in layer.children()
+        if isinstance(w, fpq.torch.Weight)
+    )
     nbytes = sum(w.scheme.count_bytes(w.shape) for w in parts)
     nbytes += sum(
         2 * layer.in_features for layer in layers if layer.smoothing is not None

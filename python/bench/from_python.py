@@ -47,7 +47,10 @@ def report(threads: int) -> None:
     theirs.lm_head.weight = copy.deepcopy(theirs.lm_head.weight)
     quantize_(theirs, NVFP4WeightOnlyConfig())
     # Each generates so many tokens.
-    contenders = {"PyTorch, f32": (floats, 64), "torchao, nvfp4": (theirs, 8)}
+    contenders: dict[str, tuple[Any, int]] = {
+        "PyTorch, f32": (floats, 64),
+        "torchao, nvfp4": (theirs, 8),
+    }
     for scheme in ("mxfp4", "nvfp4"):
         contenders[f"fpq, {scheme}"] = (
             fpq.torch.quantize_(copy.deepcopy(floats), scheme),

@@ -35,7 +35,9 @@ def write_gguf(path: Path, model: fpq.Checkpoint) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, entry in model.items():
         array = entry.read().astype(np.float32)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), array)
+        if not (renamed := names.get_name(name, try_suffixes=[".weight"])):
+            raise ValueError(f"GGUF has no name for the tensor {name!r}")
+        writer.add_tensor(renamed, array)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -19,10 +19,14 @@ SCHEME, HEAD = "mxfp4", "lm_head"
 
 def build() -> Any:
     torch.manual_seed(0)
-    sizes = {"hidden_size": 128, "intermediate_size": 384, "num_attention_heads": 4}
-    return transformers.LlamaForCausalLM(
-        transformers.LlamaConfig(vocab_size=256, num_hidden_layers=2, **sizes)
+    config = transformers.LlamaConfig(
+        vocab_size=256,
+        hidden_size=128,
+        intermediate_size=384,
+        num_hidden_layers=2,
+        num_attention_heads=4,
     )
+    return transformers.LlamaForCausalLM(config)
 
 
 def train(

@@ -32,7 +32,7 @@ def add_packages(target: Path) -> None:
             subprocess.run([*pip, "--target", folder, *arguments], check=True)
             shutil.copytree(folder, target, dirs_exist_ok=True)
 
-    install("pytest", "pytest-xdist")
+    install("pytest", "pytest-timeout", "pytest-xdist")
     install("--no-deps", "gguf", "safetensors", "tqdm")
     for version in PYTHON_VERSIONS:
         only_wheel = "--no-deps", "--only-binary=:all:", f"--python-version={version}"

@@ -17,7 +17,7 @@ from .resources import Array
 class Logits(torch.nn.Module):
     """A causal language model as a function from token ids to logits."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
+    def __init__(self, model: transformers.PreTrainedModel) -> None:
         super().__init__()
         self.model = model
 
@@ -88,13 +88,16 @@ def sample(model: Logits, length: int) -> torch.Tensor:
     """Returns a text that the model writes itself, which needs no tokenizer."""
     torch.manual_seed(0)
     start = torch.tensor([[model.model.config.bos_token_id or 0]])
-    return model.model.generate(
+    # Only the subclasses that are language models have `generate`.
+    language_model: Any = model.model
+    tokens: torch.Tensor = language_model.generate(
         start,
         attention_mask=torch.ones_like(start),
         do_sample=True,
         min_new_tokens=length - 1,
         max_new_tokens=length - 1,
     )
+    return tokens
 
 
 def run_eagerly(model: Logits, tokens: torch.Tensor) -> tuple[Array, float]:

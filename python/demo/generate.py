@@ -28,8 +28,8 @@ def main() -> None:
     with step(f"Loading {arguments.model}"):
         model = fpq.open_checkpoint(arguments.model)
         tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
-        pieces = (
-            tokenizer.decode(token) for token in range(model.config["vocab_size"])
+        pieces = tokenizer.batch_decode(
+            [[token] for token in range(model.config["vocab_size"])]
         )
         generation.write_vocabulary(folder, pieces)
     with step(f"Compiling into {folder}"):

@@ -76,12 +76,19 @@ def is_asleep(process):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_interrupted_compiler(number, folder):
     """It has opened its output, and waits for its input."""
-    process = start([BIN / "fpq-compile", "-", "--emit=asm", "-o", "out"], folder)
-    while not [*folder.glob("out.tmp*")] or not is_asleep(process):
-        assert process.poll() is None
-        time.sleep(0.01)
-    process.send_signal(number)
-    assert process.wait() == -number
+
+    def restore_signal():
+        """A shell's background job ignores SIGINT, and its children inherit that."""
+        signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+
+    command = [BIN / "fpq-compile", "-", "--emit=asm", "-o", "out"]
+    with start(command, folder, preexec_fn=restore_signal) as process:
+        while not [*folder.glob("out.tmp*")] or not is_asleep(process):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert process.wait() == -number
 
 
 def test_output_through_a_loop_of_links(folder, tmp_path_factory):

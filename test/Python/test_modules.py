@@ -104,21 +104,45 @@ def test_concurrent_calls():
     assert results == {n: {n * 3 * 256 * 64} for n in range(4)}
 
 
-def test_calls_leak_nothing():
-    script = """
-    import fpq, numpy as np
-    def count_pages():
-        return int(open("/proc/self/statm").read().split()[1])
-    x = np.ones((2, 64), "f4")
-    q = fpq.quantize(x, "nvfp4")
-    for i in range(-2000, 100_000):
-        before = before if i > 0 else count_pages()
+GROWTH = """
+import ctypes, gc, statistics, sys, fpq, numpy as np
+class Heap(ctypes.Structure):
+    names = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keep"
+    _fields_ = [(name, ctypes.c_size_t) for name in names.split()]
+libc = ctypes.CDLL(None)
+libc.mallinfo2.restype = Heap
+def count_bytes():
+    gc.collect()
+    heap = libc.mallinfo2()
+    return heap.uordblks + heap.hblkhd
+x = np.ones((2, 64), "f4")
+q, sizes = fpq.quantize(x, "nvfp4"), np.zeros(12)
+for round in range(len(sizes)):
+    for _ in range(1000):
         fpq.matmul(x, q)
-        if i % 10 == 0:
-            fpq.quantize(x, "nvfp4").dequantize()
-    print(count_pages() - before)
+        fpq.quantize(x, "nvfp4").dequantize()
+        if sys.argv[1:] == ["leak"]:
+            libc.malloc(1)
+    sizes[round] = count_bytes()
+print(statistics.median(np.diff(sizes)) / 1000)
+"""
+
+
+def measure_growth(*arguments):
+    """Returns the bytes by which the heap grows with each call, in a typical round.
+
+    A leak grows it in every round, and a cache or an arena that fills in only a few.
     """
-    assert int(run_script(script)) < 64
+    env = os.environ | {"PYTHONMALLOC": "malloc"}
+    return float(run_script(GROWTH, *arguments, env=env))
+
+
+def test_calls_leak_nothing():
+    assert measure_growth() < 1
+
+
+def test_the_smallest_leak_would_show():
+    assert measure_growth("leak") > 16
 
 
 PRODUCT = """

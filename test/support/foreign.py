@@ -10,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import DTYPES, ROOT, call, element_type, optimize
+from harness import DTYPES, ROOT, TIMEOUT, call, element_type, optimize
 
 ELEMENTS = {"i8": 1, "i32": 3, "i64": 4, "f16": 5, "bf16": 6, "f32": 7, "f64": 8}
 
 
 def clang(architecture, *arguments, folder):
     target = f"--target={architecture}-linux-gnu"
-    subprocess.run(["clang++-22", target, *arguments], cwd=folder, check=True)
+    command = "clang++-22", target, *arguments
+    subprocess.run(command, cwd=folder, check=True, timeout=TIMEOUT)
 
 
 @functools.cache
@@ -67,7 +68,12 @@ def run(module, command, calls, env=None):
         for rank, dtype in results:
             request.write(words(rank, np.dtype(dtype).itemsize))
     process = subprocess.run(
-        command, input=request.getvalue(), env=env, capture_output=True, check=False
+        command,
+        input=request.getvalue(),
+        env=env,
+        capture_output=True,
+        check=False,
+        timeout=TIMEOUT,
     )
     assert process.returncode == 0, (process.returncode, process.stderr[-3000:])
     reply = io.BytesIO(process.stdout)

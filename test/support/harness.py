@@ -17,6 +17,8 @@ BIN = gpu.BUILD / "bin"
 TOOLS = Path(os.environ.get("FPQ_SANITIZED", BIN))
 # Of the two chips, the first converts to FP8 alone, and the second to FP4 and FP6 too.
 PATHS = ["folder", "reference", "cpu", "sm_89", "sm_100a"]
+# In seconds. The campaign runs outside pytest, whose own limit would not hold.
+TIMEOUT = 500
 DTYPES = {
     "f32": np.float32,
     "f16": np.float16,
@@ -149,6 +151,7 @@ def call(tool, *arguments, text=None, env=None):
         capture_output=True,
         text=True,
         check=False,
+        timeout=TIMEOUT,
     )
 
 

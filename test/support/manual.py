@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import fpq
 import gpu
@@ -20,6 +21,17 @@ LINEAR = (ROOT / "docs/examples/linear.mlir").read_text()
 DECODE = (
     "func.func @decode(%a: i64, %b: i64, %c: i64, %d: i64) -> i64 { return %a : i64 }"
 )
+
+
+def list_commands(text):
+    lines = text.replace("\\\n", "").splitlines()
+    return [command for command in lines if not ELSEWHERE.match(command)]
+
+
+def has_work(language, text):
+    if language == "sh":
+        return bool(list_commands(text))
+    return not ELSEWHERE.match(text) if language == "python" else bool(language)
 
 
 class Reader:
@@ -55,9 +67,8 @@ class Reader:
         return process.stdout
 
     def follow_sh(self, text):
-        for command in text.replace("\\\n", "").splitlines():
-            if not ELSEWHERE.match(command):
-                self.run_shell(command)
+        for command in list_commands(text):
+            self.run_shell(command)
 
     def follow_console(self, text):
         for exchange in re.split(r"(?m)^\$ ", text)[1:]:
@@ -66,10 +77,9 @@ class Reader:
             assert all(line in output for line in lines), output
 
     def follow_python(self, text):
-        if not ELSEWHERE.match(text):
-            (self.folder / "model.mlir").write_text(LINEAR + DECODE)
-            exec(text.replace('device="cuda"', 'device="cpu"'), self.prepare())
-            (self.folder / "model.mlir").write_text(LINEAR)
+        (self.folder / "model.mlir").write_text(LINEAR + DECODE)
+        exec(text.replace('device="cuda"', 'device="cpu"'), self.prepare())
+        (self.folder / "model.mlir").write_text(LINEAR)
 
     def follow_mlir(self, text):
         """It is types, or an excerpt whose ops and symbols fpq must write."""
@@ -116,9 +126,10 @@ class Reader:
                 assert re.split("#|//", line)[0].strip() in built
 
     def follow(self, page):
-        for language, text in re.findall(
-            r"(?ms)^```(\S*)\n(.*?)^```$", PAGES[page].read_text()
-        ):
-            if language:
-                kind = "excerpt" if language in ("cmake", "c++") else language
-                getattr(self, f"follow_{kind}")(text)
+        blocks = re.findall(r"(?ms)^```(\S*)\n(.*?)^```$", PAGES[page].read_text())
+        examples = [block for block in blocks if has_work(*block)]
+        if not examples:
+            pytest.skip(f"{page} has no example that these tests can run")
+        for language, text in examples:
+            kind = "excerpt" if language in ("cmake", "c++") else language
+            getattr(self, f"follow_{kind}")(text)

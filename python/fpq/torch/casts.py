@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from .._objects import get_kernel
 from .._scheme import Scheme
@@ -60,7 +61,7 @@ def round_trip(
     if not scheme:
         return x
     q = quantize(x.detach(), scheme, scale_rule=rule, scale=scale)
-    return torch.from_dlpack(q.dequantize())
+    return from_dlpack(q.dequantize())
 
 
 @functools.cache
@@ -110,6 +111,6 @@ def multiply(a: Tensor, b: Tensor, casts: Casts = EXACT) -> Tensor:
         noise = torch.randint(2**62, (), device=a.device)
     else:
         noise = torch.zeros((), dtype=torch.int64, device=a.device)
-    return run_product(
-        a, b.to(a.dtype), noise, write_product(casts, get_element(a.dtype))
-    )
+    text = write_product(casts, get_element(a.dtype))
+    product: Tensor = run_product(a, b.to(a.dtype), noise, text)
+    return product

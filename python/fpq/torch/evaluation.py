@@ -16,7 +16,7 @@ class Quality(NamedTuple):
 
 
 def predict(model: Any, tokens: Tensor) -> Tensor:
-    logits = model(tokens.to(model.device), use_cache=False).logits
+    logits: Tensor = model(tokens.to(model.device), use_cache=False).logits
     return logits[:, :-1].flatten(0, 1).float().log_softmax(-1)
 
 

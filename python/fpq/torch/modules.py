@@ -15,6 +15,7 @@ class Linear(nn.Module):
     `refine_` may add a `smoothing` of the input, and a branch through `down` and `up`.
     """
 
+    bias: nn.Parameter | None
     smoothing: Tensor | None
     down: Weight | None
     up: Weight | None
@@ -68,7 +69,7 @@ class Experts(nn.Module):
         self.source = source
 
     def project(self, name: str, x: Tensor, sizes: Tensor, experts: Tensor) -> Tensor:
-        y = getattr(self, name)(x, sizes=sizes)
+        y: Tensor = getattr(self, name)(x, sizes=sizes)
         bias = getattr(self, f"{name}_bias", None)
         return y if bias is None else y + bias[experts]
 

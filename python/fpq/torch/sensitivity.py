@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 
 from .._calibration import SCHEMES, Sensitivity
 from .._native import Error
@@ -115,7 +116,7 @@ def calibrate(
     def measure(name: str) -> Sensitivity:
         w, losses = get_rows(layers[name]).detach(), {}
         for scheme in map(Scheme, schemes):
-            error = torch.from_dlpack(quantize(w, scheme).dequantize()) - w
+            error = from_dlpack(quantize(w, scheme).dequantize()) - w
             losses[scheme] = (curvatures[name] * error.square()).sum().item() / 2
         return Sensitivity(tuple(w.shape), amax[name], losses)
 

@@ -46,7 +46,8 @@ def list_weights(layer: nn.Module) -> list[str]:
 
 def get_rows(layer: Any) -> torch.Tensor:
     """Returns a linear layer's weight as [N, K]."""
-    return layer.weight.T if is_conv1d(layer) else layer.weight
+    weight: torch.Tensor = layer.weight
+    return weight.T if is_conv1d(layer) else weight
 
 
 def choose_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:

@@ -69,6 +69,9 @@ class Product(torch.autograd.Function):
 class TrainedLinear(nn.Module):
     """Keeps the float parameters of the layer that it stands for, under their names."""
 
+    weight: nn.Parameter
+    bias: nn.Parameter | None
+
     def __init__(
         self, layer: Any, precision: Precision, choice: Choice | None = None
     ) -> None:
@@ -87,7 +90,7 @@ class TrainedLinear(nn.Module):
             if torch.is_autocast_enabled(device)
             else x
         )
-        y = Product.apply(x, self.get_rows().to(x.dtype), self.precision)
+        y: Tensor = Product.apply(x, self.get_rows().to(x.dtype), self.precision)
         y = y if self.bias is None else y + self.bias
         return y.to(x.dtype).view(*input.shape[:-1], y.shape[-1])
 
@@ -168,7 +171,7 @@ class LoRALinear(nn.Module):
         x = input.reshape(-1, input.shape[-1])
         for w in (self.down, self.up):
             x = Product.apply(x.to(input.dtype), w, Precision(EXACT))
-        y = self.base(input)
+        y: Tensor = self.base(input)
         return y + (self.factor * x).view(y.shape).to(y.dtype)
 
 
