@@ -6,10 +6,9 @@ from types import ModuleType
 from ._activations import Activations
 from ._arrays import DeviceArray, to_device
 from ._calibration import Sensitivity, calibrate, mix
+from ._errors import Error, Remark
 from ._kernels import matmul
 from ._module import Module, compile, optimize, set_threads
-from ._native import Error
-from ._objects import Remark
 from ._recipe import Recipe
 from ._scheme import Scheme
 from ._tensor import QuantizedTensor, quantize

@@ -69,6 +69,13 @@ class Place:
         """Returns whether the kernels can take `x` where it is."""
         return bool(x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative)
 
+    def is_differentiated(self, x: Any) -> bool:
+        """Returns whether autograd follows what is computed from `x`."""
+        return False
+
+    def mark_updated(self, x: Any) -> None:
+        """Tells autograd that a kernel writes to `x`."""
+
     def lend(self, x: Any) -> Any:
         """Returns what `_native` takes."""
         if not self.is_dense(x):
@@ -164,6 +171,14 @@ class Torch(Place):
 
     def is_dense(self, x: Any) -> bool:
         return bool(x.is_contiguous() and not x.is_neg())
+
+    def is_differentiated(self, x: Any) -> bool:
+        if x.requires_grad and self.torch.is_grad_enabled():
+            return True
+        return self.torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+
+    def mark_updated(self, x: Any) -> None:
+        self.torch.autograd.graph.increment_version(x)
 
     def lend(self, x: Any) -> Any:
         if not self.is_dense(x):

@@ -54,7 +54,8 @@ def calibrate(
     ]
     (declaration,) = (d for d in module.get_public_functions() if d[0] == entry)
     module.compile("cpu", None)
-    results = [Function(module, False, declaration)(*sample) for sample in samples]
+    function = Function(module, False, declaration)
+    results = [function.invoke(*sample) for sample in samples]
     if not results:
         raise Error("calibration needs at least one sample")
     figures = np.array(

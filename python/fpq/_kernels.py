@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,9 @@ from ._activations import Activations, ActivationsLike
 from ._arrays import HOST, Cuda, Place, find_place
 from ._native import Error
 from ._objects import get_kernel
+from ._once import cache_once, fill_in
 from ._scheme import Scheme, parse_type
+from ._sealing import seal
 from ._tensor import QuantizedTensor, spell_recipe
 from ._types import DYNAMIC, F32, FLOATS, Array, Shape, ValueType, spell_tensor
 
@@ -89,12 +92,12 @@ class Product(NamedTuple):
         return "\n".join([*lines, f"return {result} : {y} }}"])
 
 
-@functools.cache
+@cache_once
 def compile_product(product: Product, target: str) -> _native.Module:
     return get_kernel(product.write(), target)
 
 
-@functools.cache
+@cache_once
 def find_packed_type(product: Product, target: str) -> str:
     """Returns the weight's type as the kernel reads it, which may be the plain one."""
     module = _native.Module(product.write().encode())
@@ -124,7 +127,8 @@ def unpack(stored: str, parts: Sequence[Array]) -> QuantizedTensor:
     scheme, shape = Scheme(parse_type(stored).print_scheme()), get_shape(stored)
     if (plain := scheme.spell_type(shape)) != stored:
         parts = parse_type(plain).unpack(parse_type(stored), [*map(HOST.lend, parts)])
-    return QuantizedTensor(scheme, shape, [*map(HOST.take, parts)])
+        parts = [seal(HOST.take(part)) for part in parts]
+    return QuantizedTensor(scheme, shape, parts)
 
 
 @functools.cache
@@ -154,10 +158,14 @@ def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> A
     """Returns `x @ q.T`, in the library, the device and the type of `x`.
 
     The first call packs `q` and compiles a kernel. Activations are quantized only
-    if a scheme is given for them.
+    if a scheme is given for them. PyTorch's gradients reach `x`, straight through
+    that rounding.
     """
     if not isinstance(q, QuantizedTensor):
         raise TypeError(f"expected a QuantizedTensor, but got {type(q).__name__}")
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        # Dynamo cannot trace the packing or the kernel, so the call stays eager.
+        return torch.compiler.disable(matmul)(x, q, activations)
     place = find_place(x)
     x = place.adopt(x)
     dtype, shape = place.get_dtype(x), x.shape
@@ -169,10 +177,19 @@ def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> A
         raise Error(f"cannot multiply {tuple(shape)} by the transpose of {q.shape}")
 
     key = dtype, activations, place.device
-    if key not in q.products:
-        q.products[key] = prepare(q, FLOATS[dtype], activations, place)
-    kernel, arguments = q.products[key]
+    kernel, arguments = q.products.get(key) or fill_in(
+        q.products, key, lambda: prepare(q, FLOATS[dtype], activations, place)
+    )
+
+    def multiply(rows: Any) -> Any:
+        return place.take(place.call(kernel, [place.lend(rows), *arguments])[0])
+
     if len(shape) != 2:
         x = place.reshape(x, (math.prod(shape[:-1]), shape[-1]))
-    y = place.take(place.call(kernel, [place.lend(x), *arguments])[0])
+    if place.is_differentiated(x):
+        from ._autograd import apply_matmul
+
+        y = apply_matmul(x, q, multiply)
+    else:
+        y = multiply(x)
     return y if len(shape) == 2 else place.reshape(y, (*shape[:-1], q.shape[0]))

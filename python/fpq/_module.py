@@ -1,7 +1,8 @@
 """Compiles and calls MLIR modules."""
 
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from . import _native, _objects
 from ._arrays import HOST, Cuda, Place, find_place, to_numpy
-from ._native import Error
+from ._errors import Error, Remark
+from ._once import share
 from ._scheme import Scheme
+from ._sealing import SealedDeviceArray, seal
 from ._tensor import QuantizedTensor
 from ._types import DYNAMIC, ValueType
 
@@ -60,11 +63,15 @@ class Function:
         place = find_place(value)
         array = place.adopt(value)
         is_misplaced = (place.device >= 0) != self.on_device
-        is_frozen = place is HOST and not array.flags.writeable
+        is_frozen = isinstance(array, SealedDeviceArray) or (
+            place is HOST and not array.flags.writeable
+        )
         if is_updated and (is_misplaced or is_frozen or not place.is_dense(array)):
             raise Error(
                 "it is updated, so it must be contiguous, writable and on the target"
             )
+        if is_updated:
+            place.mark_updated(array)
         if is_misplaced:
             place = Cuda() if self.on_device else HOST
             array = place.upload(to_numpy(array))
@@ -75,8 +82,9 @@ class Function:
     def lend(self, index: int, value: Any) -> list[Any]:
         kind = self.arguments[index]
         if kind.shape is None:
-            number = np.asarray(value).astype(kind.dtype).reshape(())
-            if kind.dtype.kind in "biu" and number != value:
+            given = to_numpy(value)
+            number = given.astype(kind.dtype).reshape(())
+            if kind.dtype.kind in "biu" and number != given:
                 raise Error(f"{value} is no {kind.element}")
             return [HOST.lend(number)]
         if not kind.scheme:
@@ -109,12 +117,30 @@ class Function:
             return place.take(arrays[0])
         length = int(arrays.pop()) if kind.shape[-1] == DYNAMIC else kind.shape[-1]
         parts = [place.take(array) for array in arrays]
-        if self.on_device:
-            parts = [*map(Cuda().adopt, parts)]
+        parts = [*map(Cuda().adopt if self.on_device else to_numpy, parts)]
+        # Results may share memory, so the parts are copied if there are others.
+        if len(self.results) == 1:
+            parts = [*map(seal, parts)]
         return QuantizedTensor(kind.scheme, (*parts[0].shape[:-1], length), parts)
 
     def __call__(self, *values: Any) -> Any:
         """Returns None, a result, or a tuple, in the library of the first array."""
+        self.warn_of_lost_gradients(values)
+        return self.invoke(*values)
+
+    def warn_of_lost_gradients(self, values: Sequence[Any]) -> None:
+        """Warns on behalf of whoever called this method's caller."""
+        for index, value in enumerate(values):
+            if find_place(value).is_differentiated(value):
+                warnings.warn(
+                    f"{self.name}: no gradient will reach argument {index}, since a"
+                    " compiled function has no derivative; detach it, or call under"
+                    " torch.no_grad()",
+                    Remark,
+                    stacklevel=3,
+                )
+
+    def invoke(self, *values: Any) -> Any:
         if len(values) != len(self.arguments):
             raise Error(
                 f"{self.name} takes {len(self.arguments)} arguments,"
@@ -154,7 +180,9 @@ class Module:
         return self.functions[name]
 
     def __call__(self, *values: Any) -> Any:
-        return self["main"](*values)
+        main = self["main"]
+        main.warn_of_lost_gradients(values)
+        return main.invoke(*values)
 
 
 def compile(
@@ -170,6 +198,18 @@ def compile(
     `quantize` has the options of `--fpq-quantize`.
     """
     text, target = read(source), Cuda().target if target == "cuda" else target
+    path = None if weights is None else os.path.abspath(weights)
+    return share(
+        (text, target, quantize, path), lambda: build(text, target, quantize, weights)
+    )
+
+
+def build(
+    text: bytes,
+    target: str,
+    quantize: str | None,
+    weights: str | os.PathLike[str] | None,
+) -> Module:
     module = _native.Module(text)
     declarations = module.get_public_functions()
     if weights is None and quantize is None and len(text) <= _objects.MAX_SOURCE_BYTES:

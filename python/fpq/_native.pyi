@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-class Error(ValueError): ...
+from ._errors import Error as Error
 
 class Form(enum.Enum):
     NUMPY = 0

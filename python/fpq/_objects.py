@@ -11,13 +11,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from . import _native
+from ._errors import Remark
+from ._once import cache_once
 
 # Past these, a module is mostly weights.
 MAX_SOURCE_BYTES, MAX_OBJECT_BYTES = 1 << 20, 16 << 20
-
-
-class Remark(UserWarning):
-    """The compiler took a slow path, or left a matmul as it was."""
 
 
 def report(remarks: Iterable[str]) -> None:
@@ -71,6 +69,6 @@ def compile_cached(source: bytes, target: str) -> _native.Module:
     return module
 
 
-@functools.cache
+@cache_once
 def get_kernel(text: str, target: str) -> _native.Module:
     return compile_cached(text.encode(), target)

@@ -56,6 +56,11 @@ class Scheme:
         self.per_matrix: bool = bool(fields["per_matrix"])
         self.nested: int | None = int(fields["nested"] or 0) or None
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):
+            raise AttributeError(f"the {name} of a scheme is read-only")
+        super().__setattr__(name, value)
+
     def __str__(self) -> str:
         return self.name
 
@@ -105,7 +110,13 @@ class Scheme:
         shape = (1,) * (len(self.block) - 2) + (2**24, 2**24)
         return round(8 * self.count_bytes(shape) / math.prod(shape), 5)
 
-    @functools.cached_property
+    @property
     def element_bits(self) -> int:
-        length = 8 * ((self.block or (1,))[-1] or 1)
-        return 8 * self.get_parts((1,) * 7 + (length,))[0].shape[-1] // length
+        return count_element_bits(self)
+
+
+# Python 3.11's `cached_property` takes a lock, which a fork may leave held.
+@functools.lru_cache(maxsize=4096)
+def count_element_bits(scheme: Scheme) -> int:
+    length = 8 * ((scheme.block or (1,))[-1] or 1)
+    return 8 * scheme.get_parts((1,) * 7 + (length,))[0].shape[-1] // length

@@ -1,5 +1,6 @@
 """Quantized tensors in the plain layout."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from ._bits import pack_codes, unpack_codes
 from ._native import Error
 from ._objects import get_kernel
 from ._scheme import Part, Scheme, parse_type
+from ._sealing import seal, seal_or_copy
 from ._types import (
     BYTE,
     ELEMENTS,
@@ -32,16 +34,20 @@ from ._types import (
 )
 
 
-def view_as(array: Array, part: Part) -> Array:
-    """Any type of one byte stands for bytes."""
+def take_part(array: Any, part: Part) -> Array | DeviceArray:
+    """Checks an array, and seals it. Any type of one byte stands for bytes."""
+    if not isinstance(array, DeviceArray):
+        array = to_numpy(array)
     if array.shape != part.shape or (
-        array.itemsize > 1 if part.dtype == BYTE else array.dtype != part.dtype
+        array.dtype.itemsize > 1 if part.dtype == BYTE else array.dtype != part.dtype
     ):
         raise Error(
             f"expected {part.name} of shape {part.shape} in {part.dtype},"
             f" but got {array.shape} in {array.dtype}"
         )
-    return array.view(part.dtype)
+    return seal_or_copy(
+        array if isinstance(array, DeviceArray) else array.view(part.dtype)
+    )
 
 
 def get_dtype(element: str | None) -> DType:
@@ -49,27 +55,30 @@ def get_dtype(element: str | None) -> DType:
     return (ELEMENTS | NARROW).get(element or "", BYTE)
 
 
+@dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class QuantizedTensor:
     """The parts of a tensor, in the layout that docs/formats.md gives.
 
-    They are NumPy arrays, or `DeviceArray`s, and must not be changed.
+    They are read-only NumPy arrays, or `DeviceArray`s. A given array is copied if
+    it could still be written to.
     """
+
+    scheme: Scheme
+    shape: Shape
+    parts: tuple[Any, ...]
+    #: What `matmul` has packed and compiled for it.
+    products: dict[Any, Any] = dataclasses.field(init=False)
 
     def __init__(
         self, scheme: str | Scheme, shape: Sequence[int], parts: Sequence[Any]
     ) -> None:
-        self.scheme = Scheme(scheme)
-        self.shape: Shape = tuple(map(int, shape))
-        layout = self.scheme.get_parts(self.shape)
+        scheme, shape = Scheme(scheme), tuple(map(int, shape))
+        layout = scheme.get_parts(shape)
         if len(parts) != len(layout):
             names = ", ".join(part.name for part in layout)
-            raise Error(f"{self.scheme} has the parts {names}, but got {len(parts)}")
-        self.parts: tuple[Any, ...] = tuple(
-            array if isinstance(array, DeviceArray) else view_as(to_numpy(array), part)
-            for array, part in zip(parts, layout, strict=True)
-        )
-        # What `matmul` has packed and compiled for it.
-        self.products: dict[Any, Any] = {}
+            raise Error(f"{scheme} has the parts {names}, but got {len(parts)}")
+        parts = tuple(map(take_part, parts, layout))
+        vars(self).update(scheme=scheme, shape=shape, parts=parts, products={})
 
     @classmethod
     def from_codes(
@@ -96,13 +105,20 @@ class QuantizedTensor:
             if bits < 8 and not low <= codes.min() <= codes.max() < low + 2**bits:
                 raise Error(f"a code does not fit the {bits} bits of {scheme}")
         data = pack_codes(np.ascontiguousarray(codes).view(BYTE), bits, row_bytes)
-        return cls(scheme, codes.shape, [data, *arrays])
+        return cls(scheme, codes.shape, [seal(data), *arrays])
 
     def __repr__(self) -> str:
         return f"QuantizedTensor({self.scheme.name!r}, shape={self.shape})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self.to("cpu")) | {"products": {}}
+        # These views are new objects, so nothing else in a pickle refers to them.
+        parts = [part.view() for part in self.to("cpu").parts]
+        return {"scheme": self.scheme, "shape": self.shape, "parts": parts}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A writable part is a copy that was made for this tensor alone.
+        parts = [seal(p) if p.flags.writeable else p for p in state["parts"]]
+        QuantizedTensor.__init__(self, state["scheme"], state["shape"], parts)
 
     @property
     def nbytes(self) -> int:
@@ -123,14 +139,15 @@ class QuantizedTensor:
         if device == self.device:
             return self
         move = to_numpy if device == "cpu" else Cuda().upload
-        return QuantizedTensor(self.scheme, self.shape, [*map(move, self.parts)])
+        parts = [seal(move(part)) for part in self.parts]
+        return QuantizedTensor(self.scheme, self.shape, parts)
 
     @property
     def codes(self) -> Array:
         """One for each element, in ml_dtypes' type if it has one."""
         rows = self.to("cpu").parts[0]
         codes = unpack_codes(rows, self.scheme.element_bits, self.shape[-1])
-        return codes.view(get_dtype(self.scheme.element))
+        return seal(codes.view(get_dtype(self.scheme.element)))
 
     @property
     def scales(self) -> Array | None:
@@ -143,17 +160,22 @@ class QuantizedTensor:
         )
 
     def to_torch(self) -> tuple[Any, ...]:
-        """Returns what `from_codes` takes, in PyTorch's types where it has them."""
+        """Returns what `from_codes` takes, in PyTorch's types where it has them.
+
+        They are copies, since PyTorch has no read-only tensors.
+        """
         import torch
 
-        parts, codes = self.to("cpu").parts, self.codes
+        parts = self.to("cpu").parts
         is_paired = self.scheme.element == "f4E2M1FN" and self.shape[-1] % 2 == 0
         if is_paired:
             codes = parts[0][..., : self.shape[-1] // 2]
-        elif codes.dtype.name.startswith("int"):
-            codes = codes.astype(np.int8)
-        elif self.scheme.element_bits < 8:
-            codes = codes.view(BYTE)
+        elif get_dtype(self.scheme.element).name.startswith("int"):
+            codes = self.codes.astype(np.int8)
+        else:
+            codes = (
+                self.codes.view(BYTE) if self.scheme.element_bits < 8 else self.codes
+            )
         arrays: list[Any] = [codes, self.scales, *parts[2:]][: len(parts)]
         first, *others = (get_torch_host().upload(array) for array in arrays)
         return first.view(torch.float4_e2m1fn_x2) if is_paired else first, *others
@@ -251,7 +273,7 @@ def quantize(
             HOST.lend(x), *recipe, given
         )
         parts = [*map(HOST.take, parts)]
-    return QuantizedTensor(scheme, x.shape, parts)
+    return QuantizedTensor(scheme, x.shape, [*map(seal, parts)])
 
 
 def stack(tensors: Sequence[QuantizedTensor]) -> QuantizedTensor:
@@ -262,7 +284,8 @@ def stack(tensors: Sequence[QuantizedTensor]) -> QuantizedTensor:
     ):
         raise Error("experts must have one shape, and one scheme with no nested scales")
     parts = [
-        np.stack(arrays) for arrays in zip(*(q.parts for q in tensors), strict=True)
+        seal(np.stack(arrays))
+        for arrays in zip(*(q.parts for q in tensors), strict=True)
     ]
     return QuantizedTensor(
         first.scheme.for_each_matrix(), (len(tensors), *first.shape), parts

@@ -67,7 +67,7 @@ class Module {
 public:
   explicit Module(const nb::bytes &source) {
     MlirStringRef text = mlirStringRefCreate(source.c_str(), source.size());
-    nb::gil_scoped_release unlocked;
+    UnlockedScope unlocked;
     module = parse(context, text);
     if (mlirModuleIsNull(module))
       context.fail();

@@ -4,6 +4,8 @@
 
 #include "mlir-c/Diagnostics.h"
 
+#include <pthread.h>
+
 using namespace mlir::fpq;
 using namespace mlir::fpq::python;
 
@@ -13,6 +15,30 @@ void python::check(FpqError error) {
   std::string message = fpqErrorGetMessage(error);
   fpqErrorDestroy(error);
   throw Error(message);
+}
+
+/// Raises `type`, which takes the lines of a message and escapes them.
+static void translateError(const std::exception_ptr &thrown, void *type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error &error) {
+    // A name in the message need not be UTF-8.
+    nb::object text =
+        nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+    nb::handle errorType(static_cast<PyObject *>(type));
+    PyErr_SetObject(errorType.ptr(),
+                    errorType(*text.attr("split")("\n")).ptr());
+  }
+}
+
+static std::shared_mutex forkMutex;
+
+UnlockedScope::UnlockedScope() : forkLock(forkMutex) {}
+
+static void handleForks() {
+  // The child's thread has another ID, so it cannot unlock the mutex.
+  pthread_atfork([] { forkMutex.lock(); }, [] { forkMutex.unlock(); },
+                 [] { new (&forkMutex) std::shared_mutex(); });
 }
 
 void python::append(MlirStringRef piece, void *text) {
@@ -94,8 +120,10 @@ static void loopOnOpenMP(void *context, void (*task)(void *, int64_t),
 }
 
 NB_MODULE(_native, module) {
-  nb::exception<Error> error(module, "Error", PyExc_ValueError);
-  error.attr("__module__") = "fpq";
+  nb::object error = nb::module_::import_("fpq._errors").attr("Error");
+  module.attr("Error") = error;
+  nb::register_exception_translator(translateError, error.ptr());
+  handleForks();
   // Kernels are cached until the process ends.
   nb::set_leak_warnings(false);
   fpqRegisterPasses();

@@ -14,6 +14,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <shared_mutex>
 #include <stdexcept>
 
 namespace mlir::fpq::python {
@@ -26,10 +27,22 @@ struct Error : std::runtime_error {
 
 void check(FpqError error);
 
+/// Releases the GIL while it lives. A fork waits for it to end, since the child
+/// would never get the locks that LLVM and MLIR hold in another thread.
+class UnlockedScope {
+public:
+  UnlockedScope();
+
+private:
+  // The forking thread holds the GIL, so the lock is dropped before it is taken.
+  nb::gil_scoped_release unlocked;
+  std::shared_lock<std::shared_mutex> forkLock;
+};
+
 /// Runs `work` without the GIL, and throws the error that it returns.
 template <typename Work>
 void checkUnlocked(Work work) {
-  nb::gil_scoped_release unlocked;
+  UnlockedScope unlocked;
   check(work());
 }
 

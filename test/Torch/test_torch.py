@@ -19,6 +19,7 @@ from tiny_transformers import (
     build,
     decode_weights,
     get_logits,
+    save_with_tokenizer,
 )
 
 
@@ -38,6 +39,38 @@ def test_tensors():
     assert (codes.float() * scales.float()).tolist() == fpq.quantize(
         w[:, :32], "mxfp8_e5m2"
     ).dequantize().tolist()
+
+
+@pytest.mark.parametrize("scheme", ["fp8_row", "nvfp4"])
+def test_tensors_share_no_memory_with_stored_parts(scheme):
+    q = fpq.quantize(torch.randn(8, 64), scheme)
+    expected, tensors = q.dequantize(), q.to_torch()
+    other = fpq.QuantizedTensor.from_codes(scheme, *tensors)
+    for tensor in tensors:
+        tensor.view(-1).view(torch.uint8).zero_()
+    assert (q.dequantize() == expected).all() and (other.dequantize() == expected).all()
+
+
+@pytest.mark.filterwarnings("ignore::fpq.Remark")
+@pytest.mark.parametrize("scheme", ["fp8_tensor", str(oracle.SCHEMES["int3_tiles"])])
+def test_a_state_dict_shares_no_memory_with_a_weight(scheme):
+    """The second scheme has no packed layout, so its parts are used as they are."""
+    q, x = fpq.quantize(torch.randn(8, 64), scheme), torch.randn(2, 64)
+    how = fpq.Activations("fp8_tensor", scale=0.01)
+    saved, loaded = fpq.torch.Weight(q, how), fpq.torch.Weight(q, how)
+    expected, state = saved(x), saved.state_dict()
+    loaded.load_state_dict(state)
+    for tensor in state.values():
+        tensor.zero_()
+    assert torch.equal(saved(x), expected) and torch.equal(loaded(x), expected)
+
+
+def test_generated_text_is_escaped(tmp_path):
+    save_with_tokenizer(build("llama"), tmp_path)
+    vocabulary = tmp_path / "tokenizer.json"
+    vocabulary.write_text(re.sub(r'"(\d+)"', r'"\\u001b[\1J"', vocabulary.read_text()))
+    text = run_fpq("generate", tmp_path, "5", "--tokens=2")
+    assert r"\x1b[0J" in text and "\x1b" not in text
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

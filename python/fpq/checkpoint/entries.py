@@ -13,6 +13,7 @@ from .._activations import Activations
 from .._arrays import to_numpy
 from .._native import Error
 from .._scheme import Scheme
+from .._sealing import seal
 from .._tensor import QuantizedTensor
 from .._types import BYTE, F32, FLOATS, Array, DType, Shape
 from . import companions
@@ -253,7 +254,8 @@ def assemble(
                 array.reshape(part.shape)
                 for array, part in zip(others, parts[1:], strict=True)
             ]
-            return QuantizedTensor(scheme, shape, [pad(data.view(BYTE)), *others])
+            values = [pad(data.view(BYTE)), *others]
+            return QuantizedTensor(scheme, shape, [*map(seal, values)])
 
     if not convert:
         unpadded = (*shape[:-1], -(-shape[-1] * scheme.element_bits // 8))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._native import Error
+from .._sealing import seal
 from .._tensor import QuantizedTensor
 from .entries import Checkpoint, Entry
 
@@ -40,7 +41,7 @@ def unpair_rows(entry: Entry, heads: int) -> Any:
     tensor = entry.read()
     if not isinstance(tensor, QuantizedTensor):
         return tensor[order]
-    parts = [part[order] if part.ndim else part for part in tensor.parts]
+    parts = [seal(part[order]) if part.ndim else part for part in tensor.parts]
     return QuantizedTensor(tensor.scheme, tensor.shape, parts)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._activations import Activations
 from .._config import Config
 from .._scheme import Scheme
+from .._sealing import seal
 from .._tensor import QuantizedTensor
 from .._types import BYTE, NARROW
 from .entries import Arrays, Entry, assemble, get_scale_type
@@ -55,7 +56,7 @@ def read_nvfp4(entry: Entry) -> QuantizedTensor:
     q, codes = entry.read(), np.arange(16, dtype=BYTE)
     codes[8] = 0
     pairs = (codes[:, None] << 4 | codes).reshape(-1)
-    return QuantizedTensor(q.scheme, q.shape, [pairs[q.parts[0]], *q.parts[1:]])
+    return QuantizedTensor(q.scheme, q.shape, [seal(pairs[q.parts[0]]), *q.parts[1:]])
 
 
 def read(arrays: Arrays, config: Config) -> Iterator[Entry]:

@@ -4,16 +4,24 @@ import argparse
 import os
 import signal
 import sys
+import traceback
+from typing import NoReturn
 
-from .._native import Error
+from .._errors import Error, make_printable
 from . import calibrate, eval, export, generate, inspect, quantize, report
-from .text import make_printable
+from .text import escape_controls
 
 COMMANDS = [quantize, inspect, report, eval, calibrate, export, generate]
 
 
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes arguments, which may be the names of files."""
+        super().error(make_printable(message))
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="fpq", description=__doc__)
+    parser = Parser(prog="fpq", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2]
@@ -37,3 +45,6 @@ def main() -> None:
         sys.exit("fpq: error: out of memory")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    except Exception:
+        # Another library's message may quote the model's files.
+        sys.exit(escape_controls(traceback.format_exc().rstrip()))

@@ -7,13 +7,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .._calibration import SCHEMES, mix
+from .._errors import make_printable
 from .._native import Error
 from .._output import FileFormat, Outputs
 from .._recipe import Recipe
 from .._scheme import Scheme
 from ..checkpoint import Checkpoint, open_checkpoint
 from . import language
-from .text import make_printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

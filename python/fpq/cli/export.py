@@ -4,12 +4,12 @@ import argparse
 import shlex
 from pathlib import Path
 
+from .._errors import make_printable
 from .._native import Error
 from .._output import FileFormat, Outputs
 from ..checkpoint import Checkpoint, open_checkpoint, writer
 from ..export import write_module
 from . import plan, quantize
-from .text import make_printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from .._native import Error
 from ..checkpoint import open_checkpoint
 from . import language
+from .text import escape_controls
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,7 +98,10 @@ def run(arguments: argparse.Namespace) -> None:
     class Streamer(transformers.TextStreamer):
         def put(self, tokens: Any) -> None:
             times.append(time.perf_counter())
-            super().put(tokens)
+            super().put(tokens)  # type: ignore[no-untyped-call]
+
+        def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
+            super().on_finalized_text(escape_controls(text), stream_end)
 
     streamer = Streamer(tokenizer, skip_prompt=arguments.chat, skip_special_tokens=True)
     model.generate(

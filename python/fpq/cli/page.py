@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .text import make_printable, spell_bytes
+from .._errors import make_printable
+from .text import spell_bytes
 
 Json = dict[str, Any]
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9"]

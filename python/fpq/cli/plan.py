@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from .._native import Error
+from .._errors import Error
 from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme

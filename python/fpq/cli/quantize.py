@@ -6,13 +6,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from .._errors import make_printable
 from .._native import Error
 from .._output import Outputs
 from .._scheme import Scheme
 from .._types import F32
 from ..checkpoint import Checkpoint, Entry, open_checkpoint, writer
 from . import language, plan
-from .text import count_bits, make_printable, print_note, show_progress, spell_bytes
+from .text import count_bits, print_note, show_progress, spell_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

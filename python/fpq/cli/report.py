@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._bits import pack_codes
+from .._errors import make_printable
 from .._native import Error
 from .._output import FileFormat, Outputs
 from .._scheme import Scheme
@@ -20,7 +21,7 @@ from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from ..checkpoint.entries import ADDITIONS, BRANCH
 from . import page, plan
 from .inspect import add_up
-from .text import make_printable, show_progress
+from .text import show_progress
 
 # Weights may lie past the end of a grid, and are then clipped.
 EDGES = np.linspace(-1.4, 1.4, 141)

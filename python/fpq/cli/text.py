@@ -1,16 +1,20 @@
 """What the commands print."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
 from tqdm import tqdm
 
+from .._errors import make_printable
 from ..checkpoint import Entry
 
 
-def make_printable(text: str) -> str:
-    """A tensor's name may hold what a terminal would obey."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def escape_controls(text: str) -> str:
+    """Escapes what a terminal would obey in running text, and keeps its lines."""
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: make_printable(match[0]), text
+    )
 
 
 def print_note(text: str) -> None:

@@ -5,9 +5,9 @@ import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,8 +15,7 @@ from torch import nn
 
 from .._activations import Activations, ActivationsLike, choose_activations
 from .._arrays import get_torch_host
-from .._native import Error
-from .._objects import Remark
+from .._errors import Error, Remark
 from .._tensor import stack
 from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from ..checkpoint.entries import BRANCH
@@ -51,8 +50,9 @@ def build_empty(checkpoint: Checkpoint, dtype: torch.dtype, model_class: Any) ->
         )
 
     config = transformers.AutoConfig.for_model(**fields)
+    # PyTorch uses what the hook returns, though its annotation says None.
     with torch.nn.modules.module.register_module_parameter_registration_hook(
-        move_to_meta
+        cast(Callable[..., None], move_to_meta)
     ):
         model = (model_class or transformers.AutoModelForCausalLM).from_config(
             config, dtype=dtype
@@ -221,7 +221,8 @@ class Loader:
                 if entry.transposed
                 else array.dequantize()
             )
-        return get_torch_host().upload(array)
+        tensor: torch.Tensor = get_torch_host().upload(array)
+        return tensor
 
     def load_floats(self) -> None:
         loaded: dict[int, torch.Tensor] = {}

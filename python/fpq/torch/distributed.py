@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .._arrays import get_torch_host, to_numpy
 from .._native import Error
 from .._scheme import Scheme
+from .._sealing import seal
 from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array
 from .weight import Weight
@@ -63,7 +64,7 @@ def shard(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTensor:
             array = array.take(
                 range(skipped.shape[dim], skipped.shape[dim] + part.shape[dim]), dim
             )
-        parts.append(array)
+        parts.append(seal(array))
     return QuantizedTensor(scheme, own, parts)
 
 
@@ -127,7 +128,7 @@ def all_gather(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTe
             to_numpy(buffer)[: s.nbytes].view(s.dtype).reshape(s.shape)
             for buffer, s in zip(buffers, shares, strict=True)
         )
-        parts.append(np.concatenate(list(arrays), dim))
+        parts.append(seal(np.concatenate(list(arrays), dim)))
     return QuantizedTensor(scheme, resize(int(sum(sizes))), parts)
 
 
@@ -193,7 +194,8 @@ class ColumnParallelLinear(ParallelLinear):
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.weight(Sum.apply(input, self.group, False), self.bias)
+        y: Tensor = self.weight(Sum.apply(input, self.group, False), self.bias)
+        return y
 
 
 class RowParallelLinear(ParallelLinear):
@@ -206,5 +208,5 @@ class RowParallelLinear(ParallelLinear):
         self.bias = layer.bias
 
     def forward(self, input: Tensor) -> Tensor:
-        y = Sum.apply(self.weight(input), self.group, True)
+        y: Tensor = Sum.apply(self.weight(input), self.group, True)
         return y if self.bias is None else y + self.bias

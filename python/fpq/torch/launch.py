@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from .._arrays import find_place
 from .._native import Error
@@ -17,6 +18,13 @@ def get_element(dtype: torch.dtype) -> str:
     if dtype not in ELEMENTS:
         raise Error(f"expected float32, bfloat16 or float16, but got {dtype}")
     return ELEMENTS[dtype]
+
+
+def refuse_tangents(*tensors: Tensor | None) -> None:
+    """A custom op would drop the tangents of forward-mode AD in silence."""
+    for tensor in tensors:
+        if tensor is not None and unpack_dual(tensor).tangent is not None:
+            raise Error("a quantized layer has no forward-mode derivative")
 
 
 def select_device(device: torch.device) -> Any:
@@ -34,4 +42,5 @@ def launch(find_kernel: Any, key: Any, arguments: Sequence[Tensor]) -> Tensor:
         (result,) = place.call(
             find_kernel(key, place.target), [*map(place.lend, arguments)]
         )
-    return place.take(result)
+    tensor: Tensor = place.take(result)
+    return tensor

@@ -1,10 +1,13 @@
 """Two pools that each spin while they wait would fight for the processors."""
 
 import ctypes
+import os
 
 import torch
 
 from .. import _native
+
+OMP_PAUSE_SOFT = 1
 
 
 def share() -> None:
@@ -16,3 +19,7 @@ def share() -> None:
     _native.use_openmp(
         tuple(ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names)
     )
+    # A forked child would wait for ever for its parent's OpenMP threads. So they end
+    # before a fork, and each process starts its own at its next parallel loop.
+    pause = library.omp_pause_resource_all
+    os.register_at_fork(before=lambda: pause(OMP_PAUSE_SOFT))

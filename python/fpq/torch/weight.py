@@ -9,12 +9,13 @@ from torch import Tensor
 
 from .._activations import Activations
 from .._arrays import find_place, get_torch_host, to_numpy
+from .._errors import Error, make_printable
 from .._kernels import Product, pack, unpack
-from .._native import Error
 from .._scheme import Scheme
+from .._sealing import seal
 from .._tensor import QuantizedTensor
 from . import ops
-from .launch import get_element, select_device
+from .launch import get_element, refuse_tangents, select_device
 
 
 class Weight(torch.nn.Module):
@@ -87,6 +88,7 @@ class Weight(torch.nn.Module):
                 f"cannot multiply {tuple(x.shape)} by the transpose of"
                 f" {tuple(self.shape)}"
             )
+        refuse_tangents(x, bias)
         rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
         # Under autocast the types differ, and the layout suits only one.
         rows = rows if x.dtype == self.dtype else rows.to(self.dtype)
@@ -140,7 +142,7 @@ class Weight(torch.nn.Module):
         return vars(self) | {"parts": self.unpack()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self.store(state["parts"], self.dtype, self.device)
 
     def _save_to_state_dict(
@@ -156,7 +158,7 @@ class Weight(torch.nn.Module):
         if self.hadamard > 1:
             destination[f"{prefix}hadamard"] = torch.tensor(self.hadamard)
         if self.scale is not None:
-            destination[f"{prefix}activation_scale"] = self.scale.cpu()
+            destination[f"{prefix}activation_scale"] = self.scale.to("cpu", copy=True)
 
     def _load_from_state_dict(
         self,
@@ -178,9 +180,10 @@ class Weight(torch.nn.Module):
         try:
             if (scheme := Scheme(bytes(spelling.tolist()).decode())) != self.scheme:
                 raise Error(f"the state has {scheme}, but the model has {self.scheme}")
-            q = QuantizedTensor(scheme, self.shape, parts)
+            # `store` makes its own copy, and `q` does not outlive this call.
+            q = QuantizedTensor(scheme, self.shape, [seal(to_numpy(p)) for p in parts])
         except Error as error:
-            errors.append(f"{prefix[:-1]}: {error}")
+            errors.append(f"{make_printable(prefix[:-1])}: {error}")
             return
         if (
             self.activations

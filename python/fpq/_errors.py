@@ -1,0 +1,28 @@
+"""fpq's error and warning, whose text is safe to show on a terminal."""
+
+
+def make_printable(text: str) -> str:
+    """Escapes what a terminal would obey or hide, which any name may hold."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class PrintableException(Exception):
+    """Takes each line of its message as an argument, and escapes it."""
+
+    def __init__(self, *lines: object) -> None:
+        super().__init__(*(make_printable(str(line)) for line in lines))
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class Error(PrintableException, ValueError):
+    """The input is not valid, or fpq cannot compile or run it."""
+
+    __module__ = "fpq"
+
+
+class Remark(PrintableException, UserWarning):
+    """fpq took a slow path, left a matmul as it was, or passed no gradient on."""
+
+    __module__ = "fpq"
