@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
@@ -12,12 +12,40 @@ from .._native import Error
 from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme
+from .checksums import compute_checksums
 from .launch import ELEMENTS, get_element
 from .swap import quantize_parameter
+from .weight import Weight
 
 OPTIONS = ["weights", "activations", "scale_rule"]
 # Graphs break and are compiled again, so a parameter's copies are kept here.
 packed = WeakIdKeyDictionary()
+
+
+class PackedCopy(NamedTuple):
+    weight: Weight
+    #: Those of the floats that it was made from.
+    checksums: Tensor
+
+
+def get_packed(w: Tensor, transposed: bool, choice: Choice) -> Weight:
+    """Returns the packed copy of `w`, which is made again if `w` has changed.
+
+    Only the values can tell. Fused optimizers, `.data` and NumPy's views all write
+    without raising a tensor's version, and an inference tensor has none.
+    """
+    rows, checksums = w.mT if transposed else w, compute_checksums(w)
+    copies: dict[tuple[Choice, bool], PackedCopy] = packed.setdefault(w, {})
+    copy = copies.get((choice, transposed))
+    if (
+        copy is None
+        or (copy.weight.shape, copy.weight.dtype) != (rows.shape, w.dtype)
+        or copy.weight.device != w.device
+        or not torch.equal(copy.checksums, checksums)
+    ):
+        copy = PackedCopy(quantize_parameter("a weight", rows, choice), checksums)
+        copies[choice, transposed] = copy
+    return copy.weight
 
 
 @dataclasses.dataclass
@@ -28,21 +56,12 @@ class Layers:
         self, x: Tensor, w: Tensor, bias: Tensor | None, transposed: bool
     ) -> Tensor:
         choice = self.choice or Choice(Scheme(f"<{get_element(w.dtype)}>"), None, None)
-        rows = w.mT if transposed else w
-        # Fused optimizers leave the version as it is, so some values are compared too.
-        sample = w.detach()[:: len(w) // 8 + 1, :: w.shape[1] // 8 + 1]
-        version = w._version, w.data_ptr(), sample.tolist()
-        copies = packed.setdefault(w, {})
-        if copies.get((choice, transposed), [None])[0] != version:
-            copies[choice, transposed] = (
-                version,
-                quantize_parameter("a weight", rows, choice),
-            )
-        y = copies[choice, transposed][1](x, bias)
+        y = get_packed(w, transposed, choice).forward(x, bias)
         if torch.is_grad_enabled() and w.requires_grad:
             # This adds zeros, and the gradient that passes straight through the
             # rounding.
-            y = y + torch.nn.functional.linear(x.detach(), rows - rows.detach())
+            rows = w.mT if transposed else w
+            y = y + torch.nn.functional.linear(x, rows - rows.detach())
         return y
 
 
@@ -53,9 +72,10 @@ def match(node: fx.Node) -> tuple[Any, Any, Any, bool] | None:
     if node.target is torch.nn.functional.linear:
         x, w, bias = (*node.args, node.kwargs.get("bias"))[:3]
         return x, w, bias, False
-    if node.target is torch.addmm and node.args[0].meta["example_value"].ndim == 1:
+    if node.target is torch.addmm:
         bias, x, w = node.args
-        return x, w, bias, True
+        if isinstance(bias, fx.Node) and bias.meta["example_value"].ndim == 1:
+            return x, w, bias, True
     return None
 
 
