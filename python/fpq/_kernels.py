@@ -136,10 +136,13 @@ def get_shape(stored: str) -> Shape:
     return ValueType.parse(stored).shape or ()
 
 
+#: A kernel, and its arguments after x.
+Prepared = tuple[_native.Module, list[Any]]
+
+
 def prepare(
     q: QuantizedTensor, element: str, how: ActivationsLike, place: Place
-) -> tuple[_native.Module, list[Any]]:
-    """Returns the kernel, and its arguments after x."""
+) -> Prepared:
     if len(q.shape) != 2:
         raise Error(f"expected a weight of rank 2, but got the shape {q.shape}")
     how = Activations.get(how)
@@ -152,6 +155,11 @@ def prepare(
     if keeper is not HOST:
         keeper.delivery.synchronize()
     return compile_product(product._replace(weight=stored), place.target), arguments
+
+
+def multiply(prepared: Prepared, place: Place, rows: Any) -> Any:
+    kernel, arguments = prepared
+    return place.take(place.call(kernel, [place.lend(rows), *arguments])[0])
 
 
 def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> Any:
@@ -177,19 +185,15 @@ def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> A
         raise Error(f"cannot multiply {tuple(shape)} by the transpose of {q.shape}")
 
     key = dtype, activations, place.device
-    kernel, arguments = q.products.get(key) or fill_in(
-        q.products, key, lambda: prepare(q, FLOATS[dtype], activations, place)
-    )
-
-    def multiply(rows: Any) -> Any:
-        return place.take(place.call(kernel, [place.lend(rows), *arguments])[0])
-
+    if key not in q.products:
+        compute = functools.partial(prepare, q, FLOATS[dtype], activations, place)
+        fill_in(q.products, key, compute)
     if len(shape) != 2:
         x = place.reshape(x, (math.prod(shape[:-1]), shape[-1]))
     if place.is_differentiated(x):
         from ._autograd import apply_matmul
 
-        y = apply_matmul(x, q, multiply)
+        y = apply_matmul(x, q, functools.partial(multiply, q.products[key], place))
     else:
-        y = multiply(x)
+        y = multiply(q.products[key], place, x)
     return y if len(shape) == 2 else place.reshape(y, (*shape[:-1], q.shape[0]))

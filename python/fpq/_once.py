@@ -61,8 +61,10 @@ def cache_once(function: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]
 
     @functools.wraps(function)
     def call(*arguments: *Arguments) -> T:
-        if arguments in cache:
+        try:
             return cache[arguments]
+        except KeyError:
+            pass
         return fill_in(cache, arguments, functools.partial(function, *arguments))
 
     return call

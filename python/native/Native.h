@@ -34,7 +34,7 @@ public:
   UnlockedScope();
 
 private:
-  // The forking thread holds the GIL, so the lock is dropped before it is taken.
+  // A forking thread holds the GIL, so `forkLock` must end before `unlocked`.
   nb::gil_scoped_release unlocked;
   std::shared_lock<std::shared_mutex> forkLock;
 };
