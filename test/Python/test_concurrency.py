@@ -127,6 +127,34 @@ multiply()
     run_script(FORKING + script)
 
 
+def test_a_fork_waits_for_native_code():
+    """Otherwise the child could inherit a lock of LLVM's, which nothing would free."""
+    script = """
+mark = fpq.compile('''
+func.func @main(%state: tensor<2xf32>, %steps: index)
+    -> (tensor<2xf32> {fpq.updates = 0}) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %one = arith.constant 1.0 : f32
+  %started = tensor.insert %one into %state[%c0] : tensor<2xf32>
+  %sum = scf.for %i = %c0 to %steps step %c1 iter_args(%x = %one) -> f32 {
+    %next = arith.addf %x, %one : f32
+    scf.yield %next : f32
+  }
+  %finished = tensor.insert %sum into %started[%c1] : tensor<2xf32>
+  return %finished : tensor<2xf32> }''')
+state = np.zeros(2, "f4")
+other = threading.Thread(target=mark, args=[state, 1 << 28])
+other.start()
+while other.is_alive() and not state[0]:
+    pass
+def check_finished():
+    assert state[1]
+run_in_child(check_finished)
+"""
+    run_script(FORKING + script)
+
+
 def test_forks_while_other_threads_are_in_the_compiler(tmp_path):
     script = """
 import itertools
