@@ -74,6 +74,19 @@ Expr fpq::emitDecodeScale(const Scheme &scheme, Expr code, Expr global) {
   return global ? scheme.applyGlobal(scale, global) : scale;
 }
 
+std::pair<Expr, Expr> fpq::emitAvoidSubnormalScale(const Scheme &scheme,
+                                                   Expr value, Expr scale,
+                                                   double factor) {
+  // A codebook has a least scale of its own, and a global scale a rounding.
+  if (!scheme.getScale() || scheme.hasGlobalScale() ||
+      scheme.getScale()->getKind() != Element::Kind::PowerOfTwo ||
+      scheme.getElement().getKind() == Element::Kind::Codebook)
+    return {value, scale};
+  Expr isLeast = isEqual(scale.asInt(32), f32::toBits(0x1p-127F));
+  return {select(isLeast, value * factor, value),
+          select(isLeast, 0x1p-126, scale)};
+}
+
 Expr fpq::emitDivideByScale(const Scheme &scheme, Expr value, Expr scale,
                             Expr inShortBlock) {
   if (scheme.getElement().getKind() == Element::Kind::Codebook) {

@@ -150,15 +150,9 @@ Expr StoredTensor::readScale(ArrayRef<Expr> indices) const {
 
 Expr StoredTensor::readValue(ArrayRef<Expr> indices) const {
   Expr element = readElement(indices);
-  Expr scale = readScale(indices);
-  const Element *scaleType = type.getScheme().getScale();
-  if (!scaleType || scaleType->getKind() != Element::Kind::PowerOfTwo ||
-      parts.global)
-    return element * scale;
-  // The least scale is subnormal, which some hosts read as zero.
-  Expr isLeast = isEqual(scale.asInt(32), f32::toBits(0x1p-127F));
-  return select(isLeast, element * 0.5, element) *
-         select(isLeast, 0x1p-126, scale);
+  auto [value, scale] = emitAvoidSubnormalScale(
+      type.getScheme(), element, readScale(indices), /*factor=*/0.5);
+  return value * scale;
 }
 
 Value fpq::emitAssemble(ImplicitLocOpBuilder &builder, QuantizedTensorType type,

@@ -116,6 +116,7 @@ static void addBufferization(OpPassManager &pm) {
   pm.addPass(createVerifyBufferizablePass());
   pm.addPass(createSplitEmptyTensorsPass());
   pm.addPass(bufferization::createOneShotBufferizePass(options));
+  pm.addPass(createSeparateResultsPass());
   pm.addPass(createDropUpdatedResultsPass());
   addCleanup(pm);
   pm.addPass(createConvertCopiesPass());

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ._native import Error
+from ._errors import Error
 from ._scheme import Scheme
 from ._tensor import quantize
 from ._types import F32

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._native import Delivery, Error, Form
+from ._errors import Error
+from ._native import Delivery, Form
 from ._types import BF16, ELEMENTS, Array, DType, Shape
 
 DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3

@@ -11,8 +11,8 @@ import numpy as np
 
 from . import _native
 from ._activations import Activations
+from ._errors import Error
 from ._module import Function, Source, read
-from ._native import Error
 from ._recipe import Choice, Recipe
 from ._scheme import Scheme
 from ._types import Shape

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ._native import Error
+from ._errors import Error
 from ._types import Shape
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ import numpy as np
 from . import _native
 from ._activations import Activations, ActivationsLike
 from ._arrays import HOST, Cuda, Place, find_place
-from ._native import Error
+from ._errors import Error
 from ._objects import get_kernel
 from ._once import cache_once, fill_in
 from ._scheme import Scheme, parse_type

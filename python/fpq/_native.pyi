@@ -4,8 +4,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._errors import Error as Error
-
 class Form(enum.Enum):
     NUMPY = 0
     CAPSULE = 1

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ._activations import Activations
 from ._config import Config
-from ._native import Error
+from ._errors import Error
 from ._scheme import Scheme
 
 VERSION = 1

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from ._activations import Activations, ActivationsLike
-from ._native import Error
+from ._errors import Error
 from ._recipe import Choice, LayerIndex, Recipe
 from ._scheme import Scheme
 

@@ -17,7 +17,7 @@ from ._arrays import (
     to_numpy,
 )
 from ._bits import pack_codes, unpack_codes
-from ._native import Error
+from ._errors import Error
 from ._objects import get_kernel
 from ._scheme import Part, Scheme, parse_type
 from ._sealing import seal, seal_or_copy

@@ -121,8 +121,7 @@ static void loopOnOpenMP(void *context, void (*task)(void *, int64_t),
 
 NB_MODULE(_native, module) {
   nb::object error = nb::module_::import_("fpq._errors").attr("Error");
-  module.attr("Error") = error;
-  nb::register_exception_translator(translateError, error.ptr());
+  nb::register_exception_translator(translateError, error.release().ptr());
   handleForks();
   // Kernels are cached until the process ends.
   nb::set_leak_warnings(false);

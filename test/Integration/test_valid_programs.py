@@ -114,7 +114,7 @@ def test_lanes_past_a_row_do_not_trap(op, target, tmp_path):
 
 
 # Each takes %x, %y and %n, and gives %r from [1, 2], [5, 6, 7] and 2.
-CONTROL_FLOW = {
+BODIES = {
     "a choice of sizes": (
         f"""%c = arith.cmpi eq, %n, %c0 : index
         %r = scf.if %c -> {ROW} {{ scf.yield %x : {ROW} }}
@@ -163,6 +163,17 @@ CONTROL_FLOW = {
         ^end:""",
         [4, 8],
     ),
+    "a lookup at a constant index": (
+        f"""%one = arith.constant dense<1> : tensor<i32>
+        %r = linalg.generic {{iterator_types = ["parallel"],
+            indexing_maps = [affine_map<(i) -> ()>, affine_map<(i) -> (i)>]}}
+            ins(%one : tensor<i32>) outs(%y : {ROW}) {{
+        ^bb0(%a: i32, %o: f32):
+          %i = arith.index_cast %a : i32 to index
+          %v = tensor.extract %x[%i] : {ROW}
+          linalg.yield %v : f32 }} -> {ROW}""",
+        [2, 2, 2],
+    ),
     "an op that folds to a constant": (
         f"""%i = tensor.bitcast %y : {ROW} to tensor<?xi32>
         %z = arith.subi %i, %i : tensor<?xi32>
@@ -172,9 +183,9 @@ CONTROL_FLOW = {
 }
 
 
-@pytest.mark.parametrize("name", CONTROL_FLOW)
-def test_control_flow(name, target, tmp_path):
-    body, expected = CONTROL_FLOW[name]
+@pytest.mark.parametrize("name", BODIES)
+def test_bodies(name, target, tmp_path):
+    body, expected = BODIES[name]
     text = f"""func.func @main(%x: {ROW}, %y: {ROW}, %n: index) -> {ROW} {{
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
@@ -182,6 +193,22 @@ def test_control_flow(name, target, tmp_path):
       return %r : {ROW} }}"""
     inputs = [np.array([1.0, 2]), np.array([5.0, 6, 7]), np.array(2)]
     assert run(tmp_path, text, inputs, 1, f"--target={target}")[0].tolist() == expected
+
+
+def test_a_callee_returns_one_tensor_twice(target, tmp_path):
+    text = f"""!t = {ROW}
+      func.func private @twice(%x: !t) -> (!t, !t) {{
+        %y = arith.addf %x, %x : !t
+        return %y, %y : !t, !t }}
+      func.func @main(%x: !t) -> (!t, !t) {{
+        %a, %b = call @twice(%x) : (!t) -> (!t, !t)
+        %c = linalg.add ins(%b, %x : !t, !t) outs(%b : !t) -> !t
+        %c0 = arith.constant 0 : index
+        %seven = arith.constant 7.0 : f32
+        %d = tensor.insert %seven into %a[%c0] : !t
+        return %c, %d : !t, !t }}"""
+    results = run(tmp_path, text, [np.array([1.0, 2])], 2, f"--target={target}")
+    assert [x.tolist() for x in results] == [[3, 6], [7, 4]]
 
 
 @pytest.mark.parametrize("size", ["3", "?"])

@@ -44,6 +44,19 @@ CASES = {
         return %s, %s : !t, !t""",
         ([11, 22], [11, 22], [10, 20]),
     ),
+    "a loop carries it": (
+        RETURN_AND_UPDATE,
+        """%c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c2 = arith.constant 2 : index
+        %s = scf.for %i = %c0 to %c2 step %c1 iter_args(%state = %a) -> !t {
+          %j = arith.subi %c1, %i : index
+          %v = tensor.extract %a[%j] : !t
+          %next = tensor.insert %v into %state[%i] : !t
+          scf.yield %next : !t }
+        return %b, %s : !t, !t""",
+        ([10, 20], [2, 1], [10, 20]),
+    ),
     "two are swapped": (
         UPDATE_BOTH,
         "return %b, %a : !t, !t",

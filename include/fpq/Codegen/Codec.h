@@ -44,6 +44,12 @@ Expr emitNormalizeHadamard(Expr value, int64_t size, Type type);
 /// Returns what the elements under a stored scale are multiplied by.
 Expr emitDecodeScale(const Scheme &scheme, Expr code, Expr global);
 
+/// The least E8M0 scale is subnormal, which a host that flushes reads as zero.
+/// Returns `value` times `factor` and twice that scale in its place, or else
+/// both as they are.
+std::pair<Expr, Expr> emitAvoidSubnormalScale(const Scheme &scheme, Expr value,
+                                              Expr scale, double factor);
+
 /// Returns the f32 `value` in units of the decoded `scale`, ready to encode.
 /// `inShortBlock` is null if all blocks are whole.
 Expr emitDivideByScale(const Scheme &scheme, Expr value, Expr scale,

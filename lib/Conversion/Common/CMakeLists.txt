@@ -10,6 +10,7 @@ add_fpq_library(FPQCommonConversion
   GuardDivisions.cpp
   GuardIndices.cpp
   KeepRoundings.cpp
+  SeparateResults.cpp
   SplitEmptyTensors.cpp
   UpdateArguments.cpp
   VerifyBufferizable.cpp

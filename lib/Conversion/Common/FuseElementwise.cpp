@@ -49,12 +49,25 @@ static bool shouldFuse(OpOperand *operand) {
          consumer.getMatchingIndexingMap(operand).isPermutation();
 }
 
+/// An op that stays only for its assertions may lose all its tensors, and then
+/// has no lowering to loops.
+static LogicalResult inlineScalarOp(linalg::GenericOp op,
+                                    PatternRewriter &rewriter) {
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>))
+    return rewriter.notifyMatchFailure(op, "it has a tensor or a buffer");
+  rewriter.eraseOp(op.getBody()->getTerminator());
+  rewriter.inlineBlockBefore(op.getBody(), op, op->getOperands());
+  rewriter.eraseOp(op);
+  return success();
+}
+
 namespace {
 struct FuseElementwisePass
     : fpq::impl::FuseElementwisePassBase<FuseElementwisePass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+    patterns.add(inlineScalarOp);
     linalg::GenericOp::getCanonicalizationPatterns(patterns, &getContext());
     // A size that is asked of a result must not count as a use of it.
     memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);

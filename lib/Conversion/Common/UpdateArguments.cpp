@@ -1,5 +1,6 @@
 //===- UpdateArguments.cpp - Results that replace arguments ---------------===//
 
+#include "Results.h"
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/Common/Passes.h"
 #include "fpq/Dialect/Transforms/Sizes.h"
@@ -82,19 +83,6 @@ static LogicalResult separateCallers(func::FuncOp function,
 // On buffers
 //===----------------------------------------------------------------------===//
 
-static Exprs getBufferSizes(Expr buffer) {
-  ImplicitLocOpBuilder &builder = buffer.getBuilder();
-  return llvm::map_to_vector(
-      memref::getMixedSizes(builder, builder.getLoc(), buffer),
-      [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
-}
-
-/// Arguments and results are in row-major order, with no offset. So two of them
-/// share memory only if they start at one address, unless the caller errs.
-static Expr getStart(Expr buffer) {
-  return buffer.make<memref::ExtractAlignedPointerAsIndexOp>(buffer);
-}
-
 /// Fails at run time if the caller passes the same memory as an updated
 /// argument and as another, which would then change while it is read.
 static void assertNoOverlap(func::FuncOp function) {
@@ -125,26 +113,6 @@ static void assertNoOverlap(func::FuncOp function) {
                      Twine(other.argument));
     others.push_back(span);
   }
-}
-
-/// Returns `buffer`, or a copy of it if it is in one of `overwritten`.
-static Value keepApart(Expr buffer, ArrayRef<Value> overwritten) {
-  ImplicitLocOpBuilder &builder = buffer.getBuilder();
-  Expr isShared = Expr::getConstant(builder, builder.getI1Type(), 0);
-  for (Value argument : overwritten)
-    isShared =
-        isShared | isEqual(getStart(buffer), getStart({builder, argument}));
-  auto copy = [&] {
-    auto type = cast<MemRefType>(buffer.getType());
-    SmallVector<Value> sizes;
-    for (auto [dim, size] : llvm::enumerate(getBufferSizes(buffer)))
-      if (type.isDynamicDim(dim))
-        sizes.push_back(size);
-    Expr target = buffer.make<memref::AllocOp>(type, sizes);
-    memref::CopyOp::create(builder, buffer, target);
-    return Exprs{target};
-  };
-  return emitIf(isShared, copy, [&] { return Exprs{buffer}; }).front();
 }
 
 /// Copies each result that has a target into it. Others have a null one.

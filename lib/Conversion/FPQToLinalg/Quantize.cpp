@@ -168,6 +168,8 @@ private:
       if (parts.scales) {
         Expr scale =
             emitDecodeScale(scheme, x[1], parts.global ? x.back() : Expr());
+        std::tie(value, scale) =
+            emitAvoidSubnormalScale(scheme, value, scale, /*factor=*/2);
         value = emitDivideByScale(scheme, value, scale, isInShortBlock());
       }
       if (parts.zeroPoints)

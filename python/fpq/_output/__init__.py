@@ -16,7 +16,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
 
-from .._native import Error
+from .._errors import Error
 from .file import OutputFile
 from .folder import OutputFolder
 from .formats import FileFormat, verify_name

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._native import Error
+from .._errors import Error
 from .paths import blaming, get_version, resolve, sync
 from .permissions import inherit_permissions, limit_permissions
 from .staging import staging

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
-from .._native import Error
+from .._errors import Error
 from .manifest import MANIFEST, Manifest, hash_file, is_inside, write_manifest
 from .paths import Inputs, Version, get_version, resolve, sync
 from .permissions import inherit_permissions, limit_permissions

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from .._native import Error
+from .._errors import Error
 
 # Any other name may hold anything. lib/Execution/Output/Outputs.cpp has the same list.
 KNOWN_EXTENSIONS = (

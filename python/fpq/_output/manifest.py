@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._config import Config
-from .._native import Error
+from .._errors import Error
 from .paths import resolve
 
 MANIFEST = "fpq.files"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .._native import Error
+from .._errors import Error
 
 
 class Version(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._config import Config
-from .._native import Error
+from .._errors import Error
 from .._output import Outputs
 from .._tensor import QuantizedTensor
 from .._types import Array

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._bits import pack_codes
 from .._config import Config
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme
 from .._types import BYTE, F32, FLOATS, Array, DType
 from .compressed_tensors import (

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._activations import Activations
 from .._arrays import to_numpy
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from .._native import Error
+from .._errors import Error
 from .._types import ELEMENTS, NARROW, Array, DType, Shape
 
 DTYPES: dict[str, DType] = {name.upper(): dtype for name, dtype in ELEMENTS.items()} | {

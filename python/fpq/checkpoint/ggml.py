@@ -11,7 +11,7 @@ import numpy as np
 
 from .._activations import Activations
 from .._bits import pack_codes
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme
 from .._types import BYTE, F32, Array, Shape
 from .entries import Checkpoint, Entry, assemble

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._native import Error
+from .._errors import Error
 from .._sealing import seal
 from .._tensor import QuantizedTensor
 from .entries import Checkpoint, Entry

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._activations import Activations
 from .._config import Config
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme
 from .._types import Array, DType
 from .entries import Arrays, Entry, assemble

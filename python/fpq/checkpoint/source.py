@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .._config import Config
-from .._native import Error
+from .._errors import Error
 from .._types import Array
 from . import companions
 from .files import File, open_safetensors

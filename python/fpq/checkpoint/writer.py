@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from .._native import Error
+from .._errors import Error
 from .._output import (
     MANIFEST,
     FileFormat,

@@ -7,8 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from .._calibration import SCHEMES, mix
-from .._errors import make_printable
-from .._native import Error
+from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
 from .._recipe import Recipe
 from .._scheme import Scheme

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from .._native import Error
+from .._errors import Error
 from ..checkpoint import open_checkpoint
 from . import language
 

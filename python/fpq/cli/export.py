@@ -4,8 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from .._errors import make_printable
-from .._native import Error
+from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
 from ..checkpoint import Checkpoint, open_checkpoint, writer
 from ..export import write_module

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from .._native import Error
+from .._errors import Error
 from ..checkpoint import open_checkpoint
 from . import language
 from .text import escape_controls

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .._native import Error
+from .._errors import Error
 from ..checkpoint import Checkpoint
 
 

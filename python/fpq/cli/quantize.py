@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from .._errors import make_printable
-from .._native import Error
+from .._errors import Error, make_printable
 from .._output import Outputs
 from .._scheme import Scheme
 from .._types import F32

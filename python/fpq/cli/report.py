@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._bits import pack_codes
-from .._errors import make_printable
-from .._native import Error
+from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor, quantize

@@ -6,7 +6,7 @@ dialects, so the linalg is written here.
 """
 
 from .._config import Config
-from .._native import Error
+from .._errors import Error
 from ..checkpoint import Checkpoint
 from .decoder import Decoder
 from .gpt2 import Gpt2

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._activations import Activations, choose_activations
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme
 from .._tensor import spell_recipe
 from .._types import FLOATS, Shape, spell_tensor

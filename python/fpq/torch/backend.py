@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .._native import Error
+from .._errors import Error
 from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from .._arrays import get_torch_host, to_numpy
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor, quantize

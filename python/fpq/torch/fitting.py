@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._activations import Activations
-from .._native import Error
+from .._errors import Error
 from .._recipe import Choice
 from .._scheme import Scheme
 from .._tensor import quantize

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._native import Error
+from .._errors import Error
 from .._scheme import Scheme, parse_type
 from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .._native import Error
+from .._errors import Error
 from .._objects import report
 from .._recipe import Choice
 from .._rules import ActivationRules, RecipeLike, Rules, WeightRules

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from .._objects import Remark
+from .._errors import Remark
 from .._output import Outputs
 from .._types import F32
 from ..checkpoint import Entry, writer

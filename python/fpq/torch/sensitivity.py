@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 
 from .._calibration import SCHEMES, Sensitivity
-from .._native import Error
+from .._errors import Error
 from .._rules import Rules
 from .._scheme import Scheme
 from .._tensor import quantize

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .._native import Error
+from .._errors import Error
 from .._recipe import Choice
 from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
 from .._tensor import quantize

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .._native import Error
+from .._errors import Error
 from .._recipe import Choice
 from .._rules import ActivationRules, Rules, WeightRules, search
 from .casts import EXACT, Cast, Casts, multiply, round_trip

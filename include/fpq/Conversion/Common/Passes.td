@@ -104,6 +104,19 @@ def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
   }];
 }
 
+def SeparateResultsPass : Pass<"fpq-separate-results", "ModuleOp"> {
+  let summary = "Copies a callee's result that shares a buffer with another";
+  let description = [{
+    One-Shot Bufferize takes the results of a call to be apart, so the caller may
+    write to one in place while it still needs the other.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+  ];
+}
+
 def ConvertCopiesPass : Pass<"fpq-convert-copies"> {
   let summary = "Turns memref.copy into linalg.copy";
   let description = [{
