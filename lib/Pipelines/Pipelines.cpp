@@ -201,6 +201,8 @@ static void addHostLoops(OpPassManager &pm, bool optimize) {
   if (optimize)
     pm.addNestedPass<func::FuncOp>(createVectorizeKernelsPass());
   addLoopsAndAddresses(pm);
+  if (!optimize)
+    pm.addPass(createKeepLoopsScalarPass());
 }
 
 static void addDeviceLoops(OpPassManager &pm) {

@@ -1,6 +1,7 @@
 add_fpq_library(FPQToCPU
   CallRuntime.cpp
   FinalizeLLVM.cpp
+  KeepLoopsScalar.cpp
   MatmulToKernels.cpp
   MoveBF16AsIntegers.cpp
   OutlineKernels.cpp

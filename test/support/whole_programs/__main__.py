@@ -115,6 +115,8 @@ def prepare_worker(targets):
         if target.startswith("sm") and not gpu.DEVICE:
             os.environ.update(gpu.emulating(gpu.capability(target)))
             ctypes.CDLL(gpu.EMULATOR)
+        # Each child would otherwise set LLVM up again.
+        fpq.compile("func.func @main() { return }", target)
 
 
 def main():

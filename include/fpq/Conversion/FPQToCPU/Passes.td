@@ -98,6 +98,15 @@ def VectorizeKernelsPass : Pass<"fpq-vectorize-kernels", "func::FuncOp"> {
   ];
 }
 
+def KeepLoopsScalarPass : Pass<"fpq-keep-loops-scalar"> {
+  let summary = "Keeps LLVM from unrolling or vectorizing any `scf.for`";
+  let description = [{
+    The reference target then compiles quickly, and shares less with the code that
+    it checks.
+  }];
+  let dependentDialects = ["LLVM::LLVMDialect"];
+}
+
 def MoveBF16AsIntegersPass : Pass<"fpq-move-bf16-as-integers", "ModuleOp"> {
   let summary = "Loads, stores, selects and shuffles bf16 as i16";
   let description = [{
