@@ -1,4 +1,4 @@
-// RUN: fpq-opt %s --fpq-separate-results --canonicalize | FileCheck %s
+// RUN: fpq-opt %s --fpq-separate-results --cse --canonicalize | FileCheck %s
 
 // CHECK-LABEL: func private @twice
 // CHECK: memref.copy %[[FIRST:.*]], %[[SECOND:.*]] : memref<4xf32> to
