@@ -259,7 +259,7 @@ def test_links_in_the_output_are_not_written_through(run):
     assert snapshot("elsewhere") == {"tokenizer.json": b"mine"}
 
 
-@pytest.mark.parametrize("name", [*WHOLE, "model.safetensors.index.json"])
+@pytest.mark.parametrize("name", [*sorted(WHOLE), "model.safetensors.index.json"])
 @pytest.mark.parametrize("is_edit", [False, True])
 def test_a_model_of_the_users_is_refused(name, is_edit, refuse):
     if is_edit:
