@@ -250,6 +250,12 @@ Expr fpq::multiplyAdd(Expr a, Expr b, Expr c) {
 void fpq::emitAssert(Expr condition, const Twine &message, const Twine &detail,
                      ArrayRef<Expr> values) {
   ImplicitLocOpBuilder &builder = condition.getBuilder();
+  if (auto type = dyn_cast<VectorType>(condition.getType()))
+    condition = condition.make<vector::ReductionOp>(
+        vector::CombiningKind::AND,
+        condition.make<vector::ShapeCastOp>(
+            VectorType::get(type.getNumElements(), type.getElementType()),
+            condition));
   createAssert(builder, builder.getLoc(), condition, message, detail,
                llvm::to_vector_of<Value>(values));
 }

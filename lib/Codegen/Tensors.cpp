@@ -201,3 +201,17 @@ Expr fpq::emitSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim) {
   return Expr::getIndex(builder,
                         getLogicalSize(builder, builder.getLoc(), tensor, dim));
 }
+
+// The count is in f64, which cannot wrap, and reads a negative size as a huge
+// one.
+void fpq::assertValidShape(ImplicitLocOpBuilder &builder, ArrayRef<Expr> sizes,
+                           const Twine &name) {
+  Expr count = Expr::getConstant(builder, builder.getF64Type(), 1);
+  for (Expr size : sizes)
+    count = count * max(size, 1).toInt(64).to(builder.getF64Type());
+  emitAssert(count <= Scheme::kMaxElements,
+             name + " has a negative size, or more than 2^48 elements",
+             "its sizes are " +
+                 llvm::join(SmallVector<StringRef>(sizes.size(), "{}"), " x "),
+             sizes);
+}

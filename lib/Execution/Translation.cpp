@@ -25,6 +25,9 @@ static llvm::Error takeWeights(ModuleOp module,
     if (!value || !global.getConstant() || value.isSplat() ||
         !isa<DenseResourceElementsAttr, DenseIntOrFPElementsAttr>(value) ||
         !value.getElementType().isIntOrFloat() ||
+        // LLVM pads an element such as an i24, and an attribute does not.
+        !llvm::isPowerOf2_64(llvm::divideCeil(
+            value.getElementType().getIntOrFloatBitWidth(), 8)) ||
         (isa<DenseElementsAttr>(value) && value.getElementType().isInteger(1)))
       continue;
     std::vector<char> unused;

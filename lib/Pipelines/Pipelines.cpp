@@ -18,6 +18,7 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -232,6 +233,8 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
   addTarget(pm, target);
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createLowerAffinePass());
+  pm.addNestedPass<func::FuncOp>(vector::createLowerVectorMaskPass());
+  pm.addPass(createLegalizePass());
   pm.addPass(createUpdateArgumentsPass());
   pm.addPass(createGuardBuffersPass());
   pm.addPass(createConvertElementwisePass({/*onlyUnsafe=*/true}));

@@ -47,12 +47,14 @@ struct Type {
   bool isScalar() const { return rank < 0; }
   int64_t getBytes() const { return kElements[element].bytes; }
 
-  std::string describe() const {
+  /// Only a function's own types have `dynamic` sizes.
+  std::string describe(bool dynamic) const {
     if (rank < 0 || rank > FPQ_MAX_RANK || element < 0 || element > FpqF64)
       return "no valid array";
     std::string text;
     for (int64_t dim = 0; dim < rank; ++dim)
-      text += (sizes[dim] < 0 ? "?" : std::to_string(sizes[dim])) + "x";
+      text +=
+          (dynamic && sizes[dim] < 0 ? "?" : std::to_string(sizes[dim])) + "x";
     return text + kElements[element].name;
   }
 
@@ -71,8 +73,9 @@ static std::string appendArray(const FpqArray &array, Type type,
            (type.sizes[dim] < 0 || type.sizes[dim] == array.sizes[dim]) &&
            !__builtin_mul_overflow(count, array.sizes[dim], &count);
   if (!fits)
-    return "must be " + type.describe() + ", but is " +
-           Type{array.element, array.rank, array.sizes}.describe();
+    return "must be " + type.describe(/*dynamic=*/true) + ", but is " +
+           Type{array.element, array.rank, array.sizes}.describe(
+               /*dynamic=*/false);
   auto address = reinterpret_cast<int64_t>(array.data);
   if (address == 0 && count > 0)
     return "has null data";

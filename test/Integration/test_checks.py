@@ -211,6 +211,26 @@ CASES = {
             "reads from 0 to 2, in a dimension of 2": (floats(3, 2), floats(3, 5)),
         },
     ),
+    "an index that wraps around": Case(
+        f"%x: {MATRIX}, %o: {MATRIX}",
+        MATRIX,
+        generic(
+            [f"i * {2**62}, (j * 2) mod 4"],
+            f"ins(%x : {MATRIX})",
+            "%o",
+            "^bb0(%v: f32, %out: f32): linalg.yield %v : f32",
+        ),
+        (floats(1, 3), floats(1, 3)),
+        [[0, 2, 0]],
+        {
+            "a window of": (floats(1, 3), floats(5, 3)),
+            "its operand: it reads 2, in a dimension of 2": (
+                floats(1, 2),
+                floats(1, 3),
+            ),
+        },
+        is_on_device=True,
+    ),
     "new sizes": Case(
         "%m: index, %n: index",
         MATRIX,
@@ -233,7 +253,7 @@ CASES = {
         }} : {ROW} to tensor<4xf32>""",
         (floats(2), 1),
         [0, 0, 1, 0],
-        {"is negative.*: -2 and 1": (floats(5), -2), "4 and 8": (floats(5), 2)},
+        {"its sizes are -1": (floats(5), -6), "4 and 8": (floats(5), 2)},
     ),
     "a cast of a result": Case(
         f"%x: {ROW}",
@@ -267,6 +287,17 @@ CASES = {
         (floats(2, 2), floats(3)),
         [0, 1, 2],
         {"do not fit its tensor: 5 and 4": (floats(2, 2), floats(5))},
+    ),
+    "a step": Case(
+        "%step: index",
+        "index",
+        """%end = arith.constant 9 : index
+        %r = scf.for %i = %c0 to %end step %step iter_args(%last = %c0) -> index {
+          scf.yield %i : index
+        }""",
+        (4,),
+        8,
+        {"the step of 'scf.for' is not positive: 0": (0,), "positive: -1": (-1,)},
     ),
     "a quotient": Case(
         f"%a: {INDICES}, %b: {INDICES}",
@@ -304,6 +335,45 @@ def test_checks(name, target, tmp_path):
             message = message.split(":")[0]
         assert process.returncode == 1, process.stderr
         assert re.search(message, process.stderr), process.stderr
+
+
+def test_a_window_of_static_sizes(tmp_path):
+    """The verifier looks only at its first and last iterations."""
+    body = generic(
+        ["i, i - j"],
+        f"ins(%x : {MATRIX})",
+        "%x",
+        "^bb0(%v: f32, %o: f32): linalg.yield %v : f32",
+    )
+    text = str(Case(f"%x: {MATRIX}", MATRIX, body, (), None, {})).replace("?", "4")
+    process = call("fpq-run", "-", *save_inputs(tmp_path, [floats(4, 4)]), text=text)
+    assert "it reads from -3 to 3, in a dimension of 4" in process.stderr
+
+
+LANES = "vector<4xf32>"
+VECTOR_READS = {
+    "transfer_read": "vector.transfer_read %x[%i], %zero, %mask {in_bounds = [true]}"
+    f" : {ROW}, {LANES}",
+    "gather": f"vector.gather %x[%i][%steps], %mask, %zeros"
+    f" : {ROW}, vector<4xindex>, vector<4xi1>, {LANES} into {LANES}",
+    "maskedload": "vector.maskedload %buffer[%i], %mask, %zeros"
+    f" : memref<?xf32>, vector<4xi1>, {LANES} into {LANES}",
+}
+
+
+@pytest.mark.parametrize("op", VECTOR_READS)
+def test_lanes_that_a_mask_takes(op, tmp_path):
+    body = f"""%mask = vector.create_mask %n : vector<4xi1>
+      %steps = vector.step : vector<4xindex>
+      %zeros = vector.broadcast %zero : f32 to {LANES}
+      %buffer = bufferization.to_buffer %x read_only : {ROW} to memref<?xf32>
+      %v = {VECTOR_READS[op]}
+      %r = vector.reduction <add>, %v : {LANES} into f32"""
+    text = str(Case(f"%x: {ROW}, %i: index, %n: index", "f32", body, (), None, {}))
+    assert run(tmp_path, text, [floats(5), np.array(3), np.array(2)], 1) == [7]
+    inputs = save_inputs(tmp_path, [floats(5), np.array(3), np.array(3)])
+    errors = call("fpq-run", "-", *inputs, text=text).stderr
+    assert f"'vector.{op}' is out of bounds: its vector starts at 3" in errors
 
 
 def test_an_empty_op_reads_nothing(tmp_path):

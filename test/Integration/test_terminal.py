@@ -22,6 +22,8 @@ HOSTILE = {
     "a weight": {"weight": r"\1B[2J"},
     "a weight in an error": {"weight": r"\1B[2J", "value": "0x7FC00000"},
     "a location": {"location": r'loc("\1B[2J.py":1:1)'},
+    "a parser's error": {"value": "x", "weight": CLEAR},
+    "a verifier's error": {"location": r'func.call @"\1B[2J"() : () -> ()'},
     "a source line": {"comment": CLEAR},
 }
 

@@ -113,6 +113,14 @@ def test_lanes_past_a_row_do_not_trap(op, target, tmp_path):
     np.testing.assert_array_equal(actual, AFTER_A_MATMUL[op](32, d))
 
 
+def write_map(source, target, body):
+    """Maps %x into %y, by the indices that `source` and `target` give for `i`."""
+    return f"""%r = linalg.generic {{iterator_types = ["parallel"], indexing_maps = [
+        affine_map<(i) -> ({source})>, affine_map<(i) -> ({target})>]}}
+        ins(%x : {ROW}) outs(%y : {ROW}) {{
+        ^bb0(%a: f32, %o: f32): {body} }} -> {ROW}"""
+
+
 # Each takes %x, %y and %n, and gives %r from [1, 2], [5, 6, 7] and 2.
 BODIES = {
     "a choice of sizes": (
@@ -174,6 +182,47 @@ BODIES = {
           linalg.yield %v : f32 }} -> {ROW}""",
         [2, 2, 2],
     ),
+    "a stride of the output": (
+        write_map("i", "i * 2", "linalg.yield %a : f32"),
+        [1, 6, 2],
+    ),
+    "a stride of the output, added to": (
+        write_map("i", "i * 2", "%s = arith.addf %a, %o : f32 linalg.yield %s : f32"),
+        [6, 6, 9],
+    ),
+    "an index whose bounds are not reached": (
+        write_map("(i * 4) mod 4 + i mod 2", "i", "linalg.yield %a : f32"),
+        [1, 2, 1],
+    ),
+    "the last of no terms": (
+        f"""%e = tensor.empty(%c0) : {ROW}
+        %r = linalg.generic {{iterator_types = ["parallel", "reduction"],
+            indexing_maps = [affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>]}}
+            ins(%e : {ROW}) outs(%y : {ROW}) {{
+        ^bb0(%a: f32, %o: f32): linalg.yield %a : f32 }} -> {ROW}""",
+        [5, 6, 7],
+    ),
+    "a padding that crops": (
+        f"""%zero = arith.constant 0.0 : f32
+        %low = arith.subi %c0, %n : index
+        %r = tensor.pad %y low[%low] high[1] {{
+          ^bb0(%i: index): tensor.yield %zero : f32 }} : {ROW} to {ROW}""",
+        [7, 0],
+    ),
+    "a case past 32 bits": (
+        f"""%r = scf.index_switch %n -> {ROW}
+        case {2**32 + 2} {{ scf.yield %x : {ROW} }}
+        default {{ scf.yield %y : {ROW} }}""",
+        [5, 6, 7],
+    ),
+    "a constant of a padded width": (
+        f"""%table = arith.constant dense<[1, 2, 3]> : tensor<3xi24>
+        %sized = tensor.cast %table : tensor<3xi24> to tensor<?xi24>
+        %narrow = arith.fptosi %y : {ROW} to tensor<?xi24>
+        %sum = arith.addi %sized, %narrow : tensor<?xi24>
+        %r = arith.sitofp %sum : tensor<?xi24> to {ROW}""",
+        [6, 8, 10],
+    ),
     "an op that folds to a constant": (
         f"""%i = tensor.bitcast %y : {ROW} to tensor<?xi32>
         %z = arith.subi %i, %i : tensor<?xi32>
@@ -231,6 +280,26 @@ def test_remainders_of_floats_are_exact(target, tmp_path):
     with np.errstate(invalid="ignore"):
         expected = np.fmod(a, b)
     assert_same_bits(run(tmp_path, text, [a, b], 1, f"--target={target}")[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("mode", "steps"),
+    [
+        ("to_nearest_even", [0, 0, 1, 0, 0]),
+        ("to_nearest_away", [0, 1, 1, 1, 0]),
+        ("toward_zero", [0, 0, 0, 0, 0]),
+        ("upward", [1, 1, 1, 0, 0]),
+        ("downward", [0, 0, 0, 1, 0]),
+    ],
+)
+def test_rounding_modes(mode, steps, target, tmp_path):
+    text = f"""func.func @main(%x: {ROW}) -> tensor<?xf16> {{
+      %r = arith.truncf %x {mode} : {ROW} to tensor<?xf16>
+      return %r : tensor<?xf16> }}"""
+    signs, ulp = np.array([1, 1, 1, -1, -1]), 2.0**-10
+    x = signs * (1 + np.array([0.25, 0.5, 0.75, 0.5, 0]) * ulp)
+    (actual,) = run(tmp_path, text, [x], 1, f"--target={target}")
+    np.testing.assert_array_equal(actual, signs * (1 + np.array(steps) * ulp))
 
 
 def test_f64_is_rounded_once(target, tmp_path):

@@ -62,6 +62,20 @@ def test_what_would_not_shrink_stays_in_float(depth, scheme, reason):
     np.testing.assert_array_equal(module(np.eye(depth, dtype="f4")), WEIGHT[:depth])
 
 
+def test_a_broadcast_counts_as_what_it_stores():
+    y = "tensor<64x8xf32>"
+    broadcast = f"""%row = arith.constant {literal(WEIGHT[:, 0].copy())}
+      %e = tensor.empty() : {y}
+      %w = linalg.broadcast ins(%row : tensor<64xf32>) outs(%e : {y})
+          dimensions = [1]"""
+    text = write_matmuls(WEIGHT).replace(
+        f"%w = arith.constant {literal(WEIGHT)}", broadcast
+    )
+    with pytest.warns(fpq.Remark) as remarks:
+        fpq.optimize(text, "fpq-quantize")
+    assert "its weight of 256 bytes would take 272" in str(remarks[0].message)
+
+
 def test_bytecode_at_any_address(tmp_path):
     x, path = np.eye(64, dtype="f4"), tmp_path / "q.mlirbc"
     flags = "--fpq-quantize=remarks=false", "--emit-bytecode", "-o", path

@@ -5,9 +5,9 @@
 #include "fpq/Execution/ToolMain.h"
 #include "fpq/Pipelines/Pipelines.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -15,20 +15,45 @@
 
 using namespace mlir;
 
-/// Upstream's main prints diagnostics raw. This has the passes of `pm` report to
-/// a handler that escapes them, and that quotes the lines of `input`.
-static void escapeDiagnostics(PassManager &pm, llvm::MemoryBufferRef input) {
-  struct Reporter : PassInstrumentation {
-    Reporter(MLIRContext *context, llvm::MemoryBufferRef input)
-        : handler(sources, context, fpq::getTerminal()) {
-      sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input), {});
-    }
-    llvm::SourceMgr sources;
-    SourceMgrDiagnosticHandler handler;
+namespace {
+/// Upstream's main prints diagnostics raw, from a handler that it adds to each
+/// context. One that is added after it goes first, and escapes them.
+class EscapingPrinter {
+public:
+  explicit EscapingPrinter(llvm::MemoryBufferRef input) {
+    sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(input), {});
+  }
+
+  void attach(MLIRContext *context) {
+    context->getDiagEngine().registerHandler(
+        [this](Diagnostic &diagnostic) { handler.emitDiagnostic(diagnostic); });
+  }
+
+private:
+  struct Handler : SourceMgrDiagnosticHandler {
+    using SourceMgrDiagnosticHandler::emitDiagnostic;
+    using SourceMgrDiagnosticHandler::SourceMgrDiagnosticHandler;
   };
-  // The pass manager owns it, so it ends before its context does.
-  pm.addInstrumentation(std::make_unique<Reporter>(pm.getContext(), input));
-}
+
+  llvm::SourceMgr sources;
+  MLIRContext unused{MLIRContext::Threading::DISABLED};
+  Handler handler{sources, &unused, fpq::getTerminal()};
+};
+
+/// Attaches the printer while the input is parsed, at its first function.
+struct AttachWhenParsing
+    : DialectExtension<AttachWhenParsing, func::FuncDialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AttachWhenParsing)
+
+  explicit AttachWhenParsing(EscapingPrinter &printer) : printer(&printer) {}
+
+  void apply(MLIRContext *context, func::FuncDialect *) const override {
+    printer->attach(context);
+  }
+
+  EscapingPrinter *printer;
+};
+} // namespace
 
 static fpq::FileFormat getFormat(const MlirOptMainConfig &config) {
   if (config.shouldEmitBytecode())
@@ -68,11 +93,14 @@ static llvm::Expected<bool> optimize(StringRef inputPath, StringRef outputPath,
   if (!output)
     return output.takeError();
 
-  llvm::MemoryBufferRef source = **input;
+  EscapingPrinter printer(**input);
+  if (!config.shouldVerifyDiagnostics())
+    registry.addExtension(TypeID::get<AttachWhenParsing>(),
+                          std::make_unique<AttachWhenParsing>(printer));
   MlirOptMainConfig checked = config;
   checked.setPassPipelineSetupFn([&](PassManager &pm) -> LogicalResult {
     if (!config.shouldVerifyDiagnostics())
-      escapeDiagnostics(pm, source);
+      printer.attach(pm.getContext());
     if (failed(config.setupPassPipeline(pm)))
       return failure();
     if (llvm::Error error = outputs.addFilesOf(pm))

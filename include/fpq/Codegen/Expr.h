@@ -145,8 +145,9 @@ Expr multiplyAdd(Expr a, Expr b, Expr c);
 /// Reads a signed integer as an index. A negative one compares above any size.
 Expr emitIndexCast(Expr integer);
 
-/// Fails at run time unless `condition` holds. The error adds `detail` to
-/// `message`, with one of the indices `values` in place of each `{}`.
+/// Fails at run time unless `condition` holds, in every lane. The error adds
+/// `detail` to `message`, with one of the indices `values` in place of each
+/// `{}`.
 void emitAssert(Expr condition, const Twine &message, const Twine &detail = "",
                 ArrayRef<Expr> values = {});
 

@@ -68,6 +68,11 @@ Expr emitProduct(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes);
 /// Returns one size of a float or quantized tensor; -1 is the last.
 Expr emitSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
 
+/// Fails at run time if a size is negative, or if there would be more elements
+/// than a tensor may have. `name` is the op that is to blame.
+void assertValidShape(ImplicitLocOpBuilder &builder, ArrayRef<Expr> sizes,
+                      const Twine &name);
+
 /// Returns a size that is known at compile time as an attribute.
 OpFoldResult toSize(Expr size);
 

@@ -1,4 +1,5 @@
 add_fpq_library(FPQCommonConversion
+  Bounds.cpp
   ConvertCopies.cpp
   ConvertElementwise.cpp
   Deallocate.cpp
@@ -9,7 +10,9 @@ add_fpq_library(FPQCommonConversion
   GuardBuffers.cpp
   GuardDivisions.cpp
   GuardIndices.cpp
+  GuardVectors.cpp
   KeepRoundings.cpp
+  Legalize.cpp
   SeparateResults.cpp
   SplitEmptyTensors.cpp
   UpdateArguments.cpp

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -100,6 +101,47 @@ static LogicalResult decomposeConstantLoad(ml_program::GlobalLoadConstOp op,
   return success();
 }
 
+/// LLVM ignores a rounding mode, or aborts on it. The nearest value is one of
+/// the two neighbours, so the other is a step away in its bits.
+static LogicalResult decomposeRoundingMode(arith::TruncFOp op,
+                                           PatternRewriter &rewriter) {
+  using Mode = arith::RoundingMode;
+  if (!op.getRoundingmode() || isa<TensorType>(op.getType()) ||
+      getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() < 16)
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  Expr value(builder, op.getIn());
+  Type narrow = getElementTypeOrSelf(op.getType());
+  Expr nearest = value.to(narrow);
+  auto measure = [&](Expr bits) {
+    return value.make<math::AbsFOp>(
+        bits.bitcast(narrow).to(value.getElementType()));
+  };
+  Expr size = value.make<math::AbsFOp>(value);
+  Expr bits = nearest.asInt(nearest.getBitWidth());
+  Expr inner = select(size < measure(bits), bits - 1, bits);
+  Expr outer = select(measure(bits) < size, bits + 1, bits);
+  switch (*op.getRoundingmode()) {
+  case Mode::to_nearest_even:
+    break;
+  case Mode::downward:
+    bits = select(value < 0, outer, inner);
+    break;
+  case Mode::upward:
+    bits = select(value < 0, inner, outer);
+    break;
+  case Mode::toward_zero:
+    bits = inner;
+    break;
+  case Mode::to_nearest_away:
+    bits = select(isEqual(size - measure(inner), measure(outer) - size), outer,
+                  bits);
+    break;
+  }
+  rewriter.replaceOp(op, Value(bits.bitcast(narrow)));
+  return success();
+}
+
 /// Lifting branches to loops gives poison to what a path leaves undefined.
 static LogicalResult decomposePoison(ub::PoisonOp op,
                                      PatternRewriter &rewriter) {
@@ -121,6 +163,7 @@ struct DecomposePass : fpq::impl::DecomposePassBase<DecomposePass> {
         .add(decomposeBitcast)
         .add(decomposeConstantLoad)
         .add(decomposePoison)
+        .add(decomposeRoundingMode)
         .add(decomposeUnPack)
         .add(decomposeReshape);
     linalg::populateDecomposePadPatterns(patterns);

@@ -34,8 +34,20 @@ struct FoldUnitDimsPass : fpq::impl::FoldUnitDimsPassBase<FoldUnitDimsPass> {
     linalg::populateFoldUnitExtentDimsPatterns(folds, options);
     walkAndApplyPatterns(getOperation(), std::move(folds));
 
+    SmallVector<Operation *> wholeWriters;
+    getOperation()->walk([&](linalg::GenericOp op) {
+      if (llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+            return op.getMatchingIndexingMap(&init).isPermutation();
+          }))
+        wholeWriters.push_back(op);
+    });
+    RewritePatternSet moves(&getContext());
+    linalg::populateMoveInitOperandsToInputPattern(moves);
+    (void)applyOpPatternsGreedily(wholeWriters, std::move(moves),
+                                  GreedyRewriteConfig().setStrictness(
+                                      GreedyRewriteStrictness::ExistingOps));
+
     RewritePatternSet cleanup(&getContext());
-    linalg::populateMoveInitOperandsToInputPattern(cleanup);
     linalg::populateFoldUnitExtentDimsCanonicalizationPatterns(cleanup,
                                                                options);
     (void)applyPatternsGreedily(getOperation(), std::move(cleanup));

@@ -18,7 +18,6 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -28,46 +27,6 @@ namespace mlir::fpq {
 
 using namespace mlir;
 using namespace mlir::fpq;
-
-static bool isRankedArray(Type type) {
-  return isa<RankedTensorType, MemRefType>(type);
-}
-
-/// Returns the operand whose shape `value` keeps, or null.
-static Value getShapeSource(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (auto destinationStyle =
-          dyn_cast_if_present<DestinationStyleOpInterface>(op))
-    return destinationStyle.getTiedOpOperand(cast<OpResult>(value))->get();
-  if (op && isElementwiseOnTensors(op) &&
-      isRankedArray(op->getOperand(0).getType()))
-    return op->getOperand(0);
-  return {};
-}
-
-Value SizeFinder::findOrigin(Value value) {
-  Value origin = value;
-  while (Value source = origins.lookup_or(origin, getShapeSource(origin)))
-    origin = source;
-  if (origin != value)
-    origins[value] = origin;
-  return origin;
-}
-
-Exprs SizeFinder::getSizes(ImplicitLocOpBuilder &builder, Value value) {
-  if (!isRankedArray(value.getType()))
-    return {};
-  Value origin = findOrigin(value);
-  Location loc = builder.getLoc();
-  auto empty = origin.getDefiningOp<tensor::EmptyOp>();
-  SmallVector<OpFoldResult> sizes =
-      empty ? empty.getMixedSizes()
-      : isa<TensorType>(origin.getType())
-          ? tensor::getMixedSizes(builder, loc, origin)
-          : memref::getMixedSizes(builder, loc, origin);
-  return llvm::map_to_vector(
-      sizes, [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
-}
 
 namespace {
 /// Emits the checks of one op, before it.
@@ -111,8 +70,8 @@ public:
           checkTiles(unpack, unpack.getDest(), unpack.getSource(),
                      /*isPadded=*/true);
         })
-        .Case<linalg::LinalgOp, tensor::ConcatOp, tensor::PadOp,
-              tensor::ReshapeOp, VectorTransferOpInterface>(
+        .Case<linalg::LinalgOp, LoopLikeOpInterface, tensor::ConcatOp,
+              tensor::PadOp, tensor::ReshapeOp>(
             [&](auto known) { check(known); });
   }
 
@@ -150,18 +109,9 @@ private:
     }
   }
 
-  /// Every tensor passes this, so no later count of elements can overflow. It
-  /// multiplies in f64, and reads a negative size as a huge one.
+  /// Every tensor passes this, so no later count of elements can overflow.
   void checkShape(ArrayRef<Expr> sizes) {
-    Expr count = Expr::getConstant(builder, builder.getF64Type(), 1);
-    for (Expr size : sizes)
-      count = count * max(size, 1).toInt(64).to(builder.getF64Type());
-    emitAssert(
-        count <= Scheme::kMaxElements,
-        name + " has a negative size, or more than 2^48 elements",
-        "its sizes are " +
-            llvm::join(SmallVector<StringRef>(sizes.size(), "{}"), " x "),
-        sizes);
+    assertValidShape(builder, sizes, name);
   }
 
   void checkNewShape(ValueRange dynamicSizes) {
@@ -218,17 +168,14 @@ private:
   void checkSlice(OffsetSizeAndStrideOpInterface slice, Value whole) {
     Exprs sizes = toExprs(slice.getMixedSizes());
     checkShape(sizes);
-    // In i128, where the last index cannot wrap around into the tensor.
-    auto widen = [&](Expr index) {
-      return index.make<arith::IndexCastOp>(builder.getIntegerType(128), index);
-    };
     for (auto [offset, size, stride, limit] :
          llvm::zip_equal(toExprs(slice.getMixedOffsets()), sizes,
                          toExprs(slice.getMixedStrides()), getSizes(whole))) {
       Expr endsInside =
           isOneInteger(toSize(stride))
               ? size <= limit - offset
-              : widen(offset) + widen(size - 1) * widen(stride) < widen(limit);
+              : widenIndex(offset) + widenIndex(size - 1) * widenIndex(stride) <
+                    widenIndex(limit);
       emitAssert(isEqual(size, 0) | ((offset < limit) & endsInside),
                  "a slice runs past its tensor",
                  "offset {}, size {} and stride {}, in a dimension of {}",
@@ -320,30 +267,20 @@ private:
                    name + " expected a size of " + Twine(expected));
   }
 
-  /// A transfer masks only the ends of the dimensions that say so.
-  void check(VectorTransferOpInterface transfer) {
-    if (isa<VectorType>(transfer.getShapedType().getElementType()) ||
-        transfer.getMask() || transfer.getVectorType().isScalable())
-      return;
-    Exprs sizes = getSizes(transfer.getBase());
-    SmallVector<int64_t> lengths(sizes.size(), 1);
-    AffineMap map = transfer.getPermutationMap();
-    for (auto [position, index] : llvm::enumerate(map.getResults()))
-      if (auto dim = dyn_cast<AffineDimExpr>(index))
-        lengths[dim.getPosition()] =
-            transfer.isDimInBounds(position)
-                ? transfer.getVectorType().getDimSize(position)
-                : 0;
-    for (auto [index, length, size] : llvm::zip_equal(
-             fpq::toExprs(builder, transfer.getIndices()), lengths, sizes))
-      emitAssert(length == 0 ? index <= Scheme::kMaxElements
-                             : (index < size) & (length <= size - index),
-                 "an index of " + name + " is out of bounds",
-                 "{}, in a dimension of {}", {index, size});
+  /// With any other step, a loop would never end.
+  void check(LoopLikeOpInterface loop) {
+    for (OpFoldResult step :
+         loop.getLoopSteps().value_or(SmallVector<OpFoldResult>())) {
+      Expr value = emitIndexCast(toExpr(step));
+      emitAssert(value - 1 < value.make<arith::ConstantIndexOp>(INT64_MAX),
+                 "the step of " + name + " is not positive", "{}", value);
+    }
   }
 
   void check(linalg::LinalgOp structured) {
-    if (!structured.hasDynamicShape())
+    // The verifier checks static sizes, but only the corners of a window.
+    if (!structured.hasDynamicShape() &&
+        structured.hasOnlyProjectedPermutations())
       return;
     Exprs loopSizes(structured.getNumLoops());
     SmallVector<std::pair<AffineExpr, Expr>> windows;
@@ -360,16 +297,7 @@ private:
           known = size;
       }
     for (auto [index, size] : windows)
-      checkWindow(index, loopSizes, size);
-  }
-
-  /// Checks an index such as a convolution's `2 * i + k`.
-  void checkWindow(AffineExpr index, ArrayRef<Expr> loopSizes, Expr size) {
-    auto [first, last] = emitIndexRange(builder, index, loopSizes);
-    emitAssert(emitIsEmpty(builder, loopSizes) | (max(first, last) < size),
-               "a window of " + name + " runs past its operand",
-               "it reads from {} to {}, in a dimension of {}",
-               {first, last, size});
+      guardWindow(op, index, loopSizes, size);
   }
 
   ImplicitLocOpBuilder builder;
@@ -407,6 +335,7 @@ struct GuardBuffersPass : fpq::impl::GuardBuffersPassBase<GuardBuffersPass> {
     for (Operation *op : ops) {
       OpGuard(op, finder).emit();
       guardElementAccess(op, finder);
+      guardVectorAccess(op, finder);
     }
   }
 };

@@ -32,9 +32,8 @@ static void guardDivision(Operation *op) {
   if (division == Division::SignedRemainder)
     op->setOperand(1, select(isEqual(right, -1), 1, right));
   if (division == Division::SignedQuotient) {
-    int width = left.getType().isIndex() ? 64 : left.getBitWidth();
-    Expr least = left.make<arith::ConstantOp>(builder.getIntegerAttr(
-        left.getType(), APInt::getSignedMinValue(width)));
+    int width = left.getElementType().isIndex() ? 64 : left.getBitWidth();
+    Expr least = left.like(1) << (width - 1);
     refuse(isEqual(left, least) & isEqual(right, -1),
            "overflows, dividing the least integer by -1");
   }
@@ -45,7 +44,7 @@ struct GuardDivisionsPass
     : fpq::impl::GuardDivisionsPassBase<GuardDivisionsPass> {
   void runOnOperation() override {
     getOperation()->walk([](Operation *op) {
-      if (canTrap(op) && op->getResult(0).getType().isIntOrIndex())
+      if (canTrap(op) && !isa<TensorType>(op->getResult(0).getType()))
         guardDivision(op);
     });
   }

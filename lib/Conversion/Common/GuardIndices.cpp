@@ -10,56 +10,16 @@
 #include "fpq/Codegen/ScalarOps.h"
 #include "fpq/Codegen/Tensors.h"
 
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
-
-Expr fpq::emitIsEmpty(ImplicitLocOpBuilder &builder, ArrayRef<Expr> loopSizes) {
-  Expr isEmpty = Expr::getConstant(builder, builder.getI1Type(), 0);
-  for (Expr size : loopSizes)
-    isEmpty = isEmpty | isEqual(size, 0);
-  return isEmpty;
-}
-
-IndexRange fpq::emitIndexRange(ImplicitLocOpBuilder &builder, AffineExpr index,
-                               ArrayRef<Expr> loopSizes) {
-  if (auto loop = dyn_cast<AffineDimExpr>(index))
-    return {Expr::getIndex(builder, 0), loopSizes[loop.getPosition()] - 1};
-  if (auto constant = dyn_cast<AffineConstantExpr>(index)) {
-    Expr value = Expr::getIndex(builder, constant.getValue());
-    return {value, value};
-  }
-  auto binary = cast<AffineBinaryOpExpr>(index);
-  auto [least, greatest] = emitIndexRange(builder, binary.getLHS(), loopSizes);
-  IndexRange right = emitIndexRange(builder, binary.getRHS(), loopSizes);
-  // Except in a sum, the right side of an affine expression is a constant.
-  auto divide = [&](Expr value) {
-    return index.getKind() == AffineExprKind::CeilDiv
-               ? value.make<arith::CeilDivSIOp>(value, right.least)
-               : value.make<arith::FloorDivSIOp>(value, right.least);
-  };
-  switch (index.getKind()) {
-  case AffineExprKind::Add:
-    return {least + right.least, greatest + right.greatest};
-  case AffineExprKind::Mul:
-    if (getConstantIntValue(Value(right.least)).value_or(0) < 0)
-      std::swap(least, greatest);
-    return {least * right.least, greatest * right.least};
-  case AffineExprKind::Mod: {
-    Expr staysInPeriod = isEqual(divide(least), divide(greatest));
-    Expr start = divide(least) * right.least;
-    return {select(staysInPeriod, least - start, 0),
-            select(staysInPeriod, greatest - start, right.least - 1)};
-  }
-  default:
-    return {divide(least), divide(greatest)};
-  }
-}
 
 namespace {
 /// The part of a linalg body that computes one value.
@@ -240,6 +200,36 @@ void IndexGuard::emit(Value index) {
   emitCheck(value < size, value, size);
 }
 
+void fpq::guardWindow(Operation *op, AffineExpr index, ArrayRef<Expr> loopSizes,
+                      Expr size) {
+  ImplicitLocOpBuilder &builder = size.getBuilder();
+  std::string message = ("a window of '" + op->getName().getStringRef() +
+                         "' runs past its operand")
+                            .str();
+  Expr isEmpty = emitIsEmpty(builder, loopSizes);
+  auto [least, greatest] = emitIndexRange(builder, index, loopSizes);
+  Expr fits = isEmpty | (max(least, greatest) < widenIndex(size));
+  if (isRangeTight(index) || matchPattern(Value(fits), m_One()))
+    return emitAssert(fits, message,
+                      "it reads from {} to {}, in a dimension of {}",
+                      {emitIndexCast(least), emitIndexCast(greatest), size});
+
+  // Only trying each value can tell. A loop that it ignores needs one
+  // iteration.
+  SmallVector<OpFoldResult> sizes;
+  for (auto [loop, length] : llvm::enumerate(loopSizes))
+    sizes.push_back(index.isFunctionOfDim(loop) ? toSize(length)
+                                                : builder.getIndexAttr(1));
+  emitGenerate(builder, sizes, builder.getI8Type(), [&](const Exprs &indices) {
+    Expr value(builder, affine::expandAffineExpr(
+                            builder, builder.getLoc(), index,
+                            llvm::to_vector_of<Value>(indices), {}));
+    emitAssert(isEmpty | (value < size), message,
+               "it reads {}, in a dimension of {}", {value, size});
+    return Expr::getConstant(builder, builder.getI8Type(), 0);
+  });
+}
+
 void fpq::guardElementAccess(Operation *op, SizeFinder &finder) {
   auto guard = [&](Value shaped, ValueRange indices) {
     for (auto [dim, index] : llvm::enumerate(indices))
@@ -252,6 +242,7 @@ void fpq::guardElementAccess(Operation *op, SizeFinder &finder) {
       .Case([&](tensor::InsertOp write) {
         guard(write.getDest(), write.getIndices());
       })
-      .Case<memref::LoadOp, memref::StoreOp>(
-          [&](auto access) { guard(access.getMemRef(), access.getIndices()); });
+      .Case<memref::AtomicRMWOp, memref::GenericAtomicRMWOp, memref::LoadOp,
+            memref::StoreOp>(
+          [&](auto access) { guard(access.getMemref(), access.getIndices()); });
 }

@@ -1,4 +1,4 @@
-//===- Guards.h - Run-time checks of one op ---------------------*- C++ -*-===//
+//===- Guards.h - What the run-time checks share ----------------*- C++ -*-===//
 
 #ifndef FPQ_LIB_CONVERSION_COMMON_GUARDS_H
 #define FPQ_LIB_CONVERSION_COMMON_GUARDS_H
@@ -6,6 +6,8 @@
 #include "fpq/Codegen/Expr.h"
 
 namespace mlir::fpq {
+
+bool isRankedArray(Type type);
 
 /// Finds the sizes of tensors and buffers at the ops that first give them.
 /// Asked of a later op, a size could fold to what a cast claims it to be, and
@@ -24,19 +26,33 @@ private:
 /// Returns whether loops of `loopSizes` have no iteration.
 Expr emitIsEmpty(ImplicitLocOpBuilder &builder, ArrayRef<Expr> loopSizes);
 
-/// The signed bounds of an index.
+/// Returns a signed index as an i128, in which a product of two cannot wrap.
+Expr widenIndex(Expr index);
+
+/// The signed bounds of an index, as i128.
 struct IndexRange {
   Expr least, greatest;
 };
 
-/// Returns the bounds of `index` over loops of `loopSizes`, unless they are
-/// empty.
+/// Returns whether `index` takes both of the bounds that `emitIndexRange`
+/// gives.
+bool isRangeTight(AffineExpr index);
+
+/// Returns bounds of `index` over loops of `loopSizes`, unless they are empty.
 IndexRange emitIndexRange(ImplicitLocOpBuilder &builder, AffineExpr index,
                           ArrayRef<Expr> loopSizes);
+
+/// Checks that `index`, such as a convolution's `2 * i + k`, stays below
+/// `size`.
+void guardWindow(Operation *op, AffineExpr index, ArrayRef<Expr> loopSizes,
+                 Expr size);
 
 /// Checks that the indices by which `op` reads or writes one element are in
 /// bounds. Does nothing for any other op.
 void guardElementAccess(Operation *op, SizeFinder &finder);
+
+/// The same for an op that reads or writes a vector, or one of its lanes.
+void guardVectorAccess(Operation *op, SizeFinder &finder);
 
 } // namespace mlir::fpq
 

@@ -75,15 +75,11 @@ static void assertKeepsBlocks(ImplicitLocOpBuilder &builder,
   auto toExpr = [&](OpFoldResult size) {
     return Expr::getIndex(builder, size);
   };
-  // In f64 too, so that sizes whose product wraps around do not pass.
-  Expr count = emitProduct(builder, before);
-  Expr roughCount = Expr::getConstant(builder, builder.getF64Type(), 1);
-  for (OpFoldResult size : after)
-    roughCount = roughCount * toExpr(size).toInt(64).to(builder.getF64Type());
-  Expr newCount = emitProduct(builder, after);
-  emitAssert(isEqual(count, newCount) & (roughCount < 0x1p63),
-             "fpq.reshape changes the number of elements", "{} and {}",
-             {count, newCount});
+  assertValidShape(builder, llvm::map_to_vector(after, toExpr), "fpq.reshape");
+  assertSameSize(builder, builder.getLoc(),
+                 toSize(emitProduct(builder, before)),
+                 toSize(emitProduct(builder, after)),
+                 "fpq.reshape changes the number of elements");
 
   Expr keeps = Expr::getConstant(builder, builder.getI1Type(), 1);
   for (auto [from, to] : llvm::zip_equal(before.take_back(scheme.getRank()),
@@ -94,7 +90,9 @@ static void assertKeepsBlocks(ImplicitLocOpBuilder &builder,
     keeps = keeps | isEqual((toExpr(before.back()) % granule) |
                                 (toExpr(after.back()) % granule),
                             0);
-  emitAssert(keeps, "fpq.reshape would cut or join blocks");
+  emitAssert(keeps, "fpq.reshape would cut or join blocks",
+             "rows of {} become rows of {}",
+             {toExpr(before.back()), toExpr(after.back())});
 }
 
 Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, ReshapeOp op) {

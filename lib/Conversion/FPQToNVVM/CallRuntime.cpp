@@ -26,8 +26,10 @@ static bool isOnDevice(Type type) {
   return buffer && buffer.getMemorySpace();
 }
 
+/// LLVM pads an element such as an i24.
 static int64_t getElementBytes(Type buffer) {
-  return DataLayout().getTypeSize(getElementTypeOrSelf(buffer));
+  return llvm::PowerOf2Ceil(
+      DataLayout().getTypeSize(getElementTypeOrSelf(buffer)));
 }
 
 namespace {

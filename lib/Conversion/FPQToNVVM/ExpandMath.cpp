@@ -148,6 +148,11 @@ static LogicalResult expandLog10(math::Log10Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+static bool isWiderThanF64(Type type) {
+  auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  return element && element.getWidth() > 64;
+}
+
 static bool hasInstructions(Operation *op) {
   return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
              math::CountLeadingZerosOp, math::CountTrailingZerosOp,
@@ -184,8 +189,9 @@ struct ExpandDeviceMathPass
 
     // LLVM would abort on these.
     getOperation()->walk([&](Operation *op) {
-      if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
-          hasInstructions(op))
+      bool isMath = isa_and_present<math::MathDialect>(op->getDialect());
+      if ((!isMath || hasInstructions(op)) &&
+          llvm::none_of(op->getResultTypes(), isWiderThanF64))
         return WalkResult::advance();
       emitError(op->getLoc())
           << describeOp(op) << ", on " << op->getResult(0).getType()

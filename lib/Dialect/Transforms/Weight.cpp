@@ -63,7 +63,9 @@ StringRef fpq::getWeightName(const ConstantView &weight) {
 }
 
 int64_t fpq::getFloatBytes(const ConstantView &weight) {
-  return llvm::product_of(weight.getShape()) *
+  // A broadcast has more elements than its constant does.
+  return std::min(llvm::product_of(weight.getShape()),
+                  weight.getSource().getNumElements()) *
          (weight.getSource().getElementType().getIntOrFloatBitWidth() / 8);
 }
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .elementwise import add_binary
-from .ir import LONG, SHORT, join, require, typed
+from .ir import LONG, SHORT, declare, join, require, typed
 
 
 class Slice:
@@ -135,7 +135,7 @@ def add_with_cast(block, text, compute, operands, shape, dynamic):
 
 def draw_pad(block):
     module, x = block.module, block.take(ranks=range(1, 5))
-    widths = [[module.pick([0, 0, 1, 2, 5]) for _ in "lh"] for _ in x.shape]
+    widths = [[module.pick([0, 0, 0, 1, 2, 5, -1]) for _ in "lh"] for _ in x.shape]
     is_given = module.chance(0.3)
     low, high = (
         join(block.add_input("index", None, [n]) if is_given else n for n in side)
@@ -149,11 +149,16 @@ def draw_pad(block):
     )
     shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True))
 
+    crops = [[max(-width, 0) for width in pair] for pair in widths]
+    require(
+        [sum(pair) < n for pair, n in zip(crops, x.shape, strict=True) if any(pair)]
+    )
+
     def compute(data, padding):
-        result = np.full(shape, padding)
-        starts = (low for low, _ in widths)
-        result[tuple(map(lambda a, n: np.s_[a : a + n], starts, x.shape))] = data
-        return result
+        kept = [
+            np.s_[low : n - high] for (low, high), n in zip(crops, x.shape, strict=True)
+        ]
+        return np.pad(data[tuple(kept)], np.maximum(widths, 0), constant_values=padding)
 
     dynamic = [is_given or module.is_dynamic(n) for n in x.shape]
     add_with_cast(block, text, compute, [x, value], shape, dynamic)
@@ -248,3 +253,40 @@ def draw_broadcast(block):
         return np.broadcast_to(np.expand_dims(data, dim), shape)
 
     block.add(text, compute, [x, empty], x.element, shape)
+
+
+def draw_strided_copy(block):
+    """Copies by affine maps: from some elements of each row, or to some."""
+    module, x = block.module, block.take(ranks=[2])
+    rows, length = x.shape
+    require(x.data.size > 0)
+    j = np.arange(length)
+    # The index in a row as MLIR spells it, and as NumPy computes it.
+    spelled, index = module.pick(
+        [
+            ("j * 2 + 1", j * 2 + 1),
+            ("j + 3", j + 3),
+            ("j floordiv 2", j // 2),
+            ("(j * 3) mod 4", j * 3 % 4),
+        ]
+    )
+    other = block.supply(x.element, (rows, int(index.max()) + module.between(1, 2)))
+    writes_part = len({*index}) == length and module.chance(0.7)
+    source, target = (x, other) if writes_part else (other, x)
+    maps = [f"affine_map<(i, j) -> (i, {each})>" for each in (spelled, "j")]
+    new, old = (module.make_value(x.element, None, None) for _ in range(2))
+    text = (
+        f"linalg.generic {{indexing_maps = [{join(maps[::-1] if writes_part else maps)}],"
+        ' iterator_types = ["parallel", "parallel"]}'
+        f" ins({typed([source])}) outs({typed([target])}) {{\n"
+        f"^bb0({declare([new, old])}):\nlinalg.yield {typed([new])}\n}} -> $type"
+    )
+
+    def compute(data, init):
+        if not writes_part:
+            return data[:, index]
+        result = init.copy()
+        result[:, index] = data
+        return result
+
+    block.add(text, compute, [source, target], x.element, target.shape)

@@ -193,6 +193,7 @@ OPS = {
     movement.draw_collapse: 3,
     movement.draw_expand: 3,
     movement.draw_reshape: 1,
+    movement.draw_strided_copy: 3,
     movement.draw_transpose: 3,
     movement.draw_broadcast: 3,
     products.draw_matmul: 2,

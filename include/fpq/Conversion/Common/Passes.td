@@ -12,11 +12,13 @@ def DecomposePass : Pass<"fpq-decompose"> {
     `linalg.unpack`, `tensor.concat` and `tensor.pad`, and makes
     `tensor.reshape` a collapse and an expansion. `tensor.bitcast` and
     `ml_program.global_load_const`, which do not bufferize, become their plain
-    forms.
+    forms. `arith.truncf` in a rounding mode becomes one to nearest even, and a
+    correction.
   }];
   let dependentDialects = [
     "affine::AffineDialect",
     "linalg::LinalgDialect",
+    "math::MathDialect",
     "tensor::TensorDialect",
   ];
 }
@@ -30,6 +32,20 @@ def FuseElementwisePass : Pass<"fpq-fuse-elementwise"> {
   let dependentDialects = [
     "affine::AffineDialect",
     "linalg::LinalgDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def LegalizePass : Pass<"fpq-legalize"> {
+  let summary = "Rewrites ops that upstream would lower with another meaning";
+  let description = [{
+    A linalg op that writes only some elements keeps the others. A negative
+    padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
+    may not fit the stack moves to the heap.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "index::IndexDialect",
     "tensor::TensorDialect",
   ];
 }
@@ -50,6 +66,7 @@ def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
     "fpq::FPQDialect",
     "linalg::LinalgDialect",
     "tensor::TensorDialect",
+    "vector::VectorDialect",
   ];
 }
 
@@ -57,9 +74,13 @@ def GuardDivisionsPass : Pass<"fpq-guard-divisions"> {
   let summary = "Makes an integer division that would trap an error";
   let description = [{
     A divisor of zero, or a quotient that overflows, would end the host's process.
-    It checks scalar ops, and none whose divisor is a safe constant.
+    It checks ops on scalars and vectors, and none whose divisor is a safe constant.
   }];
-  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect"];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "cf::ControlFlowDialect",
+    "vector::VectorDialect",
+  ];
 }
 
 def ConvertElementwisePass : Pass<"fpq-convert-elementwise"> {
@@ -82,7 +103,8 @@ def FoldUnitDimsPass : Pass<"fpq-fold-unit-dims"> {
   let summary = "Upstream's linalg-fold-unit-extent-dims, but not on windows";
   let description = [{
     With `i` gone from `2 * i + k`, the loop over `k` would take its size from an
-    input that is longer than the window.
+    input that is longer than the window. An output that the op reads becomes an
+    input only if the op then writes all of it.
   }];
   let dependentDialects = [
     "affine::AffineDialect",
