@@ -287,3 +287,66 @@ def test_bad_index(index, message):
     refuse(message, "fpq-run", "named", "--weights=weights")
     save_file({"a": X, "b": X}, "weights/model.safetensors")
     succeed("fpq-run", "named", "--weights=weights")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize(
+    ("mode", "expected"), [(0o700, 0o600), (0o750, 0o640), (0o711, 0o644)]
+)
+def test_a_folder_above_the_source_limits_a_copy(writer, mode, expected):
+    Path("above/between").mkdir(parents=True)
+    Path("module").rename("above/between/module")
+    Path("module").symlink_to("above/between/module")
+    Path("above").chmod(mode)
+    for output in ("outside", "above/inside"):
+        succeed(*command(writer, output))
+    assert (mode_of("outside"), mode_of("above/inside")) == (expected, 0o644)
+
+
+def test_weights_in_a_private_folder():
+    Path("private").mkdir(0o700)
+    save_file({"a": X, "b": X}, "private/model.safetensors")
+    Path("private/model.safetensors").chmod(0o644)
+    flags = "--weights=private", "--emit=llvm", "--side-file=side", "-o=code"
+    succeed("fpq-compile", "named", *flags)
+    assert mode_of("side") == mode_of("code") == 0o600
+
+
+PRINT_TREE = "--cse", "--mlir-print-ir-after-all", "--mlir-print-ir-tree-dir=out/tree"
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        PRINT_TREE,
+        ["--cse", "--mlir-generate-reproducer=out/file"],
+        ["--snapshot-op-locations=filename=out/file"],
+        ["--snapshot-op-locations"],
+        ["--cse", "--log-actions-to=out/file"],
+    ],
+)
+def test_what_mlir_writes_is_as_private_as_the_module(flags, mode, monkeypatch):
+    Path("out").mkdir()
+    monkeypatch.setenv("TMPDIR", os.path.abspath("out"))
+    Path("module").chmod(mode)
+    succeed("fpq-opt", "module", *flags)
+    assert {mode_of(path) for path in Path("out").rglob("*") if path.is_file()} == {
+        mode
+    }
+
+
+def test_a_printed_tree_does_not_replace_an_input():
+    Path("out").mkdir()
+    for _ in range(2):
+        succeed("fpq-opt", "module", *PRINT_TREE)
+    (printed,) = Path("out").rglob("*.mlir")
+    printed.write_text(MODULE)
+    os.link(printed, "alias")
+    for name in (printed, "alias"):
+        refuse("would replace its own source", "fpq-opt", name, *PRINT_TREE)
+
+
+def test_a_crash_reproducer_does_not_replace_an_input():
+    flag = "--mlir-pass-pipeline-crash-reproducer=module"
+    refuse("would replace its own source", "fpq-opt", "module", flag)

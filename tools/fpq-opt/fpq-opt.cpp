@@ -10,6 +10,7 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -61,15 +62,21 @@ static fpq::FileFormat getFormat(const MlirOptMainConfig &config) {
   return {"MLIR text, without --emit-bytecode", ".mlir .txt"};
 }
 
-/// Adds the files that upstream's own flags name.
-static llvm::Error addFilesOfFlags(const MlirOptMainConfig &config,
-                                   fpq::Outputs &outputs) {
-  if (llvm::Error error = outputs.addInputs(config.getIrdlFile().str()))
-    return error;
+/// Returns the path in a flag of the pass manager's, which has no getter.
+static StringRef getPathFlag(StringRef name) {
+  llvm::cl::Option *flag = llvm::cl::getRegisteredOptions().lookup(name);
+  assert(flag && "upstream has renamed the flag");
+  return static_cast<llvm::cl::opt<std::string> *>(flag)->getValue();
+}
+
+/// Reserves the files that upstream's own flags write.
+static llvm::Error reserveFilesOfFlags(const MlirOptMainConfig &config,
+                                       fpq::Outputs &outputs) {
   std::string remarks = config.getRemarksOutputFile();
   const tracing::DebugConfig &debug = config.getDebugConfig();
   for (StringRef path : {config.getReproducerFilename(), StringRef(remarks),
-                         debug.getLogActionsTo(), debug.getProfileActionsTo()})
+                         debug.getLogActionsTo(), debug.getProfileActionsTo(),
+                         getPathFlag("mlir-pass-pipeline-crash-reproducer")})
     if (llvm::Error error = outputs.reserve(path))
       return error;
   return llvm::Error::success();
@@ -85,13 +92,14 @@ static llvm::Expected<bool> optimize(StringRef inputPath, StringRef outputPath,
   if (!input)
     return llvm::createFileError(inputPath, input.getError());
   fpq::Outputs outputs;
-  if (llvm::Error error = outputs.addInputs(inputPath.str()))
-    return error;
-  if (llvm::Error error = addFilesOfFlags(config, outputs))
+  if (llvm::Error error =
+          outputs.addInputs({inputPath.str(), config.getIrdlFile().str()}))
     return error;
   auto output = outputs.open(outputPath, getFormat(config));
   if (!output)
     return output.takeError();
+  if (llvm::Error error = reserveFilesOfFlags(config, outputs))
+    return error;
 
   EscapingPrinter printer(**input);
   if (!config.shouldVerifyDiagnostics())
@@ -103,7 +111,10 @@ static llvm::Expected<bool> optimize(StringRef inputPath, StringRef outputPath,
       printer.attach(pm.getContext());
     if (failed(config.setupPassPipeline(pm)))
       return failure();
-    if (llvm::Error error = outputs.addFilesOf(pm))
+    llvm::Error error = outputs.addFilesOf(pm);
+    if (!error)
+      error = outputs.reservePrintTree(getPathFlag("mlir-print-ir-tree-dir"));
+    if (error)
       return emitError(UnknownLoc::get(pm.getContext()))
              << toString(std::move(error));
     return success();

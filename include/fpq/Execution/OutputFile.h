@@ -32,8 +32,8 @@ private:
 
   bool isSameAs(const OutputFile &other) const;
   /// A new file is no more readable than any of `sources`.
-  llvm::Error open(ArrayRef<Status> sources);
-  std::error_code openTemporary(ArrayRef<Status> sources);
+  llvm::Error open(ArrayRef<std::string> sources);
+  std::error_code openTemporary(ArrayRef<std::string> sources);
   /// Fails if a write did, or if the old file has changed since `locate`.
   llvm::Error finish();
   llvm::Error commit();

@@ -46,8 +46,12 @@ public:
   /// "-" is standard output.
   llvm::Expected<OutputFile &> open(StringRef path, const FileFormat &format);
   /// Refuses an input or another output as a file that MLIR writes on its own,
-  /// such as a reproducer. An empty path is no file.
+  /// such as a reproducer. An empty path is no file. This narrows the
+  /// process's umask to keep the file as private as the inputs, so it comes
+  /// after `open`.
   llvm::Error reserve(StringRef path);
+  /// Likewise for the folder of --mlir-print-ir-tree-dir.
+  llvm::Error reservePrintTree(StringRef root);
 
   /// Replaces no file until all are written.
   llvm::Error commit();

@@ -68,7 +68,7 @@ bool OutputFile::isSameAs(const OutputFile &other) const {
          old->type() != fs::file_type::character_file;
 }
 
-std::error_code OutputFile::openTemporary(ArrayRef<Status> sources) {
+std::error_code OutputFile::openTemporary(ArrayRef<std::string> sources) {
   // A rename would pass over the old file's write protection.
   if (old)
     if (std::error_code error = fs::access(destination, fs::AccessMode::Write))
@@ -91,10 +91,11 @@ std::error_code OutputFile::openTemporary(ArrayRef<Status> sources) {
   std::signal(SIGXFSZ, SIG_IGN);
   stream =
       std::make_unique<llvm::raw_fd_ostream>(descriptor, /*shouldClose=*/true);
-  return old ? std::error_code() : limitPermissions(descriptor, sources);
+  return old ? std::error_code()
+             : limitPermissions(descriptor, destination, sources);
 }
 
-llvm::Error OutputFile::open(ArrayRef<Status> sources) {
+llvm::Error OutputFile::open(ArrayRef<std::string> sources) {
   std::error_code error;
   if (isStream())
     stream = std::make_unique<llvm::raw_fd_ostream>(path, error, fs::OF_Append);

@@ -52,9 +52,6 @@ llvm::Error Outputs::addInputs(ArrayRef<std::string> paths) {
     // read and written.
     if (error || !fs::is_regular_file(status))
       continue;
-    if (hasAccessList(path == "-" ? "/dev/stdin" : path) &&
-        !(status.permissions() & fs::others_read))
-      status.permissions(status.permissions() & ~fs::group_all);
     inputPaths.push_back(path);
     inputs.push_back(status);
   }
@@ -97,7 +94,7 @@ llvm::Expected<OutputFile &> Outputs::open(StringRef path,
   for (StringRef name : {path, StringRef(file->destination)})
     if (llvm::Error error = verifyName(name, format))
       return error;
-  if (llvm::Error error = file->open(inputs))
+  if (llvm::Error error = file->open(inputPaths))
     return error;
   return file;
 }
@@ -108,7 +105,10 @@ llvm::Error Outputs::reserve(StringRef path) {
         return !file->stream && file->path == path;
       }))
     return llvm::Error::success();
-  return add(path).takeError();
+  llvm::Expected<OutputFile &> file = add(path);
+  if (file && !file->isStream())
+    limitUmask(file->destination, inputPaths);
+  return file.takeError();
 }
 
 llvm::Error Outputs::commit() {

@@ -1,9 +1,13 @@
 //===- PassFiles.cpp - The files that passes read and write ---------------===//
 
+#include "Permissions.h"
 #include "fpq/Execution/Outputs.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Regex.h"
 
 using namespace mlir;
@@ -51,8 +55,56 @@ llvm::Error Outputs::addFilesOf(const OpPassManager &pipeline) {
   if (llvm::Error error = addInputs(paths))
     return error;
   // This is the option of upstream's snapshot-op-locations.
-  for (const std::string &path : findOption(text, "filename"))
+  for (const std::string &path : findOption(text, "filename")) {
     if (llvm::Error error = reserve(path))
       return error;
+    // With no name, the snapshot goes to the temporary folder.
+    if (path.empty()) {
+      SmallString<128> snapshot;
+      llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, snapshot);
+      llvm::sys::path::append(snapshot, "snapshot");
+      limitUmask(snapshot, inputPaths);
+    }
+  }
+  return llvm::Error::success();
+}
+
+/// Returns the files under `root` that MLIR may print IR to. It names them as
+/// in builtin_module_NAME/func_func_main/0_1_cse.mlir.
+static SmallVector<std::string> listPrintedFiles(StringRef root) {
+  llvm::Regex printed("^[0-9]+_.*[.]mlir$");
+  SmallVector<std::string> files;
+  // Links may lead in a circle.
+  llvm::DenseSet<fs::UniqueID> visited;
+  SmallVector<std::string> pending = {root.str()};
+  while (!pending.empty()) {
+    std::string folder = pending.pop_back_val();
+    fs::UniqueID id;
+    if (fs::getUniqueID(folder, id) || !visited.insert(id).second)
+      continue;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end;
+         entry != end && !error; entry.increment(error)) {
+      StringRef name = llvm::sys::path::filename(entry->path());
+      if (name.contains('_') && fs::is_directory(entry->path()))
+        pending.push_back(entry->path());
+      else if (printed.match(name))
+        files.push_back(entry->path());
+    }
+  }
+  return files;
+}
+
+llvm::Error Outputs::reservePrintTree(StringRef root) {
+  if (root.empty())
+    return llvm::Error::success();
+  for (const std::string &path : listPrintedFiles(root)) {
+    std::unique_ptr<OutputFile> file;
+    if (llvm::Error error = OutputFile::locate(path).moveInto(file))
+      return error;
+    if (llvm::Error error = verifyNotInput(*file))
+      return error;
+  }
+  limitUmask((root + "/module").str(), inputPaths);
   return llvm::Error::success();
 }

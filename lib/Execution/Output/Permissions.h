@@ -11,13 +11,14 @@ namespace mlir::fpq {
 /// Gives an open file the owner, group, mode and ACL of the file at `oldPath`.
 std::error_code inheritPermissions(int descriptor, const std::string &oldPath);
 
-/// Whether the mode's group bits are an ACL's mask, and say nothing of the
-/// group.
-bool hasAccessList(const std::string &path);
+/// Closes an open file, which is to be at `destination`, to those who cannot
+/// read one of the files `sources`. "-" is standard input.
+std::error_code limitPermissions(int descriptor, StringRef destination,
+                                 ArrayRef<std::string> sources);
 
-/// Closes an open file to those who cannot read one of `sources`.
-std::error_code limitPermissions(int descriptor,
-                                 ArrayRef<llvm::sys::fs::file_status> sources);
+/// Narrows the process's umask, so that a file that other code makes at
+/// `destination` is closed to those who cannot read one of `sources`.
+void limitUmask(StringRef destination, ArrayRef<std::string> sources);
 
 } // namespace mlir::fpq
 

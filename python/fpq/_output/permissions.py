@@ -6,7 +6,11 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+from .paths import resolve
+
 ACCESS_LIST = "system.posix_acl_access"
+READ = stat.S_IRGRP | stat.S_IROTH
+SEARCH = stat.S_IXGRP | stat.S_IXOTH
 
 
 def read_access_list(path: Path) -> bytes | None:
@@ -41,17 +45,31 @@ def inherit_permissions(new: Path, old: Path) -> None:
     new.chmod(mode)
 
 
+def find_denied(path: Path, access: int, group: int) -> int:
+    """Returns the bits of a file of `group` for those who lack `access` to `path`."""
+    status = path.stat()
+    granted, denied = status.st_mode & access, 0
+    is_same_group = status.st_gid == group and not read_access_list(path)
+    if not granted & (stat.S_IRWXG if is_same_group else stat.S_IRWXO):
+        denied |= stat.S_IRWXG
+    if not granted & stat.S_IRWXO:
+        denied |= stat.S_IRWXO
+    return denied
+
+
 def limit_permissions(new: Path, sources: Iterable[Path]) -> None:
-    """Closes `new` to those who cannot read one of `sources`."""
-    status = new.stat()
+    """Closes `new` to those who cannot read one of `sources`.
+
+    To read a source, a user must also pass through each folder above it. Those
+    that are above `new` too guard the copy as they do the source.
+    """
+    status, shared = new.stat(), resolve(new).parents
     mode = status.st_mode
-    for path in sources:
-        source = path.stat()
-        is_same_group = source.st_gid == status.st_gid and not read_access_list(path)
-        if not source.st_mode & (stat.S_IRGRP if is_same_group else stat.S_IROTH):
-            mode &= ~stat.S_IRWXG
-        if not source.st_mode & stat.S_IROTH:
-            mode &= ~stat.S_IRWXO
+    for source in map(resolve, sources):
+        mode &= ~find_denied(source, READ, status.st_gid)
+        for folder in source.parents:
+            if folder not in shared:
+                mode &= ~find_denied(folder, SEARCH, status.st_gid)
     # A file system with no modes, such as FAT, refuses any attempt to set one.
     if mode != status.st_mode:
         new.chmod(stat.S_IMODE(mode))
