@@ -123,3 +123,57 @@ def test_companions_are_fetched_from_the_hub(source, tmp_path, monkeypatch):
     fpq.open_checkpoint("owner/model").origin.fetch_companions()
     assert companions.find(cache) == sorted(NEEDED)
     assert not (cache / "pytorch_model.bin").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "COPYING.LESSER",
+        "LICENSE-APACHE-2.0.txt",
+        "LICENSE-MODEL",
+        "Licence.pdf",
+        "MODEL_LICENSE",
+        "NOTICE.md",
+        "Research License.docx",
+        "THIRD_PARTY_NOTICES.md",
+        "Tongyi Qianwen LICENSE AGREEMENT",
+        "license.rst",
+        "tokenizer.model.v11",
+    ],
+)
+def test_names_that_are_taken(name, tmp_path):
+    write_files(tmp_path, {name: ""})
+    assert companions.find(tmp_path) == [name]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LICENSE.key",
+        "LICENSEES.txt",
+        "LICENSE_KEY.txt",
+        "NOTICE_to_staff.docx",
+        "drivers_license.pdf",
+        "my_LICENSE_server.key",
+        "old_tokenizer/checkpoint-1/tokenizer.json",
+        "old_tokenizer/checkpoint-1/wandb_config.json",
+        "old_tokenizer/model.safetensors",
+        "old_tokenizer/wandb_config.json",
+        "tokenizer.model.vault",
+    ],
+)
+def test_names_that_are_left(name, tmp_path):
+    write_files(tmp_path, {name: ""})
+    assert companions.find(tmp_path) == []
+
+
+def test_a_subfolder_is_entered_only_where_it_is_named(tmp_path):
+    types = {"query": "sentence_transformers.models.Dense"}
+    needed = {
+        "modules.json": json.dumps([{"path": "router"}]),
+        "router/query/model.safetensors": "",
+        "router/router_config.json": json.dumps({"types": types}),
+    }
+    others = ["router/checkpoint-1/model.safetensors", "router/wandb_config.json"]
+    write_files(tmp_path, needed | dict.fromkeys(others, ""))
+    assert companions.find(tmp_path) == sorted(needed)

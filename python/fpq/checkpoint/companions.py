@@ -13,6 +13,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from .._config import MAX_FILE_BYTES
+from .licences import is_licence
 
 TOKENIZER = [
     "*.tiktoken",
@@ -38,6 +39,8 @@ TOKENIZER = [
     "tokenizer.json",
     "tokenizer.model",
     "tokenizer.model.v[0-9]",
+    "tokenizer.model.v[0-9][0-9]",
+    "tokenizer.model.v[0-9][0-9]m[0-9]",
     "tokenizer.model.v[0-9]m[0-9]",
     "vocab-src.json",
     "vocab-tgt.json",
@@ -55,24 +58,28 @@ CONFIGURATIONS = [
     "modules.json",
     "preprocessor_config.json",
     "processor_config.json",
+    "router_config.json",
     "sentence_*_config.json",
     "tokenizer_config.json",
     "video_preprocessor_config.json",
 ]
-LICENCES = [
-    "COPYING*",
-    "LICEN[CS]E*",
-    "NOTICE*",
-    "USE_POLICY*",
-    "*[-_ ]LICEN[CS]E*",
-    "[Ll]icen[cs]e",
-    "[Ll]icen[cs]e.md",
-    "[Ll]icen[cs]e.txt",
-    "[Nn]otice",
-    "[Nn]otice.txt",
+# A subfolder that the model names may hold a small model, such as a Dense module.
+SUBMODEL = [
+    "adapter_config.json",
+    "adapter_model.safetensors",
+    "cnn_config.json",
+    "config.json",
+    "lstm_config.json",
+    "model-*-of-*.safetensors",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "phrasetokenizer_config.json",
+    "pytorch_model-*-of-*.bin",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "whitespacetokenizer_config.json",
+    "wordembedding_config.json",
 ]
-# A subfolder may hold a small model, such as a Dense module, which goes as it is.
-SUBMODEL = ["*config.json", "model*.safetensors*", "pytorch_model*.bin*"]
 # Transformers looks in these with no word from the configuration.
 SUBFOLDERS = ["additional_chat_templates", "custom_generate", "*_tokenizer"]
 IN_SUBFOLDERS = [
@@ -87,7 +94,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def is_well_known(name: str) -> bool:
-    return matches(name, TOKENIZER + CONFIGURATIONS + LICENCES)
+    return matches(name, TOKENIZER + CONFIGURATIONS) or is_licence(name)
 
 
 def is_local(name: PurePath) -> bool:
@@ -139,6 +146,11 @@ def list_named_by_json(name: str, text: bytes) -> Iterator[str]:
             or (name == "tokenizer_config.json" and key.endswith(("_file", "_files")))
         ):
             yield from list_strings(value)
+        elif key == "types" and isinstance(value, dict):
+            # A router of Sentence Transformers has a subfolder for each module.
+            for folder, kind in value.items():
+                if str(kind).startswith("sentence_transformers."):
+                    yield folder
 
 
 def list_named_by_code(text: bytes) -> Iterator[str]:
@@ -174,15 +186,17 @@ def list_named_by(path: Path) -> list[str]:
 
 
 def list_in_subfolder(root: Path, subfolder: str) -> Iterator[str]:
-    for folder, _, files in os.walk(root / subfolder):
-        for file in files:
-            name = str(Path(folder, file).relative_to(root))
-            if (
-                is_well_known(file)
-                or matches(file, SUBMODEL)
-                or matches(name, IN_SUBFOLDERS)
-            ):
-                yield name
+    """It goes no deeper, since a folder further down may be a training run's."""
+    may_hold_model = not matches(subfolder, SUBFOLDERS)
+    _, _, files = next(os.walk(root / subfolder), ("", [], []))
+    for file in files:
+        name = os.path.join(subfolder, file)
+        if (
+            is_well_known(file)
+            or matches(name, IN_SUBFOLDERS)
+            or (may_hold_model and matches(file, SUBMODEL))
+        ):
+            yield name
 
 
 def list_wanted(root: Path) -> set[str]:

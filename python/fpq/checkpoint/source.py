@@ -12,7 +12,7 @@ import numpy as np
 from .._config import Config
 from .._errors import Error
 from .._types import Array
-from . import companions
+from . import companions, licences
 from .files import File, open_safetensors
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -44,7 +44,7 @@ class Folder:
             return
         import huggingface_hub
 
-        patterns = [*companions.TOKENIZER, *companions.LICENCES]
+        patterns = [*companions.TOKENIZER, *licences.PATTERNS]
         patterns += [f"{name}/*" for name in companions.SUBFOLDERS]
         asked: set[str] = set()
         # What arrives may name more files.
