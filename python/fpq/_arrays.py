@@ -74,6 +74,13 @@ class Place:
         """Returns whether autograd follows what is computed from `x`."""
         return False
 
+    def is_traced(self, x: Any) -> bool:
+        """Returns whether a tracer or a transform has to see each op on `x`.
+
+        It may then have no memory of its own.
+        """
+        return False
+
     def mark_updated(self, x: Any) -> None:
         """Tells autograd that a kernel writes to `x`."""
 
@@ -81,6 +88,9 @@ class Place:
         """Returns what `_native` takes."""
         if not self.is_dense(x):
             x = np.array(x, self.get_dtype(x), order="C")
+        elif type(x) is not np.ndarray:
+            # A sealed array would export a copy of itself.
+            x = np.asarray(x)
         return x.view(np.uint16) if x.dtype == BF16 else x
 
     def take(self, result: Any) -> Any:
@@ -153,6 +163,7 @@ class Torch(Place):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        self.plain_types = self.torch.Tensor, self.torch.nn.Parameter
 
     def adopt(self, x: Any) -> Any:
         return x
@@ -176,7 +187,21 @@ class Torch(Place):
     def is_differentiated(self, x: Any) -> bool:
         if x.requires_grad and self.torch.is_grad_enabled():
             return True
-        return self.torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+        forward_ad = self.torch.autograd.forward_ad
+        # Outside a dual level there are no tangents, and looking for one is slow.
+        return (
+            forward_ad._current_level >= 0
+            and forward_ad.unpack_dual(x).tangent is not None
+        )
+
+    def is_traced(self, x: Any) -> bool:
+        torch = self.torch
+        return bool(
+            type(x) not in self.plain_types
+            or torch._C._are_functorch_transforms_active()
+            or torch.utils._python_dispatch.is_in_torch_dispatch_mode()
+            or torch._C._is_tracing()
+        )
 
     def mark_updated(self, x: Any) -> None:
         self.torch.autograd.graph.increment_version(x)

@@ -136,8 +136,13 @@ def get_shape(stored: str) -> Shape:
     return ValueType.parse(stored).shape or ()
 
 
-#: A kernel, and its arguments after x.
-Prepared = tuple[_native.Module, list[Any]]
+class Prepared(NamedTuple):
+    product: Product
+    kernel: _native.Module
+    #: The kernel's arguments after x.
+    arguments: list[Any]
+    #: The same as PyTorch's tensors, once a tracer has needed them.
+    constants: list[Any]
 
 
 def prepare(
@@ -154,11 +159,12 @@ def prepare(
     arguments = [keeper.lend(keeper.upload(array)) for array in arrays]
     if keeper is not HOST:
         keeper.delivery.synchronize()
-    return compile_product(product._replace(weight=stored), place.target), arguments
+    product = product._replace(weight=stored)
+    return Prepared(product, compile_product(product, place.target), arguments, [])
 
 
 def multiply(prepared: Prepared, place: Place, rows: Any) -> Any:
-    kernel, arguments = prepared
+    kernel, arguments = prepared.kernel, prepared.arguments
     return place.take(place.call(kernel, [place.lend(rows), *arguments])[0])
 
 
@@ -190,10 +196,10 @@ def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> A
         fill_in(q.products, key, compute)
     if len(shape) != 2:
         x = place.reshape(x, (math.prod(shape[:-1]), shape[-1]))
-    if place.is_differentiated(x):
-        from ._autograd import apply_matmul
+    if place.is_traced(x) or place.is_differentiated(x):
+        from ._operators.observed import multiply_observed
 
-        y = apply_matmul(x, q, functools.partial(multiply, q.products[key], place))
+        y = multiply_observed(q, q.products[key], place, x)
     else:
         y = multiply(q.products[key], place, x)
     return y if len(shape) == 2 else place.reshape(y, (*shape[:-1], q.shape[0]))

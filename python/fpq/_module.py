@@ -125,20 +125,27 @@ class Function:
 
     def __call__(self, *values: Any) -> Any:
         """Returns None, a result, or a tuple, in the library of the first array."""
-        self.warn_of_lost_gradients(values)
+        self.warn_of_cut_graph(values)
         return self.invoke(*values)
 
-    def warn_of_lost_gradients(self, values: Sequence[Any]) -> None:
+    def warn_of_cut_graph(self, values: Sequence[Any]) -> None:
         """Warns on behalf of whoever called this method's caller."""
         for index, value in enumerate(values):
-            if find_place(value).is_differentiated(value):
-                warnings.warn(
-                    f"{self.name}: no gradient will reach argument {index}, since a"
-                    " compiled function has no derivative; detach it, or call under"
-                    " torch.no_grad()",
-                    Remark,
-                    stacklevel=3,
+            place = find_place(value)
+            if place.is_differentiated(value):
+                loss = (
+                    f"no gradient will reach argument {index}, since a compiled"
+                    " function has no derivative; detach it, or call under"
+                    " torch.no_grad()"
                 )
+            elif place.is_traced(value):
+                loss = (
+                    f"PyTorch cannot follow argument {index} into a compiled function,"
+                    " so a trace would hold the result as a constant"
+                )
+            else:
+                continue
+            warnings.warn(f"{self.name}: {loss}", Remark, stacklevel=3)
 
     def invoke(self, *values: Any) -> Any:
         if len(values) != len(self.arguments):
@@ -181,7 +188,7 @@ class Module:
 
     def __call__(self, *values: Any) -> Any:
         main = self["main"]
-        main.warn_of_lost_gradients(values)
+        main.warn_of_cut_graph(values)
         return main.invoke(*values)
 
 

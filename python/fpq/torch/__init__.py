@@ -1,5 +1,6 @@
 """PyTorch models on fpq's kernels."""
 
+from .._operators import ops as ops
 from . import distributed, threads
 from .checkpoints import load
 from .evaluation import evaluate

@@ -9,11 +9,11 @@ from torch import Tensor, fx
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._errors import Error
+from .._operators.launch import ELEMENTS, get_element
 from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme
 from .checksums import compute_checksums
-from .launch import ELEMENTS, get_element
 from .swap import quantize_parameter
 from .weight import Weight
 

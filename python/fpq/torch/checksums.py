@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._objects import get_kernel
-from .launch import launch
+from .._operators.launch import launch
 
 WORDS = {2: torch.int16, 4: torch.int32}
 

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from .._activations import Activations
 from .._errors import Error
+from .._operators import casts, ops
 from .._recipe import Choice
 from .._scheme import Scheme
 from .._tensor import quantize
-from . import casts, gptq, ops
+from . import gptq
 from .modules import Linear
 from .swap import get_rows, is_conv1d, verify_finite
 from .weight import Weight

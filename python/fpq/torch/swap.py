@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from .._errors import Error
+from .._operators.launch import select_device
 from .._recipe import Choice
 from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
 from .._tensor import quantize
-from .launch import select_device
 from .modules import Embedding, Experts, Linear
 from .saving import override_transformers
 from .weight import Weight

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import Error
+from .._operators.casts import EXACT, Cast, Casts, multiply, round_trip
 from .._recipe import Choice
 from .._rules import ActivationRules, Rules, WeightRules, search
-from .casts import EXACT, Cast, Casts, multiply, round_trip
 from .modules import Linear
 from .swap import choose_linear_layers, is_conv1d, put, quantize_parameter
 

@@ -11,11 +11,11 @@ from .._activations import Activations
 from .._arrays import find_place, get_torch_host, to_numpy
 from .._errors import Error, make_printable
 from .._kernels import Product, pack, unpack
+from .._operators import ops
+from .._operators.launch import get_element, refuse_tangents, select_device
 from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor
-from . import ops
-from .launch import get_element, refuse_tangents, select_device
 
 
 class Weight(torch.nn.Module):
@@ -97,7 +97,7 @@ class Weight(torch.nn.Module):
             x.requires_grad or (bias is not None and bias.requires_grad)
         )
         # The dispatcher takes longer than a small matmul.
-        is_traced = torch.compiler.is_compiling() or type(rows) is not Tensor
+        is_traced = torch.compiler.is_compiling() or get_torch_host().is_traced(rows)
         multiply = ops.matmul if is_traced or needs_gradient else ops.multiply
         y = multiply(
             rows,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._errors import Error
 from .._kernels import Product, compile_product, get_shape
 from .._objects import get_kernel
 from .._types import DYNAMIC, spell_tensor
@@ -118,3 +119,14 @@ def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
 
 
 matmul.register_autograd(propagate, setup_context=keep_weight)
+
+
+@matmul.register_vmap
+def multiply_batch(
+    info: Any, in_dims: tuple[Any, ...], x: Tensor, *others: Any
+) -> tuple[Tensor, int]:
+    """A batch of inputs is more rows, which the groups of experts do not allow."""
+    if others[-1] is not None or any(dim is not None for dim in in_dims[2:]):
+        raise Error("vmap takes a batch of inputs, but not of biases or to experts")
+    x = x.movedim(in_dims[0], 0)
+    return matmul(x.flatten(0, 1), *others).unflatten(0, x.shape[:2]), 0

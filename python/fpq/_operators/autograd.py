@@ -1,7 +1,4 @@
-"""The derivatives of `fpq.matmul`. It is imported only once PyTorch is in use.
-
-This is not in `fpq.torch`, since importing that changes the kernels' threads.
-"""
+"""The derivatives of `fpq.matmul`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from ._tensor import QuantizedTensor
+from .._tensor import QuantizedTensor
 
 Multiply = Callable[[Tensor], Tensor]
 
