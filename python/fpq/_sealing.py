@@ -6,7 +6,7 @@ nothing of other views of the same memory.
 """
 
 import mmap
-from typing import Any, overload
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 
@@ -29,12 +29,41 @@ class Seal:
         }
 
 
+def require_copy(copy: bool | None) -> None:
+    if copy is False:
+        raise BufferError("a quantized tensor's part is exported only as a copy")
+
+
+class SealedArray(np.ndarray[Any, Any]):
+    """Exports copies, since PyTorch ignores DLPack's read-only flag.
+
+    Its views do so too. In all else it passes for a plain array.
+    """
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        # NumPy gives this class to copies as well, and those are the user's.
+        if self.flags.writeable:
+            return super().__dlpack__(**options)
+        require_copy(options.pop("copy", None))
+        return np.array(self).__dlpack__(**options)
+
+    def __array_wrap__(
+        self, array: Any, context: Any = None, return_scalar: bool = False, /
+    ) -> Any:
+        return array[()] if return_scalar else array
+
+    def __reduce_ex__(self, protocol: SupportsIndex, /) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 class SealedDeviceArray(DeviceArray):
-    """Exports copies, since PyTorch ignores DLPack's read-only flag."""
+    """Exports copies likewise."""
 
     def __dlpack__(self, **options: Any) -> Any:
-        if options.pop("copy", None) is False:
-            raise BufferError("a quantized tensor's part is exported only as a copy")
+        require_copy(options.pop("copy", None))
         return to_device(self).__dlpack__(**options)
 
 
@@ -58,15 +87,15 @@ def seal(array: Array) -> Array: ...
 def seal(array: DeviceArray) -> DeviceArray: ...
 def seal(array: Array | DeviceArray) -> Array | DeviceArray:
     """Takes over an array with no copy. The caller must never write to it again."""
-    if is_sealed(array):
-        return array
     if isinstance(array, DeviceArray):
-        return SealedDeviceArray(array.source)
-    return np.asarray(Seal(array)).view(array.dtype)
+        return array if is_sealed(array) else SealedDeviceArray(array.source)
+    if not is_sealed(array):
+        array = np.asarray(Seal(array)).view(array.dtype)
+    return array.view(SealedArray)
 
 
 def seal_or_copy(array: Array | DeviceArray) -> Array | DeviceArray:
     """Returns a sealed array of the values, which is a copy if they could change."""
     if is_sealed(array):
-        return array
+        return seal(array)
     return seal(to_device(array) if isinstance(array, DeviceArray) else array.copy())

@@ -8,6 +8,7 @@ import pytest
 
 import fpq
 import gpu
+from fpq._arrays import HOST
 from harness import assert_product, assert_same_bits
 from scripts import run_script
 
@@ -175,3 +176,28 @@ def test_parts_on_the_gpu(chip):
         fpq.QuantizedTensor("fp8_row", (8, 32), [codes, scales])
     """
     run_script(script, env=gpu.environment(chip))
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_dlpack_exports_copies(source, tmp_path):
+    q = SOURCES[source](fpq.quantize(W, "int8"), tmp_path)
+    for array in (*q.parts, q.codes, q.scales, q.parts[0][2:], q.parts[1].T):
+        exported = np.from_dlpack(array)
+        assert not np.shares_memory(exported, array)
+        assert (exported == array).all()
+        with pytest.raises(BufferError, match="only as a copy"):
+            array.__dlpack__(copy=False)
+
+
+def test_kernels_read_parts_where_they_are():
+    part = fpq.quantize(W, "mxfp4").parts[0]
+    assert np.shares_memory(np.from_dlpack(HOST.lend(part)), part)
+
+
+def test_what_is_made_from_a_part_is_ordinary():
+    part = fpq.quantize(W, "fp8_row").parts[1]
+    assert type(part + 1) is type(pickle.loads(pickle.dumps(part))) is np.ndarray
+    assert type(part.max()) is np.float32
+    assert repr(part).startswith("array(")
+    mine = part.copy()
+    assert np.shares_memory(np.from_dlpack(mine), mine)
