@@ -10,6 +10,9 @@ from ..checkpoint import Checkpoint, open_checkpoint, writer
 from ..export import write_module
 from . import plan, quantize
 
+# A library holds 2000 MiB of weights, and packing them may add to their size.
+MAX_EMBEDDED_BYTES = 1 << 30
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -52,12 +55,10 @@ def run(arguments: argparse.Namespace) -> None:
             quantize.write(converted, source, entries)
     if converted:
         quantize.report_kept(converted)
-    command = (
-        "fpq-compile",
-        str(arguments.output),
-        f"--weights={weights}",
-        "-o",
-        "libmodel.so",
-    )
+    command = ["fpq-compile", str(arguments.output), f"--weights={weights}"]
+    if sum(entry.nbytes for entry in entries) > MAX_EMBEDDED_BYTES:
+        # A name in .weights might be that of a converted folder.
+        command.append("--side-file=libmodel.bin")
+    command += ["-o", "libmodel.so"]
     print(make_printable(f"Wrote {arguments.output}. To compile it:"))
     print(make_printable(f"  {shlex.join(command)}"))
