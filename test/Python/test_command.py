@@ -121,9 +121,9 @@ def test_quantize(tmp_path):
         assert f"{source / name}: " in run_fpq(
             command, source, "-o", source / name, status=1
         )
-    layouts.write(
-        source, {"w.weight": np.array([[1, 2], [np.inf, 3]], ml_dtypes.bfloat16)}
-    )
+    broken = np.ones((2, 32), ml_dtypes.bfloat16)
+    broken[1, 0] = np.inf
+    layouts.write(source, {"w.weight": broken})
     message = run_fpq("quantize", source, "-o", tmp_path / "out", status=1)
     assert "tensor 'w.weight' holds a NaN or an infinity, at [1, 0]" in message
     assert len(fpq.load(tmp_path / "out")) == 16

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -28,9 +29,9 @@ from folders import (
 )
 from fpq._output import formats
 from fpq.checkpoint import Entry, writer
-from fpq.cli import main
+from fpq.cli import export, main
 from fpq.cli.text import spell_bytes
-from harness import ROOT
+from harness import ROOT, call
 from scripts import finish, start
 
 W = np.random.default_rng(0).standard_normal((32, 64), "f4")
@@ -443,3 +444,49 @@ def test_printed_sizes_are_those_written(run):
     options = "--weights=nf4", "--include=a"
     run("quantize", "m.gguf", "-o", "out", *options)
     assert run("inspect", "m.gguf", *options).out == run("inspect", "out").out
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"), [(0o700, 0o600), (0o750, 0o640), (0o711, 0o644)]
+)
+def test_a_folder_above_the_source_limits_a_copy(run, mode, expected):
+    Path("above/between").mkdir(parents=True)
+    Path("in").rename("above/between/in")
+    Path("in").symlink_to("above/between/in")
+    Path("above").chmod(mode)
+    run("quantize", "in/model.safetensors", "-o", "one.safetensors")
+    run("quantize", "in", "-o", "out")
+    for name in ("one.safetensors", "out/model.safetensors", "out/tokenizer.json"):
+        assert mode_of(name) == expected
+    run("quantize", "in", "-o", "above/out")
+    assert mode_of("above/out/model.safetensors") == 0o644
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_the_command_that_export_prints(run, monkeypatch, is_large):
+    tiny.write_checkpoint(tiny.gpt2, Path("m"))
+    if is_large:
+        monkeypatch.setattr(export, "MAX_EMBEDDED_BYTES", 0)
+    printed = run("export", "m", "--weights=nf4", "--context=8", "-o", "libmodel.mlir")
+    process = call(*shlex.split(printed.out.splitlines()[-1]))
+    assert process.returncode == 0, process.stderr
+    assert Path("libmodel.so").exists()
+    assert Path("libmodel.bin").exists() == is_large
+
+
+def test_weights_that_would_not_shrink_stay_in_floats(run):
+    weights = {"a.weight": W[:, :1], "b.weight": W[:, :2], "c.weight": W}
+    layouts.write(Path("short"), {name: w.copy() for name, w in weights.items()})
+    notes = run("quantize", "short", "-o", "out").err
+    assert "'a.weight' stays as it is: it is an outer product" in notes
+    assert "'b.weight' stays as it is: its weight of 256 bytes would take 544" in notes
+    written = fpq.load("out")
+    assert [n for n in weights if isinstance(written[n], np.ndarray)] == [*weights][:2]
+    planned = run("inspect", "short", "--weights=mxfp4", "--json").out
+    assert json.loads(planned) == json.loads(run("inspect", "out", "--json").out)
+
+    run(
+        "quantize", "short", "--weights=fp8_row", "--format=compressed-tensors", "-o=ct"
+    )
+    config = json.loads(Path("ct/config.json").read_text())["quantization_config"]
+    assert config["ignore"] == ["a", "lm_head"]

@@ -167,7 +167,7 @@ def test_transformers_own_methods(tmp_path):
 
 def build_layers():
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(64, 40), nn.ReLU(), nn.Linear(40, 8, bias=False))
+    return nn.Sequential(nn.Linear(64, 40), nn.ReLU(), nn.Linear(40, 16, bias=False))
 
 
 def test_schemes_by_name():
@@ -254,3 +254,11 @@ def test_on_the_card(name):
     assert all(
         torch.equal(w.cpu(), state[key]) for key, w in model.state_dict().items()
     )
+
+
+def test_an_edit_through_dlpack_reaches_no_part():
+    q = fpq.quantize(torch.randn(8, 64), "mxfp4")
+    before = q.dequantize()
+    for part in q.parts:
+        torch.from_dlpack(part).add_(1)
+    assert (q.dequantize() == before).all()

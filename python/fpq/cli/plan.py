@@ -6,6 +6,7 @@ import functools
 import numpy as np
 
 from .._errors import Error
+from .._gain import explain_no_gain
 from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme
@@ -64,8 +65,9 @@ def plan_entry(
     encoder, shape = writer.FORMATS[format], entry.row_shape
     scheme = encoder.adapt(choice.weights, entry.dtype)
     scheme = scheme.for_each_matrix() if len(shape) > 2 else scheme
-    if misfit := encoder.find_misfit(entry, scheme):
-        print_note(f"'{entry.name}' stays as it is: {misfit}")
+    no_gain = explain_no_gain(scheme, shape, entry.dtype.itemsize)
+    if reason := no_gain or encoder.find_misfit(entry, scheme):
+        print_note(f"'{entry.name}' stays as it is: {reason}")
         return entry.as_written()
     read = functools.partial(
         quantize_entry, checkpoint, entry, scheme, choice.scale_rule

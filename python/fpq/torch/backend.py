@@ -14,7 +14,7 @@ from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme
 from .checksums import compute_checksums
-from .swap import quantize_parameter
+from .swap import gains, quantize_parameter
 from .weight import Weight
 
 OPTIONS = ["weights", "activations", "scale_rule"]
@@ -51,6 +51,16 @@ def get_packed(w: Tensor, transposed: bool, choice: Choice) -> Weight:
 @dataclasses.dataclass
 class Layers:
     choice: Choice | None
+
+    def takes(self, name: str, w: Any, transposed: bool) -> bool:
+        if (
+            not isinstance(w, torch.nn.Parameter)
+            or w.ndim != 2
+            or w.dtype not in ELEMENTS
+        ):
+            return False
+        rows = w.mT if transposed else w
+        return not self.choice or gains(name, rows, self.choice.weights)
 
     def multiply(
         self, x: Tensor, w: Tensor, bias: Tensor | None, transposed: bool
@@ -98,12 +108,8 @@ def compile_graph(
 
     for node in graph.graph.nodes:
         if operands := match(node):
-            w = values.get(operands[1])
-            if (
-                isinstance(w, torch.nn.Parameter)
-                and w.ndim == 2
-                and w.dtype in ELEMENTS
-            ):
+            _, w, _, transposed = operands
+            if layers.takes(str(w), values.get(w), transposed):
                 node.target, node.args, node.kwargs = linear, operands, {}
     graph.recompile()
     forward: Callable[..., Any] = graph.forward

@@ -15,7 +15,7 @@ from .._errors import Error
 from .._rules import Rules
 from .._scheme import Scheme
 from .._tensor import quantize
-from .swap import choose_linear_layers, get_rows
+from .swap import get_rows, layer_gains, match_linear_layers
 
 #: A model's one argument, its arguments, or its keyword arguments.
 Sample: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any]
@@ -71,6 +71,15 @@ def probe(output: Any, generator: torch.Generator) -> Tensor:
     )
 
 
+def gains_from_any(model: nn.Module, name: str, schemes: Sequence[str]) -> bool:
+    """If the smallest scheme would not shrink a layer, then none would."""
+    shape = get_rows(model.get_submodule(name)).shape
+    smallest = min(
+        map(Scheme, schemes), key=lambda s: s.count_bytes(shape), default=None
+    )
+    return smallest is None or layer_gains(model, name, smallest)
+
+
 def calibrate(
     model: nn.Module,
     samples: Iterable[Sample],
@@ -80,11 +89,11 @@ def calibrate(
     exclude: str | None = None,
 ) -> dict[str, Sensitivity]:
     """Runs a float model forward and backward on each sample, and changes nothing."""
+    names = match_linear_layers(model, Rules("bf16", include=include, exclude=exclude))
     layers = {
         name: model.get_submodule(name)
-        for name in choose_linear_layers(
-            model, Rules("bf16", include=include, exclude=exclude)
-        )
+        for name in names
+        if gains_from_any(model, name, schemes)
     }
     amax: dict[str, float] = collections.defaultdict(float)
     curvatures: dict[str, Any] = collections.defaultdict(float)

@@ -1,15 +1,18 @@
 """Finds the layers of a model, and puts quantized ones in their place."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
-from .._errors import Error
+from .._errors import Error, Remark
+from .._gain import explain_no_gain
 from .._operators.launch import select_device
 from .._recipe import Choice
 from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
+from .._scheme import Scheme
 from .._tensor import quantize
 from .modules import Embedding, Experts, Linear
 from .saving import override_transformers
@@ -50,7 +53,24 @@ def get_rows(layer: Any) -> torch.Tensor:
     return weight.T if is_conv1d(layer) else weight
 
 
-def choose_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:
+def gains(name: str, rows: torch.Tensor, scheme: Scheme) -> bool:
+    """Returns whether to quantize a weight [..., N, K], and warns if not."""
+    reason = explain_no_gain(scheme, rows.shape, rows.element_size())
+    if reason:
+        warnings.warn(f"{name}: left in float, since {reason}", Remark, stacklevel=2)
+    return not reason
+
+
+def layer_gains(model: nn.Module, name: str, scheme: Scheme) -> bool:
+    """A layer of experts is quantized whole, or not at all."""
+    layer = model.get_submodule(name)
+    weights = (getattr(layer, attribute) for attribute in list_weights(layer))
+    return all(
+        gains(name, w.mT if is_transposed(layer) else w, scheme) for w in weights
+    )
+
+
+def match_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:
     names = [
         name
         for name, layer in model.named_modules()
@@ -58,6 +78,15 @@ def choose_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:
     ]
     rules.verify(names)
     return {name: choice for name in names if (choice := rules.choose(name))}
+
+
+def choose_linear_layers(model: nn.Module, rules: Rules) -> dict[str, Choice]:
+    """Returns those that the rules match, and whose weights gain from it."""
+    return {
+        name: choice
+        for name, choice in match_linear_layers(model, rules).items()
+        if layer_gains(model, name, choice.weights)
+    }
 
 
 def put(model: nn.Module, name: str, new: nn.Module) -> None:
@@ -116,6 +145,7 @@ def quantize_(
     names to schemes, in which the first match decides and None means floats.
     Weights are mxfp4 unless they, or a `recipe`, say otherwise.
     With `embeddings`, tables are quantized too, and a tied one is stored once.
+    A layer that would not shrink stays in floats, with an `fpq.Remark`.
     """
     if list_weights(model):
         raise Error("a layer cannot replace itself; put it in an nn.Sequential")
@@ -132,7 +162,8 @@ def quantize_(
     shared: dict[tuple[int, Choice], Weight] = {}
     planned: dict[str, dict[str, Weight]] = {}
     for name in names:
-        if not (choice := rules.choose(name)):
+        choice = rules.choose(name)
+        if not choice or not layer_gains(model, name, choice.weights):
             continue
         layer, planned[name] = model.get_submodule(name), {}
         for attribute in list_weights(layer):

@@ -10,7 +10,13 @@ from .._operators.casts import EXACT, Cast, Casts, multiply, round_trip
 from .._recipe import Choice
 from .._rules import ActivationRules, Rules, WeightRules, search
 from .modules import Linear
-from .swap import choose_linear_layers, is_conv1d, put, quantize_parameter
+from .swap import (
+    choose_linear_layers,
+    is_conv1d,
+    match_linear_layers,
+    put,
+    quantize_parameter,
+)
 
 
 class Precision(NamedTuple):
@@ -108,7 +114,7 @@ def train_in_(
             f"unknown precision '{precision}';"
             f" the known ones are {', '.join(PRECISIONS)}"
         )
-    for name in choose_linear_layers(
+    for name in match_linear_layers(
         model, Rules("bf16", include=include, exclude=exclude)
     ):
         put(
