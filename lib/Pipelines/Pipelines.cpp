@@ -18,7 +18,6 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
-#include "mlir/Dialect/Vector/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -233,7 +232,6 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
   addTarget(pm, target);
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createLowerAffinePass());
-  pm.addNestedPass<func::FuncOp>(vector::createLowerVectorMaskPass());
   pm.addPass(createLegalizePass());
   pm.addPass(createUpdateArgumentsPass());
   pm.addPass(createGuardBuffersPass());

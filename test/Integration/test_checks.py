@@ -354,6 +354,8 @@ LANES = "vector<4xf32>"
 VECTOR_READS = {
     "transfer_read": "vector.transfer_read %x[%i], %zero, %mask {in_bounds = [true]}"
     f" : {ROW}, {LANES}",
+    "mask": "vector.mask %mask { vector.transfer_read %x[%i], %zero"
+    f" {{in_bounds = [true]}} : {ROW}, {LANES} }} : vector<4xi1> -> {LANES}",
     "gather": f"vector.gather %x[%i][%steps], %mask, %zeros"
     f" : {ROW}, vector<4xindex>, vector<4xi1>, {LANES} into {LANES}",
     "maskedload": "vector.maskedload %buffer[%i], %mask, %zeros"
@@ -373,7 +375,7 @@ def test_lanes_that_a_mask_takes(op, tmp_path):
     assert run(tmp_path, text, [floats(5), np.array(3), np.array(2)], 1) == [7]
     inputs = save_inputs(tmp_path, [floats(5), np.array(3), np.array(3)])
     errors = call("fpq-run", "-", *inputs, text=text).stderr
-    assert f"'vector.{op}' is out of bounds: its vector starts at 3" in errors
+    assert "is out of bounds: its vector starts at 3, in a size of 5" in errors
 
 
 def test_an_empty_op_reads_nothing(tmp_path):

@@ -9,6 +9,8 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -114,9 +116,18 @@ static void moveToHeap(memref::AllocaOp op) {
                                                op.getAlignmentAttr());
 }
 
+/// Makes each `vector.mask` an operand of its op. Upstream's pass for this also
+/// folds the whole module, which must wait until its sizes are checked.
+static void lowerMasks(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
+  vector::populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
+  walkAndApplyPatterns(root, std::move(patterns));
+}
+
 namespace {
 struct LegalizePass : fpq::impl::LegalizePassBase<LegalizePass> {
   void runOnOperation() override {
+    lowerMasks(getOperation());
     getOperation()->walk([](Operation *op) {
       llvm::TypeSwitch<Operation *>(op)
           .Case<linalg::GenericOp, linalg::ReduceOp>(keepUnwrittenElements)

@@ -274,9 +274,10 @@ def draw_strided_copy(block):
     writes_part = len({*index}) == length and module.chance(0.7)
     source, target = (x, other) if writes_part else (other, x)
     maps = [f"affine_map<(i, j) -> (i, {each})>" for each in (spelled, "j")]
+    maps = maps[::-1] if writes_part else maps
     new, old = (module.make_value(x.element, None, None) for _ in range(2))
     text = (
-        f"linalg.generic {{indexing_maps = [{join(maps[::-1] if writes_part else maps)}],"
+        f"linalg.generic {{indexing_maps = [{join(maps)}],"
         ' iterator_types = ["parallel", "parallel"]}'
         f" ins({typed([source])}) outs({typed([target])}) {{\n"
         f"^bb0({declare([new, old])}):\nlinalg.yield {typed([new])}\n}} -> $type"

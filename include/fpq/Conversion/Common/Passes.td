@@ -41,7 +41,7 @@ def LegalizePass : Pass<"fpq-legalize"> {
   let description = [{
     A linalg op that writes only some elements keeps the others. A negative
     padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
-    may not fit the stack moves to the heap.
+    may not fit the stack moves to the heap, and a `vector.mask` into its op.
   }];
   let dependentDialects = [
     "arith::ArithDialect",
