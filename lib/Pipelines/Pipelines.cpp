@@ -231,7 +231,6 @@ void fpq::buildLowerDeviceKernelsPipeline(OpPassManager &pm) {
 void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
   addTarget(pm, target);
   pm.addPass(createSymbolDCEPass());
-  pm.addPass(createLowerAffinePass());
   pm.addPass(createLegalizePass());
   pm.addPass(createUpdateArgumentsPass());
   pm.addPass(createGuardBuffersPass());

@@ -143,7 +143,7 @@ def test_failed_calls_free_the_gpu(tmp_path):
     )
     build(tmp_path, body, "--target=sm_89", module=MODULE + LEAKY)
     _, last = say(tmp_path, env=gpu.emulating(89, memory=100_000))
-    assert last.endswith("a slice runs past its tensor")
+    assert last.endswith("offset 3, size 1 and stride 1, in a dimension of 3")
 
 
 def test_threads_that_cannot_start(tmp_path):
@@ -173,7 +173,8 @@ def test_wrong_calls_return_errors(tmp_path):
         "q_main: argument 0 is null",
         "q_main: result 1 is null",
         "q_pick: argument 0 must be 4xf32, but is 3x64xf32",
-        "q_pick: <stdin>:14:8: a slice runs past its tensor",
+        "q_pick: <stdin>:14:8: a slice runs past its tensor:"
+        " offset 4, size 1 and stride 1, in a dimension of 4",
         "q_pick: argument 0 must be 4xf32, but is 4xi32",
         "q_pick: argument 0 has null data",
         "q_main: argument 0 must be ?x64xf32, but is 3x63xf32",

@@ -42,7 +42,7 @@ def test_token_out_of_range(tmp_path):
     flag = f"--input={tmp_path}/tokens.npy"
     process = call("fpq-run", "-", flag, text=process.stdout)
     assert process.returncode == 1
-    assert "index must be smaller than dim size" in process.stderr
+    assert "out of bounds: 101, where dimension 0 has a size of 101" in process.stderr
 
 
 def test_demo(tmp_path):

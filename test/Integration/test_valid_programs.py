@@ -190,6 +190,11 @@ BODIES = {
         write_map("i", "i * 2", "%s = arith.addf %a, %o : f32 linalg.yield %s : f32"),
         [6, 6, 9],
     ),
+    "the size of an output that is written in part": (
+        write_map("i", "1 - i", "linalg.yield %a : f32").replace("%r", "%p")
+        + f" %r = arith.addf %p, %y : {ROW}",
+        [7, 7, 14],
+    ),
     "an index whose bounds are not reached": (
         write_map("(i * 4) mod 4 + i mod 2", "i", "linalg.yield %a : f32"),
         [1, 2, 1],
@@ -208,6 +213,14 @@ BODIES = {
         %r = tensor.pad %y low[%low] high[1] {{
           ^bb0(%i: index): tensor.yield %zero : f32 }} : {ROW} to {ROW}""",
         [7, 0],
+    ),
+    "a padding that shifts": (
+        f"""%zero = arith.constant 0.0 : f32
+        %fixed = tensor.cast %y : {ROW} to tensor<3xf32>
+        %p = tensor.pad %fixed low[-1] high[1] {{
+          ^bb0(%i: index): tensor.yield %zero : f32 }} : tensor<3xf32> to tensor<3xf32>
+        %r = tensor.cast %p : tensor<3xf32> to {ROW}""",
+        [6, 7, 0],
     ),
     "a case past 32 bits": (
         f"""%r = scf.index_switch %n -> {ROW}

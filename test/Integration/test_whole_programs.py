@@ -1,16 +1,16 @@
 """A slice of `./run campaign programs`, and proof that it finds faults."""
 
-import dataclasses
 import os
-import re
 import signal
 
+import numpy as np
 import pytest
 
 import fpq
 from scripts import finish, start
 from whole_programs import __main__ as campaign
-from whole_programs.program import Program
+from whole_programs.ir import Block, Module
+from whole_programs.program import Program, write_function
 
 pytestmark = pytest.mark.unsanitized
 
@@ -33,16 +33,14 @@ def test_programs_have_every_kind_of_op():
 
 
 def test_a_wrong_result_is_found():
-    program = next(
-        program
-        for program in (Program.draw(seed, 3) for seed in range(100))
-        if program.text.count("arith.addf") == 1
-        and re.search(r"arith.addf .* : tensor.*\nreturn", program.text)
-    )
-    assert campaign.check_apart(program, ["reference"]) is None
-    faulty = dataclasses.replace(program, text=program.text.replace("addf", "subf"))
-    _, complaint = campaign.check_apart(faulty, ["reference"])
-    assert re.fullmatch(r"%v\d+ at \(.*\) is .*, not .*", complaint)
+    main = Block(Module(0))
+    x = main.add_input("f32", (3,), [2])
+    y = main.add(f"arith.addf {x}, {x} : $type", np.add, [x, x], "f32", (3,))
+    program = Program(write_function("main", main, [y]), [x], [y], [x])
+    assert campaign.check_apart(program, ["cpu"]) is None
+    program.text = program.text.replace("addf", "subf")
+    fault = campaign.check_apart(program, ["cpu"])
+    assert fault == ("cpu", f"{y} at (0,) is 0.0, not 4.0")
 
 
 def test_a_crash_is_found(monkeypatch):

@@ -3,13 +3,16 @@
 #include "fpq/Codegen/Tensors.h"
 #include "fpq/Conversion/Common/Passes.h"
 
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -41,8 +44,6 @@ static bool writesAll(linalg::LinalgOp op, OpOperand &init) {
 /// the body selects between the new and the old, by a condition that always
 /// holds, but that only LLVM can fold.
 static void keepUnwrittenElements(linalg::LinalgOp op) {
-  if (!op.hasPureTensorSemantics())
-    return;
   for (OpOperand &init : op.getDpsInitsMutable()) {
     if (op.payloadUsesValueFromOperand(&init) || writesAll(op, init))
       continue;
@@ -52,6 +53,26 @@ static void keepUnwrittenElements(linalg::LinalgOp op) {
     builder.setInsertionPoint(yielded->getOwner());
     yielded->set(arith::SelectOp::create(builder, always, yielded->get(),
                                          op.getMatchingBlockArgument(&init)));
+  }
+}
+
+/// Upstream works out a result's dynamic sizes from the last index that the op
+/// writes. So users get a slice of it, which has the sizes of the output.
+static void keepResultSizes(linalg::LinalgOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  builder.setInsertionPointAfter(op);
+  for (auto [init, result] :
+       llvm::zip_equal(op.getDpsInitsMutable(), op->getResults())) {
+    auto type = cast<RankedTensorType>(result.getType());
+    if (type.hasStaticShape() ||
+        op.getMatchingIndexingMap(&init).isProjectedPermutation())
+      continue;
+    SmallVector<OpFoldResult> zeros(type.getRank(), builder.getIndexAttr(0)),
+        ones(type.getRank(), builder.getIndexAttr(1));
+    auto whole = tensor::ExtractSliceOp::create(
+        builder, type, result, zeros,
+        tensor::getMixedSizes(builder, op.getLoc(), init.get()), ones);
+    result.replaceAllUsesExcept(whole, whole);
   }
 }
 
@@ -116,21 +137,40 @@ static void moveToHeap(memref::AllocaOp op) {
                                                op.getAlignmentAttr());
 }
 
-/// Makes each `vector.mask` an operand of its op. Upstream's pass for this also
-/// folds the whole module, which must wait until its sizes are checked.
-static void lowerMasks(Operation *root) {
-  RewritePatternSet patterns(root->getContext());
-  vector::populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
-  walkAndApplyPatterns(root, std::move(patterns));
+/// Lowers affine ops, and makes each `vector.mask` an operand of its op.
+/// Upstream's passes for these also fold every other op, which must wait until
+/// its sizes are checked.
+static LogicalResult lowerWithoutFolding(Operation *root) {
+  MLIRContext *context = root->getContext();
+  RewritePatternSet masks(context);
+  vector::populateVectorMaskLoweringPatternsForSideEffectingOps(masks);
+  walkAndApplyPatterns(root, std::move(masks));
+
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  populateAffineToVectorConversionPatterns(patterns);
+  ConversionTarget target(*context);
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  target.addLegalDialect<arith::ArithDialect, memref::MemRefDialect,
+                         scf::SCFDialect, vector::VectorDialect>();
+  return applyPartialConversion(root, target, std::move(patterns), config);
 }
 
 namespace {
 struct LegalizePass : fpq::impl::LegalizePassBase<LegalizePass> {
   void runOnOperation() override {
-    lowerMasks(getOperation());
+    if (failed(lowerWithoutFolding(getOperation())))
+      return signalPassFailure();
     getOperation()->walk([](Operation *op) {
       llvm::TypeSwitch<Operation *>(op)
-          .Case<linalg::GenericOp, linalg::ReduceOp>(keepUnwrittenElements)
+          .Case<linalg::GenericOp, linalg::ReduceOp>(
+              [](linalg::LinalgOp known) {
+                if (!known.hasPureTensorSemantics())
+                  return;
+                keepUnwrittenElements(known);
+                keepResultSizes(known);
+              })
           .Case<tensor::PadOp>(cropBeforePadding)
           .Case<scf::IndexSwitchOp>(numberCases)
           .Case<memref::AllocaOp>(moveToHeap);

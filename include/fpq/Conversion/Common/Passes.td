@@ -41,12 +41,16 @@ def LegalizePass : Pass<"fpq-legalize"> {
   let description = [{
     A linalg op that writes only some elements keeps the others. A negative
     padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
-    may not fit the stack moves to the heap, and a `vector.mask` into its op.
+    may not fit the stack moves to the heap. Affine ops and `vector.mask` are
+    lowered, with no folding.
   }];
   let dependentDialects = [
     "arith::ArithDialect",
     "index::IndexDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
     "tensor::TensorDialect",
+    "vector::VectorDialect",
   ];
 }
 
