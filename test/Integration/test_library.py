@@ -178,7 +178,7 @@ def test_wrong_calls_return_errors(tmp_path):
         "q_pick: argument 0 must be 4xf32, but is 4xi32",
         "q_pick: argument 0 has null data",
         "q_main: argument 0 must be ?x64xf32, but is 3x63xf32",
-        "q_main: argument 0 must be ?x64xf32, but is ?x64xf32",
+        "q_main: argument 0 must be ?x64xf32, but is -3x64xf32",
         "ok",
     ]
 
