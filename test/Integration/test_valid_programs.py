@@ -257,6 +257,15 @@ def test_bodies(name, target, tmp_path):
     assert run(tmp_path, text, inputs, 1, f"--target={target}")[0].tolist() == expected
 
 
+def test_a_collapse_of_no_elements(target, tmp_path):
+    x, y = "tensor<?x?x0xf32>", "tensor<?x?xf32>"
+    text = f"""func.func @main(%x: {x}) -> {y} {{
+      %r = tensor.collapse_shape %x [[0], [1, 2]] : {x} into {y}
+      return %r : {y} }}"""
+    (actual,) = run(tmp_path, text, [np.zeros((2, 3, 0))], 1, f"--target={target}")
+    assert actual.shape == (2, 0)
+
+
 def test_a_callee_returns_one_tensor_twice(target, tmp_path):
     text = f"""!t = {ROW}
       func.func private @twice(%x: !t) -> (!t, !t) {{

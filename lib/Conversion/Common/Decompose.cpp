@@ -142,6 +142,27 @@ static LogicalResult decomposeRoundingMode(arith::TruncFOp op,
   return success();
 }
 
+/// Upstream's bufferization takes 0 times a dynamic size to be static, which
+/// its verifier then refuses.
+static LogicalResult decomposeEmptyCollapse(tensor::CollapseShapeOp op,
+                                            PatternRewriter &rewriter) {
+  if (op.getType().hasStaticShape() ||
+      !llvm::is_contained(op.getSrcType().getShape(), 0))
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(builder, op.getLoc(), op.getSrc());
+  auto joined = llvm::map_to_vector(
+      op.getReassociationIndices(), [&](ArrayRef<int64_t> group) {
+        return toSize(emitProduct(
+            builder, ArrayRef(sizes).slice(group.front(), group.size())));
+      });
+  Value empty =
+      tensor::EmptyOp::create(builder, joined, op.getType().getElementType());
+  rewriter.replaceOpWithNewOp<tensor::CastOp>(op, op.getType(), empty);
+  return success();
+}
+
 /// Lifting branches to loops gives poison to what a path leaves undefined.
 static LogicalResult decomposePoison(ub::PoisonOp op,
                                      PatternRewriter &rewriter) {
@@ -162,6 +183,7 @@ struct DecomposePass : fpq::impl::DecomposePassBase<DecomposePass> {
         .add(decomposePack)
         .add(decomposeBitcast)
         .add(decomposeConstantLoad)
+        .add(decomposeEmptyCollapse)
         .add(decomposePoison)
         .add(decomposeRoundingMode)
         .add(decomposeUnPack)

@@ -134,10 +134,7 @@ private:
         sizes.emplace_back(builder,
                            tensor::DimOp::create(builder, source, dim));
     }
-    for (auto [expected, actual] : llvm::zip_equal(type.getShape(), sizes))
-      if (ShapedType::isStatic(expected))
-        checkEqual(toExpr(expected), actual,
-                   name + " expected a size of " + Twine(expected));
+    checkResultType(sizes);
   }
 
   Expr getRank(Value value) {

@@ -145,9 +145,12 @@ def add_power(block, x):
     require(x.element in FLOATS)
     n = block.add_constant("i64", x.shape, [block.module.pick([0, 1, 2])])
     text = f"math.fpowi {x}, {n} : $type, {n.type}"
-    return block.add(
-        text, lambda x, n: x.astype(float) ** n, [x, n], x.element, x.shape
-    )
+
+    def compute(data, n):
+        # NumPy's power of an f64 is not always the nearest.
+        return np.choose(n, [np.ones_like(data), data, data * data])
+
+    return block.add(text, compute, [x, n], x.element, x.shape)
 
 
 def add_cast(block, x, element=None):
