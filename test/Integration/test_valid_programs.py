@@ -257,8 +257,9 @@ def test_bodies(name, target, tmp_path):
     assert run(tmp_path, text, inputs, 1, f"--target={target}")[0].tolist() == expected
 
 
-def test_a_collapse_of_no_elements(target, tmp_path):
-    x, y = "tensor<?x?x0xf32>", "tensor<?x?xf32>"
+@pytest.mark.parametrize(("before", "after"), [("?x?x0", "?x?"), ("2x3x0", "2x0")])
+def test_a_collapse_of_no_elements(before, after, target, tmp_path):
+    x, y = f"tensor<{before}xf32>", f"tensor<{after}xf32>"
     text = f"""func.func @main(%x: {x}) -> {y} {{
       %r = tensor.collapse_shape %x [[0], [1, 2]] : {x} into {y}
       return %r : {y} }}"""

@@ -20,8 +20,10 @@ struct ConvertCopiesPass : fpq::impl::ConvertCopiesPassBase<ConvertCopiesPass> {
           !op.getTarget().getType().hasRank())
         return;
       OpBuilder builder(op);
-      linalg::CopyOp::create(builder, op.getLoc(), op.getSource(),
-                             op.getTarget());
+      // Upstream cannot address a view with a static size of 0.
+      if (!llvm::is_contained(op.getSource().getType().getShape(), 0))
+        linalg::CopyOp::create(builder, op.getLoc(), op.getSource(),
+                               op.getTarget());
       op.erase();
     });
   }
