@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ._activations import Activations, ActivationsLike
@@ -15,6 +15,8 @@ SchemeLike = str | Scheme | None
 WeightRules = SchemeLike | Mapping[str, SchemeLike]
 ActivationRules = ActivationsLike | Mapping[str, ActivationsLike]
 RecipeLike = Recipe | str | os.PathLike[str] | None
+#: A regular expression, or a list of names as PEFT and llm-compressor take them.
+Patterns = str | Sequence[str] | None
 
 
 def search(pattern: str, name: str) -> bool:
@@ -22,6 +24,31 @@ def search(pattern: str, name: str) -> bool:
         return bool(re.search(pattern, name))
     except re.error as error:
         raise Error(f"'{pattern}' is no regular expression: {error}") from None
+
+
+def list_patterns(patterns: Patterns) -> dict[str, str]:
+    """Returns the regular expression for each pattern.
+
+    In a list, a name matches whole words between dots, and "re:" starts an
+    expression that must match from the start.
+    """
+    if patterns is None or isinstance(patterns, str):
+        return {patterns: patterns} if patterns else {}
+    if not isinstance(patterns, Iterable):
+        raise Error(f"expected a pattern or a list of names, but got {patterns!r}")
+    expressions = {}
+    for name in patterns:
+        if not isinstance(name, str):
+            raise Error(f"expected the name of a layer, but got {name!r}")
+        if name.startswith("re:"):
+            expressions[name] = f"^(?:{name.removeprefix('re:')})"
+        else:
+            expressions[name] = rf"(^|\.){re.escape(name)}($|\.)"
+    return expressions
+
+
+def search_any(patterns: Mapping[str, str], name: str) -> bool:
+    return any(search(expression, name) for expression in patterns.values())
 
 
 def find_first(rules: Mapping[str, T | None], name: str) -> T | None:
@@ -36,8 +63,8 @@ class Rules:
         weights: WeightRules,
         activations: ActivationRules = None,
         scale_rule: str | None = None,
-        include: str | None = None,
-        exclude: str | None = None,
+        include: Patterns = None,
+        exclude: Patterns = None,
         recipe: RecipeLike = None,
     ) -> None:
         if recipe and (weights or activations or scale_rule):
@@ -58,13 +85,28 @@ class Rules:
         self.activations = {
             key: Activations.get(how) for key, how in activations.items()
         }
-        self.scale_rule, self.include, self.exclude = scale_rule, include, exclude
+        self.scale_rule = scale_rule
+        self.include, self.exclude = list_patterns(include), list_patterns(exclude)
+        if not self.include and include not in (None, ""):
+            raise Error("include names no layer")
+
+    def refuses(self, name: str) -> bool:
+        """Returns whether a pattern asks that this layer stay in floats."""
+        key = next((key for key in self.weights if search(key, name)), "")
+        return search_any(self.exclude, name) or bool(key and not self.weights[key])
+
+    def asks_for(self, name: str) -> bool:
+        """Returns whether the layer is named, and not merely one of all."""
+        if self.recipe:
+            return self.recipe.choose(name) is not None
+        keys = filter(None, self.weights)
+        return search_any(self.include, name) or any(search(k, name) for k in keys)
 
     def choose(self, name: str) -> Choice | None:
         scheme = find_first(self.weights, name)
-        if not scheme or not search(self.include or "", name):
+        if not scheme or search_any(self.exclude, name):
             return None
-        if self.exclude and search(self.exclude, name):
+        if self.include and not search_any(self.include, name):
             return None
         if self.recipe:
             return self.recipe.choose(name)
@@ -77,10 +119,9 @@ class Rules:
             raise Error("found no layer to quantize")
         if self.recipe:
             self.recipe.verify(names)
-        for pattern in filter(
-            None, [*self.weights, *self.activations, self.include, self.exclude]
-        ):
-            if not any(search(pattern, name) for name in names):
+        patterns = {key: key for key in [*self.weights, *self.activations] if key}
+        for pattern, expression in (patterns | self.include | self.exclude).items():
+            if not any(search(expression, name) for name in names):
                 raise Error(
                     f"'{pattern}' matches no layer; their names are like '{names[0]}'"
                 )
