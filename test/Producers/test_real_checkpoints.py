@@ -16,7 +16,7 @@ from compressed_tensors.quantization.utils import calculate_qparams, generate_gp
 import fpq
 import layouts
 from scripts import run_fpq
-from tiny_transformers import assert_close, build, get_logits
+from tiny_transformers import EXPERTS, SIZES, assert_close, build, get_logits
 
 load_model = transformers.AutoModelForCausalLM.from_pretrained
 
@@ -171,55 +171,200 @@ def test_transformers_loads_what_fpq_writes(weights, activations, tmp_path):
     assert_close(get_logits(ours), theirs, 3e-2 if activations == "none" else 0.15)
 
 
-@pytest.mark.parametrize("name", ["NVFP4", "FP8"])
-def test_model_optimizer(name, tmp_path, monkeypatch):
+@pytest.fixture
+def mtq(monkeypatch):
     # Model Optimizer still names this decorator, which PyTorch has removed.
     monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
-    import modelopt.torch.quantization as mtq
+    import modelopt.torch.quantization
+
+    return modelopt.torch.quantization
+
+
+def export_with_modelopt(mtq, model, path, preset, *rules):
+    """Returns the exported arrays. `rules` go after those of the preset."""
     from modelopt.torch.export import export_hf_checkpoint
-    from modelopt.torch.quantization.qtensor import NVFP4QTensor
 
-    model = build_llama(torch.bfloat16)
-    model.config.architectures = ["LlamaForCausalLM"]
-    mtq.quantize(model, getattr(mtq, f"{name}_DEFAULT_CFG"), get_logits)
-    export_hf_checkpoint(model, export_dir=tmp_path)
-    arrays, expected = safetensors.torch.load_file(tmp_path / "model.safetensors"), {}
-    for key, w in arrays.items():
-        if f"{key}_scale_2" in arrays:
-            packed = NVFP4QTensor(
-                torch.Size([len(w), 2 * w.shape[1]]), torch.float32, w
-            )
-            scales = {
-                "scale": arrays[f"{key}_scale"],
-                "double_scale": arrays[f"{key}_scale_2"],
-            }
-            expected[key] = packed.dequantize(
-                torch.float32, block_sizes={-1: 16}, **scales
-            )
-        elif f"{key}_scale" in arrays:
-            expected[key] = w.float() * arrays[f"{key}_scale"]
-    assert_decodes_as(tmp_path, expected)
-    layer = fpq.torch.load(tmp_path, activations="stored").model.layers[0].mlp.down_proj
-    assert layer.weight.scale == arrays["model.layers.0.mlp.down_proj.input_scale"]
+    config = copy.deepcopy(getattr(mtq, f"{preset}_CFG"))
+    config["quant_cfg"] += rules
+    model.config.architectures = [type(model).__name__]
+    mtq.quantize(model, config, get_logits)
+    export_hf_checkpoint(model, export_dir=path)
+    return safetensors.torch.load_file(path / "model.safetensors")
 
 
-def test_transformers_fp8_tiles(tmp_path):
+def decode_with_modelopt(codes, scales, outer):
+    """Decodes one matrix whose groups lie along its rows."""
+    from modelopt.torch.quantization import qtensor
+
+    rows, columns = codes.shape
+    shape = torch.Size([rows, 2 * columns if codes.dtype == torch.uint8 else columns])
+    if scales.ndim == 4:
+        kind, sizes, scales = qtensor.FP8QTensor, {-1: 128, -2: 128}, scales[:, 0, :, 0]
+    elif scales.dtype == torch.float32:
+        return codes.float() * scales.reshape(-1, 1)
+    else:
+        kind, sizes = qtensor.MXFP8QTensor, {-1: shape[1] // scales.shape[1]}
+    if outer is not None:
+        kind = qtensor.NVFP4QTensor
+    elif codes.dtype == torch.uint8:
+        kind, scales = qtensor.MXFP4QTensor, scales.reshape(-1, 1)
+    return kind(shape, torch.float32, codes).dequantize(
+        torch.float32, block_sizes=sizes, scale=scales, double_scale=outer
+    )
+
+
+def decode_linear_layers(arrays):
+    return {
+        key: decode_with_modelopt(
+            w, arrays[f"{key}_scale"], arrays.get(f"{key}_scale_2")
+        )
+        for key, w in arrays.items()
+        if f"{key}_scale" in arrays
+    }
+
+
+MODELOPT_PRESETS = [
+    "NVFP4_DEFAULT",
+    "NVFP4_MLP_WEIGHT_ONLY",
+    "W4A8_NVFP4_FP8",
+    "MXFP4_DEFAULT",
+    "W4A8_MXFP4_FP8",
+    "MXFP8_DEFAULT",
+    "FP8_DEFAULT",
+    "FP8_PER_CHANNEL_PER_TOKEN",
+    "FP8_2D_BLOCKWISE_WEIGHT_ONLY",
+]
+
+
+@pytest.mark.parametrize(
+    "preset", [*MODELOPT_PRESETS, "INT8_DEFAULT", "INT8_WEIGHT_ONLY"]
+)
+def test_model_optimizer(preset, mtq, tmp_path):
+    model = build("llama", hidden_size=256, intermediate_size=320, num_hidden_layers=3)
+    arrays = export_with_modelopt(mtq, model.bfloat16(), tmp_path, preset)
+    assert_decodes_as(tmp_path, decode_linear_layers(arrays))
+    layer = "model.layers.0.mlp.down_proj"
+    how = fpq.open_checkpoint(tmp_path)[f"{layer}.weight"].activations
+    assert (how is None) == ("WEIGHT_ONLY" in preset)
+    assert (how and how.scale) == arrays.get(f"{layer}.input_scale")
+    if how:
+        loaded = fpq.torch.load(tmp_path, activations="stored").get_submodule(layer)
+        assert loaded.weight.activations == how
+
+
+def test_model_optimizer_mixed_precision(mtq, tmp_path):
+    blocks = {-1: 32, "type": "dynamic", "scale_bits": (4, 3)}
+    fp4 = {"num_bits": (2, 1), "block_sizes": blocks}
+    arrays = export_with_modelopt(
+        mtq,
+        build_llama(torch.bfloat16),
+        tmp_path,
+        "FP8_DEFAULT",
+        {"quantizer_name": "*mlp*weight_quantizer", "cfg": fp4},
+        {"quantizer_name": "*mlp*input_quantizer", "enable": False},
+    )
+    assert_decodes_as(tmp_path, decode_linear_layers(arrays))
+    kinds = {
+        (entry.scheme.block, entry.activations and entry.activations.scheme)
+        for entry in fpq.open_checkpoint(tmp_path).values()
+        if entry.scheme
+    }
+    assert kinds == {((32,), None), ((None, None), "fp8_tensor")}
+
+
+def test_model_optimizer_smoothquant(mtq, tmp_path):
+    arrays = export_with_modelopt(mtq, build_llama(), tmp_path, "INT8_SMOOTHQUANT")
+    reference = build_llama()
+    folded = {
+        key: w * arrays[key.removesuffix("weight") + "pre_quant_scale"]
+        for key, w in decode_linear_layers(arrays).items()
+    }
+    reference.load_state_dict(arrays | folded, strict=False)
+    assert_close(get_logits(fpq.torch.load(tmp_path)), get_logits(reference))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "preset"),
+    [
+        *(("gpt_oss", preset) for preset in MODELOPT_PRESETS),
+        ("llama4_text", "NVFP4_DEFAULT"),
+        ("llama4_text", "FP8_DEFAULT"),
+    ],
+)
+def test_model_optimizer_experts(architecture, preset, mtq, tmp_path):
+    torch.manual_seed(0)
+    sizes = SIZES | EXPERTS | {"hidden_size": 256, "intermediate_size": 384}
+    config = transformers.AutoConfig.for_model(architecture, **sizes)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for w in model.parameters():
+        w.data.normal_(std=1 / 8)
+    reference = copy.deepcopy(model)
+    arrays = export_with_modelopt(mtq, model, tmp_path, preset)
+    decoded, floats = decode_linear_layers(arrays), reference.state_dict()
+    stacks = [e for e in fpq.open_checkpoint(tmp_path).values() if len(e.shape) == 3]
+    assert len(stacks) == 2
+    for entry in stacks:
+        ours = decoded[entry.name] = torch.from_numpy(entry.read_rows()).mT
+        assert entry.transposed
+        # Only the weights that were quantized show which way the arrays lie.
+        assert_close(ours, floats[entry.name], 0.13 if "FP4" in preset else 0.03)
+        scales = arrays[f"{entry.name}_weight_scale"]
+        outer = arrays.get(f"{entry.name}_weight_scale_2")
+        for expert, codes in enumerate(arrays[entry.name]):
+            grid = scales[expert] if scales.ndim else scales
+            if grid.ndim == 4:
+                grid = grid.reshape(grid.shape[2], 1, -1, 1)
+            if preset.startswith("NVFP4"):
+                theirs = decode_with_modelopt(codes.T.contiguous(), grid.T, outer).T
+            else:
+                theirs = decode_with_modelopt(codes, grid, outer)
+            assert torch.equal(ours[expert].view(torch.int32), theirs.view(torch.int32))
+    reference.load_state_dict(decoded, strict=False)
+    assert_close(get_logits(fpq.torch.load(tmp_path)), get_logits(reference), 1e-4)
+
+
+@pytest.mark.parametrize("is_cast", [False, True])
+def test_model_optimizer_kv_cache_in_transformers(is_cast, mtq, tmp_path):
+    fp8 = {"num_bits": (4, 3), "axis": None, "use_constant_amax": is_cast}
+    rule = {"quantizer_name": "*[kv]_bmm_quantizer", "cfg": fp8}
+    source, own, output = (tmp_path / name for name in ("source", "own", "output"))
+    arrays = export_with_modelopt(mtq, build_llama(), source, "FP8_DEFAULT", rule)
+    run_fpq("quantize", source, "-o", own)
+    run_fpq("quantize", own, "-o", output, "--format=compressed-tensors")
+    model, report = load_model(output, output_loading_info=True)
+    assert not report["missing_keys"]
+    assert not report["unexpected_keys"]
+    attention = model.model.layers[0].self_attn
+    for kind in "kv":
+        name = f"model.layers.0.self_attn.{kind}_proj.{kind}_scale"
+        assert getattr(attention, f"{kind}_scale") == (1 if is_cast else arrays[name])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"scale_fmt": "ue8m0"},
+        {"scale_fmt": "ue8m0", "weight_block_size": (1, 32), "quant_method": "mxfp8"},
+    ],
+)
+def test_transformers_fp8_tiles(options, tmp_path):
     from transformers.integrations.finegrained_fp8 import Fp8Quantize
 
-    config = transformers.FineGrainedFP8Config()
+    config = transformers.FineGrainedFP8Config(**options)
     quantizer, model = types.SimpleNamespace(quantization_config=config), build_llama()
     arrays = model.state_dict()
     for key in [key for key in arrays if "proj" in key]:
         arrays |= Fp8Quantize(quantizer).convert({key: [arrays[key]]})
+    if options == {"scale_fmt": "ue8m0"}:
+        arrays = {k.replace("weight_scale_inv", "scale"): x for k, x in arrays.items()}
     layouts.write(tmp_path, {}, config.to_dict(), **model.config.to_dict())
     safetensors.torch.save_file(
         arrays, tmp_path / "model.safetensors", {"format": "pt"}
     )
-    options = {
-        "quantization_config": transformers.FineGrainedFP8Config(dequantize=True),
-        "dtype": torch.float32,
-    }
-    assert_decodes_as(tmp_path, load_model(tmp_path, **options).state_dict())
+    config.dequantize = True
+    theirs = load_model(tmp_path, quantization_config=config, dtype=torch.float32)
+    assert_decodes_as(tmp_path, theirs.state_dict())
 
 
 @pytest.mark.parametrize("name", ["Q4_0", "Q8_0", "MXFP4"])

@@ -94,6 +94,40 @@ def deepseek():
     return {"l.weight": codes, "l.weight_scale_inv": scales}, config, values
 
 
+def draw_grid(element, scale, shape, block):
+    """Returns codes of one byte each, their scales, and the factor of each code."""
+    *experts, n, k = shape
+    rows, columns = block[0] or n, block[1] or k
+    grid = *experts, -(-n // rows), -(-k // columns)
+    codes = {
+        "fp4": draw(16, *shape),
+        "fp8": draw(127, *shape).view(E4M3),
+        "int8": draw(256, *shape).view("i1"),
+    }[element]
+    scales = {
+        "f32": draw_scales(*grid),
+        "e4m3": draw(127, *grid).view(E4M3),
+        "e8m0": draw(140, *grid, low=110),
+    }[scale]
+    factors = 2.0 ** (scales - 127.0) if scale == "e8m0" else scales
+    return codes, scales, spread(factors, columns, rows)[..., :n, :k]
+
+
+def modelopt_weight(prefix, element, scale, shape, block, outer=0.3):
+    """Returns the arrays of a weight with its groups along its rows, and its values."""
+    codes, scales, factors = draw_grid(element, scale, shape, block)
+    name = prefix[:-1] if prefix.endswith("_") else f"{prefix}weight"
+    arrays = {
+        name: low_first(codes) if element == "fp4" else codes,
+        f"{prefix}weight_scale": scales,
+    }
+    elements = E2M1[codes] if element == "fp4" else codes.astype(F32)
+    if scale != "e4m3":
+        return arrays, elements * factors
+    arrays[f"{prefix}weight_scale_2"] = outer = F32(outer)
+    return arrays, (elements + 0) * (factors * outer[..., None, None])
+
+
 def configure(kind, bits, strategy, inputs=None, **args):
     weights = {"type": kind, "num_bits": bits, "strategy": strategy, **args}
     group = {

@@ -15,6 +15,7 @@ from . import (
     compressed_tensors,
     deepseek,
     gpt_oss,
+    kv_cache,
     modelopt,
     own,
     source,
@@ -31,12 +32,15 @@ READERS: dict[str, Callable[[Arrays, Config], Iterator[Entry]]] = {
     "fpq": own.read,
     "modelopt": modelopt.read,
     "mxfp4": gpt_oss.read,
+    "mxfp8": deepseek.read,
 }
 # What gives a producer away in a file that comes with no configuration.
 MARKS = {
     ".quant_map": "bitsandbytes",
     ".weight_scale_inv": "fp8",
-    ".weight_scale_2": "modelopt",
+    "_proj_scale_inv": "fp8",
+    ".qscale_weight": "fp8",
+    "weight_scale_2": "modelopt",
     "_proj_blocks": "mxfp4",
     "_weight.blocks": "mxfp4",
 }
@@ -49,7 +53,7 @@ def find_method(arrays: Arrays, quantization: Config) -> str | None:
         marks = (
             MARKS[mark] for mark in MARKS for name in arrays.left if name.endswith(mark)
         )
-        return next(marks, None)
+        return next(marks, "fp8" if deepseek.has_scaled_weights(arrays) else None)
     method = quantization.require("quant_method", str).lower()
     if method not in READERS:
         raise quantization.complain(
@@ -77,10 +81,11 @@ def open_checkpoint(
     )
     method = find_method(arrays, quantization)
     entries = list(READERS[method](arrays, quantization)) if method else []
+    if method in ("fp8", "mxfp8"):
+        entries = deepseek.orient_experts(entries, config)
     entries += describe_floats(arrays, config.fields, method)
-    return Checkpoint(
-        origin.file or origin.folder, method, config.fields, entries, origin
-    )
+    entries, fields = kv_cache.read(entries, config.fields, quantization)
+    return Checkpoint(origin.file or origin.folder, method, fields, entries, origin)
 
 
 def load(name: str | os.PathLike[str]) -> dict[str, QuantizedTensor | Array]:

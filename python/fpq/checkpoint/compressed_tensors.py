@@ -57,6 +57,9 @@ class Groups:
         section, self.place = config.get_section("config_groups"), config.place
         self.named: dict[str, Config] = {}
         for group in map(section.get_section, section.fields):
+            # A group with no weights is that of the attention and its KV cache.
+            if not group.get("weights", dict):
+                continue
             for target in map(str, group.require("targets", list)):
                 self.named.setdefault(target, group)
         self.patterns = [name for name in self.named if name.startswith("re:")]

@@ -1,52 +1,131 @@
-"""FP8 as DeepSeek and Transformers store it: in tiles, or with one scale."""
+"""FP8 as DeepSeek and Transformers store it: in tiles, by rows, or with one scale."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from .._activations import Activations
 from .._config import Config
-from .._scheme import Scheme
-from .._types import NARROW
-from .entries import Arrays, Entry, assemble, get_scale_type
+from .._types import BYTE, ELEMENTS, NARROW
+from . import grids
+from .entries import TRANSPOSED, Arrays, Entry
+from .files import Stored
+from .grids import MATRIX, ROW, STACK, Block
 
 FP8 = {
     dtype: name for name, dtype in NARROW.items() if name.startswith(("f8E4", "f8E5"))
 }
+# What the names of the scales end in, and what that replaces in the weight's name.
+# All of them are multipliers, even `scale_inv`.
+SCALE_SUFFIXES = {
+    "weight_scale_inv": "weight",
+    "weight_scale": "weight",
+    "_proj_scale_inv": "_proj",
+    "_proj_scale": "_proj",
+    ".qscale_weight": ".weight",
+    ".scale": ".weight",
+}
+# Norms and routers have parameters with these names too.
+AMBIGUOUS_SUFFIXES = ".scale", "_proj_scale"
+INPUT_SCALES = "input_scale", "activation_scale", "qscale_act"
+
+
+def has_scaled_weights(arrays: Arrays) -> bool:
+    """DeepSeek's own converter writes `scale`, and no configuration."""
+    return any(
+        stored.dtype in FP8 and f"{name.removesuffix('.weight')}.scale" in arrays.left
+        for name, stored in arrays.left.items()
+    )
+
+
+def get_tile(config: Config) -> Block:
+    if config.fields.get("weight_block_size"):
+        sizes = config.require_sizes("weight_block_size")
+        if len(sizes) != 2 or 0 in sizes:
+            raise config.complain(
+                f"'weight_block_size' must be two positive sizes, but is {list(sizes)}"
+            )
+        return sizes[0], sizes[1]
+    if (config.get("quant_method", str) or "").lower() == "mxfp8":
+        return 1, 32
+    return MATRIX if "weight_block_size" in config.fields else (128, 128)
+
+
+def find_block(codes: Stored, scales: Stored, tile: Block) -> Block:
+    """As in Transformers, a tensor may have other tiles than the configuration's."""
+    is_grid = len(scales.shape) == len(codes.shape)
+    for block in (tile, MATRIX, ROW) if is_grid else (MATRIX, ROW):
+        if grids.fits(scales, codes.shape, block):
+            return block
+    if not is_grid or 0 in scales.shape:
+        return tile
+    # Only tiles whose sizes are powers of two cannot be mistaken for ragged ones.
+    (n, k), (rows, columns) = codes.shape[-2:], scales.shape[-2:]
+    sizes = n // rows, k // columns
+    is_whole = n % rows == 0 and k % columns == 0
+    return sizes if is_whole and all(s.bit_count() == 1 for s in sizes) else tile
+
+
+def describe_input(
+    arrays: Arrays, config: Config, codes: Stored, scales: Stored, block: Block
+) -> Activations:
+    name = codes.name
+    prefix = name.removesuffix("weight") if name.endswith(".weight") else f"{name}_"
+    stored = [grids.take_input_scale(arrays, prefix + s, codes) for s in INPUT_SCALES]
+    static = next(filter(None, stored), None)
+    if static or block == MATRIX:
+        return Activations("fp8_tensor", scale=static)
+    if block == ROW:
+        return Activations("fp8_row")
+    if scales.dtype.itemsize == 1 or config.get("scale_fmt", str) == "ue8m0":
+        return Activations(
+            f"<f8E4M3FN, block = [{block[1]}], scale = f8E8M0FNU>", "rceil"
+        )
+    return Activations(f"<f8E4M3FN, block = [{block[1]}], scale = f32>")
+
+
+def find_weights(arrays: Arrays) -> Iterator[tuple[Stored, Stored]]:
+    """Takes the codes and the scales of each weight."""
+    for suffix, ending in SCALE_SUFFIXES.items():
+        for stem, scales in arrays.find(suffix):
+            codes = arrays.left.get(stem + ending)
+            has_codes = codes and codes.dtype.itemsize == 1
+            if suffix in AMBIGUOUS_SUFFIXES and not has_codes:
+                arrays.left[scales.name] = scales
+            else:
+                yield arrays.take(stem + ending, scales), scales
 
 
 def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
-    tile = (
-        config.require_sizes("weight_block_size")
-        if config.fields.get("weight_block_size")
-        else (128, 128)
-    )
-    # Despite its name, the first is a multiplier.
-    for stem, scales in arrays.find("_scale_inv", "_scale"):
-        if not stem.endswith(("weight", "_proj")) or (
-            stem not in arrays.left and not stem.endswith("weight")
-        ):
-            arrays.left[scales.name] = scales
-            continue
-        codes = arrays.take(stem, scales).expect(dtypes=tuple(FP8))
-        is_tiled = scales.shape not in ((), (1,))
-        is_e8m0 = scales.dtype.itemsize == 1
-        scale_type = "f8E8M0FNU" if is_e8m0 else get_scale_type(scales)
-        block = list(tile) if is_tiled else "[*, *]"
-        with codes.blamed():
-            scheme = Scheme(
-                f"<{FP8[codes.dtype]}, block = {block}, scale = {scale_type}>"
+    tile = get_tile(config)
+    for codes, scales in find_weights(arrays):
+        if codes.dtype in (BYTE, ELEMENTS["i8"]):
+            raise codes.complain(
+                "holds packed FP4, as DeepSeek-V4's experts do, which fpq does not read"
             )
-        layer = stem.removesuffix("weight")
-        static = arrays.take_number(f"{layer}input_scale") or arrays.take_number(
-            f"{layer}activation_scale"
-        )
-        if static or not is_tiled:
-            activations = Activations("fp8_tensor", scale=static)
-        elif config.get("scale_fmt", str) == "ue8m0":
-            activations = Activations(
-                f"<f8E4M3FN, block = [{tile[-1]}], scale = f8E8M0FNU>", "rceil"
-            )
-        else:
-            activations = Activations(f"<f8E4M3FN, block = [{tile[-1]}], scale = f32>")
-        yield assemble(
-            stem, scheme, codes.shape, [codes, scales], activations=activations
-        )
+        grids.verify_rank(codes.expect(dtypes=tuple(FP8)))
+        block = find_block(codes, scales, tile)
+        entry = grids.describe(codes, FP8[codes.dtype], scales, block)
+        activations = describe_input(arrays, config, codes, scales, block)
+        yield dataclasses.replace(entry, activations=activations)
+    grids.verify_all_scaled(arrays)
+
+
+def orient_experts(entries: list[Entry], model: Config) -> list[Entry]:
+    """Makes each stack [E, N, K]. Only the model's sizes tell if it is stored so."""
+    text = model.get_section("text_config")
+    hidden = text.get("hidden_size", int) or model.get("hidden_size", int)
+    transposed = model.get("model_type", str) in TRANSPOSED
+    stacks = {e.name: e for e in entries if len(e.shape) == 3 and STACK.search(e.name)}
+
+    def has_k_first(entry: Entry) -> bool:
+        rows, columns = entry.shape[1:]
+        if entry.name.endswith("down_proj"):
+            return rows != columns == hidden
+        return columns != rows == hidden
+
+    # A square stack is stored as the others are.
+    swaps = any(map(has_k_first, stacks.values())) if hidden else transposed
+    for name, entry in stacks.items():
+        entry = grids.transpose(entry) if swaps else entry
+        stacks[name] = dataclasses.replace(entry, transposed=transposed)
+    return [stacks.get(entry.name, entry) for entry in entries]

@@ -20,7 +20,7 @@ from .._output import (
     resolve,
 )
 from .._types import Array
-from . import companions, compressed_writer, own
+from . import companions, compressed_writer, kv_cache, own
 from .entries import Checkpoint, Entry
 from .source import INDEX, WHOLE
 
@@ -114,6 +114,7 @@ class Writer:
                 f"unknown format '{format}'; fpq writes {' and '.join(FORMATS)}"
             )
         self.encoder, self.source = FORMATS[format](), source
+        self.format = format
         #: What the safetensors files take, and the tensors in them.
         self.file_bytes = self.tensor_bytes = 0
         self.output: OutputFile | OutputFolder
@@ -208,6 +209,9 @@ class Writer:
     def fill_folder(
         self, folder: OutputFolder, entries: Iterable[Entry], config: Mapping[str, Any]
     ) -> None:
+        cache = kv_cache.get_fields(
+            config if self.source is None else self.source.config, self.format
+        )
         # A shard's name has their number in it, which is known only at the end.
         shards: dict[Path, list[str]] = {}
         for arrays in gather_shards(entries, self.encoder, SHARD_BYTES):
@@ -219,7 +223,7 @@ class Writer:
         with blaming(folder.path):
             write_json(
                 folder.add("config.json", self.list_sources(of_config=True)),
-                {**config, "quantization_config": self.encoder.get_config()},
+                {**config, "quantization_config": self.encoder.get_config() | cache},
             )
             sources = self.list_sources()
             listing: dict[str, str] = {}
