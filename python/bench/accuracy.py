@@ -25,7 +25,9 @@ import fpq.torch
 from demo.generate import SMOLLM2
 from fpq._rules import Rules
 from fpq.cli import language
-from fpq.torch.swap import choose_linear_layers, get_rows
+from fpq.torch.entries import describe
+from fpq.torch.layers import get_rows
+from fpq.torch.quantization import choose, choose_linear_layers
 
 MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2-135M": SMOLLM2}
 TOKENS, WINDOW, HEAD = 16384, 512, "lm_head"
@@ -73,7 +75,7 @@ def emulate(x: torch.Tensor, scheme: str) -> torch.Tensor:
 
 
 def emulate_with_torchao(model: Any, weights: str, activations: str) -> None:
-    for name in choose_linear_layers(model, Rules(weights, exclude=HEAD)):
+    for name in choose_linear_layers(choose(model, Rules(weights, exclude=HEAD))):
         layer = model.get_submodule(name)
         get_rows(layer).copy_(emulate(get_rows(layer), weights))
         if activations != "none":
@@ -82,22 +84,15 @@ def emulate_with_torchao(model: Any, weights: str, activations: str) -> None:
 
 def count_bits(model: Any) -> float:
     """For each weight of the quantized layers, with any branch."""
-    layers = [layer for layer in model.modules() if isinstance(layer, fpq.torch.Linear)]
-    parts = (
-        w
-        for layer in layers
-        for w in layer.children()
-        if isinstance(w, fpq.torch.Weight)
+    weights = [w for w in model.parameters() if isinstance(w, fpq.torch.Weight)]
+    nbytes = sum(entry.nbytes for w in weights for entry in describe("weight", w))
+    # Smoothing factors are bf16 values, though they are stored in f32.
+    nbytes -= sum(
+        2 * w.get_matrix().shape[-1]
+        for w in weights
+        if w.get_matrix().smoothing is not None
     )
-    nbytes = sum(w.scheme.count_bytes(w.shape) for w in parts)
-    nbytes += sum(
-        2 * layer.in_features for layer in layers if layer.smoothing is not None
-    )
-    return (
-        float(8 * nbytes / sum(layer.weight.shape.numel() for layer in layers))
-        if layers
-        else np.nan
-    )
+    return float(8 * nbytes / sum(w.numel() for w in weights)) if weights else np.nan
 
 
 class Study:

@@ -182,7 +182,8 @@ class Torch(Place):
         return x.to(getattr(self.torch, dtype.name))
 
     def is_dense(self, x: Any) -> bool:
-        return bool(x.is_contiguous() and not x.is_neg())
+        # A subclass may only wrap other tensors, and have no memory of its own.
+        return type(x) in self.plain_types and x.is_contiguous() and not x.is_neg()
 
     def is_differentiated(self, x: Any) -> bool:
         if x.requires_grad and self.torch.is_grad_enabled():
@@ -208,15 +209,17 @@ class Torch(Place):
 
     def lend(self, x: Any) -> Any:
         if not self.is_dense(x):
-            x = x.detach().clone(memory_format=self.torch.contiguous_format)
+            dense = self.torch.empty(x.shape, dtype=x.dtype, device=x.device)
+            x = dense.copy_(x.detach())
         return self.torch.to_dlpack(x)
 
     def take(self, result: Any) -> Any:
         return self.torch.from_dlpack(result)
 
     def download(self, x: Any) -> Array:
-        bits = getattr(self.torch, f"int{8 * x.element_size()}")
-        array: Array = x.detach().cpu().resolve_neg().view(bits).numpy()
+        bits = getattr(self.torch, f"int{8 * x.dtype.itemsize}")
+        # `numpy()` would forbid resizing the storage, which is how FSDP2 frees it.
+        array: Array = np.from_dlpack(x.detach().cpu().resolve_neg().view(bits))
         return array.view(self.get_dtype(x))
 
     def upload(self, array: Array) -> Any:

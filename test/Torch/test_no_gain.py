@@ -1,5 +1,7 @@
 """A layer that quantizing would not shrink stays in floats, with a remark."""
 
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -25,10 +27,12 @@ def make_model(k):
 @pytest.mark.parametrize("k", REASONS)
 def test_swaps(swap, k):
     model, x = make_model(k)
-    narrow, wide = model
+    floats = copy.deepcopy(model)
     with pytest.warns(fpq.Remark, match=f"0: left in float, since .*{REASONS[k]}"):
         SWAPS[swap](model, x)
-    assert model[0] is narrow and model[1] is not wide
+    hidden = floats[0](x)
+    assert torch.equal(model[0](x), hidden)
+    assert not torch.allclose(model[1](hidden), floats[1](hidden), atol=1e-3)
 
 
 @pytest.mark.parametrize("k", REASONS)
@@ -50,4 +54,4 @@ def test_calibration(k):
 
 def test_a_cast_is_made_as_asked():
     model, _ = make_model(2)
-    assert isinstance(fpq.torch.quantize_(model, "<f32>")[0], fpq.torch.Linear)
+    assert isinstance(fpq.torch.quantize_(model, "<f32>")[0].weight, fpq.torch.Weight)

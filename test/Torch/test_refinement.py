@@ -1,6 +1,7 @@
 """Calibration and better rounding, on PyTorch models."""
 
 import copy
+import functools
 import json
 
 import pytest
@@ -93,7 +94,8 @@ def test_a_few_huge_rows_do_not_decide_the_fit():
             [exact], [actual], [layer.weight], choice.activations, method
         )
         fitted = fitting.fit("layer", layer, inputs, choice, method, 0)
-    assert measure(fitted, layer, draw_inputs(500, 2)) < 0.15
+    multiply = functools.partial(nn.functional.linear, weight=fitted, bias=layer.bias)
+    assert measure(multiply, layer, draw_inputs(500, 2)) < 0.15
 
 
 def test_a_static_scale_follows_the_rotation():
@@ -103,7 +105,7 @@ def test_a_static_scale_follows_the_rotation():
         build_layers(), [x], "fp8_row", how, method=Method(hadamard=64)
     )
     largest = fpq.torch.ops.rotate(x, 64).abs().max().item()
-    assert model[0].weight.scale == pytest.approx(largest / 448, rel=1e-5)
+    assert model[0].weight.activations.scale == pytest.approx(largest / 448, rel=1e-5)
 
 
 class DiffusionBlock(nn.Module):
@@ -197,7 +199,7 @@ def test_sensitivity_predicts_the_divergence():
         )
     recipe = fpq.mix(layers, activations="fp8_tensor")
     fpq.torch.quantize_(model, recipe=recipe)
-    assert model.lm_head.weight.scale == pytest.approx(
+    assert model.lm_head.weight.activations.scale == pytest.approx(
         layers["lm_head"].amax / 448, rel=1e-5
     )
 

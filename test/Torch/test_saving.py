@@ -35,10 +35,10 @@ def model():
 
 def test_a_tokenizer_may_be_saved_first(model, tmp_path):
     (tmp_path / "tokenizer.json").write_text("mine")
-    fpq.torch.quantize_(model).save_pretrained(tmp_path)
+    fpq.torch.save(fpq.torch.quantize_(model), tmp_path)
     (tmp_path / "generation_config.json").write_text('{"top_k": 1}')
     with pytest.warns(fpq.Remark, match="keeps your own 'generation_config.json'"):
-        fpq.torch.load(tmp_path).save_pretrained(tmp_path)
+        fpq.torch.save(fpq.torch.load(tmp_path), tmp_path)
     assert (tmp_path / "tokenizer.json").read_text() == "mine"
     assert (tmp_path / "generation_config.json").read_text() == '{"top_k": 1}'
 
@@ -47,7 +47,7 @@ def test_the_floats_are_not_replaced(model, tmp_path):
     model.save_pretrained(tmp_path)
     before = snapshot(tmp_path)
     with pytest.raises(fpq.Error, match="which fpq did not write"):
-        fpq.torch.quantize_(fpq.torch.load(tmp_path)).save_pretrained(tmp_path)
+        fpq.torch.save(fpq.torch.quantize_(fpq.torch.load(tmp_path)), tmp_path)
     assert snapshot(tmp_path) == before
 
 

@@ -53,16 +53,16 @@ def test_tensors_share_no_memory_with_stored_parts(scheme):
 
 @pytest.mark.filterwarnings("ignore::fpq.Remark")
 @pytest.mark.parametrize("scheme", ["fp8_tensor", str(oracle.SCHEMES["int3_tiles"])])
-def test_a_state_dict_shares_no_memory_with_a_weight(scheme):
+def test_a_loaded_state_is_a_copy(scheme):
     """The second scheme has no packed layout, so its parts are used as they are."""
     q, x = fpq.quantize(torch.randn(8, 64), scheme), torch.randn(2, 64)
     how = fpq.Activations("fp8_tensor", scale=0.01)
-    saved, loaded = fpq.torch.Weight(q, how), fpq.torch.Weight(q, how)
-    expected, state = saved(x), saved.state_dict()
-    loaded.load_state_dict(state)
-    for tensor in state.values():
-        tensor.zero_()
-    assert torch.equal(saved(x), expected) and torch.equal(loaded(x), expected)
+    saved, loaded = (nn.Linear(64, 8, bias=False) for _ in range(2))
+    saved.weight, loaded.weight = fpq.torch.Weight(q, how), fpq.torch.Weight(q, how)
+    expected = saved(x)
+    loaded.load_state_dict(saved.state_dict())
+    saved.weight.zero_()
+    assert not saved(x).any() and torch.equal(loaded(x), expected)
 
 
 def test_generated_text_is_escaped(tmp_path):
@@ -104,7 +104,11 @@ def test_command_then_load(name, tmp_path):
     assert_close(
         get_logits(loaded), get_logits(decode_weights(model, "mxfp4", embeddings=True))
     )
-    floats = [name for name, w in loaded.named_parameters() if w.ndim > 1]
+    floats = [
+        name
+        for name, w in loaded.named_parameters()
+        if w.ndim > 1 and not isinstance(w, fpq.torch.Weight)
+    ]
     assert all(re.search(r"wpe|router|gate\.|bias", name) for name in floats)
     if name == "gpt2":
         assert loaded.lm_head.weight is loaded.transformer.wte.weight
@@ -131,7 +135,7 @@ def test_gpt_oss_as_published(tmp_path):
         tmp_path, **options
     ).float()
     loaded = fpq.torch.load(tmp_path)
-    assert isinstance(loaded.model.layers[0].mlp.experts, fpq.torch.Experts)
+    assert isinstance(loaded.model.layers[0].mlp.experts.down_proj, fpq.torch.Weight)
     assert_close(get_logits(loaded), get_logits(reference))
 
 
@@ -162,7 +166,7 @@ def test_transformers_own_methods(tmp_path):
     assert (
         loaded.generation_config.eos_token_id,
         loaded.config.tie_word_embeddings,
-    ) == ([2, 7], False)
+    ) == ([2, 7], True)
 
 
 def build_layers():
@@ -175,7 +179,7 @@ def test_schemes_by_name():
         build("llama"), {"lm_head": None, "mlp": "nf4_dq", "": "int8"}
     )
     layer = model.model.layers[0]
-    assert type(model.lm_head) is nn.Linear
+    assert type(model.lm_head.weight) is nn.Parameter
     assert (
         str(layer.mlp.up_proj.weight.scheme),
         str(layer.self_attn.q_proj.weight.scheme),
@@ -190,7 +194,7 @@ def test_schemes_by_name():
     broken[2].weight.data[3, 5] = torch.nan
     with pytest.raises(fpq.Error, match=r"'2\.weight' holds a NaN .* \[3, 5\]"):
         fpq.torch.quantize_(broken)
-    assert type(broken[0]) is nn.Linear
+    assert type(broken[0].weight) is nn.Parameter
 
 
 def test_types_and_gradients():
@@ -205,9 +209,9 @@ def test_types_and_gradients():
         strict=True,
     ):
         assert_close(actual, expected)
-    state = model[0].weight.state_dict()
+    values = model[0].weight.dequantize()
     assert_close(model.bfloat16()(x.bfloat16()).float(), reference(x), 2e-2)
-    assert all(map(torch.equal, state.values(), model[0].weight.state_dict().values()))
+    assert torch.equal(model.float()[0].weight.dequantize(), values)
 
 
 def test_layers_that_read_their_childrens_weights():
@@ -235,9 +239,12 @@ def test_backend(name):
         torch.compiler.reset()
         compiled = torch.compile(model, backend=compile_graph, options=options)
         for _ in range(2):
-            reference = (
-                decode_weights(copy.deepcopy(model), "nvfp4") if options else model
-            )
+            reference = model
+            if options:
+                # A graph does not show that a head is tied, so this takes it too.
+                reference = decode_weights(
+                    copy.deepcopy(model), "nvfp4", tied_head=True
+                )
             assert_close(get_logits(compiled), get_logits(reference))
             model.lm_head.weight.data.mul_(1.3)
 
@@ -246,11 +253,11 @@ def test_backend(name):
 @pytest.mark.parametrize("name", ["llama", "gpt_oss"], ids="sm_any-{}".format)
 def test_on_the_card(name):
     model = fpq.torch.quantize_(build(name).bfloat16(), "nvfp4")
-    expected, state = get_logits(model).float(), model.state_dict()
+    expected, state = get_logits(model).float(), copy.deepcopy(model.state_dict())
     with torch.cuda.stream(torch.cuda.Stream()):
         actual = get_logits(model.cuda(), TOKENS.cuda()).float().cpu()
     assert_close(actual, expected, 3e-2)
-    assert all(part.is_cuda for part in model.lm_head.weight.parts)
+    assert all(part.is_cuda for part in model.lm_head.weight.list_tensors())
     assert all(
         torch.equal(w.cpu(), state[key]) for key, w in model.state_dict().items()
     )

@@ -117,4 +117,4 @@ def test_lora_on_a_frozen_nf4_base():
         (model(x) - target).square().mean().backward()
         optimizer.step()
     assert_close(model(x), target, 0.02)
-    assert torch.equal(model[0].base(x), base(x))
+    assert torch.equal(model[0].weight, base[0].weight)

@@ -47,7 +47,7 @@ def save_with_tokenizer(model, folder):
     model.save_pretrained(folder)
 
 
-def decode_weights(model, name, embeddings=False):
+def decode_weights(model, name, embeddings=False, tied_head=False):
     """Gives each layer the values that its quantized weights stand for."""
 
     def round_trip(w):
@@ -56,12 +56,17 @@ def decode_weights(model, name, embeddings=False):
         )
 
     kinds = torch.nn.Linear, *[torch.nn.Embedding] * embeddings
+    tables = [m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding)]
     for prefix, layer in model.named_modules():
         is_conv1d = isinstance(layer, transformers.pytorch_utils.Conv1D)
         for attribute, w in list(layer.named_parameters(recurse=False)):
             if (
                 w.ndim < 2
                 or prefix.endswith("wpe")
+                or (
+                    any(w is table for table in tables)
+                    and not (embeddings or tied_head)
+                )
                 or not (is_conv1d or isinstance(layer, kinds) or w.ndim == 3)
             ):
                 continue

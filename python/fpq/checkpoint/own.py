@@ -2,17 +2,37 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping, Sequence
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from .._activations import Activations
 from .._config import Config
 from .._errors import Error
 from .._scheme import Scheme
-from .._types import Array, DType
-from .entries import Arrays, Entry, assemble
+from .._types import BYTE, Array, DType
+from .entries import Arrays, Entry, assemble, describe_floats
+from .files import open_safetensors
 
 VERSION = 1
+# Transformers skips a quantizer that it does not know, and makes up random weights
+# for those that it then misses. Two things make it raise instead. One is an empty
+# placeholder under each weight's name, which `ignore_mismatched_sizes` would excuse.
+# The other is this fusion, which only recent versions look at.
+GUARD = "fpq. To load this model, import fpq.torch first."
+
+
+def add_guard(config: MutableMapping[str, Any]) -> None:
+    config["fusion_config"] = (config.get("fusion_config") or {}) | {GUARD: True}
+
+
+def remove_guard(config: MutableMapping[str, Any]) -> None:
+    if isinstance(fusions := config.get("fusion_config"), dict) and GUARD in fusions:
+        config["fusion_config"] = {k: v for k, v in fusions.items() if k != GUARD}
+        if not config["fusion_config"]:
+            del config["fusion_config"]
 
 
 def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
@@ -33,6 +53,8 @@ def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
         raise fields.complain(f"its rows cannot be rotated in runs of {hadamard}")
     if missing := [part for part in names if part not in arrays.left]:
         raise fields.complain(f"needs '{missing[0]}', which is missing")
+    if name in arrays.left and arrays.left[name].shape == (0,):
+        del arrays.left[name]
     transposed = bool(fields.get("transposed", bool))
     parts = [*map(arrays.left.pop, names)]
     return assemble(
@@ -47,9 +69,12 @@ def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
 
 
 def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
+    # Transformers gives each shard the metadata of all.
+    seen = set()
     for file in arrays.files:
-        if "fpq" not in file.metadata:
+        if "fpq" not in file.metadata or file.metadata["fpq"] in seen:
             continue
+        seen.add(file.metadata["fpq"])
         header = Config.parse(file.name, file.metadata["fpq"])
         if (version := header.require("version", int)) != VERSION:
             raise header.complain(
@@ -64,9 +89,17 @@ def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
             )
 
 
+def read_files(paths: Sequence[Path]) -> dict[str, Entry]:
+    """Reads the files that another library's loader has found."""
+    arrays = Arrays([*map(open_safetensors, paths)])
+    entries = [*read(arrays, Config("", {})), *describe_floats(arrays, {}, "fpq")]
+    return {entry.name: entry for entry in entries}
+
+
 class Encoder:
     def __init__(self) -> None:
         self.tensors: dict[str, Any] = {}
+        self.has_placeholders = False
 
     @staticmethod
     def adapt(scheme: Scheme, dtype: DType) -> Scheme:
@@ -93,7 +126,10 @@ class Encoder:
         parts = zip(
             entry.scheme.get_parts(entry.shape), entry.read().parts, strict=True
         )
-        return {f"{entry.name}.{part.name}": array for part, array in parts}
+        arrays = {f"{entry.name}.{part.name}": array for part, array in parts}
+        if self.has_placeholders:
+            arrays[entry.name] = np.empty(0, BYTE)
+        return arrays
 
     def take_metadata(self) -> dict[str, str]:
         """Describes the tensors since the last call."""

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def choose_recipe(checkpoint: Checkpoint, arguments: argparse.Namespace) -> Recipe:
-    from ..torch import calibrate, load
+    from ..torch import calibrate
 
     schemes = arguments.weights or SCHEMES
     fewest = min(Scheme(name).bits_per_weight for name in schemes)
@@ -52,11 +52,9 @@ def choose_recipe(checkpoint: Checkpoint, arguments: argparse.Namespace) -> Reci
     windows = language.read_windows(
         checkpoint, arguments.text, arguments.tokens, arguments.window
     )
-    model = load(checkpoint.path).requires_grad_(False)
-    exclude = language.spare_tied_head(model, arguments.exclude)
-    layers = calibrate(
-        model, tqdm(windows, unit=" windows", disable=None), schemes, exclude=exclude
-    )
+    model = language.load_model(checkpoint.path).requires_grad_(False)
+    samples = tqdm(windows, unit=" windows", disable=None)
+    layers = calibrate(model, samples, schemes, exclude=arguments.exclude)
     return mix(layers, arguments.bits, arguments.activations)
 
 

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     language.require_torch()
-    from ..torch import evaluate, load, quantize_
+    from ..torch import evaluate, quantize_
 
     checkpoint = open_checkpoint(arguments.model)
     quantizes = arguments.weights or arguments.recipe
@@ -44,22 +44,20 @@ def run(arguments: argparse.Namespace) -> None:
     windows = language.read_windows(
         checkpoint, arguments.text, arguments.tokens, arguments.window
     )
-    model = load(
+    model = language.load_model(
         checkpoint.path,
         activations=arguments.activations if checkpoint.method else None,
     )
     if quantizes:
-        exclude = None if arguments.recipe else language.spare_tied_head(model, None)
         quantize_(
-            model,
-            arguments.weights,
-            arguments.activations,
-            exclude=exclude,
-            recipe=arguments.recipe,
+            model, arguments.weights, arguments.activations, recipe=arguments.recipe
         )
     source = arguments.reference or (checkpoint.path if quantizes else None)
-    reference = load(source) if source else None
-    if reference and reference.config.vocab_size != model.config.vocab_size:
+    reference = language.load_model(source) if source else None
+    if reference and (
+        reference.config.get_text_config().vocab_size
+        != model.config.get_text_config().vocab_size
+    ):
         raise Error(f"{source}: has another vocabulary")
     quality = evaluate(model, tqdm(windows, unit=" windows", disable=None), reference)
     if arguments.json:

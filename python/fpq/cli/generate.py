@@ -33,7 +33,7 @@ def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     """Returns the model and its tokenizer."""
     import torch
 
-    from ..torch import load, quantize_
+    from ..torch import quantize_
 
     on_gpu, checkpoint = arguments.device != "cpu", open_checkpoint(arguments.model)
     if on_gpu and not (
@@ -49,7 +49,7 @@ def load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     tokenizer = language.load_tokenizer(checkpoint)
     # Tensor cores take no f32.
     dtype = torch.bfloat16 if on_gpu else torch.float32
-    model = load(
+    model = language.load_model(
         checkpoint.path,
         activations=arguments.activations,
         dtype=dtype,

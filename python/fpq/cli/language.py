@@ -2,12 +2,11 @@
 
 import argparse
 import importlib.util
-import re
 from pathlib import Path
 from typing import Any
 
 from .._errors import Error
-from ..checkpoint import Checkpoint
+from ..checkpoint import Checkpoint, open_checkpoint
 
 
 def require_torch() -> None:
@@ -18,6 +17,7 @@ def require_torch() -> None:
     import transformers
 
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
@@ -76,10 +76,13 @@ def read_windows(
     return list(tokens[: len(tokens) // window * window].view(-1, 1, window))
 
 
-def spare_tied_head(model: Any, exclude: str | None) -> str | None:
-    """As in a checkpoint, a head that is the table of tokens stays in floats."""
-    head = model.get_output_embeddings()
-    if head is None or head.weight is not model.get_input_embeddings().weight:
-        return exclude
-    name = next(name for name, layer in model.named_modules() if layer is head)
-    return "|".join(filter(None, [exclude, f"^{re.escape(name)}$"]))
+def load_model(name: str | Path, **options: Any) -> Any:
+    """Returns the class that was saved if it predicts tokens, or else one that does."""
+    import transformers
+
+    from ..torch import load
+
+    saved = open_checkpoint(name).for_transformers().config.get("architectures") or [""]
+    predicts = str(saved[0]).endswith(("ForCausalLM", "ForConditionalGeneration"))
+    model_class = None if predicts else transformers.AutoModelForCausalLM
+    return load(name, model_class=model_class, **options)

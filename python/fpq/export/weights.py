@@ -135,6 +135,11 @@ class WeightWriter(Writer):
         return self.tensor(f"fpq.matmul {operands} ->", out.shape)
 
     def linear(self, x: Tensor, layer: str, size: int | None = None) -> Tensor:
+        if self.find(f"{layer}.lora.down"):
+            raise Error(
+                f"{self.checkpoint.path}: layer '{layer}' has an adapter, which"
+                " fpq.torch.merge_lora_ must take in first"
+            )
         if self.find(f"{layer}.smoothing"):
             smoothing = self.vector(f"{layer}.smoothing", x)
             x = self.generic("tk,k->tk", [x, smoothing], "%r = arith.mulf %a, %b : f32")

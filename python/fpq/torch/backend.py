@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="fpq")`: the graph, with its linear layers on fpq."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,13 +9,14 @@ import torch
 from torch import Tensor, fx
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .._errors import Error
+from .._errors import Error, Remark
+from .._gain import explain_no_gain
 from .._operators.launch import ELEMENTS, get_element
 from .._recipe import Choice
 from .._rules import Rules
 from .._scheme import Scheme
 from .checksums import compute_checksums
-from .swap import gains, quantize_parameter
+from .quantization import quantize_parameter
 from .weight import Weight
 
 OPTIONS = ["weights", "activations", "scale_rule"]
@@ -55,18 +57,24 @@ class Layers:
     def takes(self, name: str, w: Any, transposed: bool) -> bool:
         if (
             not isinstance(w, torch.nn.Parameter)
+            or isinstance(w, Weight)
             or w.ndim != 2
             or w.dtype not in ELEMENTS
         ):
             return False
-        rows = w.mT if transposed else w
-        return not self.choice or gains(name, rows, self.choice.weights)
+        shape = (w.mT if transposed else w).shape
+        reason = self.choice and explain_no_gain(self.choice.weights, shape, w.itemsize)
+        if reason:
+            warnings.warn(
+                f"{name}: left in float, since {reason}", Remark, stacklevel=2
+            )
+        return not reason
 
     def multiply(
         self, x: Tensor, w: Tensor, bias: Tensor | None, transposed: bool
     ) -> Tensor:
         choice = self.choice or Choice(Scheme(f"<{get_element(w.dtype)}>"), None, None)
-        y = get_packed(w, transposed, choice).forward(x, bias)
+        y = torch.nn.functional.linear(x, get_packed(w, transposed, choice), bias)
         if torch.is_grad_enabled() and w.requires_grad:
             # This adds zeros, and the gradient that passes straight through the
             # rounding.

@@ -194,8 +194,8 @@ class ColumnParallelLinear(ParallelLinear):
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        y: Tensor = self.weight(Sum.apply(input, self.group, False), self.bias)
-        return y
+        x = Sum.apply(input, self.group, False)
+        return nn.functional.linear(x, self.weight, self.bias)
 
 
 class RowParallelLinear(ParallelLinear):
@@ -208,5 +208,6 @@ class RowParallelLinear(ParallelLinear):
         self.bias = layer.bias
 
     def forward(self, input: Tensor) -> Tensor:
-        y: Tensor = Sum.apply(self.weight(input), self.group, True)
+        share = nn.functional.linear(input, self.weight)
+        y: Tensor = Sum.apply(share, self.group, True)
         return y if self.bias is None else y + self.bias

@@ -15,9 +15,9 @@ from .._recipe import Choice
 from .._scheme import Scheme
 from .._tensor import quantize
 from . import gptq
-from .modules import Linear
-from .swap import get_rows, is_conv1d, verify_finite
-from .weight import Weight
+from .layers import get_rows, is_conv1d
+from .quantization import verify_finite
+from .weight import Encoded, Matrix, Weight
 
 # Of a typical channel's energy. It keeps dead channels and few samples harmless.
 DAMPING = 0.05
@@ -133,7 +133,7 @@ def split_off(w: Tensor, rank: int) -> tuple[Tensor, Tensor]:
 
 def fit(
     name: str, layer: Any, inputs: Inputs, choice: Choice, method: Method, rank: int
-) -> Linear:
+) -> Weight:
     original = get_rows(layer).detach()
     verify_finite(f"{name}.weight", original)
     if not inputs.hessian.isfinite().all():
@@ -161,16 +161,13 @@ def fit(
     if method.gptq:
         q = gptq.round_with_feedback(residual, q, inputs.hessian)
 
-    place = original.dtype, original.device
-    result = Linear(
-        Weight(q, inputs.how, *place, inputs.hadamard),
-        layer.bias,
-        is_conv1d(layer),
+    matrix = Matrix.create(
+        q,
+        inputs.how,
+        hadamard=inputs.hadamard,
+        smoothing=inputs.smoothing,
+        down=Matrix.create(quantize(down, "bf16")) if has_branch else None,
+        up=Matrix.create(quantize(up, "bf16")) if has_branch else None,
     )
-    if inputs.smoothing is not None:
-        result.smoothing = inputs.smoothing.to(original, copy=True)
-    if has_branch:
-        result.down, result.up = (
-            Weight(quantize(factor, "bf16"), None, *place) for factor in (down, up)
-        )
-    return result
+    encoded = Encoded((matrix,), is_conv1d(layer)).pack(original.dtype, original.device)
+    return Weight.wrap(encoded, original.dtype).as_parameter()

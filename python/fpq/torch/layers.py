@@ -45,6 +45,12 @@ def is_conv1d(module: nn.Module) -> bool:
     return type(module).__name__ == "Conv1D" and hasattr(module, "nf")
 
 
+def get_rows(layer: Any) -> Tensor:
+    """Returns a linear layer's weight as [N, K]."""
+    weight: Tensor = layer.weight
+    return weight.T if is_conv1d(layer) else weight
+
+
 def is_transposed(owner: Owner) -> bool:
     module: Any = owner.module
     if owner.tensor.ndim != 3 or not EXPERTS_CLASS.search(type(module).__name__):

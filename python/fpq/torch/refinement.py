@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from .._errors import Error
 from .._objects import report
 from .._recipe import Choice
-from .._rules import ActivationRules, RecipeLike, Rules, WeightRules
-from . import gptq
+from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
+from . import gptq, quantization
 from .fitting import Inputs, Method, fit
-from .modules import Linear
+from .layers import Owner, get_rows, list_owners
 from .sensitivity import Sample, feed, get_first, watching
-from .swap import choose_linear_layers, get_rows, put, quantize_parameter, replace
 
 #: Runs a part of the model on one sample.
 Run = Callable[[], Any]
@@ -101,6 +100,7 @@ def find_blocks(
 
 class Refiner(NamedTuple):
     model: nn.Module
+    owners: dict[str, list[Owner]]
     choices: dict[str, Choice]
     method: Method | None
     rank: int
@@ -123,11 +123,9 @@ class Refiner(NamedTuple):
             weights = [get_rows(layer).float().cpu() for layer in layers]
             inputs = Inputs(floats, actual, weights, choice.activations, method)
             for name, layer in zip(names, layers, strict=True):
-                put(
-                    self.model,
-                    name,
-                    fit(name, layer, inputs, choice, method, self.rank),
-                )
+                weight = fit(name, layer, inputs, choice, method, self.rank)
+                for owner in self.owners[f"{name}.weight".lstrip(".")]:
+                    setattr(owner.module, owner.attribute, weight)
                 self.progress(name)
 
     def run(self, samples: Sequence[Sample]) -> None:
@@ -183,35 +181,30 @@ def refine_(
     method: Method | None = None,
     rank: int = 0,
     recipe: RecipeLike = None,
-    include: str | None = None,
-    exclude: str | None = None,
+    include: Patterns = None,
+    exclude: Patterns = None,
     progress: Callable[[str], Any] = str,
 ) -> nn.Module:
-    """As `quantize_` for linear layers, but fitted to `samples` of the model's input.
+    """As `quantize_`, but fits each linear layer to samples of the model's input.
 
-    With no `method` it takes the best known. A `rank` adds a bf16 branch beside each
-    weight, which with smoothing is SVDQuant. `progress` hears each layer's name.
+    Experts, and layers that no sample reaches, are rounded to nearest.
+
+    Args:
+        samples: Each is the model's one argument, its arguments, or its keywords.
+        method: What to do beyond rounding, by default the best known.
+        rank: That of a bf16 branch beside each weight. With smoothing, it is SVDQuant.
+        progress: Hears the name of each layer that is done.
     """
-    choices = choose_linear_layers(
-        model, Rules(weights, activations, None, include, exclude, recipe)
-    )
+    rules = Rules(weights, activations, None, include, exclude, recipe)
+    selection = quantization.choose(model, rules)
+    choices = quantization.choose_linear_layers(selection)
     if not (samples := list(samples)):
         raise Error("calibration needs at least one sample")
     if not method or method.gptq or method.search:
         for choice in choices.values():
             gptq.verify(choice.weights)
     with torch.no_grad():
-        Refiner(model, choices, method, rank, progress).run(samples)
-    for name, choice in choices.items():
-        # No sample reached it.
-        if not isinstance(layer := model.get_submodule(name), Linear):
-            replace(
-                model,
-                name,
-                {
-                    "weight": quantize_parameter(
-                        f"{name}.weight", get_rows(layer), choice
-                    )
-                },
-            )
+        Refiner(model, list_owners(model), choices, method, rank, progress).run(samples)
+    quantization.round_to_nearest(model, selection)
+    quantization.report(selection)
     return model

@@ -2,103 +2,146 @@
 
 import os
 import tempfile
-import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
 
-from .._errors import Remark
+from .._arrays import get_torch_host
+from .._errors import Error, Remark
 from .._output import Outputs
-from .._types import F32
-from ..checkpoint import Entry, writer
+from ..checkpoint import Entry, own, writer
+from .adapters import list_adapters
+from .entries import describe
+from .integrations import LIBRARIES
 from .weight import Weight
 
 
-def list_entries(model: nn.Module) -> Iterator[Entry]:
-    """A tied weight comes once."""
-    seen = set()
-    for prefix, layer in model.named_modules():
-        if isinstance(layer, Weight):
-            owner = model.get_submodule(prefix.rpartition(".")[0])
-            shape = tuple(layer.shape)
-            size = layer.scheme.count_bytes(shape)
-            transposed = getattr(owner, "transposed", False)
-            yield Entry(
-                prefix,
-                shape,
-                layer.scheme,
-                F32,
-                size,
-                layer.unpack,
-                transposed and prefix.endswith(("weight", "_proj")),
-                layer.activations,
-                hadamard=layer.hadamard,
-            )
-            continue
-        for attribute, tensor in [
-            *layer.named_parameters(recurse=False),
-            *layer.named_buffers(recurse=False),
-        ]:
-            if (
-                id(tensor) not in seen
-                and attribute not in layer._non_persistent_buffers_set
-            ):
-                seen.add(id(tensor))
-                name = f"{prefix}.{attribute}".replace("experts.source.", "experts.")
-                yield Entry.wrap(name.lstrip("."), tensor)
+def get_local(tensor: Tensor) -> Tensor:
+    return tensor._local_tensor if isinstance(tensor, DTensor) else tensor
 
 
-def describe_model(model: Any, folder: Path) -> dict[str, Any]:
-    """Returns the configuration, and writes the model's other files to `folder`."""
-    if not hasattr(model, "save_pretrained"):
-        return {}
-    from transformers.dynamic_module_utils import custom_object_save
+def is_quantized(tensor: Tensor) -> bool:
+    """Also of a shard."""
+    local = get_local(tensor)
+    return isinstance(local, Weight) and not isinstance(local.shared.contents, Tensor)
 
-    # As in Transformers, custom code goes along, and the configuration names it.
-    for owner in (model, model.config):
-        if owner._auto_class is not None:
-            custom_object_save(owner, folder, config=model.config)
-    config: dict[str, Any] = model.config.to_diff_dict()
-    if (head := model.get_output_embeddings()) is not None:
-        config["tie_word_embeddings"] = (
-            head.weight is model.get_input_embeddings().weight
+
+def identify(tensor: Tensor) -> Any:
+    """Returns what two tensors have in common just if they show the same memory."""
+    local = get_local(tensor)
+    if isinstance(local, Weight):
+        return local.shared, local.window
+    return local.untyped_storage()._cdata, local.storage_offset(), local.shape
+
+
+def are_tied(first: Tensor, second: Tensor) -> bool:
+    return bool(identify(first) == identify(second))
+
+
+def is_writing_process(state: Mapping[str, Tensor]) -> bool:
+    is_sharded = any(isinstance(tensor, DTensor) for tensor in state.values())
+    return not is_sharded or torch.distributed.get_rank() == 0
+
+
+def gather(state: Mapping[str, Any]) -> dict[str, Tensor]:
+    """Returns whole tensors. Every process that has a shard must call it."""
+    for name, tensor in state.items():
+        if not isinstance(tensor, Tensor):
+            raise Error(f"'{name}' is no tensor, and safetensors holds nothing else")
+        if tensor.is_meta:
+            raise Error(f"'{name}' has no values: it is on the meta device")
+    return {
+        k: w.full_tensor() if isinstance(w, DTensor) else w for k, w in state.items()
+    }
+
+
+def verify_state(state: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+    """Refuses a model that no longer fits its own configuration."""
+    if any(".base_layer." in name for name in state):
+        raise Error(
+            "the model has PEFT's layers, so it could not be loaded again; save the"
+            " adapter with the PeftModel's save_pretrained, or call merge_and_unload"
         )
-    if model.can_generate():
-        model.generation_config.to_json_file(folder / "generation_config.json")
-    return config
+    for name, wanted in expected.items():
+        if name not in state or state[name].shape != wanted.shape:
+            actual = tuple(state[name].shape) if name in state else "missing"
+            raise Error(
+                f"the model could not be loaded again: '{name}' is {actual}, but its"
+                f" configuration makes it {tuple(wanted.shape)}"
+            )
+
+
+def flatten(
+    state: Iterable[tuple[str, Tensor]],
+) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Returns the tensors and the metadata of fpq's layout, for a library to write."""
+    encoder, tensors = own.Encoder(), {}
+    encoder.has_placeholders = True
+    for name, tensor in state:
+        if not isinstance(tensor, Weight):
+            tensors[name] = tensor
+            continue
+        for entry in describe(name, tensor):
+            for key, array in encoder.encode(entry).items():
+                tensors[key] = get_torch_host().upload(array)
+    return tensors, encoder.take_metadata()
+
+
+def find_library(model: nn.Module) -> Any:
+    return next((each for each in LIBRARIES if isinstance(model, each.Model)), None)
+
+
+def list_entries(model: nn.Module) -> Iterator[Entry]:
+    """Under the names that the model's checkpoints have. A tied weight comes once."""
+    if library := find_library(model):
+        state = library.list_state(model)
+    else:
+        named = model.state_dict()
+        verify_state(named, {})
+        firsts: dict[Any, str] = {}
+        for name, tensor in named.items():
+            firsts.setdefault(
+                identify(tensor) if isinstance(tensor, Tensor) else name, name
+            )
+        state = gather({name: named[name] for name in firsts.values()}).items()
+    return (entry for name, tensor in state for entry in describe(name, tensor))
 
 
 def save(model: Any, path: str | os.PathLike[str], *, format: str = "fpq") -> None:
-    """Writes what `load` reads, as `fpq.save` does. A tokenizer that is there stays."""
+    """Writes a model as `fpq.save` writes tensors: whole, or not at all.
+
+    Under FSDP2, every process calls it, and the first one writes.
+
+    Args:
+        model: Any module. Those of Transformers and diffusers get their configuration.
+        path: A folder, in which a tokenizer stays, or a `.safetensors` file.
+        format: "fpq", or "compressed-tensors" for vLLM and other loaders.
+    """
+    if not isinstance(model, nn.Module):
+        raise Error(f"expected a torch.nn.Module, but got {type(model).__name__}")
+    model = getattr(model, "_orig_mod", model)  # Inside `torch.compile`.
+    if format != "fpq" and list_adapters(model):
+        raise Error(f"{format} holds no adapters; merge_lora_ takes them in")
+    entries = list_entries(model)
+    if not is_writing_process(dict(model.named_parameters())):
+        return
     with Outputs() as outputs, tempfile.TemporaryDirectory() as extras:
-        output = writer.Writer(outputs, Path(path), format)
-        config = describe_model(model, Path(extras))
+        output, library = (
+            writer.Writer(outputs, Path(path), format),
+            find_library(model),
+        )
+        config = library.describe_model(model, Path(extras)) if library else {}
         for file in sorted(Path(extras).iterdir()):
             output.add_companion(file.name, file)
-        output.write(list_entries(model), config)
+        output.write(entries, config)
     for name in output.kept:
         warnings.warn(
             f"{os.fspath(path)!r} keeps your own {name!r}, in place of the model's",
             Remark,
             stacklevel=2,
         )
-
-
-def save_pretrained(
-    model: Any, save_directory: str | os.PathLike[str], **_: Any
-) -> None:
-    save(model, save_directory)
-
-
-def tie_weights(model: Any, *_: Any, **options: Any) -> None:
-    """Quantized layers stay as they were made."""
-
-
-def override_transformers(model: nn.Module) -> None:
-    """These methods would take a quantized weight for floats, and say nothing."""
-    for method in (save_pretrained, tie_weights):
-        if hasattr(model, method.__name__):
-            setattr(model, method.__name__, types.MethodType(method, model))

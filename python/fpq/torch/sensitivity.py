@@ -12,10 +12,11 @@ from torch.utils.dlpack import from_dlpack
 
 from .._calibration import SCHEMES, Sensitivity
 from .._errors import Error
-from .._rules import Rules
+from .._rules import Patterns, Rules
 from .._scheme import Scheme
 from .._tensor import quantize
-from .swap import get_rows, layer_gains, match_linear_layers
+from .layers import get_rows
+from .quantization import choose, choose_linear_layers, report
 
 #: A model's one argument, its arguments, or its keyword arguments.
 Sample: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any]
@@ -71,29 +72,23 @@ def probe(output: Any, generator: torch.Generator) -> Tensor:
     )
 
 
-def gains_from_any(model: nn.Module, name: str, schemes: Sequence[str]) -> bool:
-    """If the smallest scheme would not shrink a layer, then none would."""
-    shape = get_rows(model.get_submodule(name)).shape
-    smallest = min(
-        map(Scheme, schemes), key=lambda s: s.count_bytes(shape), default=None
-    )
-    return smallest is None or layer_gains(model, name, smallest)
-
-
 def calibrate(
     model: nn.Module,
     samples: Iterable[Sample],
     schemes: Sequence[str] = SCHEMES,
     *,
-    include: str | None = None,
-    exclude: str | None = None,
+    include: Patterns = None,
+    exclude: Patterns = None,
 ) -> dict[str, Sensitivity]:
     """Runs a float model forward and backward on each sample, and changes nothing."""
-    names = match_linear_layers(model, Rules("bf16", include=include, exclude=exclude))
+    # If the smallest scheme would not shrink a layer, then none would.
+    smallest = min(
+        map(Scheme, schemes), key=lambda s: s.bits_per_weight, default="bf16"
+    )
+    selection = choose(model, Rules(smallest, include=include, exclude=exclude))
+    report(selection)
     layers = {
-        name: model.get_submodule(name)
-        for name in names
-        if gains_from_any(model, name, schemes)
+        name: model.get_submodule(name) for name in choose_linear_layers(selection)
     }
     amax: dict[str, float] = collections.defaultdict(float)
     curvatures: dict[str, Any] = collections.defaultdict(float)

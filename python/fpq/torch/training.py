@@ -1,22 +1,19 @@
 """Training with all three matmuls of a linear layer on fpq's kernels."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from .._errors import Error
+from .._layers import Role
 from .._operators.casts import EXACT, Cast, Casts, multiply, round_trip
 from .._recipe import Choice
-from .._rules import ActivationRules, Rules, WeightRules, search
-from .modules import Linear
-from .swap import (
-    choose_linear_layers,
-    is_conv1d,
-    match_linear_layers,
-    put,
-    quantize_parameter,
-)
+from .._rules import ActivationRules, Patterns, Rules, WeightRules
+from .layers import find_layers, get_rows, is_conv1d, list_owners
+from .quantization import choose, install, quantize_parameter, report, verify_unsharded
+from .weight import Weight
 
 
 class Precision(NamedTuple):
@@ -72,54 +69,64 @@ class Product(torch.autograd.Function):
         return by_input, by_weight, None
 
 
-class TrainedLinear(nn.Module):
-    """Keeps the float parameters of the layer that it stands for, under their names."""
+@dataclasses.dataclass(eq=False)
+class TrainedForward:
+    """Replaces one layer's `forward`. The layer keeps its float parameters."""
 
-    weight: nn.Parameter
-    bias: nn.Parameter | None
+    layer: Any
+    precision: Precision
+    #: What `finish_qat_` is to make of the weight.
+    choice: Choice | None = None
 
-    def __init__(
-        self, layer: Any, precision: Precision, choice: Choice | None = None
-    ) -> None:
-        super().__init__()
-        self.weight, self.transposed = layer.weight, is_conv1d(layer)
-        self.register_parameter("bias", layer.bias)
-        self.precision, self.choice = precision, choice
-
-    def get_rows(self) -> Tensor:
-        return self.weight.T if self.transposed else self.weight
-
-    def forward(self, input: Tensor) -> Tensor:
-        x, device = input.reshape(-1, input.shape[-1]), input.device.type
-        x = (
-            x.to(torch.get_autocast_dtype(device))
-            if torch.is_autocast_enabled(device)
-            else x
-        )
-        y: Tensor = Product.apply(x, self.get_rows().to(x.dtype), self.precision)
-        y = y if self.bias is None else y + self.bias
+    def __call__(self, input: Tensor) -> Tensor:
+        layer, device = self.layer, input.device.type
+        if isinstance(layer.weight, Weight):
+            return cast(Tensor, type(layer).forward(layer, input))
+        x = input.reshape(-1, input.shape[-1])
+        if torch.is_autocast_enabled(device):
+            x = x.to(torch.get_autocast_dtype(device))
+        y: Tensor = Product.apply(x, get_rows(layer).to(x.dtype), self.precision)
+        y = y if layer.bias is None else y + layer.bias
         return y.to(x.dtype).view(*input.shape[:-1], y.shape[-1])
+
+
+def is_plain_linear(layer: nn.Module) -> bool:
+    """A subclass may compute something else."""
+    return type(layer).forward is nn.Linear.forward or is_conv1d(layer)
 
 
 def train_in_(
     model: nn.Module,
     precision: str,
     *,
-    include: str | None = None,
-    exclude: str | None = None,
+    include: Patterns = None,
+    exclude: Patterns = None,
 ) -> nn.Module:
-    """Has linear layers compute in "fp8", "mxfp8" or "nvfp4", forward and backward."""
+    """Has linear layers compute in low precision, forward and backward.
+
+    Args:
+        model: Any module. It is returned.
+        precision: "fp8", "mxfp8" or "nvfp4".
+        include: A regular expression or a list of names, for the only layers to take.
+        exclude: The same, for layers to leave.
+    """
     if precision not in PRECISIONS:
         raise Error(
             f"unknown precision '{precision}';"
             f" the known ones are {', '.join(PRECISIONS)}"
         )
-    for name in match_linear_layers(
-        model, Rules("bf16", include=include, exclude=exclude)
-    ):
-        put(
-            model, name, TrainedLinear(model.get_submodule(name), PRECISIONS[precision])
-        )
+    rules, owners = Rules("bf16", include=include, exclude=exclude), list_owners(model)
+    layers = {
+        owner.prefix: owner.module
+        for name, layer in find_layers(model).items()
+        if layer.role in (Role.LINEAR, Role.TIED_HEAD)
+        for owner in owners[name]
+        if is_plain_linear(owner.module)
+    }
+    rules.verify(layers)
+    for name, module in layers.items():
+        if rules.choose(name):
+            module.forward = TrainedForward(module, PRECISIONS[precision])
     return model
 
 
@@ -129,74 +136,58 @@ def prepare_qat_(
     activations: ActivationRules = None,
     *,
     scale_rule: str | None = None,
-    include: str | None = None,
-    exclude: str | None = None,
+    include: Patterns = None,
+    exclude: Patterns = None,
 ) -> nn.Module:
-    """Gives a model the forward pass that `quantize_` would, and keeps it trainable."""
-    choices = choose_linear_layers(
-        model, Rules(weights, activations, scale_rule, include, exclude)
-    )
-    if any(
-        choice.activations and choice.activations.scale for choice in choices.values()
-    ):
+    """Gives linear layers the forward pass that `quantize_` would, but in floats.
+
+    This is quantization-aware training. It takes the arguments of `quantize_`, and
+    returns the model.
+    """
+    selection = choose(model, Rules(weights, activations, scale_rule, include, exclude))
+    if any(c.activations and c.activations.scale for c in selection.choices.values()):
         raise Error("training takes no static scale for activations")
-    for name, choice in choices.items():
+    owners = list_owners(model)
+    for name, choice in list(selection.choices.items()):
+        if not all(is_plain_linear(owner.module) for owner in owners[name]):
+            selection.leave(
+                name, "layers other than plain linear ones, which QAT leaves"
+            )
+            continue
         how = choice.activations
         casts = Casts(
             Cast(how.scheme, how.scale_rule) if how else Cast(),
             Cast(choice.weights.name, choice.scale_rule),
         )
         precision = Precision(casts, is_straight_through=True)
-        put(model, name, TrainedLinear(model.get_submodule(name), precision, choice))
+        for owner in owners[name]:
+            owner.module.forward = TrainedForward(owner.module, precision, choice)
+    report(selection)
     return model
 
 
 def finish_qat_(model: nn.Module) -> nn.Module:
-    """Drops the floats, and leaves the layers that `quantize_` makes."""
-    for name, layer in list(model.named_modules()):
-        if isinstance(layer, TrainedLinear) and layer.choice:
-            weight = quantize_parameter(
-                f"{name}.weight", layer.get_rows(), layer.choice
+    """Quantizes the layers that `prepare_qat_` took, and returns the model."""
+    verify_unsharded(model)
+    weights, layers = {}, set()
+    for name, owners in list_owners(model).items():
+        (_, layer, attribute), *_ = owners
+        forward = layer.forward
+        if (
+            isinstance(forward, TrainedForward)
+            and forward.choice
+            and attribute == "weight"
+        ):
+            w = owners[0].tensor
+            weights[name] = quantize_parameter(
+                name, w, forward.choice, is_conv1d(layer)
             )
-            put(model, name, Linear(weight, layer.bias, layer.transposed))
-    return model
-
-
-class LoRALinear(nn.Module):
-    """A frozen quantized layer, plus `up @ down`, which starts at zero."""
-
-    def __init__(self, base: Linear, rank: int, alpha: float) -> None:
-        super().__init__()
-        self.base, self.factor, device = base, alpha / rank, base.weight.device
-        self.down = nn.Parameter(
-            torch.randn(rank, base.in_features, device=device) * base.in_features**-0.5
-        )
-        self.up = nn.Parameter(torch.zeros(base.out_features, rank, device=device))
-
-    def forward(self, input: Tensor) -> Tensor:
-        x = input.reshape(-1, input.shape[-1])
-        for w in (self.down, self.up):
-            x = Product.apply(x.to(input.dtype), w, Precision(EXACT))
-        y: Tensor = self.base(input)
-        return y + (self.factor * x).view(y.shape).to(y.dtype)
-
-
-def add_lora_(
-    model: nn.Module, rank: int = 16, alpha: float | None = None, *, include: str = ""
-) -> nn.Module:
-    """Freezes a quantized model, and gives its linear layers adapters to train."""
-    layers = {
-        name: layer
-        for name, layer in model.named_modules()
-        if isinstance(layer, Linear)
-    }
-    if not layers or rank < 1:
+            layers |= {owner.module for owner in owners}
+    if not weights:
         raise Error(
-            "LoRA needs a positive rank, and a model that `quantize_` or `load` made"
+            "found no layer that prepare_qat_ took; after loading, call it again"
         )
-    Rules("nf4", include=include).verify(layers)
-    model.requires_grad_(False)
-    for name, layer in layers.items():
-        if search(include, name):
-            model.set_submodule(name, LoRALinear(layer, rank, alpha or rank))
+    for layer in layers:
+        del layer.forward
+    install(model, weights)
     return model

@@ -1,0 +1,91 @@
+"""The configuration that `from_pretrained` takes, and that `config.json` holds."""
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from transformers.utils.quantization_config import QuantizationConfigMixin
+
+from ..._errors import Error
+from ..._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
+from ...checkpoint import Checkpoint, own
+
+
+class QuantizationMethod(enum.StrEnum):
+    """diffusers wants a member of an enumeration."""
+
+    FPQ = "fpq"
+
+
+class FpqConfig(QuantizationConfigMixin):
+    """Has `from_pretrained` quantize each weight as it is loaded.
+
+    The arguments are those of `quantize_`. A saved model keeps none of them, since
+    its files say how each tensor is stored.
+    """
+
+    def __init__(
+        self,
+        weights: WeightRules = None,
+        activations: ActivationRules = None,
+        *,
+        scale_rule: str | None = None,
+        include: Patterns = None,
+        exclude: Patterns = None,
+        embeddings: bool = False,
+        recipe: RecipeLike = None,
+    ) -> None:
+        self.quant_method = QuantizationMethod.FPQ  # type: ignore[assignment]
+        self.weights, self.activations = weights, activations
+        self.scale_rule, self.include, self.exclude = scale_rule, include, exclude
+        self.embeddings, self.recipe = embeddings, recipe
+        #: Returns the tensors, where `load` has read them from another layout.
+        self.get_checkpoint: Callable[[], Checkpoint] | None = None
+        # A bad option is refused before any model is downloaded.
+        self.get_rules()
+
+    def get_rules(self) -> Rules:
+        return Rules(
+            self.weights,
+            self.activations,
+            self.scale_rule,
+            self.include,
+            self.exclude,
+            self.recipe,
+        )
+
+    @classmethod
+    def from_dict(
+        cls,
+        config_dict: dict[str, Any],
+        return_unused_kwargs: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        # A model has no place for the scales of a KV cache, so it drops their scheme.
+        fields = {k: v for k, v in config_dict.items() if not k.startswith("kv_cache")}
+        fields.pop("quant_method", None)
+        if (version := fields.pop("version", own.VERSION)) != own.VERSION:
+            raise Error(
+                f"the model has version {version} of fpq's layout, but this release"
+                f" reads {own.VERSION}"
+            )
+        try:
+            config = cls(**fields)
+        except TypeError as error:
+            raise Error(f"quantization_config: {error}") from None
+        return (config, kwargs) if return_unused_kwargs else config
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"quant_method": "fpq", "version": own.VERSION}
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Transformers takes a model's configuration to hold a dict, until it loads."""
+        return self.to_dict().get(key, default)
+
+    def __iter__(self) -> Any:
+        return iter(self.to_dict().items())
+
+    def __repr__(self) -> str:
+        options = vars(self) | {"quant_method": None, "get_checkpoint": None}
+        given = (f"{key}={value!r}" for key, value in options.items() if value)
+        return f"FpqConfig({', '.join(given)})"

@@ -1,0 +1,162 @@
+"""Quantizes the weights of a model in place, and decodes them again."""
+
+import warnings
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
+
+from .._errors import Error, Remark
+from .._layers import Role, Selection, select
+from .._operators.launch import select_device
+from .._recipe import Choice
+from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
+from .._tensor import quantize
+from .integrations import connect, disconnect
+from .layers import find_layers, list_owners
+from .weight import Encoded, Weight
+
+WEIGHT_ROLES = Role.LINEAR, Role.EXPERTS, Role.EMBEDDING, Role.TIED_HEAD
+
+
+def is_quantized(tensor: Tensor) -> bool:
+    return isinstance(tensor, Weight) and isinstance(tensor.shared.contents, Encoded)
+
+
+def verify_unsharded(model: nn.Module) -> None:
+    """FSDP2 keeps its own references to the parameters, so none can be replaced."""
+    for name, tensor in model.named_parameters():
+        if isinstance(tensor, DTensor):
+            raise Error(
+                f"'{name}' is sharded; do this before fully_shard, or save the model"
+                " with fpq.torch.save, and do it to the one that fpq.torch.load returns"
+            )
+
+
+def choose(model: nn.Module, rules: Rules, embeddings: bool = False) -> Selection:
+    """Selects among the weights that are still in floats."""
+    if not isinstance(model, nn.Module):
+        raise Error(f"expected a torch.nn.Module, but got {type(model).__name__}")
+    verify_unsharded(model)
+    layers = find_layers(model)
+    if not any(layer.role in WEIGHT_ROLES for layer in layers.values()):
+        raise Error("found no layer to quantize")
+    selection = select(layers, rules, embeddings)
+    wanted = len(selection.choices)
+    for name, tensor in model.named_parameters():
+        if is_quantized(tensor):
+            selection.choices.pop(name, None)
+            selection.reasons.pop(name, None)
+    if wanted and not selection.choices:
+        raise Error(
+            "these layers are quantized already; dequantize_ gives their floats back"
+        )
+    return selection
+
+
+def choose_linear_layers(selection: Selection) -> dict[str, Choice]:
+    """Returns the choices for linear layers, by the names of those modules."""
+    return {
+        name.rpartition(".")[0]: choice
+        for name, choice in selection.choices.items()
+        if selection.layers[name].role is Role.LINEAR
+    }
+
+
+def report(selection: Selection) -> None:
+    """Says what stays in floats, unless that is all as the options asked."""
+    for name, detail in selection.details.items():
+        layer = name.removesuffix(".weight")
+        warnings.warn(f"{layer}: left in float, since {detail}", Remark, stacklevel=3)
+    if selection.leaves_matrices:
+        warnings.warn(Remark(*selection.summarize()), stacklevel=3)
+
+
+def verify_finite(name: str, w: Tensor) -> None:
+    if w.is_meta:
+        raise Error(f"'{name}' has no values: it is on the meta device")
+    if not w.isfinite().all():
+        place = (~w.isfinite()).nonzero()[0].tolist()
+        raise Error(f"'{name}' holds a NaN or an infinity, at {place}")
+
+
+def quantize_parameter(
+    name: str, w: Tensor, choice: Choice, transposed: bool = False
+) -> Weight:
+    w = w.dequantize() if isinstance(w, Weight) else w.detach()
+    verify_finite(name, w)
+    scheme = choice.weights.for_each_matrix() if w.ndim > 2 else choice.weights
+    with select_device(w.device):
+        q = quantize(w.mT if transposed else w, scheme, scale_rule=choice.scale_rule)
+    return Weight(q, choice.activations, w.dtype, w.device, transposed=transposed)
+
+
+def install(model: nn.Module, parameters: Mapping[str, Tensor]) -> None:
+    """Replaces parameters, under all the names that each has."""
+    for name, owners in list_owners(model).items():
+        for owner in owners if name in parameters else ():
+            setattr(owner.module, owner.attribute, parameters[name])
+    connect(model)
+
+
+def round_to_nearest(model: nn.Module, selection: Selection) -> None:
+    """Quantizes each chosen weight that is still in floats."""
+    # Nothing is replaced until all is quantized, so a failure leaves the model whole.
+    weights = {
+        name: quantize_parameter(name, w, choice, selection.layers[name].transposed)
+        for name, choice in selection.choices.items()
+        if not is_quantized(w := model.get_parameter(name))
+    }
+    install(model, weights)
+
+
+def quantize_(
+    model: nn.Module,
+    weights: WeightRules = None,
+    activations: ActivationRules = None,
+    *,
+    scale_rule: str | None = None,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    embeddings: bool = False,
+    recipe: RecipeLike = None,
+) -> nn.Module:
+    """Quantizes the weights of linear layers and experts in place.
+
+    The layers stay the model's own. An `fpq.Remark` says what stays in floats.
+
+    Args:
+        model: Any module. It is returned.
+        weights: A scheme, mxfp4 by default. Or a dict from patterns of layers' names
+            to schemes, in which the first match decides and None means floats.
+        activations: The same for the layers' inputs, which by default stay exact.
+        scale_rule: How the weights' scales are chosen.
+        include: A regular expression or a list of names, for the only layers to take.
+        exclude: The same, for layers to leave.
+        embeddings: Whether to take embedding tables, and a head that is tied to one.
+        recipe: A scheme for each layer, in place of the first three options.
+    """
+    rules = Rules(weights, activations, scale_rule, include, exclude, recipe)
+    selection = choose(model, rules, embeddings)
+    round_to_nearest(model, selection)
+    report(selection)
+    return model
+
+
+def dequantize_(model: nn.Module, dtype: torch.dtype | None = None) -> nn.Module:
+    """Replaces each quantized weight by a trainable parameter of its decoded values.
+
+    Args:
+        model: Any module. It is returned.
+        dtype: The type of the new parameters, by default that of the old ones.
+    """
+    verify_unsharded(model)
+    floats = {
+        name: nn.Parameter(w.to(dtype or w.dtype).dequantize())
+        for name, w in model.named_parameters()
+        if isinstance(w, Weight)
+    }
+    install(model, floats)
+    disconnect(model)
+    return model
