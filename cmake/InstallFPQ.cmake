@@ -1,15 +1,14 @@
 # FPQ::Compiler is all of the C++ API, and FPQ::C the shared library for C.
 add_library(FPQCompiler INTERFACE)
-target_link_libraries(FPQCompiler INTERFACE FPQExecution)
+target_link_libraries(FPQCompiler INTERFACE FPQExecution FPQTargetIREE)
 target_compile_features(FPQCompiler INTERFACE cxx_std_17)
 set_target_properties(FPQCompiler PROPERTIES EXPORT_NAME Compiler)
 set_target_properties(FPQ PROPERTIES EXPORT_NAME C)
 set_target_properties(FPQRuntime PROPERTIES EXPORT_NAME Runtime)
 
+get_property(libraries GLOBAL PROPERTY FPQ_LIBRARIES)
 install(
-  TARGETS fpq-compile fpq-opt fpq-run FPQ FPQCodegen FPQCommonConversion FPQCompiler
-          FPQDialect FPQExecution FPQFormat FPQPipelines FPQPlugin FPQRuntime
-          FPQScaledConversion FPQToCPU FPQToLinalg FPQToNVVM FPQTransforms
+  TARGETS fpq-compile fpq-opt fpq-run FPQCompiler FPQFormat FPQPlugin FPQRuntime ${libraries}
   EXPORT FPQTargets
   # fpq-compile finds the runtime here.
   ARCHIVE DESTINATION lib

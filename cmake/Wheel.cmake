@@ -2,7 +2,7 @@
 # hides all else, so that other packages' copies of LLVM never meet it.
 file(GLOB archives
   ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a ${LLVM_LIBRARY_DIR}/libPolly*.a)
-target_link_libraries(FPQ PRIVATE ${archives} -l:libz.a -l:libzstd.a)
+target_link_libraries(FPQ PRIVATE FPQTargetIREE ${archives} -l:libz.a -l:libzstd.a)
 file(CONFIGURE OUTPUT exports.map CONTENT
   "FPQ { global: fpq*; mlir*; _Z*fpq_*_main*; local: *; };")
 target_link_options(FPQ PRIVATE

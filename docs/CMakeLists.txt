@@ -5,16 +5,15 @@ set(tablegen ${PROJECT_BINARY_DIR}/include/fpq)
 
 add_custom_target(FPQReference ALL
   COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
-  COMMAND ${CMAKE_COMMAND} -E copy ${tablegen}/Dialect/IR/Reference.md ${generated}/dialect.md
+  COMMAND ${CMAKE_COMMAND} -E copy ${tablegen}/Dialect/Reference.md ${generated}/dialect.md
   COMMAND ${CMAKE_COMMAND} -E cat
           ${CMAKE_CURRENT_SOURCE_DIR}/passes.md.in
-          ${tablegen}/Dialect/Transforms/Reference.md
-          ${tablegen}/Conversion/Scaled/Reference.md
-          ${tablegen}/Conversion/FPQToLinalg/Reference.md
-          ${tablegen}/Conversion/Common/Reference.md
-          ${tablegen}/Conversion/FPQToCPU/Reference.md
-          ${tablegen}/Conversion/FPQToNVVM/Reference.md
-          ${tablegen}/Pipelines/Reference.md > ${generated}/passes.md
+          ${tablegen}/Frontend/Reference.md
+          ${tablegen}/Transforms/Reference.md
+          ${tablegen}/Target/Linalg/Reference.md
+          ${tablegen}/Target/Host/Reference.md
+          ${tablegen}/Target/CPU/Reference.md
+          ${tablegen}/Target/NVVM/Reference.md > ${generated}/passes.md
   DEPENDS FPQIncGen)
 
 add_custom_target(fpq-docs

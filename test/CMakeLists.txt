@@ -4,8 +4,6 @@ add_custom_target(check-fpq
   DEPENDS fpq-compile fpq-opt fpq-run fpq-runtime-test fpq-tables FPQPlugin FPQReference
   USES_TERMINAL)
 
-add_subdirectory(support/emulator)
-
 add_executable(fpq-runtime-test Runtime/runtime-test.cpp)
 target_link_libraries(fpq-runtime-test PRIVATE FPQRuntime)
 

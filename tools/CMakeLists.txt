@@ -2,6 +2,7 @@ foreach(tool fpq-compile fpq-opt fpq-run fpq-tables)
   add_executable(${tool} ${tool}/${tool}.cpp)
   target_link_libraries(${tool} PRIVATE FPQExecution)
 endforeach()
+target_link_libraries(fpq-compile PRIVATE FPQTargetIREE)
 target_sources(fpq-tables PRIVATE fpq-tables/Chips.cpp)
 
 add_library(FPQPlugin MODULE fpq-plugin/Plugin.cpp)
@@ -10,3 +11,4 @@ target_compile_definitions(FPQPlugin PRIVATE FPQ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(FPQPlugin PRIVATE FPQPipelines)
 
 add_subdirectory(bench)
+add_subdirectory(emulator)

@@ -3,7 +3,7 @@
 #include "fpq/Format/Codec.h"
 
 #include "Support.h"
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
 
 using namespace mlir;
 using namespace mlir::fpq;

@@ -1,9 +1,9 @@
 //===- Devices.cpp - The processor, and the GPU's memory ------------------===//
 
 #include "Support.h"
-#include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
+#include "fpq/Target/Host/Processor.h"
 
 #include "llvm/Target/TargetMachine.h"
 

@@ -1,7 +1,7 @@
 //===- Dialect.cpp - Registration, pipelines and types --------------------===//
 
 #include "Support.h"
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
 #include "fpq/Execution/Executable.h"
 
 #include "mlir/CAPI/Registration.h"

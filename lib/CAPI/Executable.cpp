@@ -21,7 +21,7 @@ static FpqError withTarget(MlirModule module, MlirStringRef name,
   if (mlirModuleIsNull(module))
     return toError("the module is null");
   Target target;
-  if (llvm::Error error = target.select(unwrap(name)))
+  if (llvm::Error error = selectTarget(target, unwrap(name)))
     return toError(std::move(error));
   return catchDiagnostics(unwrap(module).getContext(),
                           [&] { return work(target); });

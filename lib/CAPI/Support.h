@@ -4,8 +4,8 @@
 #define FPQ_LIB_CAPI_SUPPORT_H
 
 #include "fpq-c/FPQ.h"
-#include "fpq/Dialect/IR/FPQ.h"
-#include "fpq/Execution/Array.h"
+#include "fpq/Dialect/FPQ.h"
+#include "fpq/Support/Array.h"
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"

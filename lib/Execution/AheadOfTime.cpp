@@ -2,12 +2,12 @@
 
 #include "fpq/Execution/AheadOfTime.h"
 
-#include "DeviceCode.h"
 #include "Library/Interface.h"
-#include "Tools.h"
-#include "Translation.h"
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
+#include "fpq/Support/Tools.h"
+#include "fpq/Target/Host/Translation.h"
+#include "fpq/Target/NVVM/Chip.h"
+#include "fpq/Target/NVVM/DeviceCode.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/Process.h"
@@ -55,7 +55,7 @@ static llvm::Error link(Translation &translation, raw_ostream &os) {
 
 static llvm::Error emitLibrary(ModuleOp module, const Interface &interface,
                                CodeFormat format, const CompiledFiles &files) {
-  llvm::Expected<Translation> translation = Translation::get(module);
+  llvm::Expected<Translation> translation = translateWithDeviceCode(module);
   if (!translation)
     return translation.takeError();
   std::optional<SideFile> sideFile;

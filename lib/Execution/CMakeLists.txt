@@ -1,32 +1,12 @@
 add_fpq_library(FPQExecution
   AheadOfTime.cpp
-  Array.cpp
   Checkpoint.cpp
-  CheckpointFiles.cpp
-  DeviceCode.cpp
   Executable.cpp
   Jit.cpp
   ModuleFile.cpp
-  Npy.cpp
-  NpyHeader.cpp
-  ToolMain.cpp
-  Tools.cpp
-  Translation.cpp
-
-  IREE/Cpu.cpp
-  IREE/Cuda.cpp
-  IREE/IREE.cpp
-  IREE/Workgroups.cpp
-
   Library/Exports.cpp
   Library/Header.cpp
   Library/SideFile.cpp
-
-  Output/OutputFile.cpp
-  Output/Outputs.cpp
-  Output/PassFiles.cpp
-  Output/Permissions.cpp
-
   LINK_LIBS FPQPipelines
 )
 

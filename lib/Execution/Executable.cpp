@@ -3,13 +3,13 @@
 #include "fpq/Execution/Executable.h"
 
 #include "Jit.h"
-#include "Translation.h"
-#include "fpq/Conversion/FPQToCPU/Processor.h"
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
 #include "fpq/Runtime/Descriptor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
+#include "fpq/Target/Host/Processor.h"
+#include "fpq/Target/NVVM/Chip.h"
+#include "fpq/Target/NVVM/DeviceCode.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Support/DebugStringHelper.h"
@@ -147,7 +147,7 @@ static FailureOr<Translation> translateForHost(ModuleOp module,
   buildLowerToLLVMPipeline(pm, target);
   if (failed(pm.run(module)))
     return failure();
-  llvm::Expected<Translation> translation = Translation::get(module);
+  llvm::Expected<Translation> translation = translateWithDeviceCode(module);
   if (!translation)
     return report(module, translation.takeError());
   for (const std::string &entry : entries)

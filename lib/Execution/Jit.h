@@ -3,7 +3,7 @@
 #ifndef FPQ_LIB_EXECUTION_JIT_H
 #define FPQ_LIB_EXECUTION_JIT_H
 
-#include "Translation.h"
+#include "fpq/Target/Host/Translation.h"
 
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 

@@ -2,7 +2,7 @@
 
 #include "fpq/Execution/ModuleFile.h"
 
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
 #include "fpq/Execution/Executable.h"
 
 #include "mlir/Parser/Parser.h"

@@ -4,7 +4,6 @@ add_library(FPQFormat STATIC
   Element.cpp
   Floats.cpp
   Hadamard.cpp
-  JSON.cpp
   Layout.cpp
   LowRank.cpp
   PackedLayout.cpp
@@ -16,6 +15,5 @@ add_library(FPQFormat STATIC
   ScaleReader.cpp
   ScaleRule.cpp
   Scheme.cpp
-  Text.cpp
 )
 target_link_libraries(FPQFormat PUBLIC FPQRuntime ${FPQ_LLVM})

@@ -1,15 +1,15 @@
-//===- Registration.cpp - Dialects, passes and pipelines by name ----------===//
+//===- Registration.cpp - Dialects, passes and targets by name ------------===//
 
-#include "fpq/Conversion/Common/Passes.h"
-#include "fpq/Conversion/FPQToCPU/Passes.h"
-#include "fpq/Conversion/FPQToLinalg/Passes.h"
-#include "fpq/Conversion/FPQToNVVM/Passes.h"
-#include "fpq/Conversion/Scaled/Passes.h"
-#include "fpq/Dialect/IR/FPQ.h"
-#include "fpq/Dialect/Transforms/Passes.h"
-#include "fpq/Dialect/Transforms/Tiling.h"
-#include "fpq/Pipelines/Passes.h"
+#include "fpq/Dialect/FPQ.h"
+#include "fpq/Frontend/Passes.h"
 #include "fpq/Pipelines/Pipelines.h"
+#include "fpq/Target/CPU/Passes.h"
+#include "fpq/Target/Host/Passes.h"
+#include "fpq/Target/Linalg/Passes.h"
+#include "fpq/Target/NVVM/Chip.h"
+#include "fpq/Target/NVVM/Passes.h"
+#include "fpq/Transforms/Passes.h"
+#include "fpq/Transforms/Tiling.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -73,13 +73,12 @@ static void buildCPUPipeline(OpPassManager &pm, const CPUOptions &options) {
 void fpq::registerPassesAndPipelines() {
   if (PassPipelineInfo::lookup("fpq-lower-to-linalg"))
     return;
+  registerFrontendPasses();
   registerTransformsPasses();
-  registerCommonPasses();
-  registerScaledPasses();
-  registerFPQToLinalgPasses();
-  registerFPQToCPUPasses();
-  registerFPQToNVVMPasses();
-  registerPipelinesPasses();
+  registerLinalgPasses();
+  registerHostPasses();
+  registerCPUPasses();
+  registerNVVMPasses();
   PassPipelineRegistration<>(
       "fpq-import-scaled", "Turns other dialects' block-scaled ops into fpq's",
       buildImportScaledPipeline);
@@ -108,4 +107,17 @@ void fpq::registerDialects(DialectRegistry &registry) {
   registry.insert<FPQDialect>();
   registerBufferizableOpInterfaceExternalModels(registry);
   registerTilingInterfaceExternalModels(registry);
+}
+
+llvm::Error fpq::selectTarget(Target &target, StringRef name) {
+  target.reference = name == "reference";
+  bool isHost = target.reference || name == "cpu";
+  target.chip = isHost ? "" : name;
+  if (isHost)
+    return llvm::Error::success();
+  if (!name.starts_with("sm"))
+    return llvm::createStringError(
+        "unknown target '" + name +
+        "'; expected cpu, reference, or a chip such as sm_90a");
+  return Chip::get(name).takeError();
 }

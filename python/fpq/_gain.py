@@ -1,6 +1,6 @@
 """Whether a layer gains from being quantized.
 
-The rule is that of the pass `fpq-quantize`, in lib/Dialect/Transforms.
+The rule is that of the pass `fpq-quantize`, in lib/Frontend.
 """
 
 import math

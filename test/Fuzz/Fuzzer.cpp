@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fpq/Dialect/IR/Constants.h"
-#include "fpq/Dialect/Transforms/Passes.h"
+#include "fpq/Dialect/Constants.h"
 #include "fpq/Execution/Checkpoint.h"
-#include "fpq/Execution/Npy.h"
+#include "fpq/Frontend/Passes.h"
+#include "fpq/Support/Npy.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeImplementation.h"

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-import campaign
 import targets
+from campaign.matmuls import __main__ as campaign
 from targets import TARGETS
 
 

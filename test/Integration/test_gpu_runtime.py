@@ -76,7 +76,7 @@ def test_first_call_is_captured_on_the_callers_stream_for_sm_90a():
     """The emulator runs nothing while it captures, and refuses a wait meanwhile."""
     script, env = GRAPH.format(build=gpu.BUILD), gpu.environment("sm_90")
     subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT / "python", env=env, check=True
+        [sys.executable, "-c", script], cwd=ROOT / "tools", env=env, check=True
     )
 
 

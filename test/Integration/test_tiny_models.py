@@ -48,7 +48,7 @@ def test_token_out_of_range(tmp_path):
 def test_demo(tmp_path):
     (tmp_path / "bin").symlink_to(BIN)
     command = sys.executable, "-m", "demo", "--build", tmp_path
-    table = subprocess.check_output(command, cwd=ROOT / "python", text=True)
+    table = subprocess.check_output(command, cwd=ROOT / "tools", text=True)
     rows = re.findall(r"mxfp4 x \w+ +([\d.]+) MB +([\d.]+)%", table)
     assert [size for size, _ in rows] == ["6.8", "6.8"]
     assert all(1 < float(error) < 20 for _, error in rows)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import fpq
+from campaign.programs import __main__ as campaign
+from campaign.programs.ir import Block, Module
+from campaign.programs.program import Program, write_function
 from scripts import finish, start
-from whole_programs import __main__ as campaign
-from whole_programs.ir import Block, Module
-from whole_programs.program import Program, write_function
 
 pytestmark = pytest.mark.unsanitized
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.unsanitized
 @pytest.mark.parametrize("seed", range(0, 150, 25))
 def test_random_programs(seed):
     options = f"--seed={seed}", "--programs=25", "--jobs=1"
-    process = start("-m", "whole_programs", *options)
+    process = start("-m", "campaign.programs", *options)
     report, _ = process.communicate()
     assert report.endswith("0 of 25 programs failed on reference, cpu, sm_89.\n")
     finish(process)

@@ -2,7 +2,7 @@
 
 Run it after `./run test models`, when torch-mlir's output has changed:
 
-    PYTHONPATH=python build/venv/bin/python test/Models/export_tiny.py
+    PYTHONPATH=tools build/venv/bin/python test/Models/export_tiny.py
 """
 
 import re

@@ -414,7 +414,7 @@ def test_names_of_reports(refuse):
 
 
 def test_the_tools_know_the_same_extensions():
-    source = (ROOT / "lib/Execution/Output/Outputs.cpp").read_text()
+    source = (ROOT / "lib/Support/Output/Outputs.cpp").read_text()
     literals = re.search(r"kKnownExtensions =([^;]*);", source)[1]
     assert literals.replace('"', "").split() == formats.KNOWN_EXTENSIONS.split()
 

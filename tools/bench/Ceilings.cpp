@@ -1,6 +1,6 @@
 //===- Ceilings.cpp - What the processor can do at best -------------------===//
 //
-// Each runs on the runtime's threads, and python/bench times it.
+// Each runs on the runtime's threads, and Python times it.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,15 +1,15 @@
 //===- Matmuls.cpp - fpq for the benchmark --------------------------------===//
 //
-// python/bench loads this beside ggml, so that both are timed in one process.
+// fpq.py loads this beside ggml, so that both are timed in one process.
 //
 //===----------------------------------------------------------------------===//
 
-#include "fpq/Conversion/FPQToCPU/Processor.h"
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
 #include "fpq/Execution/Executable.h"
 #include "fpq/Format/Codec.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
+#include "fpq/Target/CPU/Engines.h"
+#include "fpq/Target/NVVM/Chip.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"

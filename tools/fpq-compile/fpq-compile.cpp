@@ -2,9 +2,9 @@
 
 #include "fpq/Execution/AheadOfTime.h"
 #include "fpq/Execution/Checkpoint.h"
-#include "fpq/Execution/IREE.h"
 #include "fpq/Execution/ModuleFile.h"
-#include "fpq/Execution/Outputs.h"
+#include "fpq/Support/Outputs.h"
+#include "fpq/Target/IREE/IREE.h"
 
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/CommandLine.h"
@@ -153,7 +153,7 @@ static llvm::Expected<bool> compile(const Options &options) {
   Target target{options.cpu, options.triple, /*reference=*/false,
                 options.target};
   if (format->code || !target.isAmd())
-    if (llvm::Error error = target.select(options.target))
+    if (llvm::Error error = selectTarget(target, options.target))
       return error;
 
   Outputs outputs;
@@ -166,10 +166,11 @@ static llvm::Expected<bool> compile(const Options &options) {
       (!options.weights.empty() &&
        failed(bindWeights(module.get(), options.weights))) ||
       failed(quantize(module.get(), options, outputs)) ||
-      failed(format->code ? compileAheadOfTime(module.get(), target,
-                                               *format->code, *files)
-                          : compileForIREE(module.get(), target,
-                                           options.ireeFlags, files->code)))
+      failed(
+          format->code
+              ? compileAheadOfTime(module.get(), target, *format->code, *files)
+              : compileForIREE(module.get(), target, buildLowerForIREEPipeline,
+                               options.ireeFlags, files->code)))
     return false;
   if (llvm::Error error = outputs.commit())
     return error;

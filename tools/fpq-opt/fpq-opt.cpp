@@ -1,9 +1,9 @@
 //===- fpq-opt.cpp - mlir-opt with fpq ------------------------------------===//
 
-#include "fpq/Dialect/IR/FPQ.h"
-#include "fpq/Execution/Outputs.h"
-#include "fpq/Execution/ToolMain.h"
+#include "fpq/Dialect/FPQ.h"
 #include "fpq/Pipelines/Pipelines.h"
+#include "fpq/Support/Outputs.h"
+#include "fpq/Support/ToolMain.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectRegistry.h"

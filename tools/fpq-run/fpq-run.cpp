@@ -1,12 +1,12 @@
 //===- fpq-run.cpp - Runs a function on NumPy files -----------------------===//
 
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
 #include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
 #include "fpq/Execution/ModuleFile.h"
-#include "fpq/Execution/Npy.h"
-#include "fpq/Execution/Outputs.h"
 #include "fpq/Runtime/Runtime.h"
+#include "fpq/Support/Npy.h"
+#include "fpq/Support/Outputs.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AsmState.h"
@@ -217,7 +217,7 @@ static llvm::Error parseAndRun(const Options &options) {
   Target target{options.cpu, options.triple};
   target.schedule = options.schedule;
   target.splits = options.splits;
-  if (llvm::Error error = target.select(options.target))
+  if (llvm::Error error = selectTarget(target, options.target))
     return error;
   fpqSetThreads(options.threads);
 

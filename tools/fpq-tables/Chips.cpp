@@ -2,7 +2,7 @@
 
 #include "Chips.h"
 
-#include "fpq/Conversion/FPQToNVVM/Chip.h"
+#include "fpq/Target/NVVM/Chip.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"

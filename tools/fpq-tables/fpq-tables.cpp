@@ -1,8 +1,8 @@
 //===- fpq-tables.cpp - The generated parts of docs/formats.md ------------===//
 
 #include "Chips.h"
-#include "fpq/Conversion/FPQToCPU/Processor.h"
 #include "fpq/Format/Codec.h"
+#include "fpq/Target/CPU/Engines.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"

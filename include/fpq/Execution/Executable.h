@@ -3,8 +3,8 @@
 #ifndef FPQ_EXECUTION_EXECUTABLE_H
 #define FPQ_EXECUTION_EXECUTABLE_H
 
-#include "fpq/Execution/Array.h"
 #include "fpq/Pipelines/Pipelines.h"
+#include "fpq/Support/Array.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"

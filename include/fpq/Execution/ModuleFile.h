@@ -3,7 +3,7 @@
 #ifndef FPQ_EXECUTION_MODULEFILE_H
 #define FPQ_EXECUTION_MODULEFILE_H
 
-#include "fpq/Execution/ToolMain.h"
+#include "fpq/Support/ToolMain.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"

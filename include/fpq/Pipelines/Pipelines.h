@@ -3,28 +3,12 @@
 #ifndef FPQ_PIPELINES_PIPELINES_H
 #define FPQ_PIPELINES_PIPELINES_H
 
+#include "fpq/Kernel/Target.h"
+
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassOptions.h"
 
 namespace mlir::fpq {
-
-/// What a module is compiled for.
-struct Target {
-  /// The processor and the triple, as `--fpq-set-processor` takes them. With a
-  /// GPU they are the host's.
-  std::string cpu = {}, triple = {};
-  /// Whether to compile the linalg lowering as scalar loops on one thread, to
-  /// check the kernels against.
-  bool reference = false;
-  /// A GPU's name, or nothing for the CPU. Only IREE takes one of AMD's.
-  std::string chip = {};
-  /// As `--fpq-matmul-to-device-kernels` takes them.
-  int schedule = -1, splits = 0;
-
-  /// Sets the kind from "cpu", "reference" or a chip's name.
-  llvm::Error select(StringRef name);
-  bool isAmd() const { return StringRef(chip).starts_with("gfx"); }
-};
 
 /// Turns `arith.scaling_extf` and TOSA's block-scaled ops into fpq's.
 void buildImportScaledPipeline(OpPassManager &pm);
@@ -39,13 +23,15 @@ void buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF = false,
 void buildLowerToLaunchesPipeline(OpPassManager &pm, const Target &target,
                                   bool fuses);
 
-/// These lower a module of kernels alone, for another host to launch.
-void buildLowerKernelsPipeline(OpPassManager &pm);
-void buildLowerDeviceKernelsPipeline(OpPassManager &pm);
+/// Lowers a module to what `compileForIREE` hands on.
+void buildLowerForIREEPipeline(OpPassManager &pm, const Target &target);
 
 /// Lowers a whole module to the LLVM dialect, with calls into the runtime. A
 /// GPU's kernels are in a `gpu.module`, and all tensors in its memory.
 void buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target);
+
+/// Sets the kind of `target` from "cpu", "reference" or a chip's name.
+llvm::Error selectTarget(Target &target, StringRef name);
 
 /// Registers fpq's passes and pipelines by name, once.
 void registerPassesAndPipelines();

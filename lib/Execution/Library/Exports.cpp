@@ -1,7 +1,7 @@
 //===- Exports.cpp - A library's C functions, as LLVM IR ------------------===//
 
-#include "../Translation.h"
 #include "Interface.h"
+#include "fpq/Target/Host/Translation.h"
 
 #include "llvm/IR/IRBuilder.h"
 

@@ -1,7 +1,7 @@
 //===- Header.cpp - A library's names, and its C header -------------------===//
 
 #include "Interface.h"
-#include "fpq/Dialect/IR/FPQ.h"
+#include "fpq/Dialect/FPQ.h"
 #include "fpq/Execution/AheadOfTime.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

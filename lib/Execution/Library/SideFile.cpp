@@ -1,8 +1,8 @@
 //===- SideFile.cpp - Weights that are mapped, not linked -----------------===//
 
-#include "../Translation.h"
 #include "Interface.h"
 #include "fpq/Runtime/Library.h"
+#include "fpq/Target/Host/Translation.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/ReplaceConstant.h"

@@ -7,7 +7,7 @@ A command names what it reads, opens what it writes, and fills that in:
         page.write_text(render())
 
 Outputs take their places when the block ends, and none does if it raises.
-docs/files.md states the rules, which include/fpq/Execution/Outputs.h shares.
+docs/files.md states the rules, which include/fpq/Support/Outputs.h shares.
 """
 
 import contextlib

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._errors import Error
 
-# Any other name may hold anything. lib/Execution/Output/Outputs.cpp has the same list.
+# Any other name may hold anything. lib/Support/Output/Outputs.cpp has the same list.
 KNOWN_EXTENSIONS = (
     ".a .bc .bin .bz2 .c .ckpt .cpp .csv .cubin .dll .dylib .engine .exe "
     ".fatbin .ggml .gguf .gz .h .h5 .hdf5 .htm .html .jpg .json .keras .ll "

@@ -1,0 +1,102 @@
+//===- FPQ.h - The fpq dialect, its types and its ops -----------*- C++ -*-===//
+
+#ifndef FPQ_DIALECT_FPQ_H
+#define FPQ_DIALECT_FPQ_H
+
+#include "fpq/Format/Codec.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include <mutex>
+
+#include "fpq/Dialect/FPQDialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "fpq/Dialect/FPQTypes.h.inc"
+
+namespace mlir::fpq {
+/// Two dimensions of an op's operands that must have the same size.
+struct SharedSize {
+  StringRef name;
+  Value first;
+  int64_t firstDim;
+  Value second;
+  int64_t secondDim;
+};
+} // namespace mlir::fpq
+
+#include "fpq/Dialect/FPQInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "fpq/Dialect/FPQOps.h.inc"
+
+namespace mlir::fpq {
+
+/// On a function's result, the argument that it replaces in place.
+constexpr StringLiteral kUpdatesAttr = "fpq.updates";
+
+/// Marks a generated kernel, which allocates nothing.
+constexpr StringLiteral kKernelAttr = "fpq.kernel";
+
+/// Returns whether a quantized tensor can stand for `type`.
+inline bool isExpressedType(Type type) {
+  return type.isF32() || type.isBF16() || type.isF16();
+}
+
+/// Returns the element that `type` is, if it is one.
+std::optional<Element> getElementOf(Type type);
+/// Returns the builtin type or the codebook that `element` is.
+Type getTypeOf(const Element &element, MLIRContext *context);
+
+/// Parses a scheme's name, or a scheme spelled out as in a type.
+FailureOr<Scheme> parseScheme(StringRef text, Location loc);
+/// Returns a scheme's name, or else its spelling.
+std::string stringifyScheme(const Scheme &scheme);
+std::string spellOutScheme(const Scheme &scheme);
+
+/// Returns the float tensor type that a float or quantized `value` stands for.
+RankedTensorType getLogicalType(Value value);
+/// Returns the scheme of a quantized `value`, or the bare one of a float
+/// tensor.
+Scheme getSchemeOf(Value value);
+
+/// Returns one size, or all sizes, of a float or quantized `value`.
+OpFoldResult getLogicalSize(OpBuilder &builder, Location loc, Value value,
+                            int64_t dim);
+SmallVector<OpFoldResult> getLogicalSizes(OpBuilder &builder, Location loc,
+                                          Value value);
+
+/// Returns where to report something about the whole of `root`: its file, with
+/// no line to quote.
+Location getFileLoc(Operation *root);
+
+/// Returns the words that name `op` and its dialect in an error.
+std::string describeOp(Operation *op);
+
+/// Reports the error in `expected`, if there is one, through `emitError`.
+template <typename T>
+FailureOr<T> diagnose(llvm::Expected<T> expected,
+                      function_ref<InFlightDiagnostic()> emitError) {
+  if (!expected)
+    return emitError() << llvm::toString(expected.takeError());
+  return std::move(*expected);
+}
+
+/// Promises that each context of `registry` holds one module, so that passes
+/// may free the weights that they replace.
+void registerSingleModuleExtension(DialectRegistry &registry);
+
+/// Attaches the bufferization interface of `fpq.launch`.
+void registerBufferizableOpInterfaceExternalModels(DialectRegistry &registry);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_DIALECT_FPQ_H

@@ -1,0 +1,16 @@
+//===- Passes.h - Other dialects to fpq -------------------------*- C++ -*-===//
+
+#ifndef FPQ_FRONTEND_PASSES_H
+#define FPQ_FRONTEND_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::fpq {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "fpq/Frontend/Passes.h.inc"
+
+} // namespace mlir::fpq
+
+#endif // FPQ_FRONTEND_PASSES_H

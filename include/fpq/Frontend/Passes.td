@@ -1,0 +1,126 @@
+//===- Passes.td - Other dialects to fpq -------------------*- tablegen -*-===//
+
+#ifndef FPQ_FRONTEND_PASSES_TD
+#define FPQ_FRONTEND_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
+  let summary = "Quantizes the weights of float linalg matmuls";
+  let description = [{
+    Rewrites each f32, bf16 or f16 contraction that has a constant operand as an
+    `fpq.matmul` by an `fpq.constant`. A contraction is known by its indexing
+    maps and its body, whatever op it is. The constant may be on either side,
+    behind transposes, broadcasts, reshapes, slices, casts and multiplications
+    by one, or in an immutable global of `ml_program` or of IREE's `util`. Blocks
+    run along K. A shared weight is quantized once, and the float copy goes when
+    nothing else reads it.
+
+    Each matmul gets a remark that says what became of it, under a label such as
+    `main#3 2304x768 h.0.attn.weight`: its function, its ordinal there, NxK, and
+    its weight's resource key or location name. `include` and `exclude` are
+    POSIX extended regular expressions, searched in that label. `exclude` wins,
+    and a pattern that matches no label is an error. A last remark sums up.
+
+    `scale-rule` applies to the weights and to the activations, where it fits
+    their scheme; `mse` and `four_over_six` apply to the weights alone. A table
+    that is also read by an embedding lookup keeps its float copy, unless
+    `embeddings=true` turns that lookup into an `fpq.gather`.
+
+    `recipe`, `hadamard` and `low-rank` are ways to [keep a model's
+    accuracy](../accuracy.md#in-the-compiler).
+
+    A weight that holds a NaN or an infinity is an error. A splat or a
+    broadcast of more than 2^31 elements is left alone.
+  }];
+  let options = [
+    Option<"weights", "weights", "std::string", [{"mxfp4"}],
+           "The weights' scheme: a name, or one spelled out">,
+    Option<"activations", "activations", "std::string", [{"none"}],
+           "The scheme that activations are quantized to at run time, or none">,
+    Option<"scaleRule", "scale-rule", "std::string", "",
+           "How scales are chosen: floor, ceil, rceil, even, mse or four_over_six">,
+    Option<"rounding", "rounding", "std::string", [{"nearest"}],
+           "How weights are rounded: nearest or stochastic">,
+    Option<"seed", "seed", "uint64_t", "0", "The seed of stochastic rounding">,
+    Option<"recipe", "recipe", "std::string", "",
+           "A file with the schemes of each layer">,
+    Option<"hadamard", "hadamard", "uint32_t", "1",
+           "Rotate weights and their inputs in runs of up to so many">,
+    Option<"lowRank", "low-rank", "uint32_t", "0",
+           "The rank of a bf16 branch beside each weight">,
+    Option<"embeddings", "embeddings", "bool", "false",
+           "Look embeddings up in a tied matmul's quantized weight">,
+    Option<"include", "include", "std::string", "",
+           "Quantize only the matmuls whose label matches">,
+    Option<"exclude", "exclude", "std::string", "",
+           "Leave alone the matmuls whose label matches">,
+    Option<"runtimeWeights", "runtime-weights", "bool", "false",
+           "Where no operand is constant, quantize the right-hand one at run time">,
+    Option<"remarks", "remarks", "bool", "true",
+           "Say what became of each matmul">,
+  ];
+  let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
+}
+
+def InstrumentPass : Pass<"fpq-instrument", "ModuleOp"> {
+  let summary = "Has a float function measure its matmuls, for calibration";
+  let description = [{
+    Adds a last result to `entry`, with a row for each matmul by a constant: the
+    largest magnitude of its input, the sum of the squares of its product, and
+    then that of the product's error with the weight in each of `schemes`. The
+    other results do not change. A remark labels each row, in order.
+  }];
+  let options = [
+    Option<"entry", "entry", "std::string", [{"main"}], "The function">,
+    ListOption<"schemes", "schemes", "std::string", "The weights' schemes to try">,
+  ];
+  let dependentDialects = [
+    "FPQDialect",
+    "linalg::LinalgDialect",
+    "mlir::math::MathDialect",
+  ];
+}
+
+def RaiseContractionsPass : Pass<"fpq-raise-contractions", "ModuleOp"> {
+  let summary = "Turns float linalg matmuls into fpq.matmul, losing nothing";
+  let description = [{
+    Lets float matmuls, such as attention's, use the same kernels as quantized
+    ones. A constant weight becomes an `fpq.constant` of its own float type.
+    A product with a single column, or with up to four rows and no constant,
+    stays in linalg, since packing its matrix would cost more than the product.
+  }];
+  let options = [
+    Option<"onlyQuantized", "only-quantized", "bool", "false",
+           "Take only those that read an fpq.dequantize">,
+  ];
+  let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
+}
+
+def ConvertScalingExtFToFPQPass : Pass<"convert-scaling-extf-to-fpq"> {
+  let summary = "Replaces `arith.scaling_extf` in linalg with `fpq.dequantize`";
+  let description = [{
+    The scale must be E8M0, and its block is what the loops that do not index it
+    run over. No code or scale changes. Constants are packed at compile time,
+    and floats that were unpacked from bytes are read from those.
+  }];
+  let dependentDialects = [
+    "cf::ControlFlowDialect",
+    "FPQDialect",
+    "linalg::LinalgDialect",
+  ];
+}
+
+def ConvertTosaToFPQPass : Pass<"convert-tosa-to-fpq"> {
+  let summary = "Converts TOSA's block-scaled matmul and casts";
+  let description = [{
+    No code or scale changes, and a cast to blocks takes the `floor` rule.
+  }];
+  let dependentDialects = [
+    "cf::ControlFlowDialect",
+    "FPQDialect",
+    "linalg::LinalgDialect",
+  ];
+}
+
+#endif // FPQ_FRONTEND_PASSES_TD

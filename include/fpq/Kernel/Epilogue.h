@@ -1,0 +1,67 @@
+//===- Epilogue.h - What follows a matmul's sums ----------------*- C++ -*-===//
+
+#ifndef FPQ_KERNEL_EPILOGUE_H
+#define FPQ_KERNEL_EPILOGUE_H
+
+#include "fpq/Builder/Memory.h"
+#include "fpq/Dialect/FPQ.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace mlir::fpq {
+
+/// Takes a product's sums to memory: adds `init`, rounds, and applies the
+/// elementwise op that alone reads the result, if there is one.
+class Epilogue {
+public:
+  /// Unless it `fuses`, it takes in no other op.
+  Epilogue(ProductOpInterface op, bool fuses);
+
+  /// Returns the op whose result the kernel computes.
+  Operation *getLastOp() const {
+    return consumer ? consumer : product.getOperation();
+  }
+  /// Returns an empty tensor for that result.
+  Value createResult(ImplicitLocOpBuilder &builder) const;
+
+  /// What a kernel needs to store sums.
+  struct Target {
+    /// One for each input.
+    Exprs parameters;
+    Pointer result;
+    /// The length of the result's rows. Its leading dimensions count as rows.
+    Expr columns;
+  };
+  /// Returns the kernel's view of each input. `pass` makes it a parameter.
+  Exprs bindInputs(ImplicitLocOpBuilder &builder,
+                   function_ref<Expr(Value)> pass) const;
+  /// Stores an f32 sum, or a vector of them that may run past its row's end.
+  void store(const Target &target, Expr row, Expr column, Expr sums) const;
+
+private:
+  /// A scalar, or a tensor that varies by row, by column, by both or not at
+  /// all.
+  struct Input {
+    Value value;
+    bool byRow = false;
+    bool byColumn = false;
+    /// Set in place of `value`, for what the kernel holds as a constant.
+    TypedAttr constant = {};
+  };
+
+  static std::optional<Input> getInput(Value value, AffineMap map);
+  static Input traceInit(Value init);
+  void matchConsumer();
+  Expr applyConsumer(Expr sums, ArrayRef<Expr> values) const;
+
+  mutable ProductOpInterface product;
+  mutable linalg::GenericOp consumer;
+  /// `init`, then one for each of `consumerValues`.
+  SmallVector<Input> inputs;
+  /// What stands for the product in the consumer's body, and for its inputs.
+  SmallVector<Value> productValues, consumerValues;
+};
+
+} // namespace mlir::fpq
+
+#endif // FPQ_KERNEL_EPILOGUE_H

@@ -1,0 +1,103 @@
+//===- KernelFunction.h - The shape of a kernel -----------------*- C++ -*-===//
+
+#ifndef FPQ_KERNEL_KERNELFUNCTION_H
+#define FPQ_KERNEL_KERNELFUNCTION_H
+
+#include "fpq/Builder/Memory.h"
+#include "fpq/Dialect/FPQ.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+
+namespace mlir::fpq {
+
+/// The kernels of a module. Adding one that is there already gives that one.
+class KernelLibrary {
+public:
+  explicit KernelLibrary(ModuleOp module) : symbols(module) {}
+
+  /// Takes `kernel`, and returns the name to launch.
+  StringRef add(func::FuncOp kernel);
+  func::FuncOp lookup(StringRef name) const {
+    return symbols.lookup<func::FuncOp>(name);
+  }
+
+private:
+  SymbolTable symbols;
+  llvm::StringMap<StringAttr> names;
+};
+
+/// The address spaces of a kernel's buffers and of its scratch memory.
+struct AddressSpaces {
+  unsigned buffers = 0, scratch = 0;
+};
+
+/// Builds a function that `fpq.launch` can call. Its parameters are declared in
+/// order as the body asks for them, before the last two.
+class KernelFunction {
+public:
+  KernelFunction(Location loc, StringRef name, AddressSpaces spaces = {});
+  KernelFunction(const KernelFunction &) = delete;
+
+  Expr addParameter(Type type) {
+    return insertParameter(function.front().getNumArguments() - 2, type);
+  }
+  Expr addIndex() { return addParameter(builder.getIndexType()); }
+  Pointer addBuffer() { return Pointer(addParameter(pointerType)); }
+  /// Declares the parameter that takes `value`: for a tensor, a pointer.
+  Expr addParameterFor(Value value) {
+    return addParameter(getParameterType(value));
+  }
+
+  /// Returns the function, which is in no module yet.
+  func::FuncOp finish(ValueRange results = {});
+
+  ImplicitLocOpBuilder builder;
+  Expr tile;
+  Pointer scratch;
+
+protected:
+  Expr insertParameter(unsigned position, Type type);
+  Type getParameterType(Value value) const {
+    return isa<ShapedType>(value.getType()) ? pointerType : value.getType();
+  }
+
+  func::FuncOp function;
+  Type pointerType;
+};
+
+/// A kernel, together with the one launch that it is built for.
+class LaunchedKernel : public KernelFunction {
+public:
+  LaunchedKernel(ImplicitLocOpBuilder &caller, StringRef name,
+                 AddressSpaces spaces = {})
+      : KernelFunction(caller.getLoc(), name, spaces), caller(caller) {}
+
+  /// These declare parameters, in any order, and say what is passed for them.
+  Expr addOperand(Value value, Type type = {});
+  Pointer addInput(Value tensor) { return Pointer(addOperand(tensor)); }
+  Pointer addOutput(Value tensor);
+
+  /// Passes whatever `op`, on buffers, uses. Returns its copy in the kernel.
+  linalg::LinalgOp takeIn(linalg::LinalgOp op);
+
+  LaunchOp launch(KernelLibrary &library, Expr tiles, int64_t scratchBytes = 0);
+
+  ImplicitLocOpBuilder &caller;
+
+private:
+  SmallVector<Value> inputs, outputs;
+};
+
+/// Keeps LLVM from unrolling or vectorizing the loops under `root`.
+void keepLoopsAsWritten(Operation *root);
+
+/// Moves the kernels into a new module, which is for the same target.
+OwningOpRef<ModuleOp> takeKernels(ModuleOp module);
+
+/// Returns the outermost linalg ops on buffers that are in no kernel yet.
+SmallVector<linalg::LinalgOp> findOpsToOutline(ModuleOp module);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_KERNEL_KERNELFUNCTION_H

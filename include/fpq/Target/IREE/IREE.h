@@ -1,0 +1,25 @@
+//===- IREE.h - Compiles a module for IREE ----------------------*- C++ -*-===//
+
+#ifndef FPQ_TARGET_IREE_IREE_H
+#define FPQ_TARGET_IREE_IREE_H
+
+#include "fpq/Kernel/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace mlir::fpq {
+
+/// Lowers `module` in place with `buildLowering`, and writes what
+/// `iree-compile` makes of it with the further `flags`. For the CPU and for
+/// NVIDIA's chips, its matmuls are fpq's kernels. `reference` is upstream
+/// linalg, and an AMD chip, whose name starts with `gfx`, gets
+/// `arith.scaling_extf`.
+LogicalResult compileForIREE(
+    ModuleOp module, Target target,
+    function_ref<void(OpPassManager &, const Target &)> buildLowering,
+    ArrayRef<std::string> flags, raw_ostream &os);
+
+} // namespace mlir::fpq
+
+#endif // FPQ_TARGET_IREE_IREE_H

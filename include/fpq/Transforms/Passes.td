@@ -1,0 +1,225 @@
+//===- Passes.td - Passes that all targets need ------------*- tablegen -*-===//
+
+#ifndef FPQ_TRANSFORMS_PASSES_TD
+#define FPQ_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def DecomposePass : Pass<"fpq-decompose"> {
+  let summary = "Expands composite tensor and linalg ops into plain linalg";
+  let description = [{
+    Applies upstream's decompositions of `linalg.softmax`, `linalg.pack`,
+    `linalg.unpack`, `tensor.concat` and `tensor.pad`, and makes
+    `tensor.reshape` a collapse and an expansion. `tensor.bitcast` and
+    `ml_program.global_load_const`, which do not bufferize, become their plain
+    forms. `arith.truncf` in a rounding mode becomes one to nearest even, and a
+    correction.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "linalg::LinalgDialect",
+    "math::MathDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def FuseElementwisePass : Pass<"fpq-fuse-elementwise"> {
+  let summary = "Fuses linalg ops where that repeats no real work";
+  let description = [{
+    Applies upstream's elementwise fusion to a producer that is cheap to repeat,
+    such as a broadcast or a cast, or whose every element is then computed once.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "linalg::LinalgDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def LegalizePass : Pass<"fpq-legalize"> {
+  let summary = "Rewrites ops that upstream would lower with another meaning";
+  let description = [{
+    A linalg op that writes only some elements keeps the others. A negative
+    padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
+    may not fit the stack moves to the heap. Affine ops and `vector.mask` are
+    lowered, with no folding.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "index::IndexDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+    "tensor::TensorDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
+  let summary = "Keeps compiled code within its buffers, and off its arguments";
+  let description = [{
+    Checks at run time that the dynamic sizes of an op's operands agree, that
+    slices, windows, casts, reshapes and indices stay within their tensors, and
+    that no size is negative or too large. An index in a linalg body is checked
+    before the op, unless it is new in every iteration. Marks the tensor arguments
+    of public functions as not writable, unless they say otherwise.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "bufferization::BufferizationDialect",
+    "cf::ControlFlowDialect",
+    "fpq::FPQDialect",
+    "linalg::LinalgDialect",
+    "tensor::TensorDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+def GuardDivisionsPass : Pass<"fpq-guard-divisions"> {
+  let summary = "Makes an integer division that would trap an error";
+  let description = [{
+    A divisor of zero, or a quotient that overflows, would end the host's process.
+    It checks ops on scalars and vectors, and none whose divisor is a safe constant.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "cf::ControlFlowDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+def ConvertElementwisePass : Pass<"fpq-convert-elementwise"> {
+  let summary = "Upstream's convert-elementwise-to-linalg, but not of choices";
+  let description = [{
+    A select by one condition stays, since its tensors may differ in size.
+
+    Two kinds of op are unsafe on tensors, and are converted before any folding.
+    A division needs a body for its check. An op on dynamic shapes, such as
+    `x - x`, would fold to a constant of dynamic shape, which has no buffer.
+  }];
+  let options = [
+    Option<"onlyUnsafe", "only-unsafe", "bool", "false",
+           "Convert only the ops that are unsafe on tensors">,
+  ];
+  let dependentDialects = ["linalg::LinalgDialect", "tensor::TensorDialect"];
+}
+
+def FoldUnitDimsPass : Pass<"fpq-fold-unit-dims"> {
+  let summary = "Upstream's linalg-fold-unit-extent-dims, but not on windows";
+  let description = [{
+    With `i` gone from `2 * i + k`, the loop over `k` would take its size from an
+    input that is longer than the window. An output that the op reads becomes an
+    input only if the op then writes all of it.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect",
+    "linalg::LinalgDialect",
+    "memref::MemRefDialect",
+    "tensor::TensorDialect",
+  ];
+}
+
+def VerifyBufferizablePass : Pass<"fpq-verify-bufferizable"> {
+  let summary = "Names an op on tensors that has no lowering, and its dialect";
+}
+
+def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
+  let summary = "Limits how many ops share one `tensor.empty`";
+  let description = [{
+    After CSE, all of a model's layers write into the same few empty tensors.
+    One-Shot Bufferize takes time that is cubic in the uses of each.
+  }];
+}
+
+def SeparateResultsPass : Pass<"fpq-separate-results", "ModuleOp"> {
+  let summary = "Copies a callee's result that shares a buffer with another";
+  let description = [{
+    One-Shot Bufferize takes the results of a call to be apart, so the caller may
+    write to one in place while it still needs the other.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+  ];
+}
+
+def ConvertCopiesPass : Pass<"fpq-convert-copies"> {
+  let summary = "Turns memref.copy into linalg.copy";
+  let description = [{
+    A copy is then compiled like any other op. Upstream lowers a strided one to a
+    call of a slow library function.
+  }];
+  let dependentDialects = ["linalg::LinalgDialect"];
+}
+
+def DeallocatePass : Pass<"fpq-deallocate", "ModuleOp"> {
+  let summary = "Upstream's ownership-based deallocation, outside kernels";
+  let description = [{
+    A kernel allocates nothing, and upstream's pass refuses its intrinsics, whose
+    effects it does not know.
+  }];
+  let dependentDialects = [
+    "bufferization::BufferizationDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+  ];
+}
+
+def ExpandViewsPass : Pass<"fpq-expand-views"> {
+  let summary = "Upstream's expand-strided-metadata, for any dynamic sizes";
+  let description = [{
+    Upstream's pass crashes on a `memref.expand_shape` that splits a dimension
+    into several of dynamic size.
+  }];
+  let dependentDialects = ["affine::AffineDialect", "memref::MemRefDialect"];
+}
+
+def KeepRoundingsPass : Pass<"fpq-keep-roundings"> {
+  let summary = "Has each emulated bf16 op round its result";
+  let description = [{
+    Upstream's emulation lets a rounding cancel against the next op's widening.
+    A result would then depend on what was fused, and differ between targets.
+  }];
+}
+
+def UpdateArgumentsPass : Pass<"fpq-update-arguments", "ModuleOp"> {
+  let summary = "Lets the arguments that `fpq.updates` names be written";
+  let description = [{
+    With `{fpq.updates = 2}`, argument 2 is the caller's to lose, and holds the
+    result after the call. A key-value cache is then updated in place. A call from
+    within the module changes no argument.
+  }];
+  let dependentDialects = ["bufferization::BufferizationDialect"];
+}
+
+def DropUpdatedResultsPass : Pass<"fpq-drop-updated-results", "ModuleOp"> {
+  let summary = "After bufferization, moves results into their arguments";
+  let description = [{
+    Copies a result unless it is in its argument already, and first any other
+    result that this would overwrite. Checks at run time that an updated argument
+    overlaps no other.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect",
+    "cf::ControlFlowDialect",
+    "fpq::FPQDialect",
+    "memref::MemRefDialect",
+    "scf::SCFDialect",
+  ];
+}
+
+def ExpandDeviceMathPass : Pass<"fpq-expand-device-math"> {
+  let summary = "Expands math ops, so that kernels need no library";
+  let description = [{
+    Uses upstream's polynomials, which take floats of up to 32 bits. What is
+    left without an instruction is an error. It serves GPUs, and IREE's CPU
+    executables, which have no C library.
+  }];
+  let dependentDialects = [
+    "math::MathDialect",
+    "scf::SCFDialect",
+    "vector::VectorDialect",
+  ];
+}
+
+#endif // FPQ_TRANSFORMS_PASSES_TD

@@ -1,0 +1,232 @@
+//===- Bytecode.cpp - The versioned bytecode encoding ---------------------===//
+//
+// A scheme is written field by field, never by name, so stored files do not
+// depend on the table of names. What a released version wrote must keep
+// opening: add codes and flags, and never change the meaning of one.
+//
+//===----------------------------------------------------------------------===//
+
+#include "fpq/Dialect/FPQ.h"
+
+#include "mlir/Bytecode/BytecodeImplementation.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static constexpr uint64_t kCurrentVersion = 1;
+
+namespace {
+enum TypeCode : uint8_t { kCodebook = 0, kTensor = 1, kAbnormalFloat = 2 };
+
+/// Says which optional fields of a tensor type follow.
+enum TensorFlag : uint8_t {
+  kHasScale = 1 << 0,
+  kHasGlobal = 1 << 1,
+  kIsPacked = 1 << 2,
+  kGlobalDivides = 1 << 3,
+  kGlobalPerMatrix = 1 << 4,
+  kHasZeroPoints = 1 << 5,
+  kIsNested = 1 << 6,
+  kHasOrder = 1 << 7,
+  kAllFlags = (1 << 8) - 1,
+};
+
+struct FPQDialectVersion : DialectVersion {
+  uint64_t number = 0;
+};
+} // namespace
+
+static void write(CodebookType type, DialectBytecodeWriter &writer) {
+  // The scheme's block size decides its values.
+  if (type.getElement().isAbnormalFloat())
+    return writer.writeVarInt(kAbnormalFloat);
+  writer.writeVarInt(kCodebook);
+  writer.writeList(type.getElement().getCodebookValues(), [&](float value) {
+    writer.writeVarInt(f32::toBits(value));
+  });
+}
+
+/// As `readList`, which would reserve whatever length a damaged file gives.
+template <typename T, typename Read>
+static LogicalResult readShortList(DialectBytecodeReader &reader,
+                                   uint64_t limit, SmallVectorImpl<T> &list,
+                                   Read read) {
+  uint64_t length = 0;
+  if (failed(reader.readVarInt(length)))
+    return failure();
+  if (length > limit)
+    return reader.emitError() << "expected a list of at most " << limit
+                              << " numbers, but got " << length;
+  list.resize(length);
+  return success(
+      llvm::all_of(list, [&](T &entry) { return succeeded(read(entry)); }));
+}
+
+static LogicalResult readSizes(DialectBytecodeReader &reader,
+                               SmallVectorImpl<int64_t> &sizes) {
+  return readShortList(reader, Scheme::kMaxRank, sizes, [&](int64_t &size) {
+    return reader.readSignedVarInt(size);
+  });
+}
+
+static Type readCodebook(MLIRContext *context, DialectBytecodeReader &reader) {
+  SmallVector<float> values;
+  auto readValue = [&](float &value) {
+    uint64_t bits = 0;
+    LogicalResult result = reader.readVarInt(bits);
+    value = f32::fromBits(bits);
+    return result;
+  };
+  if (failed(
+          readShortList(reader, Element::kMaxCodebookSize, values, readValue)))
+    return {};
+  FailureOr<Element> element = diagnose(Element::getCodebook(values),
+                                        [&] { return reader.emitError(); });
+  return failed(element) ? Type() : CodebookType::get(context, *element);
+}
+
+static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
+  const Scheme &scheme = type.getScheme();
+  std::optional<PackedLayout> packing = type.getPacking();
+  bool hasOrder = packing && packing->order != PackedLayout::Order::Columns;
+  writer.writeVarInt(kTensor);
+  writer.writeVarInt((scheme.getScale() ? kHasScale : 0) |
+                     (scheme.hasGlobalScale() ? kHasGlobal : 0) |
+                     (packing ? kIsPacked : 0) | (hasOrder ? kHasOrder : 0) |
+                     (scheme.hasGlobalDivisor() ? kGlobalDivides : 0) |
+                     (scheme.hasGlobalPerMatrix() ? kGlobalPerMatrix : 0) |
+                     (scheme.hasZeroPoints() ? kHasZeroPoints : 0) |
+                     (scheme.getNestedRun() ? kIsNested : 0));
+  writer.writeSignedVarInts(type.getShape());
+  writer.writeType(type.getExpressedType());
+  writer.writeType(getTypeOf(scheme.getElement(), type.getContext()));
+  if (const Element *scale = scheme.getScale()) {
+    writer.writeSignedVarInts(scheme.getBlock());
+    writer.writeType(getTypeOf(*scale, type.getContext()));
+  }
+  if (int64_t run = scheme.getNestedRun())
+    writer.writeSignedVarInt(run);
+  if (packing)
+    for (int64_t size : {packing->columns, packing->wordBits, packing->step})
+      writer.writeSignedVarInt(size);
+  if (hasOrder)
+    writer.writeVarInt(static_cast<uint64_t>(packing->order));
+}
+
+static std::optional<Element> readElement(DialectBytecodeReader &reader) {
+  Type type;
+  if (failed(reader.readType(type)))
+    return std::nullopt;
+  std::optional<Element> element = getElementOf(type);
+  if (!element)
+    reader.emitError() << type << " is not an fpq element";
+  return element;
+}
+
+static FailureOr<Scheme> readScheme(DialectBytecodeReader &reader,
+                                    uint64_t flags) {
+  std::optional<Element> element = readElement(reader);
+  if (!element)
+    return failure();
+  Scheme::Fields fields{*element};
+  if (flags & kHasScale) {
+    if (failed(readSizes(reader, fields.block)))
+      return failure();
+    fields.scale = readElement(reader);
+    if (!fields.scale)
+      return failure();
+  }
+  if ((flags & kIsNested) &&
+      failed(reader.readSignedVarInt(fields.nested.emplace())))
+    return failure();
+  fields.zeroPoint = (flags & kHasZeroPoints) != 0;
+  if (flags & kHasGlobal)
+    fields.global = {(flags & kGlobalDivides) != 0,
+                     (flags & kGlobalPerMatrix) != 0};
+  return diagnose(Scheme::get(std::move(fields)),
+                  [&] { return reader.emitError(); });
+}
+
+static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
+  uint64_t flags = 0;
+  SmallVector<int64_t> shape;
+  Type expressedType;
+  if (failed(reader.readVarInt(flags)) || failed(readSizes(reader, shape)) ||
+      failed(reader.readType(expressedType)))
+    return {};
+  if (flags > kAllFlags) {
+    reader.emitError() << "unknown fpq tensor flags " << flags;
+    return {};
+  }
+  FailureOr<Scheme> scheme = readScheme(reader, flags);
+  if (failed(scheme))
+    return {};
+  std::optional<PackedLayout> packing;
+  if (flags & kIsPacked) {
+    PackedLayout &layout = packing.emplace();
+    for (int64_t *size : {&layout.columns, &layout.wordBits, &layout.step})
+      if (failed(reader.readSignedVarInt(*size)))
+        return {};
+    uint64_t order = 0;
+    if ((flags & kHasOrder) && failed(reader.readVarInt(order)))
+      return {};
+    if (order >= std::size(PackedLayout::kOrderNames)) {
+      reader.emitError() << "unknown packing order " << order;
+      return {};
+    }
+    layout.order = static_cast<PackedLayout::Order>(order);
+  }
+  return QuantizedTensorType::getChecked([&] { return reader.emitError(); },
+                                         context, ArrayRef(shape),
+                                         expressedType, *scheme, packing);
+}
+
+namespace {
+struct FPQBytecodeInterface : BytecodeDialectInterface {
+  FPQBytecodeInterface(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  LogicalResult writeType(Type type,
+                          DialectBytecodeWriter &writer) const final {
+    if (auto codebook = dyn_cast<CodebookType>(type))
+      write(codebook, writer);
+    else
+      write(cast<QuantizedTensorType>(type), writer);
+    return success();
+  }
+
+  Type readType(DialectBytecodeReader &reader) const final {
+    uint64_t code = 0;
+    if (failed(reader.readVarInt(code)))
+      return {};
+    if (code == kCodebook)
+      return readCodebook(getContext(), reader);
+    if (code == kAbnormalFloat)
+      return CodebookType::get(getContext(), Element::get("af4"));
+    if (code == kTensor)
+      return readTensor(getContext(), reader);
+    reader.emitError() << "unknown fpq type code " << code;
+    return {};
+  }
+
+  void writeVersion(DialectBytecodeWriter &writer) const final {
+    writer.writeVarInt(kCurrentVersion);
+  }
+
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const final {
+    auto version = std::make_unique<FPQDialectVersion>();
+    if (failed(reader.readVarInt(version->number)))
+      return nullptr;
+    if (version->number <= kCurrentVersion)
+      return version;
+    reader.emitError() << "the file has version " << version->number
+                       << " of the fpq dialect, but this fpq reads up to "
+                       << kCurrentVersion;
+    return nullptr;
+  }
+};
+} // namespace
+
+void FPQDialect::registerBytecodeInterface() {
+  addInterfaces<FPQBytecodeInterface>();
+}

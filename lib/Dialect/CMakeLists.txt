@@ -1,0 +1,13 @@
+add_fpq_library(FPQDialect
+  Bufferization.cpp
+  Bytecode.cpp
+  Constants.cpp
+  FPQDialect.cpp
+  FPQOps.cpp
+  FPQTypes.cpp
+  Folders.cpp
+  ProductOps.cpp
+  Syntax.cpp
+  ViewOps.cpp
+  LINK_LIBS FPQFormat
+)

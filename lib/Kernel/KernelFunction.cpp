@@ -1,0 +1,144 @@
+//===- KernelFunction.cpp - The shape of a kernel -------------------------===//
+
+#include "fpq/Kernel/KernelFunction.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+StringRef KernelLibrary::add(func::FuncOp kernel) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  kernel.print(stream, OpPrintingFlags().printGenericOpForm());
+  // An assertion's message names its own place.
+  kernel.walk([&](Operation *op) {
+    if (isa<AssertOp, cf::AssertOp>(op))
+      stream << op->getLoc();
+  });
+  StringAttr &name = names[text];
+  if (name)
+    kernel.erase();
+  else
+    name = symbols.insert(kernel);
+  return name;
+}
+
+KernelFunction::KernelFunction(Location loc, StringRef name,
+                               AddressSpaces spaces)
+    : builder(loc, loc.getContext()),
+      function(
+          func::FuncOp::create(loc, name, builder.getFunctionType({}, {}))),
+      pointerType(builder.getType<LLVM::LLVMPointerType>(spaces.buffers)) {
+  function.setPrivate();
+  function->setAttr(kKernelAttr, builder.getUnitAttr());
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  tile = insertParameter(0, builder.getIndexType());
+  scratch = Pointer(insertParameter(
+      1, builder.getType<LLVM::LLVMPointerType>(spaces.scratch)));
+}
+
+Expr KernelFunction::insertParameter(unsigned position, Type type) {
+  (void)function.insertArgument(position, type, {}, builder.getLoc());
+  return {builder, function.getArgument(position)};
+}
+
+func::FuncOp KernelFunction::finish(ValueRange results) {
+  builder.setInsertionPointToEnd(&function.front());
+  func::ReturnOp::create(builder, results);
+  function.setType(
+      builder.getFunctionType(function.getArgumentTypes(), results.getTypes()));
+
+  // The emitter has unrolled what fits the registers; more would spill.
+  keepLoopsAsWritten(function);
+  return function;
+}
+
+void fpq::keepLoopsAsWritten(Operation *root) {
+  Builder builder(root);
+  auto asWritten = LLVM::LoopAnnotationAttr::get(
+      builder.getContext(),
+      /*disableNonforced=*/builder.getBoolAttr(true), {}, {}, {}, {}, {}, {},
+      {}, {}, {}, {}, {}, {}, {}, {});
+  root->walk(
+      [&](scf::ForOp loop) { loop->setAttr("loop_annotation", asWritten); });
+}
+
+Expr LaunchedKernel::addOperand(Value value, Type type) {
+  inputs.push_back(value);
+  return insertParameter(inputs.size() - 1,
+                         type ? type : getParameterType(value));
+}
+
+Pointer LaunchedKernel::addOutput(Value tensor) {
+  outputs.push_back(tensor);
+  return addBuffer();
+}
+
+/// Lets the ops on equal slices of one buffer, such as a cache's layers, share
+/// a kernel.
+static Value forgetOffset(ImplicitLocOpBuilder &builder, Value value) {
+  auto type = dyn_cast<MemRefType>(value.getType());
+  auto layout = type ? dyn_cast<StridedLayoutAttr>(type.getLayout()) : nullptr;
+  if (!layout || layout.getOffset() == 0)
+    return value;
+  MemRefType general =
+      MemRefType::Builder(type).setLayout(builder.getAttr<StridedLayoutAttr>(
+          ShapedType::kDynamic, layout.getStrides()));
+  return builder.createOrFold<memref::CastOp>(general, value);
+}
+
+linalg::LinalgOp LaunchedKernel::takeIn(linalg::LinalgOp op) {
+  SetVector<Value> written(llvm::from_range, op.getDpsInits());
+  SetVector<Value> read(llvm::from_range, op.getDpsInputs());
+  getUsedValuesDefinedAbove(op->getRegions(), read);
+  read.set_subtract(written);
+
+  IRMapping mapping;
+  for (Value value : read) {
+    if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
+      builder.clone(*constant, mapping);
+      continue;
+    }
+    Value input = forgetOffset(caller, value);
+    mapping.map(value, Value(addOperand(input, input.getType())));
+  }
+  for (Value value : written) {
+    outputs.push_back(forgetOffset(caller, value));
+    mapping.map(value, Value(addParameter(outputs.back().getType())));
+  }
+  return cast<linalg::LinalgOp>(builder.clone(*op, mapping));
+}
+
+LaunchOp LaunchedKernel::launch(KernelLibrary &library, Expr tiles,
+                                int64_t scratchBytes) {
+  auto results = llvm::filter_to_vector(ValueRange(outputs).getTypes(),
+                                        llvm::IsaPred<TensorType>);
+  return LaunchOp::create(caller, results, library.add(finish()), tiles,
+                          scratchBytes, inputs, outputs);
+}
+
+SmallVector<linalg::LinalgOp> fpq::findOpsToOutline(ModuleOp module) {
+  SmallVector<linalg::LinalgOp> ops;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
+    if (linalgOp && linalgOp.hasPureBufferSemantics())
+      ops.push_back(linalgOp);
+    return linalgOp || op->hasAttr(kKernelAttr) ? WalkResult::skip()
+                                                : WalkResult::advance();
+  });
+  return ops;
+}
+
+OwningOpRef<ModuleOp> fpq::takeKernels(ModuleOp module) {
+  auto kernels = ModuleOp::create(module.getLoc());
+  kernels->setDiscardableAttrs(module->getDiscardableAttrDictionary());
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (op.hasAttr(kKernelAttr))
+      op.moveBefore(kernels.getBody(), kernels.getBody()->end());
+  return kernels;
+}

@@ -1,0 +1,22 @@
+add_fpq_library(FPQTargetCPU
+  KeepLoopsScalar.cpp
+  LaunchToCalls.cpp
+  MatmulToKernels.cpp
+  OutlineKernels.cpp
+  PackWeights.cpp
+  QuantizeToKernels.cpp
+  Stages.cpp
+  VectorizeKernels.cpp
+  Kernel/Activations.cpp
+  Kernel/BitVectors.cpp
+  Kernel/ChunkKernel.cpp
+  Kernel/DotEngines.cpp
+  Kernel/ElementDecoders.cpp
+  Kernel/InstructionSet.cpp
+  Kernel/KernelPlan.cpp
+  Kernel/MatmulKernel.cpp
+  Kernel/RegisterTile.cpp
+  Kernel/ScaleAppliers.cpp
+  Kernel/Segments.cpp
+  LINK_LIBS FPQKernel FPQTargetHost
+)

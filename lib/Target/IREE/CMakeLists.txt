@@ -1,0 +1,7 @@
+add_fpq_library(FPQTargetIREE
+  Cpu.cpp
+  Cuda.cpp
+  IREE.cpp
+  Workgroups.cpp
+  LINK_LIBS FPQTargetCPU FPQTargetNVVM
+)

@@ -1,0 +1,193 @@
+//===- IREE.cpp - Compiles a module for IREE ------------------------------===//
+//
+// IREE's wheels carry another MLIR, so the two exchange text.
+//
+//===----------------------------------------------------------------------===//
+
+#include "fpq/Target/IREE/IREE.h"
+
+#include "Backends.h"
+#include "fpq/Kernel/KernelFunction.h"
+#include "fpq/Target/Host/Processor.h"
+#include "fpq/Target/NVVM/Chip.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/VersionTuple.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using llvm::createStringError;
+
+/// The first whose workgroups have local memory on a CPU, and the last one
+/// tried.
+static constexpr llvm::VersionTuple kVersion(3, 14);
+
+static llvm::Expected<std::string> findCompiler(Workspace &workspace) {
+  std::string remedy =
+      "run pip install 'iree-base-compiler==" + kVersion.getAsString() + ".*'";
+  llvm::Expected<std::string> compiler = findTool("iree-compile", remedy);
+  llvm::Expected<std::string> banner =
+      compiler ? workspace.ask({*compiler, "--version"}) : compiler.takeError();
+  if (!banner)
+    return banner;
+  StringRef version = StringRef(*banner)
+                          .split("compiler version ")
+                          .second.take_until(llvm::isSpace);
+  if (!version.starts_with(kVersion.getAsString() + "."))
+    return createStringError(*compiler + " has version '" + version +
+                             "', but fpq needs " + kVersion.getAsString() +
+                             "; " + remedy);
+  return compiler;
+}
+
+/// Outputs that hold anything are tied to their results. IREE would copy empty
+/// ones too.
+static void replaceWithDispatch(LaunchOp op, bool isOnDevice) {
+  OpBuilder builder(op);
+  SmallVector<Value> arguments, argumentSizes, resultSizes;
+  SmallVector<int64_t> ties;
+  bool startsEmpty = llvm::all_of(op.getOutputs(), [](Value output) {
+    return output.getDefiningOp<tensor::EmptyOp>();
+  });
+  for (OpOperand &operand : op->getOpOperands().drop_front()) {
+    Value value = operand.get();
+    if (!isa<TensorType>(value.getType())) {
+      arguments.append(isOnDevice ? iree::splitIntoWords(builder, value)
+                                  : SmallVector<Value>{value});
+      continue;
+    }
+    SmallVector<Value> sizes =
+        decomposeMixedValues(getLogicalSizes(builder, op.getLoc(), value))
+            .second;
+    if (op.isDpsInit(&operand)) {
+      ties.push_back(startsEmpty ? -1 : static_cast<int64_t>(arguments.size()));
+      resultSizes.append(sizes);
+      if (startsEmpty)
+        continue;
+    }
+    argumentSizes.append(sizes);
+    arguments.push_back(value);
+  }
+
+  OperationState state(op.getLoc(), "flow.dispatch", {}, op.getResultTypes());
+  SmallVector<int32_t> segments;
+  for (const SmallVector<Value> &operands :
+       {SmallVector<Value>{op.getTiles()}, arguments, argumentSizes,
+        resultSizes}) {
+    state.addOperands(operands);
+    segments.push_back(operands.size());
+  }
+  Attribute entry = SymbolRefAttr::get(op.getContext(), iree::kExecutable,
+                                       op.getKernelAttr());
+  state.propertiesAttr = builder.getDictionaryAttr(
+      {{"entry_points", builder.getArrayAttr(entry)},
+       {"operandSegmentSizes", builder.getDenseI32ArrayAttr(segments)},
+       {"tied_operands", builder.getIndexArrayAttr(ties)}});
+  op->replaceAllUsesWith(builder.create(state));
+  op.erase();
+}
+
+/// Replaces the launches with dispatches, and returns their executable.
+static llvm::Expected<std::string>
+dispatchKernels(ModuleOp module, bool isOnDevice, Workspace &workspace) {
+  if (!isOnDevice)
+    iree::formWorkgroups(module);
+  SmallVector<LaunchOp> launches, firsts;
+  DenseSet<Attribute> kernels;
+  module.walk([&](LaunchOp op) {
+    launches.push_back(op);
+    if (kernels.insert(op.getKernelAttr()).second)
+      firsts.push_back(op);
+  });
+  if (launches.empty())
+    return "";
+  auto *build =
+      isOnDevice ? iree::buildCudaExecutable : iree::buildCpuExecutable;
+  llvm::Expected<std::string> executable =
+      build(*takeKernels(module), firsts, workspace);
+  for (LaunchOp op : launches)
+    replaceWithDispatch(op, isOnDevice);
+  return executable;
+}
+
+static void print(ModuleOp module, StringRef executable, raw_ostream &os) {
+  constexpr StringLiteral kPlace = R"("fpq_iree.executable"() : () -> ())";
+  module.getBody()->push_front(Operation::create(OperationState(
+      module.getLoc(), kPlace.split('"').second.split('"').first)));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream,
+               OpPrintingFlags().printGenericOpForm().enableDebugInfo());
+  auto [before, after] = StringRef(text).split(kPlace);
+  os << before << executable
+     << after.drop_until([](char c) { return c == '\n'; });
+}
+
+static llvm::Expected<SmallVector<std::string>>
+getTargetFlags(const Target &target) {
+  if (target.isAmd())
+    return SmallVector<std::string>{"--iree-hal-target-device=hip",
+                                    "--iree-rocm-target=" + target.chip};
+  if (!target.chip.empty())
+    return SmallVector<std::string>{"--iree-hal-target-device=cuda",
+                                    "--iree-cuda-target=" + target.chip};
+  llvm::Expected<Processor> processor =
+      Processor::get(target.cpu, target.triple);
+  if (!processor)
+    return processor.takeError();
+  const llvm::TargetMachine &machine = processor->getTargetMachine();
+  bool isHost = !machine.getTargetFeatureString().empty();
+  StringRef cpu = isHost                           ? "host"
+                  : machine.getTargetCPU().empty() ? "generic"
+                                                   : machine.getTargetCPU();
+  return SmallVector<std::string>{
+      "--iree-hal-target-device=local",
+      "--iree-hal-local-target-device-backends=llvm-cpu",
+      "--iree-llvmcpu-target-triple=" + machine.getTargetTriple().str(),
+      "--iree-llvmcpu-target-cpu=" + cpu.str()};
+}
+
+LogicalResult fpq::compileForIREE(
+    ModuleOp module, Target target,
+    function_ref<void(OpPassManager &, const Target &)> buildLowering,
+    ArrayRef<std::string> flags, raw_ostream &os) {
+  auto fail = [&](llvm::Error error) -> LogicalResult {
+    return emitError(getFileLoc(module)) << toString(std::move(error));
+  };
+  // A dispatch cannot pass a tensor map, so later chips take sm_89's kernels.
+  bool isCuda = !target.chip.empty() && !target.isAmd();
+  if (isCuda) {
+    llvm::Expected<Chip> chip = Chip::get(target.chip);
+    if (!chip)
+      return fail(chip.takeError());
+    target.chip = chip->capability > 89 ? "sm_89" : chip->target;
+  }
+  Workspace workspace;
+  llvm::Expected<std::string> compiler = findCompiler(workspace);
+  auto command = compiler ? getTargetFlags(target) : compiler.takeError();
+  if (!command)
+    return fail(command.takeError());
+
+  module.getContext()->allowUnregisteredDialects();
+  PassManager pm(module.getContext());
+  buildLowering(pm, target);
+  if (failed(pm.run(module)))
+    return failure();
+
+  llvm::Expected<std::string> source =
+      workspace.write("module.mlir", [&](raw_ostream &file) {
+        llvm::Expected<std::string> executable =
+            dispatchKernels(module, isCuda, workspace);
+        if (executable)
+          print(module, *executable, file);
+        return executable.takeError();
+      });
+  if (!source)
+    return fail(source.takeError());
+  command->insert(command->begin(), {*compiler, *source});
+  llvm::append_range(*command, flags);
+  if (llvm::Error error = workspace.produce(*command, os))
+    return fail(std::move(error));
+  return success();
+}

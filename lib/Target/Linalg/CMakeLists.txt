@@ -1,0 +1,13 @@
+add_fpq_library(FPQTargetLinalg
+  ExportScalingExtF.cpp
+  FPQToLinalg.cpp
+  Hadamard.cpp
+  NestedScales.cpp
+  Pack.cpp
+  Products.cpp
+  Quantize.cpp
+  ScaleSearch.cpp
+  SplitTensors.cpp
+  Views.cpp
+  LINK_LIBS FPQKernel
+)

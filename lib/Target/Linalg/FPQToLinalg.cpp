@@ -1,0 +1,82 @@
+//===- FPQToLinalg.cpp - The meaning of each op ---------------------------===//
+
+#include "Lowerings.h"
+#include "fpq/Builder/StoredTensor.h"
+#include "fpq/Builder/Tensors.h"
+#include "fpq/Target/Linalg/Passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_CONVERTFPQTOLINALGPASS
+#include "fpq/Target/Linalg/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, DequantizeOp op) {
+  return emitDequantize(builder, op.getInput(), op.getType().getElementType());
+}
+
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GatherOp op) {
+  StoredTensor table(builder, op.getTable());
+  SmallVector<OpFoldResult> sizes =
+      getLogicalSizes(builder, op.getLoc(), op.getIndices());
+  size_t rank = sizes.size();
+  Value rows = emitMap(
+      builder, sizes, builder.getIndexType(), atSameIndex(op.getIndices()),
+      [&](ArrayRef<Expr> x) {
+        Expr row = emitIndexCast(x[0]);
+        Expr count = Expr::getIndex(builder, table.getSizes().front());
+        emitAssert(row < count, "an index of fpq.gather is no row of its table",
+                   "{} of {}", {row, count});
+        return row;
+      });
+
+  llvm::append_range(sizes, table.getSizes().drop_front());
+  Type type = op.getType().getElementType();
+  return emitGenerate(builder, sizes, type, [&](const Exprs &indices) {
+    Exprs source = {indices.back().make<tensor::ExtractOp>(
+        rows, llvm::to_vector_of<Value>(ArrayRef(indices).take_front(rank)))};
+    llvm::append_range(source, ArrayRef(indices).drop_front(rank));
+    return table.readValue(source).to(type);
+  });
+}
+
+namespace {
+struct ConvertFPQToLinalgPass
+    : fpq::impl::ConvertFPQToLinalgPassBase<ConvertFPQToLinalgPass> {
+  void runOnOperation() override {
+    convert<DequantizeOp, GatherOp, GroupedMatmulOp, HadamardOp, MatmulOp,
+            PackOp, QuantizeOp, ReshapeOp, SliceOp>();
+  }
+
+  template <typename... Ops>
+  void convert() {
+    SmallVector<Operation *> ops;
+    getOperation()->walk([&](Operation *op) {
+      if (isa<Ops...>(op))
+        ops.push_back(op);
+    });
+    // Users go first, so that they can see through their operands' ops.
+    for (Operation *op : llvm::reverse(ops)) {
+      ImplicitLocOpBuilder builder(op->getLoc(), op);
+      Value result = op->getResult(0);
+      if (!result.use_empty()) {
+        Value lowered = llvm::TypeSwitch<Operation *, Value>(op).Case<Ops...>(
+            [&](auto op) { return lowerToLinalg(builder, op); });
+        // It may know other sizes at compile time.
+        if (lowered.getType() != result.getType())
+          lowered = tensor::CastOp::create(builder, result.getType(), lowered);
+        result.replaceAllUsesWith(lowered);
+      }
+      op->erase();
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,25 @@
+add_fpq_library(FPQTargetNVVM
+  CallRuntime.cpp
+  Chip.cpp
+  DeviceCode.cpp
+  EntryPoints.cpp
+  LowerAssertions.cpp
+  MatmulToKernels.cpp
+  MoveBuffers.cpp
+  OutlineKernels.cpp
+  PackWeights.cpp
+  QuantizeToKernels.cpp
+  Stages.cpp
+  Kernel/Engines.cpp
+  Kernel/FragmentDecoders.cpp
+  Kernel/Instructions.cpp
+  Kernel/MatmulKernel.cpp
+  Kernel/MatmulPlan.cpp
+  Kernel/Operands.cpp
+  Kernel/RegisterKernel.cpp
+  Kernel/RegisterTile.cpp
+  Kernel/RowKernel.cpp
+  Kernel/Schedules.cpp
+  Kernel/TensorMemoryKernel.cpp
+  LINK_LIBS FPQKernel FPQSupport FPQTargetHost
+)

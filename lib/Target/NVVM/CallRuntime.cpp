@@ -1,0 +1,218 @@
+//===- CallRuntime.cpp - Splits host code from kernels --------------------===//
+
+#include "EntryPoints.h"
+#include "Kernel/DeviceKernel.h"
+#include "fpq/Builder/Tensors.h"
+#include "fpq/Target/NVVM/Chip.h"
+#include "fpq/Target/NVVM/Passes.h"
+
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_CALLDEVICERUNTIMEPASS
+#include "fpq/Target/NVVM/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::nvvm;
+
+static bool isOnDevice(Type type) {
+  auto buffer = dyn_cast<BaseMemRefType>(type);
+  return buffer && buffer.getMemorySpace();
+}
+
+/// LLVM pads an element such as an i24.
+static int64_t getElementBytes(Type buffer) {
+  return llvm::PowerOf2Ceil(
+      DataLayout().getTypeSize(getElementTypeOrSelf(buffer)));
+}
+
+namespace {
+class DeviceCaller : public EntryPoints {
+public:
+  DeviceCaller(ModuleOp module, const Chip &chip) : EntryPoints(module, chip) {
+    ImplicitLocOpBuilder builder(module.getLoc(), module.getContext());
+    auto bytes = LLVM::LLVMArrayType::get(builder.getI8Type(), 0);
+    image = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/true,
+                                   LLVM::Linkage::External, kDeviceImageSymbol,
+                                   Attribute());
+    if (Operation *other = symbols.lookup(kDeviceImageSymbol))
+      fail(other) << "the name " << kDeviceImageSymbol << " is reserved";
+    symbols.insert(image);
+  }
+
+  void lowerHostOp(Operation *op) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    llvm::TypeSwitch<Operation *>(op)
+        .Case<LaunchOp, memref::AllocOp, memref::DeallocOp, memref::GetGlobalOp,
+              memref::LoadOp>([&](auto known) {
+          lower(builder, known);
+          if (op->use_empty())
+            op->erase();
+        })
+        .Default([&](Operation *) {
+          if (touchesMemory(op))
+            fail(op) << describeOp(op)
+                     << " would have the host touch the GPU's memory";
+        });
+  }
+
+private:
+  /// Control flow only passes buffers on, and the ops that it runs are checked
+  /// by themselves.
+  bool touchesMemory(Operation *op) {
+    if (auto call = dyn_cast<CallOpInterface>(op)) {
+      auto callee = dyn_cast_if_present<FunctionOpInterface>(
+          call.resolveCallableInTable(&callees));
+      return !callee || callee.isExternal();
+    }
+    return !isa<RegionBranchOpInterface>(op) &&
+           !op->hasTrait<OpTrait::IsTerminator>() && !isMemoryEffectFree(op);
+  }
+
+  InFlightDiagnostic fail(Operation *op) {
+    hasFailed = true;
+    return emitError(op->getLoc());
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, LaunchOp op) {
+    auto kernel = symbols.lookup<func::FuncOp>(op.getKernel());
+    LLVM::LLVMStructType layout = getLayout(kernel);
+    Value args = getStackSlot(op, layout);
+    auto constant = [&](int64_t value) -> Value {
+      return Expr::getIndex(builder, value);
+    };
+    for (auto [index, operand] : llvm::enumerate(op.getKernelOperands())) {
+      Value field = getField(builder, layout, args, index);
+      auto box =
+          kernel.getArgAttrOfType<DenseI64ArrayAttr>(index, kTensorMapAttr);
+      if (!box) {
+        storeArgument(builder, operand, kernel.getArgumentTypes()[index],
+                      field);
+        continue;
+      }
+      SmallVector<OpFoldResult> sizes =
+          memref::getMixedSizes(builder, op.getLoc(), operand);
+      Value rowBytes = Expr::getIndex(builder, sizes.pop_back_val()) *
+                       getElementBytes(operand.getType());
+      call(builder, "fpqGpuMapRows",
+           {field, getAddress(builder, operand), emitProduct(builder, sizes),
+            rowBytes, constant(box[0]), constant(box[1])});
+    }
+    auto threads = kernel->getAttrOfType<DenseI32ArrayAttr>(
+        NVVM::NVVMDialect::getReqntidAttrName());
+    call(builder, "fpqGpuLaunch",
+         {LLVM::AddressOfOp::create(builder, image),
+          getString(builder, op.getKernel()), op.getTiles(),
+          constant(threads[0]), constant(op.getScratchBytes()), args});
+  }
+
+  /// Replaces `buffer` with the row-major array at the address that `locate`
+  /// gives for its size.
+  void
+  replaceBuffer(ImplicitLocOpBuilder &builder, TypedValue<MemRefType> buffer,
+                ValueRange dynamicSizes,
+                function_ref<Value(Value bytes, Type addressType)> locate) {
+    Location loc = builder.getLoc();
+    MemRefType type = buffer.getType();
+    auto descriptor =
+        MemRefDescriptor::poison(builder, loc, converter.convertType(type));
+    Expr stride = Expr::getIndex(builder, 1);
+    SmallVector<OpFoldResult> sizes =
+        getMixedValues(type.getShape(), dynamicSizes, builder);
+    for (size_t dim = sizes.size(); dim-- > 0;) {
+      Expr size = Expr::getIndex(builder, sizes[dim]);
+      descriptor.setSize(builder, loc, dim, size.toInt(64));
+      descriptor.setStride(builder, loc, dim, stride.toInt(64));
+      stride = stride * size;
+    }
+    Value address =
+        locate(stride * getElementBytes(type), descriptor.getElementPtrType());
+    descriptor.setAllocatedPtr(builder, loc, address);
+    descriptor.setAlignedPtr(builder, loc, address);
+    descriptor.setConstantOffset(builder, loc, 0);
+    buffer.replaceAllUsesWith(castTo(builder, type, descriptor));
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, memref::AllocOp op) {
+    replaceBuffer(builder, op.getMemref(), op.getDynamicSizes(),
+                  [&](Value bytes, Type addressType) {
+                    return call(builder, "fpqGpuAlloc", bytes, addressType);
+                  });
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, memref::DeallocOp op) {
+    MemRefDescriptor descriptor(
+        castTo(builder, converter.convertType(op.getMemref().getType()),
+               op.getMemref()));
+    call(builder, "fpqGpuFree", descriptor.allocatedPtr(builder, op.getLoc()));
+  }
+
+  /// The global itself stays on the host, and is uploaded once.
+  void lower(ImplicitLocOpBuilder &builder, memref::GetGlobalOp op) {
+    MemRefType onHost = MemRefType::Builder(op.getType()).setMemorySpace({});
+    symbols.lookup<memref::GlobalOp>(op.getName()).setType(onHost);
+    Value source = getAddress(
+        builder, memref::GetGlobalOp::create(builder, onHost, op.getName()));
+    replaceBuffer(builder, op.getResult(), {},
+                  [&](Value bytes, Type addressType) {
+                    return call(builder, "fpqGpuGetConstant",
+                                {LLVM::AddressOfOp::create(builder, image),
+                                 source, bytes},
+                                addressType);
+                  });
+  }
+
+  void lower(ImplicitLocOpBuilder &builder, memref::LoadOp op) {
+    auto convert = [&](Value value) {
+      return castTo(builder, converter.convertType(value.getType()), value);
+    };
+    Value source = LLVM::getStridedElementPtr(
+        builder, op.getLoc(), converter, op.getMemRefType(),
+        convert(op.getMemRef()), llvm::map_to_vector(op.getIndices(), convert));
+    Value slot = getStackSlot(op, getFieldType(op.getType()));
+    call(builder, "fpqGpuDownload",
+         {slot, source,
+          Expr::getIndex(builder, getElementBytes(op.getMemRefType()))});
+    op.replaceAllUsesWith(loadArgument(builder, op.getType(), slot));
+  }
+
+  LLVM::GlobalOp image;
+  SymbolTableCollection callees;
+};
+
+struct CallDeviceRuntimePass
+    : fpq::impl::CallDeviceRuntimePassBase<CallDeviceRuntimePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Chip> chip = Chip::get(getOperation());
+    if (failed(chip))
+      return signalPassFailure();
+    SmallVector<func::FuncOp> kernels;
+    SmallVector<Operation *> hostOps;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function->hasAttr(kKernelAttr))
+        kernels.push_back(function);
+      else
+        function.walk([&](Operation *op) {
+          if (llvm::any_of(op->getOperandTypes(), isOnDevice) ||
+              llvm::any_of(op->getResultTypes(), isOnDevice))
+            hostOps.push_back(op);
+        });
+    }
+    DeviceCaller caller(getOperation(), *chip);
+    for (Operation *op : hostOps)
+      caller.lowerHostOp(op);
+    for (func::FuncOp kernel : kernels)
+      caller.moveToDevice(kernel, flatParameters);
+    if (caller.hasFailed)
+      signalPassFailure();
+  }
+};
+} // namespace

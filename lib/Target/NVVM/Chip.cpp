@@ -1,0 +1,87 @@
+//===- Chip.cpp - The table of NVIDIA chips -------------------------------===//
+
+#include "fpq/Target/NVVM/Chip.h"
+
+#include "fpq/Dialect/FPQ.h"
+#include "fpq/Target/NVVM/Passes.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_SETCHIPPASS
+#include "fpq/Target/NVVM/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static constexpr StringLiteral kChipAttr = "fpq.chip";
+
+// PTX 8.4 needs a driver from 550 on, and 8.8 one from 575 on.
+static constexpr Chip kChips[] = {
+    {"sm_75", 75, "+ptx84", 40, 64 << 10},
+    {"sm_80", 80, "+ptx84", 108, 163 << 10},
+    {"sm_86", 86, "+ptx84", 84, 99 << 10},
+    {"sm_89", 89, "+ptx84", 128, 99 << 10},
+    {"sm_90a", 90, "+ptx84", 132, 227 << 10},
+    {"sm_100a", 100, "+ptx88", 148, 227 << 10},
+    {"sm_120a", 120, "+ptx88", 170, 99 << 10},
+};
+
+/// Chips with no kernels of their own, and whose PTX they take.
+static constexpr std::pair<int, int> kStandIns[] = {
+    {87, 86}, {88, 86}, {101, 89}, {103, 89}, {110, 89}, {121, 89}};
+
+llvm::Expected<Chip> Chip::get(StringRef name) {
+  int capability = 0;
+  StringRef rest = name;
+  bool isNamed =
+      rest.consume_front("sm_") && !rest.consumeInteger(10, capability) &&
+      (rest.empty() || (capability >= 90 && (rest == "a" || rest == "f")));
+  SmallVector<std::string> names;
+  // A chip that is later than all here runs the PTX of the last plain one.
+  if (capability > llvm::max_element(kStandIns)->first)
+    capability = 89;
+  for (auto [own, standIn] : kStandIns)
+    capability = capability == own ? standIn : capability;
+  for (const Chip &chip : kChips) {
+    if (isNamed && chip.capability == capability)
+      return chip;
+    names.push_back(chip.target.str());
+  }
+  if (isNamed && capability < kChips[0].capability)
+    return llvm::createStringError("chip '" + name +
+                                   "' is too old; fpq needs " +
+                                   kChips[0].target + " or later");
+  for (auto [own, standIn] : kStandIns)
+    names.push_back("sm_" + std::to_string(own));
+  return llvm::createStringError(
+      "unknown chip '" + name + "'; the known ones are " +
+      llvm::join(names, ", ") + ", and any later one");
+}
+
+FailureOr<Chip> Chip::get(ModuleOp module) {
+  auto name = module->getAttrOfType<StringAttr>(kChipAttr);
+  return diagnose(get(name ? name.getValue() : ""),
+                  [&] { return emitError(getFileLoc(module)); });
+}
+
+bool Chip::converts(const Element &element) const {
+  StringRef name = element.getName();
+  if (name == "f8E4M3FN" || name == "f8E5M2")
+    return capability >= 89;
+  return element.getKind() == Element::Kind::Float &&
+         element.getBitWidth() < 8 && capability >= 100;
+}
+
+namespace {
+struct SetChipPass : fpq::impl::SetChipPassBase<SetChipPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    getOperation()->setAttr(kChipAttr, StringAttr::get(&getContext(), chip));
+    if (failed(Chip::get(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace

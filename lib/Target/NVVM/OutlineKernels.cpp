@@ -1,0 +1,222 @@
+//===- OutlineKernels.cpp - linalg ops to GPU launches --------------------===//
+//
+// Upstream's mapping to threads leaves each reduction to one of them, which for
+// a norm or a softmax of one token is most of the time.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernel/DeviceKernel.h"
+#include "Kernel/Instructions.h"
+#include "fpq/Builder/ScalarOps.h"
+#include "fpq/Builder/Tensors.h"
+#include "fpq/Target/NVVM/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_OUTLINEDEVICEKERNELSPASS
+#include "fpq/Target/NVVM/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::nvvm;
+
+static constexpr int64_t kThreads = 256;
+
+/// Returns whether `loop` indexes every result, so that threads can share it.
+static bool isParallel(linalg::LinalgOp op, unsigned loop) {
+  return linalg::isParallelIterator(op.getIteratorTypesArray()[loop]) &&
+         llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+           return op.getMatchingIndexingMap(&init).isFunctionOfDim(loop);
+         });
+}
+
+/// Returns whether each point of the parallel loops has results of its own.
+static bool hasOwnResults(linalg::LinalgOp op) {
+  return llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+    AffineMap map = op.getMatchingIndexingMap(&init);
+    return map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
+           llvm::all_of(llvm::seq(op.getNumLoops()), [&](unsigned loop) {
+             return map.isFunctionOfDim(loop) == isParallel(op, loop);
+           });
+  });
+}
+
+/// Returns the one op that updates the result, if several threads can apply it.
+static Operation *getCombiner(linalg::LinalgOp op) {
+  Operation *combiner =
+      op.getNumDpsInits() == 1 ? matchCombiner(op, 0) : nullptr;
+  if (!combiner)
+    return nullptr;
+  Type type = combiner->getResult(0).getType();
+  return type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 32 ? combiner
+                                                                   : nullptr;
+}
+
+namespace {
+/// An op's loops, as those that threads share and those that they reduce.
+struct Loops {
+  Loops(ImplicitLocOpBuilder &builder, linalg::LinalgOp op)
+      : results(Expr::getIndex(builder, 1)), terms(results) {
+    for (auto [loop, range] :
+         llvm::enumerate(op.createLoopRanges(builder, op.getLoc()))) {
+      sizes.push_back(Expr::getIndex(builder, range.size));
+      parallel.push_back(isParallel(op, loop));
+      Expr &count = parallel.back() ? results : terms;
+      count = count * sizes.back();
+    }
+  }
+
+  /// Returns how many threads compute one result.
+  int64_t chooseTeam(linalg::LinalgOp op) const {
+    std::optional<int64_t> length = getConstantIntValue(Value(terms));
+    if (length.value_or(kLanes) < kLanes || !getCombiner(op))
+      return 1;
+    // Too few warps would leave the chip idle.
+    return length.value_or(0) >= 4 * kThreads &&
+                   getConstantIntValue(Value(results)).value_or(0) < 1024
+               ? kThreads
+               : kLanes;
+  }
+
+  Exprs getIndices(Expr result, Expr term) const {
+    Exprs indices(sizes.size());
+    for (size_t loop = sizes.size(); loop-- > 0;) {
+      Expr &rest = parallel[loop] ? result : term;
+      bool isOutermost = !llvm::is_contained(
+          ArrayRef(parallel).take_front(loop), parallel[loop]);
+      indices[loop] = isOutermost ? rest : rest % max(sizes[loop], 1);
+      rest = rest / max(sizes[loop], 1);
+    }
+    return indices;
+  }
+
+  Exprs sizes;
+  SmallVector<bool> parallel;
+  Expr results, terms;
+};
+
+class LinalgKernel : public DeviceKernel {
+public:
+  LinalgKernel(ImplicitLocOpBuilder &caller, linalg::LinalgOp original,
+               int64_t team)
+      : DeviceKernel(caller, "fpq_linalg", kThreads), op(takeIn(original)),
+        loops(builder, op), team(team) {
+    Expr result = (tile * kThreads + thread) / team;
+    emitIf(result < loops.results, [&] { compute(result); });
+    op.erase();
+  }
+
+private:
+  SmallVector<Value> locate(OpOperand &operand, const Exprs &indices) {
+    return *affine::expandAffineMap(builder, builder.getLoc(),
+                                    op.getMatchingIndexingMap(&operand),
+                                    llvm::to_vector_of<Value>(indices));
+  }
+
+  Expr load(OpOperand &operand, const Exprs &indices) {
+    if (op.isScalar(&operand))
+      return {builder, operand.get()};
+    return {builder, memref::LoadOp::create(builder, operand.get(),
+                                            locate(operand, indices))};
+  }
+
+  Exprs runBody(const Exprs &indices, const Exprs &results) {
+    IRMapping mapping;
+    for (OpOperand *input : op.getDpsInputOperands())
+      mapping.map(op.getMatchingBlockArgument(input),
+                  Value(load(*input, indices)));
+    mapping.map(op.getRegionOutputArgs(), llvm::to_vector_of<Value>(results));
+    for (Operation &inner : op.getBlock()->without_terminator())
+      builder.clone(inner, mapping)->walk([&](linalg::IndexOp index) {
+        index.replaceAllUsesWith(Value(indices[index.getDim()]));
+        if (index->getBlock() == builder.getInsertionBlock())
+          mapping.map(inner.getResult(0), Value(indices[index.getDim()]));
+        index.erase();
+      });
+    return llvm::map_to_vector(
+        op.getBlock()->getTerminator()->getOperands(), [&](Value value) {
+          return Expr(builder, mapping.lookupOrDefault(value));
+        });
+  }
+
+  Expr combine(Expr a, Expr b) { return emitCombine(getCombiner(op), a, b); }
+
+  /// Gives the team's first thread what all have reduced.
+  Expr combineTeam(Expr value) {
+    auto combineTwo = [&](Expr a, Expr b) { return combine(a, b); };
+    value = combineLanes(value, kLanes, combineTwo);
+    if (team == kLanes)
+      return value;
+    emitIf(isEqual(lane, 0),
+           [&] { (scratch + warp * 4).storeAligned(value, 4); });
+    NVVM::Barrier0Op::create(builder);
+    return combineLanes(
+        (scratch + lane % (team / kLanes) * 4).loadAligned(value.getType(), 4),
+        team / kLanes, combineTwo);
+  }
+
+  void compute(Expr result) {
+    Exprs first = loops.getIndices(result, getIndex(0));
+    auto loadResults = [&] {
+      return llvm::map_to_vector(op.getDpsInitsMutable(), [&](OpOperand &init) {
+        return load(init, first);
+      });
+    };
+    Exprs values =
+        team == 1
+            ? loadResults()
+            : Exprs{tile.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
+    values = emitLoop(thread % team, loops.terms, team, values,
+                      [&](Expr term, const Exprs &values) {
+                        return runBody(loops.getIndices(result, term), values);
+                      });
+    if (team > 1)
+      values[0] = combineTeam(values[0]);
+    emitIf(isEqual(thread % team, 0), [&] {
+      if (team > 1)
+        values[0] = combine(loadResults()[0], values[0]);
+      for (auto [init, value] :
+           llvm::zip_equal(op.getDpsInitsMutable(), values))
+        memref::StoreOp::create(builder, value, init.get(),
+                                locate(init, first));
+    });
+  }
+
+  linalg::LinalgOp op;
+  Loops loops;
+  int64_t team;
+};
+} // namespace
+
+static void outline(linalg::LinalgOp op, KernelLibrary &library) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  if (hasOwnResults(op)) {
+    Loops loops(builder, op);
+    int64_t team = loops.chooseTeam(op);
+    LinalgKernel(builder, op, team)
+        .launch(library, ceilDiv(loops.results * team, kThreads),
+                team > kLanes ? team / kLanes * 4 : 0);
+  } else {
+    DeviceKernel kernel(builder, "fpq_serial", /*threads=*/1);
+    kernel.takeIn(op);
+    kernel.launch(library, Expr::getIndex(builder, 1));
+  }
+  op.erase();
+}
+
+namespace {
+struct OutlineDeviceKernelsPass
+    : fpq::impl::OutlineDeviceKernelsPassBase<OutlineDeviceKernelsPass> {
+  void runOnOperation() override {
+    KernelLibrary library(getOperation());
+    for (linalg::LinalgOp op : findOpsToOutline(getOperation()))
+      outline(op, library);
+  }
+};
+} // namespace

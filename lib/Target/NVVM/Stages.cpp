@@ -1,0 +1,41 @@
+//===- Stages.cpp - From buffers to a GPU's kernels -----------------------===//
+
+#include "fpq/Target/NVVM/Passes.h"
+#include "fpq/Transforms/Passes.h"
+
+#include "mlir/Conversion/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+/// The kernels go first, since they keep bf16 and take no library.
+static void addConversionToNVVM(OpPassManager &pm, bool flatParameters) {
+  pm.addPass(createCallDeviceRuntimePass({flatParameters}));
+  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createExpandDeviceMathPass());
+  kernels.addPass(createCSEPass());
+
+  kernels.addPass(createSCFToControlFlowPass());
+  kernels.addPass(createLowerDeviceAssertionsPass());
+  kernels.addPass(createConvertVectorToLLVMPass());
+  kernels.addPass(createConvertToLLVMPass());
+  kernels.addPass(createConvertNVVMToLLVMPass());
+}
+
+void fpq::addDeviceLoops(OpPassManager &pm) {
+  pm.addPass(createMoveBuffersToDevicePass());
+  pm.addPass(createOutlineDeviceKernelsPass());
+  addCanonicalizer(pm);
+  addDeallocation(pm);
+  pm.addPass(createOutlineDeviceKernelsPass());
+  addLoopsAndAddresses(pm);
+  addConversionToNVVM(pm, /*flatParameters=*/false);
+}
+
+void fpq::buildLowerDeviceKernelsPipeline(OpPassManager &pm) {
+  addCleanup(pm);
+  addConversionToNVVM(pm, /*flatParameters=*/true);
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}

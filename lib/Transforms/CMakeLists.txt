@@ -1,0 +1,24 @@
+add_fpq_library(FPQTransforms
+  Bounds.cpp
+  ConvertCopies.cpp
+  ConvertElementwise.cpp
+  Deallocate.cpp
+  Decompose.cpp
+  ExpandMath.cpp
+  ExpandViews.cpp
+  FoldUnitDims.cpp
+  FuseElementwise.cpp
+  GuardBuffers.cpp
+  GuardDivisions.cpp
+  GuardIndices.cpp
+  GuardVectors.cpp
+  KeepRoundings.cpp
+  Legalize.cpp
+  SeparateResults.cpp
+  SplitEmptyTensors.cpp
+  Stages.cpp
+  Tiling.cpp
+  UpdateArguments.cpp
+  VerifyBufferizable.cpp
+  LINK_LIBS FPQBuilder
+)

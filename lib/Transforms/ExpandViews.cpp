@@ -1,0 +1,60 @@
+//===- ExpandViews.cpp - Views of buffers to index arithmetic -------------===//
+
+#include "fpq/Builder/Tensors.h"
+#include "fpq/Transforms/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_EXPANDVIEWSPASS
+#include "fpq/Transforms/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+static LogicalResult expandDynamicSplit(memref::ExpandShapeOp op,
+                                        PatternRewriter &rewriter) {
+  if (op.getOutputShape().empty() || op.getSrcType().getRank() == 0)
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  auto source = memref::ExtractStridedMetadataOp::create(builder, op.getSrc());
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  SmallVector<OpFoldResult> strides(sizes.size());
+  auto [knownStrides, knownOffset] = op.getType().getStridesAndOffset();
+  // The operands must be as static as the result's type says.
+  auto asTyped = [&](int64_t known, Value value) -> OpFoldResult {
+    if (ShapedType::isStatic(known))
+      return builder.getIndexAttr(known);
+    return value;
+  };
+  for (auto [group, innermost] :
+       llvm::zip_equal(op.getReassociationIndices(), source.getStrides())) {
+    Expr stride(builder, innermost);
+    for (int64_t dim : llvm::reverse(group)) {
+      strides[dim] = asTyped(knownStrides[dim], stride);
+      stride = stride * Expr::getIndex(builder, sizes[dim]);
+    }
+  }
+  rewriter.replaceOpWithNewOp<memref::ReinterpretCastOp>(
+      op, op.getType(), source.getBaseBuffer(),
+      asTyped(knownOffset, source.getOffset()), sizes, strides);
+  return success();
+}
+
+namespace {
+struct ExpandViewsPass : fpq::impl::ExpandViewsPassBase<ExpandViewsPass> {
+  void runOnOperation() override {
+    RewritePatternSet splits(&getContext());
+    splits.add(expandDynamicSplit);
+    RewritePatternSet others(&getContext());
+    memref::populateExpandStridedMetadataPatterns(others);
+    // Apart, since upstream's patterns reach through a split to its source.
+    (void)applyPatternsGreedily(getOperation(), std::move(splits));
+    (void)applyPatternsGreedily(getOperation(), std::move(others));
+  }
+};
+} // namespace

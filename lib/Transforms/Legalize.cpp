@@ -1,0 +1,180 @@
+//===- Legalize.cpp - Ops whose meaning upstream would change -------------===//
+
+#include "fpq/Builder/Tensors.h"
+#include "fpq/Transforms/Passes.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Index/IR/IndexDialect.h"
+#include "mlir/Dialect/Index/IR/IndexOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_LEGALIZEPASS
+#include "fpq/Transforms/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+/// Returns whether `op` is sure to write each element of `init`. It is not if
+/// it writes only a diagonal or a stride, or if a loop that it reduces may be
+/// empty.
+static bool writesAll(linalg::LinalgOp op, OpOperand &init) {
+  AffineMap map = op.getMatchingIndexingMap(&init);
+  if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    return false;
+  for (auto [index, size] : llvm::zip(map.getResults(), op.getShape(&init)))
+    if (index == 0 && size != 1)
+      return false;
+  return llvm::all_of(
+      llvm::enumerate(op.getStaticLoopRanges()), [&](auto loop) {
+        return map.isFunctionOfDim(loop.index()) || loop.value() > 0;
+      });
+}
+
+/// Upstream drops the old contents of an output that the body does not read. So
+/// the body selects between the new and the old, by a condition that always
+/// holds, but that only LLVM can fold.
+static void keepUnwrittenElements(linalg::LinalgOp op) {
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    if (op.payloadUsesValueFromOperand(&init) || writesAll(op, init))
+      continue;
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    Expr always = 0 < Expr(builder, index::SizeOfOp::create(builder));
+    OpOperand *yielded = op.getMatchingYieldValue(&init);
+    builder.setInsertionPoint(yielded->getOwner());
+    yielded->set(arith::SelectOp::create(builder, always, yielded->get(),
+                                         op.getMatchingBlockArgument(&init)));
+  }
+}
+
+/// Upstream works out a result's dynamic sizes from the last index that the op
+/// writes. So users get a slice of it, which has the sizes of the output.
+static void keepResultSizes(linalg::LinalgOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  builder.setInsertionPointAfter(op);
+  for (auto [init, result] :
+       llvm::zip_equal(op.getDpsInitsMutable(), op->getResults())) {
+    auto type = cast<RankedTensorType>(result.getType());
+    if (type.hasStaticShape() ||
+        op.getMatchingIndexingMap(&init).isProjectedPermutation())
+      continue;
+    SmallVector<OpFoldResult> zeros(type.getRank(), builder.getIndexAttr(0)),
+        ones(type.getRank(), builder.getIndexAttr(1));
+    auto whole = tensor::ExtractSliceOp::create(
+        builder, type, result, zeros,
+        tensor::getMixedSizes(builder, op.getLoc(), init.get()), ones);
+    result.replaceAllUsesExcept(whole, whole);
+  }
+}
+
+/// A negative padding crops, as in PyTorch. Upstream would write out of bounds.
+static void cropBeforePadding(tensor::PadOp op) {
+  auto mayCrop = [](OpFoldResult width) {
+    return getConstantIntValue(width).value_or(-1) < 0;
+  };
+  SmallVector<OpFoldResult> lows = op.getMixedLowPad(),
+                            highs = op.getMixedHighPad();
+  if (llvm::none_of(lows, mayCrop) && llvm::none_of(highs, mayCrop))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  // Leaves the positive part of `width` in it, and returns the negative part.
+  auto takeCrop = [&](OpFoldResult &width) {
+    Expr given = Expr::getIndex(builder, width);
+    Expr padding = given.make<arith::MaxSIOp>(given, given.like(0));
+    width = toSize(padding);
+    return padding - given;
+  };
+  SmallVector<OpFoldResult> offsets,
+      sizes = tensor::getMixedSizes(builder, op.getLoc(), op.getSource());
+  for (auto [size, low, high] : llvm::zip_equal(sizes, lows, highs)) {
+    Expr offset = takeCrop(low);
+    offsets.push_back(toSize(offset));
+    Expr rest = Expr::getIndex(builder, size) - offset - takeCrop(high);
+    // A negative size is for the run-time check to refuse, not the verifier.
+    size = getConstantIntValue(Value(rest)).value_or(-1) < 0
+               ? OpFoldResult(Value(rest))
+               : toSize(rest);
+  }
+  SmallVector<OpFoldResult> strides(sizes.size(), builder.getIndexAttr(1));
+  Value cropped = tensor::ExtractSliceOp::create(builder, op.getSource(),
+                                                 offsets, sizes, strides);
+  auto pad = tensor::PadOp::create(builder, op.getType(), cropped, lows, highs);
+  pad.getRegion().takeBody(op.getRegion());
+  op.replaceAllUsesWith(pad.getResult());
+  op.erase();
+}
+
+/// Upstream's lowering compares only 32 bits, so this numbers the cases first.
+static void numberCases(scf::IndexSwitchOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto count = static_cast<int64_t>(op.getNumCases());
+  Expr value(builder, op.getArg()), number = value.like(count);
+  for (auto [position, label] : llvm::enumerate(op.getCases()))
+    number = select(isEqual(value, Expr::getIndex(builder, label)), position,
+                    number);
+  op.getArgMutable().set(number);
+  op.setCases(llvm::to_vector(llvm::seq(count)));
+}
+
+/// The stack has no way to say that it is out of memory.
+static void moveToHeap(memref::AllocaOp op) {
+  constexpr int64_t kMaxStackElements = 1024;
+  MemRefType type = op.getType();
+  if (type.hasStaticShape() && type.getNumElements() <= kMaxStackElements)
+    return;
+  IRRewriter rewriter(op);
+  rewriter.replaceOpWithNewOp<memref::AllocOp>(op, type, op.getDynamicSizes(),
+                                               op.getSymbolOperands(),
+                                               op.getAlignmentAttr());
+}
+
+/// Lowers affine ops, and makes each `vector.mask` an operand of its op.
+/// Upstream's passes for these also fold every other op, which must wait until
+/// its sizes are checked.
+static LogicalResult lowerWithoutFolding(Operation *root) {
+  MLIRContext *context = root->getContext();
+  RewritePatternSet masks(context);
+  vector::populateVectorMaskLoweringPatternsForSideEffectingOps(masks);
+  walkAndApplyPatterns(root, std::move(masks));
+
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  populateAffineToVectorConversionPatterns(patterns);
+  ConversionTarget target(*context);
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  target.addLegalDialect<arith::ArithDialect, memref::MemRefDialect,
+                         scf::SCFDialect, vector::VectorDialect>();
+  return applyPartialConversion(root, target, std::move(patterns), config);
+}
+
+namespace {
+struct LegalizePass : fpq::impl::LegalizePassBase<LegalizePass> {
+  void runOnOperation() override {
+    if (failed(lowerWithoutFolding(getOperation())))
+      return signalPassFailure();
+    getOperation()->walk([](Operation *op) {
+      llvm::TypeSwitch<Operation *>(op)
+          .Case<linalg::GenericOp, linalg::ReduceOp>(
+              [](linalg::LinalgOp known) {
+                if (!known.hasPureTensorSemantics())
+                  return;
+                keepUnwrittenElements(known);
+                keepResultSizes(known);
+              })
+          .Case<tensor::PadOp>(cropBeforePadding)
+          .Case<scf::IndexSwitchOp>(numberCases)
+          .Case<memref::AllocaOp>(moveToHeap);
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,80 @@
+//===- SeparateResults.cpp - A buffer for each result of a call -----------===//
+
+#include "Results.h"
+#include "fpq/Transforms/Passes.h"
+
+#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_SEPARATERESULTSPASS
+#include "fpq/Transforms/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+Exprs fpq::getBufferSizes(Expr buffer) {
+  ImplicitLocOpBuilder &builder = buffer.getBuilder();
+  return llvm::map_to_vector(
+      memref::getMixedSizes(builder, builder.getLoc(), buffer),
+      [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
+}
+
+Expr fpq::getStart(Expr buffer) {
+  return buffer.make<memref::ExtractAlignedPointerAsIndexOp>(buffer);
+}
+
+Value fpq::keepApart(Expr buffer, ArrayRef<Value> others) {
+  ImplicitLocOpBuilder &builder = buffer.getBuilder();
+  Expr isShared = Expr::getConstant(builder, builder.getI1Type(), 0);
+  for (Value other : others)
+    isShared = isShared | isEqual(getStart(buffer), getStart({builder, other}));
+  auto copy = [&] {
+    auto type = cast<MemRefType>(buffer.getType());
+    SmallVector<Value> sizes;
+    for (auto [dim, size] : llvm::enumerate(getBufferSizes(buffer)))
+      if (type.isDynamicDim(dim))
+        sizes.push_back(size);
+    Expr target = buffer.make<memref::AllocOp>(type, sizes);
+    memref::CopyOp::create(builder, buffer, target);
+    return Exprs{target};
+  };
+  return emitIf(isShared, copy, [&] { return Exprs{buffer}; }).front();
+}
+
+static void separateResults(func::ReturnOp op, BufferOriginAnalysis &origins) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  SmallVector<Value> earlier;
+  for (OpOperand &result : op->getOpOperands()) {
+    Value buffer = result.get();
+    if (!isa<MemRefType>(buffer.getType()))
+      continue;
+    auto shared = llvm::filter_to_vector(earlier, [&](Value other) {
+      return origins.isSameAllocation(buffer, other).value_or(true);
+    });
+    if (!shared.empty())
+      result.set(keepApart({builder, buffer}, shared));
+    earlier.push_back(buffer);
+  }
+}
+
+namespace {
+struct SeparateResultsPass
+    : fpq::impl::SeparateResultsPassBase<SeparateResultsPass> {
+  void runOnOperation() override {
+    DenseSet<StringRef> called;
+    getOperation().walk(
+        [&](func::CallOp op) { called.insert(op.getCallee()); });
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function.getNumResults() < 2 || !called.contains(function.getName()))
+        continue;
+      BufferOriginAnalysis origins(function);
+      for (auto op : function.getOps<func::ReturnOp>())
+        separateResults(op, origins);
+    }
+  }
+};
+} // namespace

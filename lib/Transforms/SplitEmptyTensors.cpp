@@ -1,0 +1,39 @@
+//===- SplitEmptyTensors.cpp - Keeps sets of aliases small ----------------===//
+
+#include "fpq/Transforms/Passes.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_SPLITEMPTYTENSORSPASS
+#include "fpq/Transforms/Passes.h.inc"
+} // namespace mlir::fpq
+
+using namespace mlir;
+using namespace mlir::fpq;
+
+/// Uses of one tensor may share a buffer, so a few spare allocations.
+static constexpr int kUsesPerEmptyTensor = 16;
+
+namespace {
+struct SplitEmptyTensorsPass
+    : fpq::impl::SplitEmptyTensorsPassBase<SplitEmptyTensorsPass> {
+  void runOnOperation() override {
+    // Each one's latest copy, and how many uses it has had.
+    DenseMap<Operation *, std::pair<Operation *, int>> copies;
+    getOperation()->walk([&](Operation *op) {
+      for (OpOperand &operand : op->getOpOperands()) {
+        auto empty = operand.get().getDefiningOp<tensor::EmptyOp>();
+        if (!empty || empty->getBlock() != op->getBlock())
+          continue;
+        auto &[copy, uses] = copies.try_emplace(empty, empty, 0).first->second;
+        if (uses++ == kUsesPerEmptyTensor) {
+          copy = OpBuilder(op).clone(*empty);
+          uses = 1;
+        }
+        operand.set(copy->getResult(0));
+      }
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,1 @@
+"""Searches for wrong results with random programs. It uses test/support."""

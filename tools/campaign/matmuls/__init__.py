@@ -1,0 +1,1 @@
+"""Random quantized matmuls, run on every path."""

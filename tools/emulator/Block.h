@@ -1,0 +1,145 @@
+//===- Block.h - A thread block as it runs ----------------------*- C++ -*-===//
+
+#ifndef FPQ_TOOLS_EMULATOR_BLOCK_H
+#define FPQ_TOOLS_EMULATOR_BLOCK_H
+
+#include "Memory.h"
+#include "Program.h"
+
+#include <deque>
+
+namespace ptx {
+
+constexpr int kLanes = 32;
+using Dim3 = std::array<unsigned, 3>;
+
+struct Launch {
+  const Kernel *kernel;
+  Dim3 grid, threads;
+  size_t dynamicSharedBytes;
+  std::vector<uint8_t> parameters;
+
+  void run() const;
+};
+
+/// Where the other state spaces lie among generic addresses.
+constexpr uint64_t kSharedWindow = uint64_t{1} << 56;
+constexpr uint64_t kLocalWindow = uint64_t{2} << 56;
+constexpr uint64_t kParameterWindow = uint64_t{3} << 56;
+
+struct MemoryBarrier {
+  int agent;
+  int64_t expected = 0, pending = 0, transactionBytes = 0;
+  uint32_t phases = 0;
+  /// What this phase's arrivals knew, and what the finished phases' did.
+  Knowledge arriving = {}, released = {};
+
+  void arrive(const Knowledge &knowledge);
+  void addBytes(int64_t bytes);
+};
+
+class Block {
+public:
+  Block(const Launch &launch, Dim3 index);
+  void run();
+  /// Returns the mbarrier at a shared or generic address.
+  MemoryBarrier &getBarrier(uint64_t address);
+
+  const Launch &launch;
+  const Dim3 index;
+  WatchedMemory shared;
+  std::deque<Warp> warps;
+  std::map<uint32_t, MemoryBarrier> memoryBarriers;
+
+  struct NamedBarrier {
+    int arrived = 0;
+    uint32_t generation = 0;
+    Knowledge arriving, released;
+  };
+  std::array<NamedBarrier, 16> namedBarriers;
+
+  static constexpr int kTensorLanes = 128, kTensorColumns = 512;
+  std::optional<WatchedMemory> tensorMemory;
+  /// The first column and the length of each allocation.
+  std::map<uint32_t, uint32_t> tensorAllocations;
+  bool mayAllocate = true;
+};
+
+class Warp {
+public:
+  Warp(Block &block, int index);
+
+  /// Runs until the warp blocks or ends. Returns whether anything ran.
+  bool run();
+  bool isDone() const { return paths.empty(); }
+  /// Names the instruction that the warp is at.
+  std::string describe() const;
+
+  uint64_t *operator[](int reg) { return registers[reg].data(); }
+  /// Returns a register that all active lanes must agree on.
+  uint64_t getUniform(int reg);
+  uint64_t getAddress(const Operand &operand, int lane) {
+    return registers[operand.get()][lane] + operand.offset;
+  }
+  template <typename Body>
+  void forEachLane(Body body) const {
+    for (uint32_t rest = active; rest != 0; rest &= rest - 1)
+      body(__builtin_ctz(rest));
+  }
+
+  /// Sends the active lanes to `target`. Past the last instruction they end.
+  void jump(size_t target);
+  const Instruction &getInstruction() const;
+
+  Accessor as(Role role) const;
+  /// Returns what the warp knows, for others, and starts its next epoch.
+  Knowledge release();
+  /// Ends a group of a role's operations, and returns its number.
+  uint32_t commit(Role role) { return groups[role]++; }
+  /// Waits for all but the last `allowed` committed groups.
+  void wait(Role role, uint32_t allowed);
+
+  /// Keeps ordinary instructions off `reg` until the role's group is waited
+  /// for.
+  void reserve(int reg, Role role) {
+    reservations[reg] = {getAgent(role, index), groups[role]};
+    hasReserved = true;
+  }
+
+  Block &block;
+  const int index;
+  /// The lanes that run the instruction, and those that have not ended.
+  uint32_t active = 0, alive;
+  Knowledge knowledge;
+  /// What tensor memory's operations know: they learn only through fences.
+  Clock tensorOrdered;
+  std::vector<uint8_t> locals;
+  /// The generation of the named barrier that the warp waits at.
+  std::optional<uint32_t> awaitedGeneration;
+  /// Counts `wgmma.fence`s, and holds the count at each register's last write.
+  uint32_t matrixFences = 0;
+  std::vector<uint32_t> fencesAtWrite;
+
+private:
+  /// Threads that are at one instruction. The earliest run first, which brings
+  /// them together again.
+  struct Path {
+    size_t position;
+    uint32_t lanes;
+  };
+
+  bool step(size_t path);
+  void trackRegisters(const Instruction &in);
+  void addPath(Path path);
+
+  std::vector<std::array<uint64_t, kLanes>> registers;
+  std::vector<Epoch> reservations;
+  bool hasReserved = false;
+  std::vector<Path> paths;
+  Path current = {};
+  std::array<uint32_t, Barriers> groups = {1, 1, 1, 1};
+};
+
+} // namespace ptx
+
+#endif // FPQ_TOOLS_EMULATOR_BLOCK_H
