@@ -1,0 +1,28 @@
+// RUN: fpq-opt %s --fpq-raise-contractions | FileCheck %s --check-prefixes=CHECK,ALL
+// RUN: fpq-opt %s --fpq-raise-contractions=only-quantized | FileCheck %s --check-prefixes=CHECK,QUANTIZED
+
+// CHECK-LABEL: func @constant_weight
+// ALL: %[[W:.*]] = fpq.constant {{.*}} : !fpq.tensor<8x32xf32, <f32>>
+// ALL: fpq.matmul ins(%arg0, %[[W]] :
+// QUANTIZED: linalg.matmul
+func.func @constant_weight(%x: tensor<2x32xf32>, %c: tensor<2x8xf32>) -> tensor<2x8xf32> {
+  %w = arith.constant dense<0.3> : tensor<32x8xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<2x32xf32>, tensor<32x8xf32>) outs(%c : tensor<2x8xf32>) -> tensor<2x8xf32>
+  return %y : tensor<2x8xf32>
+}
+
+// CHECK-LABEL: func @dequantized_weight
+// CHECK: fpq.matmul ins(%arg0, %arg1 : tensor<8x32xf32>, !fpq.tensor<8x32xf32, mxfp4>)
+func.func @dequantized_weight(%x: tensor<8x32xf32>, %q: !fpq.tensor<8x32xf32, mxfp4>, %c: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %w = fpq.dequantize %q : !fpq.tensor<8x32xf32, mxfp4> -> tensor<8x32xf32>
+  %y = linalg.contract indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+      ins(%x, %w : tensor<8x32xf32>, tensor<8x32xf32>) outs(%c : tensor<8x8xf32>) -> tensor<8x8xf32>
+  return %y : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: func @negative_few_rows_and_no_constant
+// CHECK-NEXT: linalg.matmul
+func.func @negative_few_rows_and_no_constant(%x: tensor<2x32xf32>, %w: tensor<32x8xf32>, %c: tensor<2x8xf32>) -> tensor<2x8xf32> {
+  %y = linalg.matmul ins(%x, %w : tensor<2x32xf32>, tensor<32x8xf32>) outs(%c : tensor<2x8xf32>) -> tensor<2x8xf32>
+  return %y : tensor<2x8xf32>
+}

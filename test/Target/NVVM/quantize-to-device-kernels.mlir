@@ -1,0 +1,27 @@
+// RUN: fpq-opt %s --fpq-set-chip=chip=sm_89 --fpq-quantize-to-device-kernels | FileCheck %s
+
+!q = !fpq.tensor<8x64xf32, mxfp4>
+
+// One kernel rotates and quantizes.
+// CHECK-LABEL: func @rotated
+// CHECK-NOT: fpq.hadamard
+// CHECK: fpq.launch
+// CHECK-NOT: fpq.launch
+// CHECK: %[[Q:.*]] = fpq.assemble
+// CHECK: return %[[Q]]
+func.func @rotated(%x: tensor<8x64xf32>) -> !q {
+  %r = fpq.hadamard %x size 32 : tensor<8x64xf32>
+  %q = fpq.quantize %r : tensor<8x64xf32> -> !q
+  return %q : !q
+}
+
+// CHECK-LABEL: func @negative_searching_rule
+// CHECK-NEXT: fpq.quantize
+func.func @negative_searching_rule(%x: tensor<8x64xf32>) -> !q {
+  %q = fpq.quantize %x {scale_rule = "mse"} : tensor<8x64xf32> -> !q
+  return %q : !q
+}
+
+// The threads of a block exchange their largest magnitudes.
+// CHECK: attributes {fpq.kernel, nvvm.
+// CHECK: nvvm.shfl.sync
