@@ -214,7 +214,8 @@ class Torch(Place):
         return self.torch.to_dlpack(x)
 
     def take(self, result: Any) -> Any:
-        return self.torch.from_dlpack(result)
+        # The public function first looks for all that a capsule is not.
+        return self.torch._C._from_dlpack(result)
 
     def download(self, x: Any) -> Array:
         bits = getattr(self.torch, f"int{8 * x.dtype.itemsize}")

@@ -1,5 +1,6 @@
 """The products that run on fpq's kernels, however a layer spells them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,22 +29,26 @@ class Operand(NamedTuple):
         self, x: Tensor, bias: Tensor | None = None, sizes: Tensor | None = None
     ) -> Tensor:
         """Returns `x @ rows.T + bias`."""
-        shape = self.encoded.row_shape
-        if x.shape[-1:] != shape[-1:] or not x.is_floating_point():
+        # Each call into PyTorch takes as long as a small kernel, so these are few.
+        shape, dtype = self.encoded.row_shape, x.dtype
+        *batch, length = x.shape or (0,)
+        if length != shape[-1] or not dtype.is_floating_point:
             raise Error(
-                f"cannot multiply {tuple(x.shape)} in {x.dtype} by the transpose of"
+                f"cannot multiply {tuple(x.shape)} in {dtype} by the transpose of"
                 f" {shape[-2:]}"
             )
-        rows = x.reshape(x.shape[:-1].numel(), shape[-1])
+        is_matrix = len(batch) == 1
+        rows = x if is_matrix else x.reshape(math.prod(batch), length)
         if self.expert is not None:
             sizes = torch.zeros(shape[0], dtype=torch.int64, device=x.device)
             sizes[self.expert] = rows.shape[0]
         # The packed layout suits only one type of input.
-        if rows.dtype != self.dtype:
+        if dtype != self.dtype:
             rows = rows.to(self.dtype)
         y = self.encoded.multiply(rows, None if bias is None else bias.float(), sizes)
-        y = y.view(*x.shape[:-1], shape[-2])
-        return y if x.dtype == self.dtype else y.to(x.dtype)
+        if not is_matrix:
+            y = y.view(*batch, shape[-2])
+        return y if dtype == self.dtype else y.to(dtype)
 
 
 def find_operand(weight: Any, *, transposed: bool) -> Operand | None:
