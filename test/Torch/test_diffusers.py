@@ -7,31 +7,8 @@ from diffusers import FluxTransformer2DModel
 import fpq
 import fpq.torch
 from scripts import run_script
+from tiny_diffusers import build_flux, draw_flux_inputs
 from tiny_transformers import assert_close
-
-
-def build_flux():
-    torch.manual_seed(0)
-    return FluxTransformer2DModel(
-        num_layers=1,
-        num_single_layers=1,
-        attention_head_dim=32,
-        num_attention_heads=2,
-        joint_attention_dim=64,
-        pooled_projection_dim=64,
-        axes_dims_rope=(8, 12, 12),
-    ).eval()
-
-
-def draw_sample():
-    return {
-        "hidden_states": torch.randn(8, 16, 64),
-        "encoder_hidden_states": torch.randn(8, 4, 64),
-        "pooled_projections": torch.randn(8, 64),
-        "timestep": torch.rand(8),
-        "img_ids": torch.rand(16, 3),
-        "txt_ids": torch.zeros(4, 3),
-    }
 
 
 def run(model, sample):
@@ -40,10 +17,10 @@ def run(model, sample):
 
 
 def test_svdquant_is_saved_and_loaded(tmp_path):
-    model, sample = build_flux(), draw_sample()
+    model, sample = build_flux(), draw_flux_inputs()
     exact = run(model, sample)
     plain = run(fpq.torch.quantize_(build_flux(), "nvfp4", "nvfp4"), sample)
-    samples = [draw_sample() for _ in range(8)]
+    samples = [draw_flux_inputs() for _ in range(8)]
     method = fpq.torch.Method(smoothing=True)
     fpq.torch.refine_(model, samples, "nvfp4", "nvfp4", method=method, rank=16)
     expected = run(model, sample)
@@ -74,7 +51,7 @@ def test_svdquant_is_saved_and_loaded(tmp_path):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_quantizing_while_loading_and_the_way_back(dtype, tmp_path):
     build_flux().to(dtype).save_pretrained(tmp_path / "floats")
-    sample = {key: x.to(dtype) for key, x in draw_sample().items()}
+    sample = {key: x.to(dtype) for key, x in draw_flux_inputs().items()}
     expected = run(fpq.torch.quantize_(build_flux().to(dtype), "nvfp4"), sample)
     model = FluxTransformer2DModel.from_pretrained(
         tmp_path / "floats",

@@ -9,6 +9,7 @@ import torch
 
 import fpq.torch
 from manual import LINEAR, NEED_TORCH, Reader
+from tiny_diffusers import build_flux, draw_flux_inputs
 from tiny_transformers import build, save_with_tokenizer
 
 
@@ -26,6 +27,8 @@ def prepare():
     return variables | {
         "model": build("llama"),
         "samples": torch.randint(96, (2, 4, 16)),
+        "flux": build_flux(),
+        "flux_inputs": [draw_flux_inputs()],
     }
 
 

@@ -14,7 +14,7 @@ import gpu
 from harness import BIN, ROOT, optimize
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
-NEED_TORCH = ["accuracy.md", "checkpoints.md", "python.md", "training.md"]
+NEED_TORCH = ["accuracy.md", "checkpoints.md", "python.md", "pytorch.md", "training.md"]
 # These install or build fpq, or need a frontend that test/Models runs.
 ELSEWHERE = re.compile(r"\./run|sudo|pip|cmake|tar |iree-opt jax|exported = iree")
 LINEAR = (ROOT / "docs/examples/linear.mlir").read_text()
