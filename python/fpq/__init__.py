@@ -13,6 +13,7 @@ from ._recipe import Recipe
 from ._scheme import Scheme
 from ._tensor import QuantizedTensor, quantize
 from .checkpoint import Checkpoint, load, open_checkpoint, save
+from .checkpoint.conversion import quantize_checkpoint
 
 __all__ = [
     "Activations",
@@ -33,6 +34,7 @@ __all__ = [
     "open_checkpoint",
     "optimize",
     "quantize",
+    "quantize_checkpoint",
     "save",
     "set_threads",
     "to_device",

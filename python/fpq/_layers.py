@@ -26,6 +26,7 @@ class Role(enum.Enum):
     ROUTER = "routers, whose choice of experts rounding would change"
     ADAPTER = "adapters, which are there to be trained"
     OTHER = "weights of no linear layer, such as convolutions and position tables"
+    UNUSED = "tensors that the model does not hold"
     VECTOR = "norms, biases and other vectors"
 
 
@@ -111,7 +112,9 @@ def select(
         for name in layer.names
     )
     for name, layer in layers.items():
-        choice = next(filter(None, map(rules.choose, layer.names)), None)
+        # A pattern that names the layer goes before the scheme for all.
+        names = sorted(layer.names, key=rules.asks_for, reverse=True)
+        choice = next(filter(None, map(rules.choose, names)), None)
         if not is_wanted(layer, rules, embeddings):
             selection.leave(name, layer.role.value)
         elif not choice or any(map(rules.refuses, layer.names)):

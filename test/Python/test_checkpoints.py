@@ -212,10 +212,10 @@ def test_refusals(tmp_path):
     refuses(tmp_path, "unpickles nothing")
     refuses(tmp_path / "pytorch_model.bin", "unpickles nothing")
     refuses(tmp_path / "none", "no such file or folder")
-    with pytest.raises(fpq.Error, match=r"'l\.weight': .* reciprocal"):
+    with pytest.raises(fpq.Error, match=r"'l\.weight': .* no layout for nf4"):
         fpq.save(
             tmp_path / "out",
-            {"l.weight": fpq.quantize(F32([[1] * 16]), "nvfp4")},
+            {"l.weight": fpq.quantize(F32([[1] * 16]), "nf4")},
             format="compressed-tensors",
         )
 

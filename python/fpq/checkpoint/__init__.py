@@ -109,13 +109,16 @@ def save(
     *,
     format: str = "fpq",
     config: Mapping[str, Any] | None = None,
+    consumer: str | None = None,
 ) -> None:
     """Writes one `.safetensors` file, or else a folder of shards and `config.json`.
 
-    `format` is "fpq" or "compressed-tensors". A folder's other files stay.
+    `format` is "fpq" or "compressed-tensors", which is fitted to vLLM and Transformers
+    unless `consumer` names one of them. A folder's other files stay.
     """
     entries = [Entry.wrap(name, tensor) for name, tensor in tensors.items()]
     # A checkpoint's files are read during the write.
     source = tensors if isinstance(tensors, Checkpoint) else None
     with Outputs(source.list_files() if source is not None else ()) as outputs:
-        writer.Writer(outputs, Path(path), format, source).write(entries, config or {})
+        output = writer.Writer(outputs, Path(path), format, source, consumer)
+        output.write(entries, config or {})

@@ -20,8 +20,6 @@ from . import companions
 from .files import File, Stored
 from .source import Folder
 
-TABLE = re.compile(r"(embed\w*|embd|wte|wpe|shared|relative_attention_bias)\.weight$")
-ROUTER = re.compile(r"router|(\.gate|_gate_inp|expert_gate)\.weight$")
 EXPERTS = re.compile(r"experts\.(gate_up|up|down)_proj$|_exps\.weight$")
 # The weights that each kind of model holds as [K, N].
 TRANSPOSED = {
@@ -38,6 +36,10 @@ ADDITIONS = *BRANCH, ".smoothing"
 SATELLITE = re.compile(
     r"(weight_(packed|scale\w*|g_idx)|pre_quant_scale|qweight|\.absmax|_proj_scales|weight\.(data|scales))$"
 )
+
+
+def swap_matrix(shape: Shape) -> Shape:
+    return (*shape[:-2], *shape[:-3:-1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,23 +92,16 @@ class Entry:
         return str(self.scheme or self.foreign or FLOATS.get(self.dtype) or self.dtype)
 
     @property
-    def is_table(self) -> bool:
-        return len(self.shape) == 2 and bool(TABLE.search(self.name))
-
-    @property
-    def is_matmul_weight(self) -> bool:
-        """Goes by names, which are all that a checkpoint has."""
-        if self.dtype not in FLOATS or self.is_table or ROUTER.search(self.name):
-            return False
-        if len(self.shape) == 3:
-            return bool(EXPERTS.search(self.name))
-        return len(self.shape) == 2 and self.name.endswith("weight")
-
-    @property
     def row_shape(self) -> Shape:
         """The shape as [..., N, K]."""
         swaps = self.transposed and not self.scheme
-        return (*self.shape[:-2], *self.shape[:-3:-1]) if swaps else self.shape
+        return swap_matrix(self.shape) if swaps else self.shape
+
+    @property
+    def stored_shape(self) -> Shape:
+        """The shape that a checkpoint of floats has for it."""
+        swaps = self.transposed and self.scheme
+        return swap_matrix(self.shape) if swaps else self.shape
 
     def as_written(self) -> "Entry":
         """Returns it as fpq would store it: a foreign format as its floats."""

@@ -83,6 +83,7 @@ class GgufCheckpoint(Checkpoint):
             if type(size) is not int or size < 1:
                 raise Error(f"{self.path}: expected a positive size, but got {size}")
         config |= {
+            "architectures": ["LlamaForCausalLM"],
             "model_type": "llama",
             "num_key_value_heads": heads["attn_k"],
             "head_dim": self.get_field(

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,16 @@ from .._output import (
 )
 from .._types import Array
 from . import companions, compressed_writer, kv_cache, own
+from .adaptation import verify_format
+from .compressed_fitting import Fitter
+from .consumers import Consumers
 from .entries import Checkpoint, Entry
 from .source import INDEX, WHOLE
+from .structure import describe
 
 Encoder = own.Encoder | compressed_writer.Encoder
-FORMATS: dict[str, type[Encoder]] = {
-    "fpq": own.Encoder,
-    "compressed-tensors": compressed_writer.Encoder,
-}
+#: Passes the entries on as they are written, and may show how far that is.
+Progress = Callable[[Sequence[Entry]], Iterable[Entry]]
 # A shard is held in memory until it is written.
 SHARD_BYTES = 200 << 20
 # These decide what a reader finds in a folder, so none of them may be the user's.
@@ -99,7 +101,8 @@ class Writer:
     """Writes one `.safetensors` file, or else a folder, as one of `outputs`.
 
     A bad path is refused here, before the work. What is written is no more
-    readable than `source`.
+    readable than `source`. compressed-tensors is fitted to vLLM and Transformers, or
+    to the one `consumer`.
     """
 
     def __init__(
@@ -108,13 +111,13 @@ class Writer:
         path: Path,
         format: str,
         source: Checkpoint | None = None,
+        consumer: str | None = None,
     ) -> None:
-        if format not in FORMATS:
-            raise Error(
-                f"unknown format '{format}'; fpq writes {' and '.join(FORMATS)}"
-            )
-        self.encoder, self.source = FORMATS[format](), source
-        self.format = format
+        verify_format(format, consumer)
+        self.format, self.consumer, self.source = format, consumer, source
+        self.encoder: Encoder = own.Encoder()
+        #: The quantized tensors that had to be written as floats.
+        self.decoded: set[str] = set()
         #: What the safetensors files take, and the tensors in them.
         self.file_bytes = self.tensor_bytes = 0
         self.output: OutputFile | OutputFolder
@@ -189,13 +192,42 @@ class Writer:
             files = [path for path in self.source.origin.opened if path not in files]
         return [*files, self.source.path] if self.source.path.is_dir() else files
 
-    def write(self, entries: Iterable[Entry], config: Mapping[str, Any]) -> None:
+    def write(
+        self,
+        entries: Iterable[Entry],
+        config: Mapping[str, Any],
+        progress: Progress | None = None,
+    ) -> None:
+        """Writes the tensors of the model that `config` describes."""
+        if self.format == "compressed-tensors":
+            self.write_compressed(list(entries), config, progress or iter)
+            return
+        entries = progress(list(entries)) if progress else entries
         if isinstance(self.output, OutputFolder):
             self.fill_folder(self.output, entries, config)
             return
         (arrays,) = gather_shards(entries, self.encoder, np.inf)
         self.output.sources = self.list_sources()
         self.write_shard(self.output.staged, arrays)
+
+    def write_compressed(
+        self, entries: list[Entry], config: Mapping[str, Any], progress: Progress
+    ) -> None:
+        assert isinstance(self.output, OutputFolder)
+        is_gguf = self.source is not None and self.source.method == "gguf"
+        if is_gguf and "model_type" not in config:
+            raise Error(
+                "vLLM and Transformers need their own names and a config.json, which a"
+                " GGUF file lacks; fpq.quantize_checkpoint makes them for a Llama"
+            )
+        structure = describe({e.name: e.stored_shape for e in entries}, config)
+        consumers = Consumers(structure, config, self.consumer)
+        fitter = Fitter(entries, consumers)
+        self.encoder = compressed_writer.Encoder(consumers)
+        fitted = (piece for entry in progress(entries) for piece in fitter.fit(entry))
+        self.fill_folder(self.output, fitted, config)
+        self.decoded = set(fitter.reasons)
+        fitter.remark()
 
     def write_shard(self, path: Path, arrays: Mapping[str, Array]) -> None:
         try:
@@ -219,11 +251,16 @@ class Writer:
             self.write_shard(path, arrays)
             shards[path] = list(arrays)
 
+        fields = {key: config[key] for key in config if key != "quantization_config"}
+        quantization = self.encoder.get_config() | cache
+        # Transformers fails at a compressed-tensors configuration with nothing in it.
+        if self.format == "fpq" or quantization["config_groups"] or cache:
+            fields["quantization_config"] = quantization
+
         # The weights come last, so a folder that a reader takes is complete.
         with blaming(folder.path):
             write_json(
-                folder.add("config.json", self.list_sources(of_config=True)),
-                {**config, "quantization_config": self.encoder.get_config() | cache},
+                folder.add("config.json", self.list_sources(of_config=True)), fields
             )
             sources = self.list_sources()
             listing: dict[str, str] = {}

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
-from ..checkpoint import Checkpoint, open_checkpoint, writer
+from ..checkpoint import Checkpoint, conversion, open_checkpoint, writer
 from ..export import write_module
-from . import plan, quantize
+from . import plan
+from .text import print_note, show_progress
 
 # A library holds 2000 MiB of weights, and packing them may add to their size.
 MAX_EMBEDDED_BYTES = 1 << 30
@@ -52,9 +53,10 @@ def run(arguments: argparse.Namespace) -> None:
         file = outputs.open_file(arguments.output, FileFormat("MLIR text", ".mlir"))
         file.write_text(module)
         if converted:
-            quantize.write(converted, source, entries)
+            notes = conversion.write(converted, source, entries, show_progress)
     if converted:
-        quantize.report_kept(converted)
+        for note in notes + conversion.list_kept(converted):
+            print_note(note)
     command = ["fpq-compile", str(arguments.output), f"--weights={weights}"]
     if sum(entry.nbytes for entry in entries) > MAX_EMBEDDED_BYTES:
         # A name in .weights might be that of a converted folder.

@@ -2,17 +2,18 @@
 
 import argparse
 import dataclasses
+import warnings
 from pathlib import Path
 
 from tqdm import tqdm
 
-from .._errors import Error, make_printable
-from .._output import Outputs
-from .._scheme import Scheme
-from .._types import F32
-from ..checkpoint import Checkpoint, Entry, open_checkpoint, writer
+from .._errors import Error, Remark, make_printable
+from ..checkpoint import Checkpoint, Entry
+from ..checkpoint.adaptation import FORMATS
+from ..checkpoint.consumers import CONSUMERS
+from ..checkpoint.conversion import Options, convert
 from . import language, plan
-from .text import count_bits, print_note, show_progress, spell_bytes
+from .text import print_note, show_progress, spell_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SCHEME",
         help="a scheme to note for the matmuls' inputs",
     )
-    parser.add_argument("--format", choices=writer.FORMATS, default="fpq")
+    parser.add_argument("--format", choices=FORMATS, default="fpq")
+    parser.add_argument(
+        "--consumer",
+        choices=CONSUMERS,
+        help="write compressed-tensors for this loader alone, and not for both",
+    )
     plan.add_arguments(parser)
     parser.add_argument(
         "--calibration",
@@ -45,31 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rank", type=int, default=0, help="with that, add a bf16 branch of this rank"
     )
-    language.add_window_arguments(parser, 16384)
+    language.add_window_arguments(parser, Options.tokens)
 
 
-def write(output: writer.Writer, source: Checkpoint, entries: list[Entry]) -> None:
-    """Writes `entries` with the files that `source` needs, and tells of the rest."""
-    left_behind = output.copy_companions(source)
-    output.write(show_progress(entries), source.config)
-    if left_behind:
-        print_note(f"left behind in {source.folder}: {', '.join(left_behind)}")
-    decoded = [
-        source[e.name].foreign for e in entries if not e.scheme and e.name in source
-    ]
-    if formats := sorted(set(filter(None, decoded))):
-        print_note(f"tensors in {', '.join(formats)} are written as f32")
-
-
-def report_kept(output: writer.Writer) -> None:
-    if output.kept:
-        print_note(
-            f"kept your own files in {output.output.path},"
-            f" in place of the source's: {', '.join(output.kept)}"
-        )
-
-
-def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]:
+def refine(checkpoint: Checkpoint, arguments: Options) -> list[Entry]:
     language.require_torch()
     from ..torch import checkpoints, refine_, saving
 
@@ -78,13 +63,12 @@ def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]
             "--calibration takes floats, and neither --scale-rule nor --embeddings"
         )
     weights = arguments.weights or (None if arguments.recipe else "mxfp4")
-    if arguments.format != "fpq":
-        if not weights or arguments.activations or arguments.rank:
-            raise Error(
-                "with --calibration, --recipe,"
-                " --activations and --rank need fpq's own layout"
-            )
-        weights = writer.FORMATS[arguments.format].adapt(Scheme(weights), F32)
+    is_plain = weights and not arguments.activations and not arguments.rank
+    if arguments.format != "fpq" and not is_plain:
+        raise Error(
+            "with --calibration, --recipe,"
+            " --activations and --rank need fpq's own layout"
+        )
     windows = language.read_windows(
         checkpoint, arguments.calibration, arguments.tokens, arguments.window
     )
@@ -115,33 +99,17 @@ def refine(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]
     ]
 
 
-def list_entries(checkpoint: Checkpoint, arguments: argparse.Namespace) -> list[Entry]:
-    if arguments.calibration:
-        return refine(checkpoint, arguments)
-    if arguments.rank:
-        raise Error("--rank needs --calibration")
-    weights = arguments.weights or (
-        None if checkpoint.method or arguments.recipe else "mxfp4"
-    )
-    return plan.make(
-        checkpoint, weights, arguments, arguments.format, arguments.activations
-    )
-
-
 def run(arguments: argparse.Namespace) -> None:
-    checkpoint = open_checkpoint(arguments.model)
-    inputs = [*checkpoint.list_files(), arguments.recipe, arguments.calibration]
-    with Outputs(inputs) as outputs:
-        output = writer.Writer(outputs, arguments.output, arguments.format, checkpoint)
-        entries = list_entries(checkpoint, arguments)
-        before = sum(path.stat().st_size for path in checkpoint.weight_files)
-        write(output, checkpoint, entries)
-    report_kept(output)
-    size = sum(entry.size for entry in checkpoint.values())
-    count = sum(bool(entry.scheme) for entry in entries)
+    options = plan.get_options(arguments)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Remark)
+        summary = convert(arguments.model, arguments.output, options, show_progress)
+    remarks = [line for each in caught for line in str(each.message).splitlines()]
+    for note in [*summary.selection.summarize(), *remarks, *summary.notes]:
+        print_note(note)
     print(
         f"{make_printable(str(arguments.output))}:"
-        f" {count} of {len(entries)} tensors quantized;"
-        f" {spell_bytes(before)} -> {spell_bytes(output.file_bytes)},"
-        f" {count_bits(output.tensor_bytes, size):.2f} bits per weight"
+        f" {summary.quantized} of {summary.tensors} tensors quantized;"
+        f" {spell_bytes(summary.bytes_before)} -> {spell_bytes(summary.bytes_after)},"
+        f" {summary.bits_per_weight:.2f} bits per weight"
     )

@@ -121,7 +121,9 @@ class Study:
     def read_reference(self, entry: Entry) -> Array | None:
         if not self.reference:
             return None
-        floats = self.reference.get(entry.name)
+        if floats := self.reference.get(entry.name):
+            # Only the model may have known which way its rows run.
+            floats = dataclasses.replace(floats, transposed=entry.transposed)
         if not floats or floats.row_shape != entry.shape:
             raise Error(
                 f"{self.reference.path}:"

@@ -130,7 +130,9 @@ def find_layers(model: nn.Module) -> dict[str, Layer]:
             roles = {Role.TIED_HEAD}
         role = roles.pop() if len(roles) == len(orientations) == 1 else Role.OTHER
         # Patterns need not know that PEFT has wrapped a layer.
-        names = (owner.prefix.replace(".base_layer", "") for owner in owners)
+        spellings = [owner.prefix for owner in owners]
+        spellings += [owner.name for owner in owners if owner.attribute != "weight"]
+        names = (name.replace(".base_layer", "") for name in spellings)
         transposed = orientations == {True}
         shape = tuple(tensor.shape)
         if transposed:

@@ -1,0 +1,268 @@
+"""What vLLM 0.33 and Transformers 5.27 load correctly from compressed-tensors.
+
+test/Producers/test_vllm.py checks these rules with their own loaders.
+"""
+
+import collections
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._activations import Activations
+from .._errors import Error
+from .._layers import Role
+from .._recipe import Choice
+from .._scheme import Scheme
+from .._types import ELEMENTS, FLOATS, DType, Shape
+from .compressed_schemes import NVFP4, get_format
+from .compressed_tensors import E4M3, E8M0
+from .structure import ONE_EXPERT, UNSTACKED_MODELS, Place, Structure
+
+CONSUMERS = "vllm", "transformers"
+#: Sibling layers that vLLM fuses in one model or another, and its name for them.
+FUSED = {
+    "q_proj k_proj v_proj b_proj f_a_proj g_a_proj g_proj output_gate_proj": "qkv_proj",
+    "query key value": "qkv_proj",
+    "query_net key_net value_net": "qkv_proj",
+    "wq wk wv": "qkv_proj",
+    "q k v": "qkv",
+    "key_proj value_proj": "kv_proj",
+    "q_a_proj g_proj kv_a_proj_with_mqa": "fused_qkv_a_proj",
+    "wq_a wkv wgate": "fused_wqa_wkv",
+    "wq_du wk_dv wv_dv wr_du": "qkvr",
+    "wk weights_proj": "wk_weights_proj",
+    "gate_proj dense_h_to_4h up_proj": "gate_up_proj",
+    "w1 w3": "gate_up_proj",
+    "c_fc_0 c_fc_1": "gate_up_proj",
+    "fc1 fc3": "fc13",
+    "in_proj_qkv in_proj_z": "in_proj_qkvz",
+    "in_proj_b in_proj_a": "in_proj_ba",
+    "input_mix_weight_down block_inject_weight": "input_mix_weight_down_block_inject",
+}
+#: The linear layers that vLLM builds in floats, whatever the configuration says.
+VLLM_FLOATS = {
+    "falcon_mamba": r"\.mixer\.",
+    "jamba": r"\.mamba\.",
+    "mamba": r"\.mixer\.",
+}
+BUT_VLLM = "set the consumer to 'vllm' to quantize them"
+BUT_TRANSFORMERS = "set the consumer to 'transformers' to quantize them"
+
+
+def get_model_dtype(config: Mapping[str, Any]) -> DType | None:
+    """Returns the type in which consumers load the model, if it says so."""
+    name = str(config.get("dtype") or config.get("torch_dtype"))
+    types = {dtype.name: dtype for dtype in FLOATS}
+    return types.get(name.removeprefix("torch."))
+
+
+def get_kind(scheme: Scheme) -> str:
+    """Names a scheme's family, such as "fp8 row", whatever the type of its scales."""
+    if scheme.outer or scheme.scale == E8M0:
+        return "nvfp4" if scheme.outer else scheme.name
+    element = "fp8" if scheme.element == E4M3 else scheme.element
+    if len(scheme.block) == 1:
+        return f"{element} {'group' if scheme.block[0] else 'row'}"
+    return f"{element} {'tile' if any(scheme.block) else 'tensor'}"
+
+
+#: For each kind of weights in vLLM's linear layers, the kinds of activations.
+VLLM_LINEAR: dict[str, set[str | None]] = {
+    "nvfp4": {None, "nvfp4"},
+    "mxfp4": {None, "mxfp4", "fp8 row", "fp8 group"},
+    "mxfp8_e4m3": {None, "mxfp8_e4m3"},
+    "fp8 tensor": {None, "fp8 tensor", "fp8 row"},
+    "fp8 row": {None, "fp8 tensor", "fp8 row"},
+    "fp8 tile": {None, "fp8 group"},
+    "i8 tensor": {"i8 row"},
+    "i8 row": {None, "i8 row"},
+    "i4 group": {None, "i8 row"},
+    **{kind: {None} for kind in ("i8 group", "i4 row")},
+    **{f"ui{bits} {span}": {None} for bits in (4, 8) for span in ("row", "group")},
+}
+VLLM_EXPERTS: dict[str, set[str | None]] = VLLM_LINEAR | {
+    "fp8 tensor": {"fp8 tensor"},
+    "fp8 row": {"fp8 row"},
+    "fp8 tile": {"fp8 group"},
+    "i8 tensor": set(),
+    "i4 group": {None},
+    "ui4 row": set(),
+    "ui8 row": set(),
+}
+
+
+def is_listed(table: Mapping[str, set[str | None]], choice: Choice) -> bool:
+    how = choice.activations
+    inputs = get_kind(Scheme(how.scheme)) if how else None
+    return inputs in table.get(get_kind(choice.weights), ())
+
+
+def spell(choice: Choice) -> str:
+    how = choice.activations
+    return f"{choice.weights} with activations in {how.scheme if how else 'floats'}"
+
+
+def is_stacked_correctly(choice: Choice) -> bool:
+    """Transformers decodes experts as it stacks them, from codes and scales alone."""
+    if get_kind(choice.weights) in ("fp8 row", "fp8 tensor", "mxfp4"):
+        return True
+    is_packed = get_format(choice.weights, choice.activations) == "pack-quantized"
+    return is_packed and not choice.weights.has_zero_points
+
+
+def merge(groups: Iterable[list[str]]) -> list[list[str]]:
+    """Joins the groups that have a member in common."""
+    homes: dict[str, list[str]] = {}
+    for group in groups:
+        overlapping = {id(homes[name]): homes[name] for name in group if name in homes}
+        members = [name for home in overlapping.values() for name in home]
+        members = list(dict.fromkeys(members + group))
+        homes |= dict.fromkeys(members, members)
+    return [g for g in {id(home): home for home in homes.values()}.values() if g[1:]]
+
+
+class Consumers:
+    """The loaders that one model is written for: both, or `only` one."""
+
+    def __init__(
+        self, structure: Structure, config: Mapping[str, Any], only: str | None
+    ) -> None:
+        self.structure, self.dtype = structure, get_model_dtype(config)
+        self.vllm, self.transformers = (only in (None, each) for each in CONSUMERS)
+        self.model_type = str(config.get("model_type"))
+        self.unstacks = self.model_type in UNSTACKED_MODELS
+        self.families = self.find_families()
+        #: The parts of fused layers that another part follows.
+        self.leading = {name for _, names in self.families for name in names[:-1]}
+
+    def find_families(self) -> list[tuple[str, list[str]]]:
+        """Returns vLLM's fused layers, each with the tensors that it is made of."""
+        parents = collections.defaultdict(list)
+        for name in self.structure.places:
+            if name.endswith(".weight"):
+                *path, leaf, _ = name.split(".")
+                parents[leaf].append("".join(f"{word}." for word in path))
+        families = collections.defaultdict(list)
+        for members, fused in FUSED.items():
+            for leaf in members.split():
+                for parent in parents[leaf]:
+                    families[parent + fused, members].append(f"{parent}{leaf}.weight")
+        return [(key[0], names) for key, names in families.items() if len(names) > 1]
+
+    def list_scale_groups(self) -> list[list[str]]:
+        """Returns the tensors that are read under one global scale."""
+        fused = [names for _, names in self.families] if self.vllm else []
+        return merge(fused + self.structure.list_joined())
+
+    def list_scheme_groups(self) -> list[tuple[str, list[str]]]:
+        """Returns the tensors that need one scheme, each after the reason."""
+        groups = []
+        if self.vllm:
+            experts = collections.defaultdict(list)
+            for name, place in self.structure.places.items():
+                if place.role is Role.EXPERTS:
+                    expert = ONE_EXPERT.fullmatch(name)
+                    stack = name.removesuffix(".weight").rpartition(".")[0]
+                    experts[expert["stack"] if expert else stack].append(name)
+            fused = merge([*(names for _, names in self.families), *experts.values()])
+            groups += [("vLLM fuses", names) for names in fused]
+        if self.transformers and not self.unstacks:
+            converted = [
+                name
+                for name, place in self.structure.places.items()
+                if place.is_converted or place.projections
+            ]
+            groups.append(("Transformers decodes under one scheme", converted))
+        return groups
+
+    def respell(self, choice: Choice, dtype: DType | None = None) -> Choice:
+        """Returns the nearest choice that the layout holds, or raises an error.
+
+        `dtype` stands in for the model's type, to which loaders round float scales.
+        """
+        scheme, how = choice.weights, choice.activations
+        scheme = scheme.respell("global", "divisor").respell(" per_matrix", "")
+        dtype = self.dtype or dtype
+        # vLLM holds the scales of FP8 in f32.
+        is_rounded = self.transformers or scheme.element != E4M3
+        if dtype and is_rounded and scheme.scale in FLOATS.values():
+            get_format(scheme, None)
+            old, new = (f"scale = {each}" for each in (scheme.scale, FLOATS[dtype]))
+            scheme = scheme.respell(old, new)
+        if how and Scheme(how.scheme).outer == "global":
+            inputs = Scheme(how.scheme).respell("global", "divisor")
+            divisor = how.scale and float(ELEMENTS["f32"].type(1 / how.scale))
+            how = Activations(inputs.name, how.scale_rule, divisor)
+        adapted = Choice(scheme, how, choice.scale_rule)
+        get_format(scheme, how)
+        if self.vllm and not is_listed(VLLM_LINEAR, adapted):
+            raise Error(
+                f"vLLM does not load {spell(choice)}; choose another scheme from the"
+                " manual's table, or set the consumer to 'transformers'"
+            )
+        return adapted
+
+    def find_misfit(self, name: str, shape: Shape, choice: Choice) -> str | None:
+        """Says why a tensor of the shape [..., N, K] must be stored in floats."""
+        place = self.structure.places[name]
+        if place.role in (Role.EMBEDDING, Role.TIED_HEAD):
+            return "embedding tables, which only fpq's own layout holds quantized"
+        if place.role is Role.ROUTER:
+            return "routers, which vLLM and Transformers build in floats"
+        if place.role is Role.EXPERTS and not place.is_plain and not place.projections:
+            return (
+                "stacked experts, which Transformers and vLLM load quantized only one"
+                " by one, and this model's not at all; fpq's own layout holds them"
+            )
+        is_matrix = place.is_plain and not place.transposed
+        if place.role not in (Role.LINEAR, Role.EXPERTS) or not (
+            is_matrix or place.projections
+        ):
+            return (
+                "weights that Transformers does not load straight into one nn.Linear;"
+                " fpq's own layout holds them"
+            )
+        schemes = [choice.weights]
+        if choice.activations:
+            schemes.append(Scheme(choice.activations.scheme))
+        if any(len(s.block) == 1 and shape[-1] % (s.block[0] or 1) for s in schemes):
+            return (
+                "rows that end inside a block, which Transformers and vLLM reject;"
+                " fpq's own layout holds them"
+            )
+        rows = shape[-2] // max(len(place.projections), 1)
+        tile = choice.weights.block[0] if len(choice.weights.block) == 2 else None
+        if place.projections and rows % (tile or 1):
+            return "stacked experts whose tiles span two of their matrices"
+        if self.vllm and (reason := self.find_vllm_misfit(name, rows, choice)):
+            return f"{reason}; {BUT_TRANSFORMERS}"
+        if self.transformers and (
+            reason := self.find_transformers_misfit(place, choice)
+        ):
+            return f"{reason}; {BUT_VLLM}"
+        return None
+
+    def find_vllm_misfit(self, name: str, rows: int, choice: Choice) -> str | None:
+        place, scheme = self.structure.places[name], choice.weights
+        if place.is_head or place.is_tower:
+            kind = "heads" if place.is_head else "layers outside the language model"
+            return f"{kind}, which vLLM builds in floats for many models"
+        if re.search(VLLM_FLOATS.get(self.model_type, "$^"), name):
+            return "layers that vLLM builds in floats"
+        if place.role is Role.EXPERTS and not is_listed(VLLM_EXPERTS, choice):
+            return f"experts, which vLLM does not load in {spell(choice)}"
+        # Tiles, and words of zero points, must not span the parts of a fused layer.
+        step = 32 // scheme.element_bits if scheme.has_zero_points else 1
+        if len(scheme.block) == 2:
+            step = scheme.block[0] or 1
+        is_fused = name in self.leading or re.search(r"qkv|gate_up|experts\.", name)
+        if rows % step and is_fused:
+            return f"layers whose rows vLLM cannot take {step} at a time"
+        return None
+
+    def find_transformers_misfit(self, place: Place, choice: Choice) -> str | None:
+        is_stacked = place.is_converted or (place.projections and not self.unstacks)
+        if is_stacked and not is_stacked_correctly(choice):
+            scheme = "nvfp4" if choice.weights == NVFP4 else choice.weights
+            return f"experts, which Transformers misreads in {scheme}"
+        return None
