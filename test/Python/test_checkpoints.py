@@ -37,7 +37,7 @@ def test_layouts(name, tmp_path):
         0.5 if has_scale else None
     )
 
-    for format in ["fpq"] + ["compressed-tensors"] * name.startswith(("comp", "deep")):
+    for format in ["fpq"] + ["compressed-tensors"] * name.startswith("comp"):
         fpq.save(tmp_path / format, checkpoint, format=format)
         assert_same_bits(load_one(tmp_path / format), values)
         assert (

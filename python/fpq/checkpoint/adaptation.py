@@ -126,6 +126,7 @@ def adapt(
         consumers = Consumers(structure, config, consumer)
         leave_misfits(selection, consumers)
         unify_schemes(selection, consumers)
+        consumers.settle_dtype(choices)
         groups = consumers.list_scale_groups()
 
     shared = []

@@ -106,6 +106,7 @@ class Fitter:
         for entry in entries:
             self.choose(entry)
         self.decode_mixed_groups()
+        consumers.settle_dtype(self.choices)
         #: The tensors that share each one's scale, itself among them.
         self.partners: dict[str, tuple[str, ...]] = {}
         for group in consumers.list_scale_groups():
@@ -204,10 +205,11 @@ class Fitter:
         return result
 
     def decode(self, entry: Entry) -> Entry:
+        """Returns it as floats of the model's type."""
         dtype = self.consumers.dtype or F32
 
         def read() -> Array:
-            values: Array = entry.read().dequantize().astype(dtype, copy=False)
+            values: Array = entry.read_rows().astype(dtype, copy=False)
             return values.swapaxes(-1, -2) if entry.transposed else values
 
         nbytes = entry.size * dtype.itemsize
@@ -253,6 +255,9 @@ class Fitter:
                 activations=choice.activations,
                 read=functools.partial(self.rescale, entry, scheme),
             )
+        elif place.is_converted and self.consumers.is_cast and entry.dtype in FLOATS:
+            # Transformers does not cast the tensors that it converts.
+            entry = self.decode(entry)
         must_unstack = self.consumers.unstacks and self.choices
         if place.projections and (entry.scheme or must_unstack):
             yield from self.unstack(entry)
@@ -274,5 +279,10 @@ class Fitter:
             f" {100 * max(changes.values()):.2g}% (RMS); {LOSSLESS}"
             for cause, changes in self.changes.items()
         ]
+        if self.consumers.is_cast:
+            texts.append(
+                "the model's dtype is now bfloat16, the only one in which Transformers"
+                " runs these schemes; set the consumer to 'vllm' to keep it"
+            )
         for text in texts:
             warnings.warn(Remark(text), stacklevel=3)

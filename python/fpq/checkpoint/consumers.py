@@ -4,6 +4,7 @@ test/Producers/test_vllm.py checks these rules with their own loaders.
 """
 
 import collections
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from .._errors import Error
 from .._layers import Role
 from .._recipe import Choice
 from .._scheme import Scheme
-from .._types import ELEMENTS, FLOATS, DType, Shape
+from .._types import BF16, F32, FLOATS, DType, Shape
 from .compressed_schemes import NVFP4, get_format
 from .compressed_tensors import E4M3, E8M0
 from .structure import ONE_EXPERT, UNSTACKED_MODELS, Place, Structure
@@ -54,6 +55,18 @@ def get_model_dtype(config: Mapping[str, Any]) -> DType | None:
     name = str(config.get("dtype") or config.get("torch_dtype"))
     types = {dtype.name: dtype for dtype in FLOATS}
     return types.get(name.removeprefix("torch."))
+
+
+def set_model_dtype(config: Mapping[str, Any], dtype: DType) -> dict[str, Any]:
+    """Returns the configuration with this type, in its parts' as well."""
+
+    def replace(fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: replace(value) if isinstance(value, dict) else value
+            for key, value in fields.items()
+        } | {key: dtype.name for key in ("dtype", "torch_dtype") if fields.get(key)}
+
+    return replace(config) | {"dtype": dtype.name}
 
 
 def get_kind(scheme: Scheme) -> str:
@@ -129,8 +142,10 @@ class Consumers:
     ) -> None:
         self.structure, self.dtype = structure, get_model_dtype(config)
         self.vllm, self.transformers = (only in (None, each) for each in CONSUMERS)
-        self.model_type = str(config.get("model_type"))
+        self.model_type = str(config.get("model_type", ""))
         self.unstacks = self.model_type in UNSTACKED_MODELS
+        #: Whether the configuration's own type has been replaced by bf16.
+        self.is_cast = False
         self.families = self.find_families()
         #: The parts of fused layers that another part follows.
         self.leading = {name for _, names in self.families for name in names[:-1]}
@@ -175,6 +190,18 @@ class Consumers:
             groups.append(("Transformers decodes under one scheme", converted))
         return groups
 
+    def settle_dtype(self, choices: dict[str, Choice]) -> None:
+        """Makes the model's type bf16 if its schemes need that, and respells them.
+
+        Transformers decodes the formats with 8-bit scales to bf16 whatever the
+        model's type is, and then fails to multiply by them.
+        """
+        needs_bf16 = any(c.weights.scale in (E4M3, E8M0) for c in choices.values())
+        if self.transformers and self.model_type and needs_bf16 and self.dtype != BF16:
+            self.dtype, self.is_cast = BF16, True
+            respell = functools.cache(self.respell)
+            choices |= {name: respell(choice) for name, choice in choices.items()}
+
     def respell(self, choice: Choice, dtype: DType | None = None) -> Choice:
         """Returns the nearest choice that the layout holds, or raises an error.
 
@@ -191,7 +218,7 @@ class Consumers:
             scheme = scheme.respell(old, new)
         if how and Scheme(how.scheme).outer == "global":
             inputs = Scheme(how.scheme).respell("global", "divisor")
-            divisor = how.scale and float(ELEMENTS["f32"].type(1 / how.scale))
+            divisor = how.scale and float(F32.type(1 / how.scale))
             how = Activations(inputs.name, how.scale_rule, divisor)
         adapted = Choice(scheme, how, choice.scale_rule)
         get_format(scheme, how)
@@ -211,8 +238,8 @@ class Consumers:
             return "routers, which vLLM and Transformers build in floats"
         if place.role is Role.EXPERTS and not place.is_plain and not place.projections:
             return (
-                "stacked experts, which Transformers and vLLM load quantized only one"
-                " by one, and this model's not at all; fpq's own layout holds them"
+                "experts that Transformers loads only as a stack, and a stack only in"
+                " floats; fpq's own layout holds them"
             )
         is_matrix = place.is_plain and not place.transposed
         if place.role not in (Role.LINEAR, Role.EXPERTS) or not (
@@ -265,4 +292,7 @@ class Consumers:
         if is_stacked and not is_stacked_correctly(choice):
             scheme = "nvfp4" if choice.weights == NVFP4 else choice.weights
             return f"experts, which Transformers misreads in {scheme}"
+        is_packed = "pack" in get_format(choice.weights, choice.activations)
+        if is_packed and place.needs_weight:
+            return "layers that Transformers loads quantized in this model only as FP8"
         return None

@@ -8,7 +8,7 @@ import json
 import re
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -91,6 +91,36 @@ def list_tower_modules(model: Any) -> set[nn.Module]:
     return {*model.modules()} - inside if inside else set()
 
 
+def list_initialized_linears(model: Any) -> set[nn.Module]:
+    """Returns the linear layers that `_init_weights` cannot do without a `weight` of.
+
+    It runs after every load, when a packed layer has only a `weight_packed`.
+    """
+    linears = (each for each in model.modules() if isinstance(each, nn.Linear))
+    absent = {linear: linear._parameters.pop("weight", None) for linear in linears}
+    needed: set[nn.Module] = set()
+
+    def visit(module: nn.Module, initialize: Callable[[nn.Module], None]) -> None:
+        initialize = getattr(module, "_init_weights", initialize)
+        for child in module.children():
+            visit(child, initialize)
+        while True:
+            try:
+                return initialize(module)
+            except AttributeError as error:
+                linear: Any = error.obj
+                if not isinstance(linear, nn.Linear) or linear in needed:
+                    raise
+                linear._parameters["weight"] = absent[linear]
+                needed.add(linear)
+
+    with torch.no_grad(), torch.device("meta"):
+        visit(model, lambda _: None)
+    for linear, weight in absent.items():
+        linear._parameters["weight"] = weight
+    return needed
+
+
 class Locator:
     """Follows Transformers' conversions from a checkpoint's names to the model's."""
 
@@ -103,6 +133,7 @@ class Locator:
             for owner in owners
         }
         self.heads, self.towers = list_head_modules(model), list_tower_modules(model)
+        self.initialized = list_initialized_linears(model)
         self.renamings: list[Any] = []
         self.converters: list[Any] = []
         if hasattr(model, "base_model_prefix"):
@@ -168,6 +199,7 @@ class Locator:
             [owner.prefix for owner in owners],
             transposed=layer.transposed != swaps,
             is_converted=bool(operations) and name.endswith(".weight"),
+            needs_weight=module in self.initialized,
             is_head=module in self.heads,
             is_tower=module in self.towers,
         )
@@ -210,11 +242,17 @@ def describe(config: dict[str, Any], shapes: Mapping[str, Shape]) -> dict[str, A
     }
 
 
+def decode_float(fields: dict[str, Any]) -> Any:
+    """Transformers spells the floats that JSON lacks as `{"__float__": "NaN"}`."""
+    return float(fields["__float__"]) if fields.keys() == {"__float__"} else fields
+
+
 def answer(request: str) -> str:
     """Takes and returns JSON. A model that cannot be asked gives a `doubt`."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return json.dumps(describe(**json.loads(request)))
+            fields = json.loads(request, object_hook=decode_float)
+            return json.dumps(describe(**fields))
     # A model's constructor may raise anything at a configuration that it dislikes.
     except Exception as error:
         return json.dumps({"doubt": f"the configuration's model does not fit: {error}"})

@@ -59,6 +59,8 @@ class Place:
     is_converted: bool = False
     #: Whether it is the weight of one `nn.Linear`, or a matrix of one expert.
     is_plain: bool = False
+    #: Whether Transformers' initialization needs a tensor called `weight` there.
+    needs_weight: bool = False
     #: Whether its layer comes after the base model.
     is_head: bool = False
     #: Whether it lies outside the language model of a multimodal one.

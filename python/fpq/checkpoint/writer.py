@@ -19,11 +19,11 @@ from .._output import (
     blaming,
     resolve,
 )
-from .._types import Array
+from .._types import BF16, Array
 from . import companions, compressed_writer, kv_cache, own
 from .adaptation import verify_format
 from .compressed_fitting import Fitter
-from .consumers import Consumers
+from .consumers import Consumers, set_model_dtype
 from .entries import Checkpoint, Entry
 from .source import INDEX, WHOLE
 from .structure import describe
@@ -224,6 +224,8 @@ class Writer:
         consumers = Consumers(structure, config, self.consumer)
         fitter = Fitter(entries, consumers)
         self.encoder = compressed_writer.Encoder(consumers)
+        if consumers.is_cast:
+            config = set_model_dtype(config, BF16)
         fitted = (piece for entry in progress(entries) for piece in fitter.fit(entry))
         self.fill_folder(self.output, fitted, config)
         self.decoded = set(fitter.reasons)
