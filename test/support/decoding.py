@@ -26,7 +26,7 @@ def read_stack(checkpoint, original):
     return rows.swapaxes(-1, -2) if is_transposed else rows
 
 
-def write_decoded(quantized, source, output):
+def write_decoded(quantized, source):
     """The result has the names, types and configuration of the floats `source`."""
     checkpoint, arrays = fpq.open_checkpoint(quantized), {}
     for name, original in fpq.open_checkpoint(source).items():
@@ -36,6 +36,7 @@ def write_decoded(quantized, source, output):
             values = checkpoint[name].read_rows()
             values = values.swapaxes(-1, -2) if checkpoint[name].transposed else values
         arrays[name] = np.array(values, original.dtype, order="C")
+    output = quantized.with_name(f"{quantized.name}.decoded")
     shutil.copytree(source, output, ignore=shutil.ignore_patterns("*.safetensors"))
     safetensors.numpy.save_file(arrays, output / "model.safetensors", {"format": "pt"})
     return output
