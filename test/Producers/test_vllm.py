@@ -21,8 +21,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::fpq.Remark")
 FORMAT = "compressed-tensors"
 # vLLM cannot load Bamba even in floats.
 DECODERS = [name for name in architectures.DECODERS if name != "bamba"]
-# vLLM reads a field that only published configurations have.
-FIELDS = {"lfm2": {"conv_dim": 128}}
+# vLLM reads fields that only published configurations have.
+FIELDS = {
+    "deepseek_v3": {"topk_method": "noaux_tc"},
+    "lfm2": {"conv_dim": 128, "block_dim": 128, "block_auto_adjust_ff_dim": False},
+}
 ALL_FLOATS = "gpt2", "mamba"
 TABLE = re.findall(
     r"^\| `(\w+)`( with zero points)? \|(?: `(\w+)`(, static)?)?"
@@ -75,7 +78,12 @@ def assert_loads(vllm, quantized, floats):
 
 @pytest.mark.parametrize("name", DECODERS)
 @pytest.mark.parametrize(
-    "weights, consumer", [("mxfp4", None), ("nvfp4", None), ("nvfp4", "vllm")]
+    "weights, consumer",
+    [
+        ("mxfp4", None),
+        ("nvfp4", None),
+        *((each, "vllm") for each in ("nvfp4", "int4", "fp8_tensor", "fp8_block")),
+    ],
 )
 def test_decoders(name, weights, consumer, vllm, tmp_path):
     floats, output = save_floats(name, tmp_path), tmp_path / "q"

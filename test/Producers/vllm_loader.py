@@ -45,6 +45,10 @@ def install_stand_ins():
                 setattr(module, name, make_kernel)
             elif BACKEND_CHOOSER.fullmatch(name):
                 setattr(module, name, lambda *_, **__: (make_kernel(), make_kernel()))
+    wna16 = package.compressed_tensors_moe.compressed_tensors_moe_wna16
+    # Its first choice on a GPU, and the only one for integer experts scaled by rows.
+    marlin = wna16.WNA16MoEBackend.MARLIN, make_kernel()
+    wna16.select_wna16_moe_backend = lambda *_, **__: marlin
     # It would import itself again for each architecture.
     registry._run_in_subprocess = lambda function: function()
     group = mock.MagicMock(
@@ -65,7 +69,7 @@ def load(folder):
         model = loader.create_model(config, model_config)
         # So that what is never loaded shows.
         for name, parameter in model.named_parameters():
-            if "weight" in name and parameter.is_floating_point():
+            if re.search("weight|input", name) and parameter.is_floating_point():
                 parameter.data.fill_(torch.nan)
         loader.load_weights(model, model_config)
     return model
@@ -110,8 +114,8 @@ def decode(layer, prefix, shape):
     elif "weight_global_scale" in parts:
         layer.scheme.process_weights_after_loading(layer)
         scales *= layer.weight_global_scale
-    for name, scale in parts.items():
-        assert "input" not in name or (scale > 0).all(), name
+    if not getattr(layer.quant_method, "use_a16", False):
+        assert all((parts[name] > 0).all() for name in parts if "input" in name)
     return values * spread(scales, shape, block or (None, None))
 
 

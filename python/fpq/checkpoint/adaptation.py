@@ -9,10 +9,10 @@ import numpy as np
 
 from .._errors import Error, Remark
 from .._gain import explain_no_gain
-from .._layers import NO_GAIN, Selection
+from .._layers import NO_GAIN, Role, Selection
 from .._scheme import Scheme
 from .._tensor import quantize
-from .._types import BF16, F32, Array
+from .._types import F32, Array
 from .compressed_fitting import get_format_key, list_some, widen
 from .consumers import CONSUMERS, Consumers
 from .entries import swap_matrix
@@ -58,7 +58,7 @@ def leave_misfits(selection: Selection, consumers: Consumers) -> None:
     respell = functools.cache(consumers.respell)
     for name, asked in list(selection.choices.items()):
         layer = selection.layers[name]
-        choice = respell(asked, F32 if layer.itemsize == 4 else BF16)
+        choice = respell(asked)
         if consumers.structure.places[name].transposed is None:
             consumers.structure.places[name].transposed = layer.transposed
         if reason := consumers.find_misfit(name, layer.shape, choice):
@@ -85,10 +85,12 @@ def unify_schemes(selection: Selection, consumers: Consumers) -> None:
             consumers.find_misfit(name, selection.layers[name].shape, widest)
             for name in group
         )
-        # A static scale of activations cannot be made up for another layer's input.
+        # Experts differ in their inputs, so one's static scale does not fit another.
         is_static = widest.activations and widest.activations.scale
+        if is_static and selection.layers[chosen[0]].role is Role.EXPERTS:
+            fits = False
         for name in chosen:
-            if not fits or (is_static and cause.startswith("Transformers")):
+            if not fits:
                 selection.leave(name, f"layers that {cause} with others in floats")
             elif get_format_key(choices[name]) != get_format_key(widest):
                 choices[name] = widest

@@ -5,6 +5,7 @@ test/Producers/test_vllm.py checks these rules with their own loaders.
 
 import collections
 import functools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -67,6 +68,17 @@ def set_model_dtype(config: Mapping[str, Any], dtype: DType) -> dict[str, Any]:
         } | {key: dtype.name for key in ("dtype", "torch_dtype") if fields.get(key)}
 
     return replace(config) | {"dtype": dtype.name}
+
+
+def get_key_width(config: Mapping[str, Any]) -> int:
+    """Returns how many rows of a fused q, k and v the keys have, or else 0."""
+    fields = config.get("text_config", config)
+    try:
+        heads = fields["num_attention_heads"]
+        size = fields.get("head_dim") or fields["hidden_size"] // heads
+        return int(size) * int(fields.get("num_key_value_heads") or heads)
+    except (LookupError, TypeError, ValueError, ZeroDivisionError):
+        return 0
 
 
 def get_kind(scheme: Scheme) -> str:
@@ -146,6 +158,7 @@ class Consumers:
         self.unstacks = self.model_type in UNSTACKED_MODELS
         #: Whether the configuration's own type has been replaced by bf16.
         self.is_cast = False
+        self.key_width = get_key_width(config)
         self.families = self.find_families()
         #: The parts of fused layers that another part follows.
         self.leading = {name for _, names in self.families for name in names[:-1]}
@@ -202,15 +215,11 @@ class Consumers:
             respell = functools.cache(self.respell)
             choices |= {name: respell(choice) for name, choice in choices.items()}
 
-    def respell(self, choice: Choice, dtype: DType | None = None) -> Choice:
-        """Returns the nearest choice that the layout holds, or raises an error.
-
-        `dtype` stands in for the model's type, to which loaders round float scales.
-        """
-        scheme, how = choice.weights, choice.activations
+    def respell(self, choice: Choice) -> Choice:
+        """Returns the nearest choice that the layout holds, or raises an error."""
+        scheme, how, dtype = choice.weights, choice.activations, self.dtype
         scheme = scheme.respell("global", "divisor").respell(" per_matrix", "")
-        dtype = self.dtype or dtype
-        # vLLM holds the scales of FP8 in f32.
+        # Loaders round float scales to the model's type, but vLLM not those of FP8.
         is_rounded = self.transformers or scheme.element != E4M3
         if dtype and is_rounded and scheme.scale in FLOATS.values():
             get_format(scheme, None)
@@ -282,9 +291,20 @@ class Consumers:
         step = 32 // scheme.element_bits if scheme.has_zero_points else 1
         if len(scheme.block) == 2:
             step = scheme.block[0] or 1
-        is_fused = name in self.leading or re.search(r"qkv|gate_up|experts\.", name)
-        if rows % step and is_fused:
-            return f"layers whose rows vLLM cannot take {step} at a time"
+        if re.search(r"qkv|query_key_value", name):
+            rows = math.gcd(rows, self.key_width)
+        elif name.endswith("gate_up_proj.weight"):
+            rows //= 2
+        elif name not in self.leading and place.role is not Role.EXPERTS:
+            return None
+        if rows % step:
+            return f"fused layers whose rows vLLM cannot take {step} at a time"
+        # For these, it permutes the rows of every array as if it were the weight.
+        if "query_key_value" in name and self.model_type in ("bloom", "falcon"):
+            has_shape = get_format(scheme, choice.activations) == "pack-quantized"
+            is_by_rows = not (scheme.outer or has_shape or len(scheme.block) == 2)
+            if step > 1 or (self.model_type == "bloom" and not is_by_rows):
+                return "attention that vLLM reorders, and so needs scales by rows"
         return None
 
     def find_transformers_misfit(self, place: Place, choice: Choice) -> str | None:

@@ -100,8 +100,9 @@ def list_initialized_linears(model: Any) -> set[nn.Module]:
     absent = {linear: linear._parameters.pop("weight", None) for linear in linears}
     needed: set[nn.Module] = set()
 
-    def visit(module: nn.Module, initialize: Callable[[nn.Module], None]) -> None:
-        initialize = getattr(module, "_init_weights", initialize)
+    def visit(module: Any, initialize: Callable[[nn.Module], None]) -> None:
+        if hasattr(module, "base_model_prefix"):
+            initialize = module._init_weights
         for child in module.children():
             visit(child, initialize)
         while True:
@@ -171,6 +172,8 @@ class Locator:
 
     def renames_scales(self, name: str, key: str) -> bool:
         """A renaming that spells out `.weight` would leave the scales behind."""
+        if not name.endswith(".weight"):
+            return False
         renamed, _ = self.rename(f"{name}_scale")
         prefix = f"{getattr(self.model, 'base_model_prefix', '')}."
         return renamed.removeprefix(prefix) == f"{key}_scale".removeprefix(prefix)

@@ -13,6 +13,7 @@ from .._rules import Rules
 from .._tensor import QuantizedTensor, quantize
 from .._types import F32, FLOATS, Array
 from .adaptation import adapt, get_shared_scale
+from .consumers import get_model_dtype
 from .entries import Checkpoint, Entry
 from .structure import Structure, describe
 
@@ -145,7 +146,11 @@ def make_plan(
         )
 
     selection = select(layers, rules, embeddings)
-    groups = adapt(selection, checkpoint.config, format, consumer, structure)
+    config = checkpoint.config
+    if not get_model_dtype(config):
+        # Loaders then take the type of the weights.
+        config = config | {"dtype": checkpoint[next(iter(layers))].dtype.name}
+    groups = adapt(selection, config, format, consumer, structure)
     if format == "fpq" and structure.linears is not None:
         verify_whole_parameters(selection, structure)
     peaks: dict[str, Callable[[], Array]] = {}
