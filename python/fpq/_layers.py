@@ -58,6 +58,9 @@ class Selection:
     #: For those that would not shrink, a sentence with the sizes.
     details: dict[str, str] = dataclasses.field(default_factory=dict)
 
+    #: The tensors that are to share one global scale.
+    groups: list[list[str]] = dataclasses.field(default_factory=list)
+
     def leave(self, name: str, reason: str) -> None:
         """Leaves a tensor in floats. `reason` is a noun phrase for all such."""
         self.choices.pop(name, None)

@@ -3,11 +3,14 @@
 import copy
 import functools
 import json
+import warnings
 
 import pytest
+import safetensors.torch
 import torch
 from torch import nn
 
+import architectures
 import fpq
 from fpq._recipe import Choice
 from fpq.torch import Method, fitting
@@ -242,3 +245,32 @@ def test_the_commands(tmp_path):
     )
     assert 0 < refined < plain
     assert len(run_fpq("generate", tmp_path / "q", "5 6", "--tokens=3").split()) == 5
+
+
+@pytest.mark.parametrize("format", ["fpq", "compressed-tensors"])
+def test_calibration_keeps_the_layers_and_names_of_plain_rounding(format, tmp_path):
+    """Of a model with a vision tower, experts, and a tensor that it does not hold."""
+    floats, text = tmp_path / "floats", tmp_path / "text.txt"
+    save_with_tokenizer(architectures.build("qwen3_vl_moe").bfloat16(), floats)
+    path = floats / "model.safetensors"
+    tensors = safetensors.torch.load_file(path) | {"mtp.fc.weight": torch.ones(64, 64)}
+    safetensors.torch.save_file(tensors, path, {"format": "pt"})
+    text.write_text(" ".join(str(i * 7 % 96) for i in range(64)))
+
+    quantize = functools.partial(
+        fpq.quantize_checkpoint, floats, weights="nvfp4", format=format
+    )
+    quantize(tmp_path / "plain")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "(?s).*rounded again", fpq.Remark)
+        quantize(tmp_path / "fitted", calibration=text, tokens=64, window=32)
+    plain, fitted = (fpq.open_checkpoint(tmp_path / n) for n in ("plain", "fitted"))
+    assert [(e.name, e.scheme) for e in plain.values()] == [
+        (e.name, e.scheme) for e in fitted.values()
+    ]
+    changed = [
+        n for n in plain if (plain[n].read_rows() != fitted[n].read_rows()).any()
+    ]
+    assert [name.split(".")[-2] for name in changed] == [f"{x}_proj" for x in "koqv"]
+    scales = {float(fitted[n].read().parts[2]) for n in changed if "o_proj" not in n}
+    assert len(scales) == (3 if format == "fpq" else 1)

@@ -23,8 +23,8 @@ from torchao.prototype.mx_formats.nvfp4_tensor import (
 
 import fpq.torch
 from demo.generate import SMOLLM2
+from fpq import _language as language
 from fpq._rules import Rules
-from fpq.cli import language
 from fpq.torch.entries import describe
 from fpq.torch.layers import get_rows
 from fpq.torch.quantization import choose, choose_linear_layers

@@ -85,6 +85,7 @@ def open_checkpoint(
         entries = deepseek.orient_experts(entries, config)
     entries += describe_floats(arrays, config.fields, method)
     entries, fields = kv_cache.read(entries, config.fields, quantization)
+    own.remove_guard(fields)
     return Checkpoint(origin.file or origin.folder, method, fields, entries, origin)
 
 

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 from .._errors import Error, Remark
+from .._language import require_torch
 from .._layers import Selection
 from .._output import Outputs
 from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
@@ -102,6 +103,16 @@ def convert(
     if options.rank and not options.calibration:
         raise Error("--rank needs --calibration")
     checkpoint = open_checkpoint(source)
+    if options.calibration and (checkpoint.method or options.scale_rule):
+        raise Error("--calibration takes floats, and no --scale-rule")
+    if (
+        options.calibration
+        and options.format != "fpq"
+        and (options.activations or options.rank)
+    ):
+        raise Error(
+            "with --calibration, --activations and --rank need fpq's own layout"
+        )
     if not (options.weights or options.recipe or checkpoint.method):
         options = dataclasses.replace(options, weights="mxfp4")
     recipe = options.recipe if isinstance(options.recipe, str | os.PathLike) else None
@@ -111,17 +122,21 @@ def convert(
             checkpoint = checkpoint.for_transformers()
         plan = options.plan(checkpoint)
         entries = plan.entries if plan else list(checkpoint.values())
-        if options.calibration:
-            from ..cli.quantize import refine
+        if plan and options.calibration:
+            require_torch()
+            from ..torch.calibrated import refine_plan
 
-            entries = refine(checkpoint, options)
+            entries = refine_plan(checkpoint, plan, options)
         before = sum(file.stat().st_size for file in checkpoint.weight_files)
         notes = plan.list_notes() if plan else []
         notes += write(output, checkpoint, entries, progress)
     size = sum(entry.size for entry in checkpoint.values())
     return Summary(
-        len(entries),
-        sum(bool(e.scheme) and e.name not in output.decoded for e in entries),
+        len(checkpoint),
+        sum(
+            bool(e.scheme) and e.name in checkpoint and e.name not in output.decoded
+            for e in entries
+        ),
         before,
         output.file_bytes,
         8 * output.tensor_bytes / size if size else 0.0,

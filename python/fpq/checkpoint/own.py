@@ -97,9 +97,9 @@ def read_files(paths: Sequence[Path]) -> dict[str, Entry]:
 
 
 class Encoder:
-    def __init__(self) -> None:
+    def __init__(self, has_placeholders: bool = False) -> None:
         self.tensors: dict[str, Any] = {}
-        self.has_placeholders = False
+        self.has_placeholders = has_placeholders
 
     @staticmethod
     def adapt(scheme: Scheme, dtype: DType) -> Scheme:

@@ -16,6 +16,8 @@ from . import companions, licences
 from .files import File, open_safetensors
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
+# diffusers puts this before the names of its weights' files.
+DIFFUSERS = "diffusion_pytorch_"
 # What a model on the hub needs to run. `fetch_companions` brings the rest.
 DOWNLOADS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "*.md", "LICENSE*"]
 PICKLES = {".bin", ".ckpt", ".pt", ".pth"}
@@ -68,9 +70,12 @@ class Folder:
         if self.file:
             return [self.open(self.file.name)]
         # As in Transformers, which may leave an old index beside it.
-        if WHOLE in (names := self.list_names()):
-            return [self.open(WHOLE)]
-        if not (index := self.read_config(INDEX)).fields:
+        names = self.list_names()
+        is_diffusers = any(name.startswith(DIFFUSERS) for name in names)
+        prefix = DIFFUSERS if is_diffusers and not {WHOLE, INDEX} & {*names} else ""
+        if prefix + WHOLE in names:
+            return [self.open(prefix + WHOLE)]
+        if not (index := self.read_config(prefix + INDEX)).fields:
             shards = [name for name in names if name.endswith(".safetensors")]
             self.verify_unlisted(shards, names)
             return [*map(self.open, shards)]

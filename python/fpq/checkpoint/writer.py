@@ -25,7 +25,7 @@ from .adaptation import verify_format
 from .compressed_fitting import Fitter
 from .consumers import Consumers, set_model_dtype
 from .entries import Checkpoint, Entry
-from .source import INDEX, WHOLE
+from .source import DIFFUSERS, INDEX, WHOLE
 from .structure import describe
 
 Encoder = own.Encoder | compressed_writer.Encoder
@@ -34,7 +34,7 @@ Progress = Callable[[Sequence[Entry]], Iterable[Entry]]
 # A shard is held in memory until it is written.
 SHARD_BYTES = 200 << 20
 # These decide what a reader finds in a folder, so none of them may be the user's.
-RESERVED = ["config.json", WHOLE, INDEX]
+RESERVED = ["config.json", WHOLE, INDEX, DIFFUSERS + WHOLE, DIFFUSERS + INDEX]
 ONE_FILE = FileFormat("safetensors", ".safetensors")
 FOLDER = FileFormat("a folder of safetensors files")
 
@@ -94,7 +94,8 @@ def write_json(path: Path, fields: Mapping[str, Any]) -> None:
 
 def is_companion(name: str) -> bool:
     """Tells the other files of a checkpoint's folder from its weights."""
-    return not companions.matches(name, [*RESERVED, "model-*.safetensors"])
+    shards = [f"{prefix}model-*.safetensors" for prefix in ("", DIFFUSERS)]
+    return not companions.matches(name, RESERVED + shards)
 
 
 class Writer:
@@ -246,6 +247,9 @@ class Writer:
         cache = kv_cache.get_fields(
             config if self.source is None else self.source.config, self.format
         )
+        is_guarded = self.format == "fpq" and "model_type" in config
+        if is_guarded:
+            self.encoder = own.Encoder(has_placeholders=True)
         # A shard's name has their number in it, which is known only at the end.
         shards: dict[Path, list[str]] = {}
         for arrays in gather_shards(entries, self.encoder, SHARD_BYTES):
@@ -258,6 +262,9 @@ class Writer:
         # Transformers fails at a compressed-tensors configuration with nothing in it.
         if self.format == "fpq" or quantization["config_groups"] or cache:
             fields["quantization_config"] = quantization
+        if is_guarded:
+            own.add_guard(fields)
+        prefix = DIFFUSERS if "_diffusers_version" in config else ""
 
         # The weights come last, so a folder that a reader takes is complete.
         with blaming(folder.path):
@@ -268,12 +275,12 @@ class Writer:
             listing: dict[str, str] = {}
             for number, (path, tensors) in enumerate(shards.items(), 1):
                 name = f"model-{number:05}-of-{len(shards):05}.safetensors"
-                name = name if len(shards) > 1 else WHOLE
+                name = prefix + (name if len(shards) > 1 else WHOLE)
                 path.rename(folder.add(name, sources))
                 listing |= dict.fromkeys(tensors, name)
             if len(shards) > 1:
                 metadata = {"total_size": self.tensor_bytes}
                 write_json(
-                    folder.add(INDEX, sources),
+                    folder.add(prefix + INDEX, sources),
                     {"metadata": metadata, "weight_map": listing},
                 )

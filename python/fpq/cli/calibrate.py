@@ -6,13 +6,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from .. import _language as language
 from .._calibration import SCHEMES, mix
 from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
 from .._recipe import Recipe
 from .._scheme import Scheme
 from ..checkpoint import Checkpoint, open_checkpoint
-from . import language
+from . import plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--exclude", metavar="PATTERN", help="leave the layers whose names match"
     )
-    language.add_window_arguments(parser, 4096)
+    plan.add_window_arguments(parser, 4096)
 
 
 def choose_recipe(checkpoint: Checkpoint, arguments: argparse.Namespace) -> Recipe:

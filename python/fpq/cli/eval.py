@@ -6,9 +6,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from .. import _language as language
 from .._errors import Error
 from ..checkpoint import open_checkpoint
-from . import language
+from . import plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the floats that a quantized checkpoint came from",
     )
     parser.add_argument("--json", action="store_true", help="print it for scripts")
-    language.add_window_arguments(parser, 16384)
+    plan.add_window_arguments(parser, 16384)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -5,9 +5,9 @@ import sys
 import time
 from typing import Any
 
+from .. import _language as language
 from .._errors import Error
 from ..checkpoint import open_checkpoint
-from . import language
 from .text import escape_controls
 
 

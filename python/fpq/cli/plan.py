@@ -44,3 +44,15 @@ def make(
     for note in plan.list_notes():
         print_note(note)
     return plan.entries
+
+
+def add_window_arguments(parser: argparse.ArgumentParser, tokens: int) -> None:
+    parser.add_argument(
+        "--tokens",
+        type=int,
+        default=tokens,
+        help=f"how many of the text's first to take; {tokens} by default",
+    )
+    parser.add_argument(
+        "--window", type=int, default=512, help="how many run together; 512 by default"
+    )

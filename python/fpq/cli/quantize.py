@@ -1,18 +1,14 @@
 """Quantizes a checkpoint one tensor at a time, or converts one that is quantized."""
 
 import argparse
-import dataclasses
 import warnings
 from pathlib import Path
 
-from tqdm import tqdm
-
-from .._errors import Error, Remark, make_printable
-from ..checkpoint import Checkpoint, Entry
+from .._errors import Remark, make_printable
 from ..checkpoint.adaptation import FORMATS
 from ..checkpoint.consumers import CONSUMERS
 from ..checkpoint.conversion import Options, convert
-from . import language, plan
+from . import plan
 from .text import print_note, show_progress, spell_bytes
 
 
@@ -51,52 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rank", type=int, default=0, help="with that, add a bf16 branch of this rank"
     )
-    language.add_window_arguments(parser, Options.tokens)
-
-
-def refine(checkpoint: Checkpoint, arguments: Options) -> list[Entry]:
-    language.require_torch()
-    from ..torch import checkpoints, refine_, saving
-
-    if checkpoint.method or arguments.scale_rule or arguments.embeddings:
-        raise Error(
-            "--calibration takes floats, and neither --scale-rule nor --embeddings"
-        )
-    weights = arguments.weights or (None if arguments.recipe else "mxfp4")
-    is_plain = weights and not arguments.activations and not arguments.rank
-    if arguments.format != "fpq" and not is_plain:
-        raise Error(
-            "with --calibration, --recipe,"
-            " --activations and --rank need fpq's own layout"
-        )
-    windows = language.read_windows(
-        checkpoint, arguments.calibration, arguments.tokens, arguments.window
-    )
-    model = checkpoints.load(checkpoint.path)
-    exclude = language.spare_tied_head(model, arguments.exclude)
-    with tqdm(unit=" layers", disable=None) as bar:
-        options = {
-            "recipe": arguments.recipe,
-            "include": arguments.include,
-            "exclude": exclude,
-            "rank": arguments.rank,
-        }
-        refine_(
-            model,
-            windows,
-            weights,
-            arguments.activations,
-            progress=lambda _: bar.update(),
-            **options,
-        )
-    # What stays in floats keeps the type that it had.
-    stored = checkpoints.rename(checkpoint, model)
-    return [
-        entry
-        if entry.scheme or entry.name not in stored
-        else dataclasses.replace(stored[entry.name], name=entry.name)
-        for entry in saving.list_entries(model)
-    ]
+    plan.add_window_arguments(parser, Options.tokens)
 
 
 def run(arguments: argparse.Namespace) -> None:

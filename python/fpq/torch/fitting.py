@@ -14,6 +14,8 @@ from .._operators import casts, ops
 from .._recipe import Choice
 from .._scheme import Scheme
 from .._tensor import quantize
+from .._types import Array
+from ..checkpoint.adaptation import get_shared_scale
 from . import gptq
 from .layers import get_rows, is_conv1d
 from .quantization import verify_finite
@@ -132,8 +134,15 @@ def split_off(w: Tensor, rank: int) -> tuple[Tensor, Tensor]:
 
 
 def fit(
-    name: str, layer: Any, inputs: Inputs, choice: Choice, method: Method, rank: int
+    name: str,
+    layer: Any,
+    inputs: Inputs,
+    choice: Choice,
+    method: Method,
+    rank: int,
+    peak: Array | None = None,
 ) -> Weight:
+    """`peak` is the largest value of the layers that share its global scale."""
     original = get_rows(layer).detach()
     verify_finite(f"{name}.weight", original)
     if not inputs.hessian.isfinite().all():
@@ -154,10 +163,15 @@ def fit(
 
     if method.search:
         q = gptq.search_scales(
-            residual.numpy(), choice.weights, inputs.hessian.diagonal().float().numpy()
+            residual.numpy(),
+            choice.weights,
+            inputs.hessian.diagonal().float().numpy(),
+            peak,
         )
     else:
-        q = quantize(residual, choice.weights, scale_rule=choice.scale_rule)
+        scheme, rule = choice.weights, choice.scale_rule
+        scale = None if peak is None else get_shared_scale(scheme, peak, rule)
+        q = quantize(residual, scheme, scale_rule=rule, scale=scale)
     if method.gptq:
         q = gptq.round_with_feedback(residual, q, inputs.hessian)
 

@@ -42,8 +42,13 @@ def decode_scales(q: QuantizedTensor) -> Array:
     return scales
 
 
-def search_scales(w: Array, scheme: Scheme, importance: Array) -> QuantizedTensor:
-    """Takes each block's scale of least error, with the columns so weighted."""
+def search_scales(
+    w: Array, scheme: Scheme, importance: Array, peak: Array | None = None
+) -> QuantizedTensor:
+    """Takes each block's scale of least error, with the columns so weighted.
+
+    A global scale suits `peak`, by default the largest magnitude in `w`.
+    """
     length = scheme.block[0] or w.shape[1]
     factors = (
         [0.5, 2]
@@ -51,7 +56,8 @@ def search_scales(w: Array, scheme: Scheme, importance: Array) -> QuantizedTenso
         else [0.8, 0.87, 0.93, 1.07, 1.15, 1.25, 1.35, 1.5]
     )
     # As in four-over-six, the global scale leaves room for the larger ones.
-    outer = quantize(w * F32.type(1.75), scheme).parts[2:]
+    span = w if peak is None else peak.reshape(1, 1)
+    outer = quantize(span * F32.type(1.75), scheme).parts[2:]
     least, best = np.full(1, np.inf, F32), None
     for factor in (1, *factors):
         trial = quantize(

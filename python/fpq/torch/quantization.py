@@ -13,7 +13,9 @@ from .._operators.launch import select_device
 from .._recipe import Choice
 from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
 from .._tensor import quantize
-from .integrations import connect, disconnect
+from .._types import Array
+from ..checkpoint.adaptation import adapt, get_shared_scale, verify_format
+from .integrations import connect, disconnect, find_library
 from .layers import find_layers, list_owners
 from .weight import Encoded, Weight
 
@@ -34,8 +36,15 @@ def verify_unsharded(model: nn.Module) -> None:
             )
 
 
-def choose(model: nn.Module, rules: Rules, embeddings: bool = False) -> Selection:
-    """Selects among the weights that are still in floats."""
+def choose(
+    model: nn.Module,
+    rules: Rules,
+    embeddings: bool = False,
+    format: str = "fpq",
+    consumer: str | None = None,
+) -> Selection:
+    """Selects among the weights that are still in floats, for a file in `format`."""
+    verify_format(format, consumer)
     if not isinstance(model, nn.Module):
         raise Error(f"expected a torch.nn.Module, but got {type(model).__name__}")
     verify_unsharded(model)
@@ -43,6 +52,10 @@ def choose(model: nn.Module, rules: Rules, embeddings: bool = False) -> Selectio
     if not any(layer.role in WEIGHT_ROLES for layer in layers.values()):
         raise Error("found no layer to quantize")
     selection = select(layers, rules, embeddings)
+    if format != "fpq":
+        library = find_library(model)
+        config = library.get_config(model) if library else {}
+        selection.groups = adapt(selection, config, format, consumer)
     wanted = len(selection.choices)
     for name, tensor in model.named_parameters():
         if is_quantized(tensor):
@@ -81,14 +94,30 @@ def verify_finite(name: str, w: Tensor) -> None:
         raise Error(f"'{name}' holds a NaN or an infinity, at {place}")
 
 
+def measure_groups(model: nn.Module, selection: Selection) -> dict[str, Array]:
+    """Returns its group's largest value for each weight that shares a global scale."""
+    peaks: dict[str, Array] = {}
+    for group in selection.groups:
+        weights = (model.get_parameter(name).detach() for name in group)
+        peak = torch.stack([w.abs().amax((-2, -1)).float() for w in weights]).amax(0)
+        peaks |= dict.fromkeys(group, peak.nan_to_num(1, 1).numpy(force=True))
+    return peaks
+
+
 def quantize_parameter(
-    name: str, w: Tensor, choice: Choice, transposed: bool = False
+    name: str,
+    w: Tensor,
+    choice: Choice,
+    transposed: bool = False,
+    peak: Array | None = None,
 ) -> Weight:
     w = w.dequantize() if isinstance(w, Weight) else w.detach()
     verify_finite(name, w)
     scheme = choice.weights.for_each_matrix() if w.ndim > 2 else choice.weights
+    rule = choice.scale_rule
+    scale = None if peak is None else get_shared_scale(scheme, peak, rule)
     with select_device(w.device):
-        q = quantize(w.mT if transposed else w, scheme, scale_rule=choice.scale_rule)
+        q = quantize(w.mT if transposed else w, scheme, scale_rule=rule, scale=scale)
     return Weight(q, choice.activations, w.dtype, w.device, transposed=transposed)
 
 
@@ -102,9 +131,12 @@ def install(model: nn.Module, parameters: Mapping[str, Tensor]) -> None:
 
 def round_to_nearest(model: nn.Module, selection: Selection) -> None:
     """Quantizes each chosen weight that is still in floats."""
+    peaks = measure_groups(model, selection)
     # Nothing is replaced until all is quantized, so a failure leaves the model whole.
     weights = {
-        name: quantize_parameter(name, w, choice, selection.layers[name].transposed)
+        name: quantize_parameter(
+            name, w, choice, selection.layers[name].transposed, peaks.get(name)
+        )
         for name, choice in selection.choices.items()
         if not is_quantized(w := model.get_parameter(name))
     }
@@ -121,6 +153,8 @@ def quantize_(
     exclude: Patterns = None,
     embeddings: bool = False,
     recipe: RecipeLike = None,
+    format: str = "fpq",
+    consumer: str | None = None,
 ) -> nn.Module:
     """Quantizes the weights of linear layers and experts in place.
 
@@ -136,9 +170,12 @@ def quantize_(
         exclude: The same, for layers to leave.
         embeddings: Whether to take embedding tables, and a head that is tied to one.
         recipe: A scheme for each layer, in place of the first three options.
+        format: The layout that it will be saved in. With "compressed-tensors", layers
+            and scales are chosen so that saving changes no value.
+        consumer: "vllm" or "transformers", if that layout is for this one alone.
     """
     rules = Rules(weights, activations, scale_rule, include, exclude, recipe)
-    selection = choose(model, rules, embeddings)
+    selection = choose(model, rules, embeddings, format, consumer)
     round_to_nearest(model, selection)
     report(selection)
     return model

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import Error
+from .._layers import Selection
 from .._objects import report
 from .._recipe import Choice
 from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
+from .._types import Array
 from . import gptq, quantization
 from .fitting import Inputs, Method, fit
 from .layers import Owner, get_rows, list_owners
@@ -102,6 +104,7 @@ class Refiner(NamedTuple):
     model: nn.Module
     owners: dict[str, list[Owner]]
     choices: dict[str, Choice]
+    peaks: dict[str, Array]
     method: Method | None
     rank: int
     progress: Callable[[str], Any]
@@ -123,8 +126,10 @@ class Refiner(NamedTuple):
             weights = [get_rows(layer).float().cpu() for layer in layers]
             inputs = Inputs(floats, actual, weights, choice.activations, method)
             for name, layer in zip(names, layers, strict=True):
-                weight = fit(name, layer, inputs, choice, method, self.rank)
-                for owner in self.owners[f"{name}.weight".lstrip(".")]:
+                key = f"{name}.weight".lstrip(".")
+                peak = self.peaks.get(key)
+                weight = fit(name, layer, inputs, choice, method, self.rank, peak)
+                for owner in self.owners[key]:
                     setattr(owner.module, owner.attribute, weight)
                 self.progress(name)
 
@@ -172,6 +177,26 @@ def discard(model: nn.Module, sample: Sample) -> None:
     feed(model, sample)
 
 
+def fit_layers(
+    model: nn.Module,
+    selection: Selection,
+    samples: Iterable[Sample],
+    method: Method | None,
+    rank: int,
+    progress: Callable[[str], Any],
+) -> None:
+    """Quantizes those of the chosen linear layers that the samples reach."""
+    choices = quantization.choose_linear_layers(selection)
+    if not (samples := list(samples)):
+        raise Error("calibration needs at least one sample")
+    if not method or method.gptq or method.search:
+        for choice in choices.values():
+            gptq.verify(choice.weights)
+    owners, peaks = list_owners(model), quantization.measure_groups(model, selection)
+    with torch.no_grad():
+        Refiner(model, owners, choices, peaks, method, rank, progress).run(samples)
+
+
 def refine_(
     model: nn.Module,
     samples: Iterable[Sample],
@@ -183,6 +208,9 @@ def refine_(
     recipe: RecipeLike = None,
     include: Patterns = None,
     exclude: Patterns = None,
+    embeddings: bool = False,
+    format: str = "fpq",
+    consumer: str | None = None,
     progress: Callable[[str], Any] = str,
 ) -> nn.Module:
     """As `quantize_`, but fits each linear layer to samples of the model's input.
@@ -196,15 +224,14 @@ def refine_(
         progress: Hears the name of each layer that is done.
     """
     rules = Rules(weights, activations, None, include, exclude, recipe)
-    selection = quantization.choose(model, rules)
-    choices = quantization.choose_linear_layers(selection)
-    if not (samples := list(samples)):
-        raise Error("calibration needs at least one sample")
-    if not method or method.gptq or method.search:
-        for choice in choices.values():
-            gptq.verify(choice.weights)
-    with torch.no_grad():
-        Refiner(model, list_owners(model), choices, method, rank, progress).run(samples)
+    selection = quantization.choose(model, rules, embeddings, format, consumer)
+    if format != "fpq":
+        method = method or Method(gptq=True, search=True)
+        if rank or method.smoothing or method.hadamard > 1:
+            raise Error(
+                "rotation, smoothing and a low-rank branch need fpq's own layout"
+            )
+    fit_layers(model, selection, samples, method, rank, progress)
     quantization.round_to_nearest(model, selection)
     quantization.report(selection)
     return model

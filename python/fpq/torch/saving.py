@@ -17,7 +17,7 @@ from .._output import Outputs
 from ..checkpoint import Entry, own, writer
 from .adapters import list_adapters
 from .entries import describe
-from .integrations import LIBRARIES
+from .integrations import find_library
 from .weight import Weight
 
 
@@ -80,8 +80,7 @@ def flatten(
     state: Iterable[tuple[str, Tensor]],
 ) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Returns the tensors and the metadata of fpq's layout, for a library to write."""
-    encoder, tensors = own.Encoder(), {}
-    encoder.has_placeholders = True
+    encoder, tensors = own.Encoder(has_placeholders=True), {}
     for name, tensor in state:
         if not isinstance(tensor, Weight):
             tensors[name] = tensor
@@ -90,10 +89,6 @@ def flatten(
             for key, array in encoder.encode(entry).items():
                 tensors[key] = get_torch_host().upload(array)
     return tensors, encoder.take_metadata()
-
-
-def find_library(model: nn.Module) -> Any:
-    return next((each for each in LIBRARIES if isinstance(model, each.Model)), None)
 
 
 def list_entries(model: nn.Module) -> Iterator[Entry]:
@@ -112,7 +107,13 @@ def list_entries(model: nn.Module) -> Iterator[Entry]:
     return (entry for name, tensor in state for entry in describe(name, tensor))
 
 
-def save(model: Any, path: str | os.PathLike[str], *, format: str = "fpq") -> None:
+def save(
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    format: str = "fpq",
+    consumer: str | None = None,
+) -> None:
     """Writes a model as `fpq.save` writes tensors: whole, or not at all.
 
     Under FSDP2, every process calls it, and the first one writes.
@@ -121,6 +122,7 @@ def save(model: Any, path: str | os.PathLike[str], *, format: str = "fpq") -> No
         model: Any module. Those of Transformers and diffusers get their configuration.
         path: A folder, in which a tokenizer stays, or a `.safetensors` file.
         format: "fpq", or "compressed-tensors" for vLLM and other loaders.
+        consumer: "vllm" or "transformers", if that layout is for this one alone.
     """
     if not isinstance(model, nn.Module):
         raise Error(f"expected a torch.nn.Module, but got {type(model).__name__}")
@@ -131,11 +133,11 @@ def save(model: Any, path: str | os.PathLike[str], *, format: str = "fpq") -> No
     if not is_writing_process(dict(model.named_parameters())):
         return
     with Outputs() as outputs, tempfile.TemporaryDirectory() as extras:
-        output, library = (
-            writer.Writer(outputs, Path(path), format),
-            find_library(model),
-        )
-        config = library.describe_model(model, Path(extras)) if library else {}
+        output = writer.Writer(outputs, Path(path), format, consumer=consumer)
+        config = {}
+        if library := find_library(model):
+            library.write_companions(model, Path(extras))
+            config = library.get_config(model)
         for file in sorted(Path(extras).iterdir()):
             output.add_companion(file.name, file)
         output.write(entries, config)

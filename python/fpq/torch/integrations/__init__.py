@@ -20,6 +20,10 @@ def register() -> None:
             LIBRARIES.append(importlib.import_module(f".{name}", __name__))
 
 
+def find_library(model: nn.Module) -> ModuleType | None:
+    return next((each for each in LIBRARIES if isinstance(model, each.Model)), None)
+
+
 def connect(model: nn.Module) -> None:
     """Has the libraries save and load each part of `model` that holds a `Weight`."""
     for module in model.modules():

@@ -73,6 +73,26 @@ def list_keys(entry: Entry) -> list[str]:
     return [f"{entry.name}.{part.name}" for part in parts]
 
 
+class Names:
+    """Finds where Transformers loads a checkpoint's tensors to."""
+
+    def __init__(self, model: Any, conversions: Sequence[Any]) -> None:
+        self.prefix, self.state = (
+            model.base_model_prefix,
+            dict.fromkeys(model.state_dict(), True),
+        )
+        self.renamings, self.converters = split_kinds(conversions)
+
+    def resolve(self, name: str) -> tuple[str, str | None]:
+        """Returns a tensor's first parameter, and any converter's pattern for it."""
+        found: tuple[str, str | None] = rename_source_key(
+            name, self.renamings, self.converters, self.prefix, self.state
+        )
+        if found[0] not in self.state and name in self.state:
+            return name, None
+        return found
+
+
 class Loader(WeightConverter):
     """Goes before the model's converters, and takes all keys of quantized tensors.
 
@@ -84,26 +104,15 @@ class Loader(WeightConverter):
         self, model: Any, conversions: Sequence[Any], entries: Mapping[str, Entry]
     ) -> None:
         super().__init__(IGNORED, IGNORED, [Transpose()])  # Its `convert` runs no op.
-        self.entries, self.prefix = entries, model.base_model_prefix
-        self.renamings, self.converters = split_kinds(conversions)
-        self.state = dict.fromkeys(model.state_dict(), True)
+        self.entries, self.names = entries, Names(model, conversions)
         #: For each parameter, the tensors that make it, with the pattern they matched.
         self.sources: dict[str, list[tuple[str, str | None]]] = {}
         self.claims: dict[str, str] = {}
         self.samples: dict[str, Any] = {}
         self.plan()
 
-    def resolve(self, name: str) -> tuple[str, str | None]:
-        """Returns a tensor's first parameter, and any converter's pattern for it."""
-        found: tuple[str, str | None] = rename_source_key(
-            name, self.renamings, self.converters, self.prefix, self.state
-        )
-        if found[0] not in self.state and name in self.state:
-            return name, None
-        return found
-
     def claim(self, key: str, target: str) -> None:
-        self.claims[apply_renamings(key, self.renamings)] = target
+        self.claims[apply_renamings(key, self.names.renamings)] = target
 
     def plan(self) -> None:
         members = {name: [entry] for name, entry in self.entries.items()}
@@ -116,16 +125,18 @@ class Loader(WeightConverter):
                 fused = name.removesuffix(HALVES[0]) + FUSED
                 halves = name_halves(fused)
                 is_half = name == halves[0] and halves[1] in members
-                if is_half and self.resolve(name)[0] not in self.state:
+                if is_half and self.names.resolve(name)[0] not in self.names.state:
                     members[fused] = members.pop(name) + members.pop(halves[1])
 
         groups = collections.defaultdict(list)
         for name in sorted(members, key=dot_natural_key):
-            target, pattern = self.resolve(name)
+            target, pattern = self.names.resolve(name)
             groups[target].append((name, pattern))
         for target, sources in groups.items():
             entries = [entry for name, _ in sources for entry in members[name]]
-            if target not in self.state or not any(entry.scheme for entry in entries):
+            if target not in self.names.state or not any(
+                entry.scheme for entry in entries
+            ):
                 continue
             self.sources[target] = sources
             for entry in entries:
@@ -158,7 +169,7 @@ class Loader(WeightConverter):
             results = {layer_name: read(name)}
         else:
             inputs = [(str(pattern), read(name)) for name, pattern in sources]
-            converter = find_converter(self.converters, pattern)
+            converter = find_converter(self.names.converters, pattern)
             try:
                 results = run_converter(converter, layer_name, inputs, model)
             except (RuntimeError, ValueError) as error:

@@ -165,6 +165,10 @@ def list_state(model: Any) -> Iterator[tuple[str, Tensor]]:
     return iter(saving.gather(state).items())
 
 
-def describe_model(model: Any, folder: Path) -> dict[str, Any]:
+def write_companions(model: Any, folder: Path) -> None:
+    """A model of diffusers' has no files but its configuration and weights."""
+
+
+def get_config(model: Any) -> dict[str, Any]:
     config: dict[str, Any] = json.loads(model.to_json_string())
     return config | {"_class_name": type(model).__name__.removeprefix("FSDP")}

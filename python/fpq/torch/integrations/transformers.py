@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.core_model_loading import ConversionOps
+from transformers.dynamic_module_utils import custom_object_save
 from transformers.integrations import moe
 from transformers.quantizers.auto import (
     register_quantization_config,
@@ -163,7 +164,7 @@ class FpqQuantizer(HfQuantizer):
             k: read_floats(e) for k, e in self.entries.items() if is_adapter_key(k)
         }
         if adapters and (loader := self.loader):
-            attach_adapters(model, adapters, lambda name: loader.resolve(name)[0])
+            attach_adapters(model, adapters, lambda name: loader.names.resolve(name)[0])
         self.entries, self.loader, self.selection, self.pending = {}, None, None, {}
         self.quantization_config.get_checkpoint = None
         # Transformers takes this for a promise that `half` and `float` cannot work.
@@ -247,16 +248,17 @@ def list_state(
     return revert(model, list_conversions(model), saving.gather(state))
 
 
-def describe_model(model: Any, folder: Path) -> dict[str, Any]:
-    """Returns the configuration, and writes the model's other files to `folder`."""
-    from transformers.dynamic_module_utils import custom_object_save
-
+def write_companions(model: Any, folder: Path) -> None:
     # As in Transformers, custom code goes along, and the configuration names it.
     for owner in (model, model.config):
         if owner._auto_class is not None:
             custom_object_save(owner, folder, config=model.config)
     if model.can_generate():
         model.generation_config.to_json_file(folder / "generation_config.json")
+
+
+def get_config(model: Any) -> dict[str, Any]:
+    """Returns what `config.json` is to hold."""
     config: dict[str, Any] = model.config.to_diff_dict()
     own.remove_guard(config)
     return config | {

@@ -1,12 +1,11 @@
-"""What the commands that run a language model share."""
+"""Loads a language model, and reads the text that it is to run on."""
 
-import argparse
 import importlib.util
 from pathlib import Path
 from typing import Any
 
-from .._errors import Error
-from ..checkpoint import Checkpoint, open_checkpoint
+from ._errors import Error
+from .checkpoint import Checkpoint, open_checkpoint
 
 
 def require_torch() -> None:
@@ -31,18 +30,6 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     file = {"gguf_file": checkpoint.path.name} if is_gguf else {}
     return transformers.AutoTokenizer.from_pretrained(
         checkpoint.folder, trust_remote_code=False, **file
-    )
-
-
-def add_window_arguments(parser: argparse.ArgumentParser, tokens: int) -> None:
-    parser.add_argument(
-        "--tokens",
-        type=int,
-        default=tokens,
-        help=f"how many of the text's first to take; {tokens} by default",
-    )
-    parser.add_argument(
-        "--window", type=int, default=512, help="how many run together; 512 by default"
     )
 
 
@@ -80,7 +67,7 @@ def load_model(name: str | Path, **options: Any) -> Any:
     """Returns the class that was saved if it predicts tokens, or else one that does."""
     import transformers
 
-    from ..torch import load
+    from .torch import load
 
     saved = open_checkpoint(name).for_transformers().config.get("architectures") or [""]
     predicts = str(saved[0]).endswith(("ForCausalLM", "ForConditionalGeneration"))
