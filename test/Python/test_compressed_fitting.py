@@ -3,6 +3,7 @@
 import dataclasses
 import re
 
+import gguf
 import numpy as np
 import pytest
 
@@ -99,6 +100,29 @@ def test_float_experts_are_ignored(quantize):
     patterns = [name[3:] for name in ignored if name.startswith("re:")]
     assert any(re.match(p, "model.layers.0.mlp.experts.0.gate_proj") for p in patterns)
     assert not any(re.match(p, Q) for p in patterns)
+
+
+def test_layers_that_vllm_builds_in_floats(quantize):
+    indexer = draw({"model.layers.0.self_attn.indexer.wk.weight": 1})
+    for consumer, count in ((None, 4), ("transformers", 5)):
+        summary, _ = quantize(arrays=ATTENTION | indexer, consumer=consumer)
+        assert summary.quantized == count
+
+
+def test_gguf_that_is_no_llama_is_refused(tmp_path):
+    file = gguf.GGUFWriter(tmp_path / "m.gguf", "gpt2")
+    file.add_tensor("blk.0.ffn_up.weight", ATTENTION[Q])
+    file.write_header_to_file()
+    file.write_kv_data_to_file()
+    file.write_tensors_to_file()
+    file.close()
+    with pytest.raises(fpq.Error, match="a Llama with plain RoPE"):
+        fpq.quantize_checkpoint(tmp_path / "m.gguf", tmp_path / "q", format=FORMAT)
+    with pytest.raises(fpq.Error, match="which a GGUF file lacks"):
+        fpq.save(
+            tmp_path / "q", fpq.open_checkpoint(tmp_path / "m.gguf"), format=FORMAT
+        )
+    assert not (tmp_path / "q").exists()
 
 
 def save(path, tensors, **options):

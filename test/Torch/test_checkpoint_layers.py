@@ -197,7 +197,7 @@ def test_diffusers(tmp_path):
         for name, module in model.named_modules()
         if isinstance(module, torch.nn.Linear)
     }
-    # Names would take `x_embedder` and `context_embedder` for embedding tables.
+    # Names would take `x_embedder` for an embedding table.
     assert set(summary.selection.choices) == linears
 
 

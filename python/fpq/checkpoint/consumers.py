@@ -30,23 +30,22 @@ FUSED = {
     "q k v": "qkv",
     "key_proj value_proj": "kv_proj",
     "q_a_proj g_proj kv_a_proj_with_mqa": "fused_qkv_a_proj",
-    "wq_a wkv wgate": "fused_wqa_wkv",
+    "wq_a wkv": "fused_wqa_wkv",
     "wq_du wk_dv wv_dv wr_du": "qkvr",
-    "wk weights_proj": "wk_weights_proj",
     "gate_proj dense_h_to_4h up_proj": "gate_up_proj",
     "w1 w3": "gate_up_proj",
     "c_fc_0 c_fc_1": "gate_up_proj",
     "fc1 fc3": "fc13",
     "in_proj_qkv in_proj_z": "in_proj_qkvz",
     "in_proj_b in_proj_a": "in_proj_ba",
-    "input_mix_weight_down block_inject_weight": "input_mix_weight_down_block_inject",
 }
 #: The linear layers that vLLM builds in floats, whatever the configuration says.
-VLLM_FLOATS = {
-    "falcon_mamba": r"\.mixer\.",
-    "jamba": r"\.mamba\.",
-    "mamba": r"\.mixer\.",
-}
+VLLM_FLOATS = re.compile(
+    r"\.(indexer\.wk|compressor\.(wkv|wgate)|weights_proj|sparse_indexer_w|\w*res_proj"
+    r"|input_mix_weight_\w+|block_inject_weight|hc_fn)\.weight$"
+)
+#: It does the same with the mixers of the first Mamba, which these models have.
+MAMBA_MIXERS = {"falcon_mamba": ".mixer.", "jamba": ".mamba.", "mamba": ".mixer."}
 BUT_VLLM = "set the consumer to 'vllm' to quantize them"
 BUT_TRANSFORMERS = "set the consumer to 'transformers' to quantize them"
 
@@ -283,7 +282,8 @@ class Consumers:
         if place.is_head or place.is_tower:
             kind = "heads" if place.is_head else "layers outside the language model"
             return f"{kind}, which vLLM builds in floats for many models"
-        if re.search(VLLM_FLOATS.get(self.model_type, "$^"), name):
+        mixer = MAMBA_MIXERS.get(self.model_type)
+        if VLLM_FLOATS.search(name) or (mixer and mixer in name):
             return "layers that vLLM builds in floats"
         if place.role is Role.EXPERTS and not is_listed(VLLM_EXPERTS, choice):
             return f"experts, which vLLM does not load in {spell(choice)}"

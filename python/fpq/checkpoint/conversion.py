@@ -115,8 +115,10 @@ def convert(
         )
     if not (options.weights or options.recipe or checkpoint.method):
         options = dataclasses.replace(options, weights="mxfp4")
-    recipe = options.recipe if isinstance(options.recipe, str | os.PathLike) else None
-    with Outputs([*checkpoint.list_files(), recipe, options.calibration]) as outputs:
+    inputs = [*checkpoint.list_files(), options.calibration]
+    if isinstance(options.recipe, str | os.PathLike):
+        inputs.append(Path(options.recipe))
+    with Outputs(inputs) as outputs:
         output = Writer(outputs, path, options.format, checkpoint, options.consumer)
         if options.format == "compressed-tensors":
             checkpoint = checkpoint.for_transformers()

@@ -31,7 +31,7 @@ STACK = re.compile(
 ONE_EXPERT = re.compile(r"(?P<stack>(.*\.)?experts)\.\d+\.(?P<projection>\w+)\.weight")
 TOWER = re.compile(r"vision|visual|audio|projector")
 #: The matrices that each expert of a stack consists of, by the stack's name.
-PROJECTIONS = {
+PROJECTIONS: dict[str, list[tuple[str, ...]]] = {
     "gate_up_proj": [("gate_proj", "up_proj"), ("w1", "w3")],
     "up_proj": [("up_proj",)],
     "down_proj": [("down_proj",), ("w2",)],
