@@ -66,9 +66,9 @@ def test_defaults(name, weights, count, reason, tmp_path):
     assert reason in str(summary)
 
 
-@pytest.mark.parametrize("name, count", [("llama", 8), ("gemma3", 13)])
+@pytest.mark.parametrize("name, count", [("llama", 8), ("gemma3", 16)])
 def test_for_transformers_alone(name, count, tmp_path):
-    summary = quantize(name, tmp_path, "mxfp4", consumer="transformers")
+    summary = quantize(name, tmp_path, "fp8_row", consumer="transformers")
     assert summary.quantized == count and "vLLM" not in str(summary)
 
 
