@@ -92,6 +92,13 @@ def test_decoders(name, weights, consumer, vllm, tmp_path):
     assert bool(assert_loads(vllm, output, floats)) != is_floats
 
 
+@pytest.mark.parametrize("weights", ["nvfp4", "int4", "int8_row", "fp8_tensor"])
+def test_a_head_whose_vocabulary_is_padded(weights, vllm, tmp_path):
+    floats, output = save_floats("llama", tmp_path, vocab_size=101), tmp_path / "q"
+    fpq.quantize_checkpoint(floats, output, weights, format=FORMAT, include="lm_head")
+    assert vllm(output, floats) == {"quantized": 128 * 128, "wrong": []}
+
+
 @pytest.mark.parametrize("name", ["llama", "phi3", "mixtral", "llama4_text"])
 @pytest.mark.parametrize("consumer", [None, "vllm"])
 def test_conversion_of_the_standard_recipe(name, consumer, vllm, tmp_path):

@@ -189,6 +189,6 @@ def test_what_the_layout_cannot_hold_is_decoded(tmp_path):
     tensors["model.embed_tokens.weight"] = tensors["lm_head.weight"] = tensors[Q]
     with pytest.warns(fpq.Remark, match="as decoded values in bf16"):
         written = save(tmp_path, tensors)
-    assert list_quantized(tmp_path) == {OUT}
-    for name in tensors.keys() - {OUT}:
+    assert list_quantized(tmp_path) == {OUT, "lm_head.weight"}
+    for name in tensors.keys() - list_quantized(tmp_path):
         assert np.array_equal(written[name].astype("f4"), tensors[name].dequantize())

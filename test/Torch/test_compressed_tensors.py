@@ -45,12 +45,12 @@ def quantize(name, folder, weights, dtype=torch.bfloat16, fields=(), **options):
 @pytest.mark.parametrize(
     "name, weights, count, reason",
     [
-        ("llama", "nvfp4", 7, "heads, which vLLM"),
-        ("llama", "int8", 7, "heads, which vLLM"),
+        ("llama", "nvfp4", 8, "embedding tables"),
+        ("olmo2", "int8", 7, "heads, which vLLM"),
         ("gpt2", "mxfp4", 0, "straight into one nn.Linear"),
-        ("mixtral", "mxfp4", 16, "routers"),
-        ("mixtral", "nvfp4", 4, "Transformers misreads in nvfp4"),
-        ("qwen3_moe", "fp8_row", 4, "vLLM does not load"),
+        ("mixtral", "mxfp4", 17, "routers"),
+        ("mixtral", "nvfp4", 5, "Transformers misreads in nvfp4"),
+        ("qwen3_moe", "fp8_row", 5, "vLLM does not load"),
         ("llama4_text", "nvfp4", 9, "routers"),
         ("granitemoe", "mxfp4", 4, "only as a stack"),
         ("nomic_bert", "mxfp4", 4, "straight into one nn.Linear"),
@@ -82,7 +82,7 @@ def test_fp4_makes_the_model_bf16(dtype, tmp_path):
 def test_experts_with_a_scheme_of_their_own(experts, tmp_path):
     weights, fields = {"experts": "int4", "": "mxfp4"}, {"num_experts": experts}
     summary = quantize("qwen2_moe", tmp_path, weights, fields=fields)
-    assert summary.quantized == 7 + 3 * experts
+    assert summary.quantized == 8 + 3 * experts
 
 
 def test_experts_of_all_layers_share_a_scheme(tmp_path):
@@ -90,7 +90,7 @@ def test_experts_of_all_layers_share_a_scheme(tmp_path):
     summary = quantize(
         "mixtral", tmp_path, "mxfp4", fields=fields, exclude=r"layers\.1"
     )
-    assert summary.quantized == 4
+    assert summary.quantized == 5
     assert "Transformers decodes under one scheme" in str(summary)
 
 
@@ -107,7 +107,8 @@ def test_stacks_are_written_expert_by_expert(tmp_path):
 @pytest.mark.parametrize("name", ["llama", "gpt2", "mixtral", "llama4_text", "gpt_oss"])
 def test_model_in_the_standard_recipe(name, tmp_path):
     model = fpq.torch.quantize_(build(name).bfloat16(), "nvfp4")
-    with pytest.warns(fpq.Remark, match="as decoded values in bf16"):
+    change = "rounded again" if name == "llama" else "as decoded values in bf16"
+    with pytest.warns(fpq.Remark, match=change):
         fpq.torch.save(model, tmp_path / "q", format=FORMAT)
     assert bool(list_quantized(tmp_path / "q")) == (name != "gpt2")
     loaded = load(name, tmp_path / "q")

@@ -271,6 +271,8 @@ def test_calibration_keeps_the_layers_and_names_of_plain_rounding(format, tmp_pa
     changed = [
         n for n in plain if (plain[n].read_rows() != fitted[n].read_rows()).any()
     ]
+    assert ("lm_head.weight" in changed) == (format == "fpq")
+    changed = [name for name in changed if name != "lm_head.weight"]
     assert [name.split(".")[-2] for name in changed] == [f"{x}_proj" for x in "koqv"]
     scales = {float(fitted[n].read().parts[2]) for n in changed if "o_proj" not in n}
     assert len(scales) == (3 if format == "fpq" else 1)

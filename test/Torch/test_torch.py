@@ -141,10 +141,7 @@ def test_gpt_oss_as_published(tmp_path):
 
 def test_stored_scale_of_activations(tmp_path):
     model = fpq.torch.quantize_(
-        build("llama"),
-        "fp8_tensor",
-        fpq.Activations("fp8_tensor", scale=0.002),
-        exclude="lm_head",
+        build("llama"), "fp8_tensor", fpq.Activations("fp8_tensor", scale=0.002)
     )
     fpq.torch.save(model, tmp_path / "q", format="compressed-tensors")
     for activations in ("stored", "fp8_tensor"):

@@ -42,6 +42,10 @@ class Targets:
                 names.add(fused)
         return names
 
+    def list_classes(self, tensors: Collection[str]) -> list[str]:
+        """Returns the targets of the largest group. In vLLM, a head is no `Linear`."""
+        return ["Linear", "lm_head"] if "lm_head.weight" in tensors else ["Linear"]
+
     def list_names(self, tensors: Iterable[str]) -> list[str]:
         """Returns the targets of a group."""
         members = set(tensors)

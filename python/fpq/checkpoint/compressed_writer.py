@@ -94,7 +94,11 @@ class Encoder:
         targets = Targets(self.consumers, [n for _, names in ranked for n in names])
         groups = {
             f"group_{index}": json.loads(group)
-            | {"targets": targets.list_names(names) if index else ["Linear"]}
+            | {
+                "targets": targets.list_names(names)
+                if index
+                else targets.list_classes(names)
+            }
             for index, (group, names) in enumerate(ranked)
         }
         layouts = {group["format"] for group in groups.values()} or {"dense"}

@@ -46,6 +46,9 @@ VLLM_FLOATS = re.compile(
 )
 #: It does the same with the mixers of the first Mamba, which these models have.
 MAMBA_MIXERS = {"falcon_mamba": ".mixer.", "jamba": ".mamba.", "mamba": ".mixer."}
+#: Models whose `lm_head` vLLM is known to load quantized, if a target names it.
+VLLM_HEADS = {"llama", "mistral", "phi3", "qwen2", "qwen3", "granite"}
+VLLM_HEADS |= {"deepseek_v3", "glm4_moe", "mixtral", "olmoe", "qwen2_moe", "qwen3_moe"}
 BUT_VLLM = "set the consumer to 'vllm' to quantize them"
 BUT_TRANSFORMERS = "set the consumer to 'transformers' to quantize them"
 
@@ -279,7 +282,11 @@ class Consumers:
 
     def find_vllm_misfit(self, name: str, rows: int, choice: Choice) -> str | None:
         place, scheme = self.structure.places[name], choice.weights
-        if place.is_head or place.is_tower:
+        if name == "lm_head.weight" and self.model_type in VLLM_HEADS:
+            # It pads and cuts every array of a head by the size of the vocabulary.
+            if get_kind(scheme).endswith("tile") or scheme.has_zero_points:
+                return "a head in tiles or with zero points, which vLLM cannot pad"
+        elif place.is_head or place.is_tower:
             kind = "heads" if place.is_head else "layers outside the language model"
             return f"{kind}, which vLLM builds in floats for many models"
         mixer = MAMBA_MIXERS.get(self.model_type)

@@ -12,7 +12,7 @@ from .._activations import Activations
 from .._config import Config
 from .._errors import Error
 from .._scheme import Scheme
-from .._types import BYTE, Array, DType
+from .._types import BYTE, Array
 from .entries import Arrays, Entry, assemble, describe_floats
 from .files import open_safetensors
 
@@ -100,14 +100,6 @@ class Encoder:
     def __init__(self, has_placeholders: bool = False) -> None:
         self.tensors: dict[str, Any] = {}
         self.has_placeholders = has_placeholders
-
-    @staticmethod
-    def adapt(scheme: Scheme, dtype: DType) -> Scheme:
-        return scheme
-
-    @staticmethod
-    def find_misfit(entry: Entry, scheme: Scheme) -> str | None:
-        return None
 
     def encode(self, entry: Entry) -> dict[str, Array]:
         if not entry.scheme:

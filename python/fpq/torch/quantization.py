@@ -55,6 +55,11 @@ def choose(
     if format != "fpq":
         library = find_library(model)
         config = library.get_config(model) if library else {}
+        for name in library.list_rearranged(model) if library else ():
+            if name in selection.choices and layers[name].role is Role.LINEAR:
+                selection.leave(
+                    name, "weights that Transformers splits or joins on load"
+                )
         selection.groups = adapt(selection, config, format, consumer)
     wanted = len(selection.choices)
     for name, tensor in model.named_parameters():

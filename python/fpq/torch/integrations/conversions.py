@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import (
+    Concatenate,
+    MergeModulelist,
     PrefixChange,
     Transpose,
     WeightConverter,
@@ -26,6 +28,7 @@ from transformers.core_model_loading import (
 
 from ..._errors import Error, Remark
 from ...checkpoint import Entry
+from ...checkpoint.structure import UNSTACKED_MODELS
 from ..adapters import is_adapter_key
 from ..entries import (
     FUSED,
@@ -193,6 +196,33 @@ def settle(name: str, tensor: Tensor, device: torch.device) -> Tensor:
         stacklevel=1,
     )
     return tensor.to(device)
+
+
+def stack_unknown_experts(model: Any, entries: Mapping[str, Entry]) -> list[Any]:
+    """Returns converters for Llama 4, whose experts compressed-tensors holds apart."""
+    is_apart = any(".experts.0.gate_proj." in name for name in entries)
+    if not is_apart or model.config.model_type not in UNSTACKED_MODELS:
+        return []
+    return [
+        WeightConverter(
+            [f"experts.*.{half}.weight" for half in HALVES],
+            f"experts.{FUSED}",
+            [MergeModulelist(), Concatenate(1), Transpose(1, 2)],
+        ),
+        WeightConverter(
+            "experts.*.down_proj.weight",
+            "experts.down_proj",
+            [MergeModulelist(), Transpose(1, 2)],
+        ),
+    ]
+
+
+def list_converted(model: Any, conversions: Sequence[Any]) -> list[str]:
+    """Returns the parameters that a checkpoint holds split, joined or rearranged."""
+    _, converters = split_kinds([each.reverse_transform() for each in conversions])
+    return [
+        name for name in model.state_dict() if apply_converters(name, converters)[1]
+    ]
 
 
 def get_conversions(model: Any) -> list[Any]:

@@ -66,7 +66,7 @@ class FpqQuantizer(DiffusersQuantizer):
         names = [name for name in names if name not in additions]
         self.claims = dict.fromkeys(filter(is_adapter_key, entries))
         for name in [*names, *additions]:
-            self.claims |= dict.fromkeys(list_keys(entries[name]))
+            self.claims |= dict.fromkeys([name, *list_keys(entries[name])])
         self.claims |= {list_keys(entries[name])[0]: name for name in names}
         return [key for key in loaded_keys if key not in self.claims] + names
 
@@ -156,6 +156,11 @@ def disconnect(model: Any) -> None:
         del model.hf_quantizer
         fields = {k: v for k, v in model.config.items() if k != "quantization_config"}
         model._internal_dict = FrozenDict(fields)
+
+
+def list_rearranged(model: Any) -> list[str]:
+    """Its checkpoints hold each parameter as the model does."""
+    return []
 
 
 def list_state(model: Any) -> Iterator[tuple[str, Tensor]]:

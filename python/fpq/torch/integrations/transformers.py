@@ -28,7 +28,14 @@ from ..layers import list_owners
 from ..weight import Weight
 from ..weight.functions import grouped_mm, implements
 from .config import FpqConfig
-from .conversions import IGNORED, Loader, get_conversions, revert
+from .conversions import (
+    IGNORED,
+    Loader,
+    get_conversions,
+    list_converted,
+    revert,
+    stack_unknown_experts,
+)
 
 Model = PreTrainedModel
 
@@ -63,6 +70,7 @@ class FpqQuantizer(HfQuantizer):
         # The rest serves only while a model loads.
         self.entries: Mapping[str, Entry] = {}
         self.loader: Loader | None = None
+        self.stacking: list[Any] = []
         self.selection: Selection | None = None
         #: For each name of a weight to quantize, its name in the selection.
         self.pending: dict[str, str] = {}
@@ -116,7 +124,12 @@ class FpqQuantizer(HfQuantizer):
             return weight_conversions
         ignored = model._keys_to_ignore_on_load_unexpected or ()
         model._keys_to_ignore_on_load_unexpected = {*ignored, f"^{IGNORED}$"}
-        self.loader = Loader(model, weight_conversions, self.entries)
+        stacking = stack_unknown_experts(model, self.entries)
+        weight_conversions = [*weight_conversions, *stacking]
+        self.loader, self.stacking = (
+            Loader(model, weight_conversions, self.entries),
+            stacking,
+        )
         return [self.loader, *weight_conversions]
 
     def get_new_dtype(self, converter: Any, param: Any, dtype: Any) -> Any:
@@ -165,6 +178,10 @@ class FpqQuantizer(HfQuantizer):
         }
         if adapters and (loader := self.loader):
             attach_adapters(model, adapters, lambda name: loader.names.resolve(name)[0])
+        if self.stacking:
+            # Transformers alone could not load the experts if they were saved apart.
+            used = model._weight_conversions
+            model._weight_conversions = [c for c in used if c not in self.stacking]
         self.entries, self.loader, self.selection, self.pending = {}, None, None, {}
         self.quantization_config.get_checkpoint = None
         # Transformers takes this for a promise that `half` and `float` cannot work.
@@ -218,6 +235,10 @@ def list_conversions(model: Any) -> list[Any]:
     if isinstance(quantizer, FpqQuantizer) and quantizer.conversions is not None:
         return quantizer.conversions
     return get_conversions(model)
+
+
+def list_rearranged(model: Any) -> list[str]:
+    return list_converted(model, list_conversions(model))
 
 
 def verify_loadable(model: Any) -> None:
