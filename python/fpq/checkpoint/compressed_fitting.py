@@ -243,6 +243,8 @@ class Fitter:
     def fit(self, entry: Entry) -> Iterator[Entry]:
         """Yields what is written for an entry."""
         place, entry = self.places[entry.name], entry.as_written()
+        if not entry.scheme and place.transposed is not None:
+            entry = dataclasses.replace(entry, transposed=place.transposed)
         if entry.name in self.reasons:
             entry = self.decode(entry)
         elif choice := self.choices.get(entry.name):
