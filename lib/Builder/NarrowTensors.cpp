@@ -22,7 +22,7 @@ std::optional<Scheme> fpq::getMxScheme(Type element, int64_t block) {
       block * known->getBitWidth() % 8 != 0)
     return std::nullopt;
   return expectedToOptional(
-      Scheme::get({*known, {block}, Element::get("f8E8M0FNU")}));
+      Scheme::get(*known, {{Element::get("e8m0"), {block}}}));
 }
 
 Value fpq::emitReshape(ImplicitLocOpBuilder &builder, Value tensor,

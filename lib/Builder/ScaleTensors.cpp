@@ -15,7 +15,7 @@ Value fpq::emitGlobalScales(ImplicitLocOpBuilder &builder, QuantizeOp op,
   return emitMap(builder, sizes, builder.getF32Type(),
                  atSameIndex(findMaxima()), [&](ArrayRef<Expr> x) {
                    return emitChooseGlobalScale(op.getType().getScheme(),
-                                                op.getRecipe().rule, x[0]);
+                                                op.getOptions().rule, x[0]);
                  });
 }
 
@@ -38,7 +38,7 @@ Value fpq::emitBlockScales(ImplicitLocOpBuilder &builder, QuantizeOp op,
       return select(x[0] < f32::kInfinity, x[1].asInt(width),
                     scale.getNanCode());
     Expr global = globals ? x[1] : Expr();
-    ScaleRule rule = op.getRecipe().rule;
+    ScaleRule rule = op.getOptions().rule;
     return isSearch(rule) ? search(x[0], global)
                           : emitChooseScale(scheme, rule, x[0], global);
   };

@@ -17,9 +17,9 @@ static Expr chooseFloatScale(const Scheme &scheme, ScaleRule rule, Expr amax,
                              Expr global, Expr candidate) {
   const Element &scale = *scheme.getScale();
   bool isNarrow = scale.getBitWidth() == 8;
-  if (rule == ScaleRule::LeastError && isNarrow)
+  if (rule == ScaleRule::MSE && isNarrow)
     return candidate + 1;
-  if (rule == ScaleRule::LeastError)
+  if (rule == ScaleRule::MSE)
     amax = amax *
            (candidate.to(amax.getBuilder().getF64Type()) * kSearchFactorStep +
             kFirstSearchFactor)
@@ -52,7 +52,7 @@ Expr fpq::emitChooseScale(const Scheme &scheme, ScaleRule rule, Expr amaxBits,
     code = chooseExponent(ExponentRule::get(rule, scheme.getElement()),
                           scheme.hasGlobalDivisor() ? amax * global
                                                     : amax / global);
-    if (rule == ScaleRule::LeastError)
+    if (rule == ScaleRule::MSE)
       code = min(max(code + candidate, 1) - 1, 0xFE);
   } else {
     code = chooseFloatScale(scheme, rule, amax, global, candidate);
@@ -77,7 +77,7 @@ Expr fpq::emitDecodeScale(const Scheme &scheme, Expr code, Expr global) {
 std::pair<Expr, Expr> fpq::emitAvoidSubnormalScale(const Scheme &scheme,
                                                    Expr value, Expr scale,
                                                    double factor) {
-  // A codebook has a least scale of its own, and a global scale a rounding.
+  // A codebook clamps its scale, and a global scale would round differently.
   if (!scheme.getScale() || scheme.hasGlobalScale() ||
       scheme.getScale()->getKind() != Element::Kind::PowerOfTwo ||
       scheme.getElement().getKind() == Element::Kind::Codebook)

@@ -10,40 +10,42 @@ using namespace mlir::fpq;
 using namespace mlir::fpq::capi;
 
 static llvm::Error takeScale(const FpqArray &scale, QuantizedTensorType type,
-                             Recipe &recipe) {
+                             QuantizeOptions &options) {
   const Scheme &scheme = type.getScheme();
   Parts<RankedTensorType> parts = type.getNamedPartTypes();
   RankedTensorType part = parts.global ? parts.global : parts.scales;
   if (!part || scheme.getNestedRun() ||
-      (!parts.global && recipe.rule != ScaleRule::Floor))
+      (!parts.global && options.rule != ScaleRule::Floor))
     return llvm::createStringError(
         "a given scale needs a scheme with plain scales, and leaves a "
         "scale rule none to choose");
   llvm::Expected<Array> array =
       borrow(scale, scale.rank == 0 ? part.clone(ArrayRef<int64_t>()) : part);
   if (array)
-    recipe.givenScales =
+    options.givenScales =
         ArrayRef(array->data.get(), array->type.getNumElements() *
                                         part.getElementTypeBitWidth() / 8);
   return array.takeError();
 }
 
 static llvm::Error parse(FpqRecipe names, QuantizedTensorType type,
-                         Recipe &recipe) {
-  recipe.seed = names.seed;
-  recipe.offset = names.offset;
+                         QuantizeOptions &options) {
+  options.seed = names.seed;
+  options.offset = names.offset;
   if (names.rounding.length > 0)
     if (llvm::Error error =
-            parseRounding(unwrap(names.rounding)).moveInto(recipe.rounding))
+            lookupCase<Rounding>("rounding", unwrap(names.rounding))
+                .moveInto(options.rounding))
       return error;
   if (names.scaleRule.length > 0) {
     if (llvm::Error error =
-            parseScaleRule(unwrap(names.scaleRule)).moveInto(recipe.rule))
+            lookupCase<ScaleRule>("scale rule", unwrap(names.scaleRule))
+                .moveInto(options.rule))
       return error;
-    if (llvm::Error error = verifyScaleRule(recipe.rule, type.getScheme()))
+    if (llvm::Error error = verifyScaleRule(options.rule, type.getScheme()))
       return error;
   }
-  return names.scale ? takeScale(*names.scale, type, recipe)
+  return names.scale ? takeScale(*names.scale, type, options)
                      : llvm::Error::success();
 }
 
@@ -61,13 +63,13 @@ FpqError fpqQuantize(MlirType wrapped, FpqRecipe names, const FpqArray *values,
           : std::pair(builder.getF32Type(), Floats::Kind::F32);
   llvm::Expected<Array> input =
       borrow(*values, type->getLogicalType().clone(element));
-  Recipe recipe;
+  QuantizeOptions options;
   if (llvm::Error error =
-          input ? parse(names, *type, recipe) : input.takeError())
+          input ? parse(names, *type, options) : input.takeError())
     return toError(std::move(error));
   Floats floats(values->data, kind);
   return fillParts(*type, parts, [&](Parts<char *> targets) {
-    quantize(type->getScheme(), recipe, type->getShape(), floats, targets);
+    quantize(type->getScheme(), options, type->getShape(), floats, targets);
   });
 }
 

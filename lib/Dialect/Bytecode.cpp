@@ -18,7 +18,9 @@ static constexpr uint64_t kCurrentVersion = 1;
 namespace {
 enum TypeCode : uint8_t { kCodebook = 0, kTensor = 1, kAbnormalFloat = 2 };
 
-/// Says which optional fields of a tensor type follow.
+enum AttrCode : uint8_t { kScheme = 0 };
+
+/// Says which optional fields of a scheme or a tensor type follow.
 enum TensorFlag : uint8_t {
   kHasScale = 1 << 0,
   kHasGlobal = 1 << 1,
@@ -85,27 +87,35 @@ static Type readCodebook(MLIRContext *context, DialectBytecodeReader &reader) {
   return failed(element) ? Type() : CodebookType::get(context, *element);
 }
 
-static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
-  const Scheme &scheme = type.getScheme();
-  std::optional<PackedLayout> packing = type.getPacking();
-  bool hasOrder = packing && packing->order != PackedLayout::Order::Columns;
-  writer.writeVarInt(kTensor);
-  writer.writeVarInt((scheme.getScale() ? kHasScale : 0) |
-                     (scheme.hasGlobalScale() ? kHasGlobal : 0) |
-                     (packing ? kIsPacked : 0) | (hasOrder ? kHasOrder : 0) |
-                     (scheme.hasGlobalDivisor() ? kGlobalDivides : 0) |
-                     (scheme.hasGlobalPerMatrix() ? kGlobalPerMatrix : 0) |
-                     (scheme.hasZeroPoints() ? kHasZeroPoints : 0) |
-                     (scheme.getNestedRun() ? kIsNested : 0));
-  writer.writeSignedVarInts(type.getShape());
-  writer.writeType(type.getExpressedType());
-  writer.writeType(getTypeOf(scheme.getElement(), type.getContext()));
+static uint64_t getFlags(const Scheme &scheme) {
+  return (scheme.getScale() ? kHasScale : 0) |
+         (scheme.hasGlobalScale() ? kHasGlobal : 0) |
+         (scheme.hasGlobalDivisor() ? kGlobalDivides : 0) |
+         (scheme.hasGlobalPerMatrix() ? kGlobalPerMatrix : 0) |
+         (scheme.hasZeroPoints() ? kHasZeroPoints : 0) |
+         (scheme.getNestedRun() ? kIsNested : 0);
+}
+
+static void write(SchemeAttr attr, DialectBytecodeWriter &writer) {
+  const Scheme &scheme = attr.getValue();
+  writer.writeType(getTypeOf(scheme.getElement(), attr.getContext()));
   if (const Element *scale = scheme.getScale()) {
     writer.writeSignedVarInts(scheme.getBlock());
-    writer.writeType(getTypeOf(*scale, type.getContext()));
+    writer.writeType(getTypeOf(*scale, attr.getContext()));
   }
   if (int64_t run = scheme.getNestedRun())
     writer.writeSignedVarInt(run);
+}
+
+static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
+  std::optional<PackedLayout> packing = type.getPacking();
+  bool hasOrder = packing && packing->order != PackedLayout::Order::Columns;
+  writer.writeVarInt(kTensor);
+  writer.writeVarInt(getFlags(type.getScheme()) | (packing ? kIsPacked : 0) |
+                     (hasOrder ? kHasOrder : 0));
+  writer.writeSignedVarInts(type.getShape());
+  writer.writeType(type.getExpressedType());
+  write(type.getSchemeAttr(), writer);
   if (packing)
     for (int64_t size : {packing->columns, packing->wordBits, packing->step})
       writer.writeSignedVarInt(size);
@@ -123,28 +133,40 @@ static std::optional<Element> readElement(DialectBytecodeReader &reader) {
   return element;
 }
 
-static FailureOr<Scheme> readScheme(DialectBytecodeReader &reader,
-                                    uint64_t flags) {
+static SchemeAttr readScheme(DialectBytecodeReader &reader, uint64_t flags) {
+  using Span = ScaleLevel::Span;
+  if (flags > kAllFlags) {
+    reader.emitError() << "unknown fpq scheme flags " << flags;
+    return {};
+  }
   std::optional<Element> element = readElement(reader);
   if (!element)
-    return failure();
-  Scheme::Fields fields{*element};
+    return {};
+  std::vector<ScaleLevel> levels;
   if (flags & kHasScale) {
-    if (failed(readSizes(reader, fields.block)))
-      return failure();
-    fields.scale = readElement(reader);
-    if (!fields.scale)
-      return failure();
+    SmallVector<int64_t, 2> block;
+    std::optional<Element> scale =
+        failed(readSizes(reader, block)) ? std::nullopt : readElement(reader);
+    if (!scale)
+      return {};
+    levels.push_back({*scale, block});
+    if (flags & kHasZeroPoints)
+      levels[0].offset = Element::get("i8");
   }
-  if ((flags & kIsNested) &&
-      failed(reader.readSignedVarInt(fields.nested.emplace())))
-    return failure();
-  fields.zeroPoint = (flags & kHasZeroPoints) != 0;
+  if (flags & kIsNested) {
+    levels.push_back({Element::get("f32"), {0}, Span::Nested});
+    if (failed(reader.readSignedVarInt(levels.back().block[0])))
+      return {};
+  }
   if (flags & kHasGlobal)
-    fields.global = {(flags & kGlobalDivides) != 0,
-                     (flags & kGlobalPerMatrix) != 0};
-  return diagnose(Scheme::get(std::move(fields)),
-                  [&] { return reader.emitError(); });
+    levels.push_back({Element::get("f32"),
+                      {},
+                      flags & kGlobalPerMatrix ? Span::Matrix : Span::Tensor,
+                      (flags & kGlobalDivides) != 0});
+  FailureOr<Scheme> scheme = diagnose(Scheme::get(*element, levels),
+                                      [&] { return reader.emitError(); });
+  return failed(scheme) ? nullptr
+                        : SchemeAttr::get(reader.getContext(), *scheme);
 }
 
 static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
@@ -154,12 +176,8 @@ static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
   if (failed(reader.readVarInt(flags)) || failed(readSizes(reader, shape)) ||
       failed(reader.readType(expressedType)))
     return {};
-  if (flags > kAllFlags) {
-    reader.emitError() << "unknown fpq tensor flags " << flags;
-    return {};
-  }
-  FailureOr<Scheme> scheme = readScheme(reader, flags);
-  if (failed(scheme))
+  SchemeAttr scheme = readScheme(reader, flags);
+  if (!scheme)
     return {};
   std::optional<PackedLayout> packing;
   if (flags & kIsPacked) {
@@ -178,12 +196,34 @@ static Type readTensor(MLIRContext *context, DialectBytecodeReader &reader) {
   }
   return QuantizedTensorType::getChecked([&] { return reader.emitError(); },
                                          context, ArrayRef(shape),
-                                         expressedType, *scheme, packing);
+                                         expressedType, scheme, packing);
 }
 
 namespace {
 struct FPQBytecodeInterface : BytecodeDialectInterface {
   FPQBytecodeInterface(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  /// MLIR writes the other attributes as text.
+  LogicalResult writeAttribute(Attribute attr,
+                               DialectBytecodeWriter &writer) const final {
+    auto scheme = dyn_cast<SchemeAttr>(attr);
+    if (!scheme)
+      return failure();
+    writer.writeVarInt(kScheme);
+    writer.writeVarInt(getFlags(scheme.getValue()));
+    write(scheme, writer);
+    return success();
+  }
+
+  Attribute readAttribute(DialectBytecodeReader &reader) const final {
+    uint64_t code = 0, flags = 0;
+    if (failed(reader.readVarInt(code)) || failed(reader.readVarInt(flags)))
+      return {};
+    if (code == kScheme)
+      return readScheme(reader, flags);
+    reader.emitError() << "unknown fpq attribute code " << code;
+    return {};
+  }
 
   LogicalResult writeType(Type type,
                           DialectBytecodeWriter &writer) const final {

@@ -185,11 +185,12 @@ static ArrayAttr buildParts(QuantizedTensorType type, StringRef name,
 }
 
 ArrayAttr fpq::quantizeConstant(ArrayRef<float> values,
-                                QuantizedTensorType type, const Recipe &recipe,
-                                StringRef name, bool *allFinite) {
+                                QuantizedTensorType type,
+                                const QuantizeOptions &options, StringRef name,
+                                bool *allFinite) {
   return buildParts(type, name, [&](Parts<char *> parts) {
     bool finite =
-        quantize(type.getScheme(), recipe, type.getShape(), values, parts);
+        quantize(type.getScheme(), options, type.getShape(), values, parts);
     if (allFinite)
       *allFinite = finite;
   });

@@ -91,16 +91,15 @@ LogicalResult ConstantOp::verify() {
 
 void QuantizeOp::build(OpBuilder &builder, OperationState &state,
                        QuantizedTensorType type, Value input,
-                       const Recipe &recipe) {
-  bool stochastic = recipe.rounding == Rounding::Stochastic;
+                       const QuantizeOptions &options) {
+  bool stochastic = options.rounding == Rounding::Stochastic;
   build(builder, state, type, input, /*scale=*/nullptr, /*offset=*/nullptr,
-        recipe.rule == ScaleRule::Floor
+        options.rule == ScaleRule::Floor
             ? nullptr
-            : builder.getStringAttr(stringifyScaleRule(recipe.rule)),
-        stochastic ? builder.getStringAttr(stringifyRounding(recipe.rounding))
-                   : nullptr,
+            : builder.getAttr<ScaleRuleAttr>(options.rule),
+        stochastic ? builder.getAttr<RoundingAttr>(options.rounding) : nullptr,
         stochastic
-            ? builder.getI64IntegerAttr(static_cast<int64_t>(recipe.seed))
+            ? builder.getI64IntegerAttr(static_cast<int64_t>(options.seed))
             : nullptr);
 }
 
@@ -126,32 +125,18 @@ LogicalResult QuantizeOp::verify() {
   if (getType().getLogicalType() != getInput().getType()) // C1
     return emitOpError() << "expected a result that stands for "
                          << getInput().getType() << ", but got " << getType();
-  auto emitError = [&] { return emitOpError(); };
-  if (std::optional<StringRef> name = getScaleRule()) { // C2
-    FailureOr<ScaleRule> rule = diagnose(parseScaleRule(*name), emitError);
-    if (failed(rule))
-      return failure();
+  if (std::optional<ScaleRule> rule = getScaleRule()) // C2
     if (llvm::Error error = verifyScaleRule(*rule, getType().getScheme()))
       return emitOpError() << toString(std::move(error));
-  }
-  if (getRounding() &&
-      failed(diagnose(parseRounding(*getRounding()), emitError))) // C3
-    return failure();
-  if ((getSeed() || getOffset()) &&
-      getRecipe().rounding != Rounding::Stochastic)
+  if ((getSeed() || getOffset()) && getRounding() != Rounding::Stochastic) // C3
     return emitOpError(
         "has a seed or an offset, but its rounding is not stochastic");
   return getScale() ? verifyGivenScale(*this) : success(); // C4
 }
 
-Recipe QuantizeOp::getRecipe() {
-  Recipe recipe;
-  if (std::optional<StringRef> name = getScaleRule())
-    recipe.rule = cantFail(parseScaleRule(*name));
-  if (std::optional<StringRef> name = getRounding())
-    recipe.rounding = cantFail(parseRounding(*name));
-  recipe.seed = getSeed().value_or(0);
-  return recipe;
+QuantizeOptions QuantizeOp::getOptions() {
+  return {getScaleRule().value_or(ScaleRule::Floor),
+          getRounding().value_or(Rounding::Nearest), getSeed().value_or(0)};
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -233,7 +218,7 @@ LogicalResult AssertOp::verify() {
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  // From inside a host's function of an unknown dialect, no symbol is nearest.
+  // Upstream's nearest-symbol lookup fails inside an unregistered function op.
   auto module = (*this)->getParentOfType<ModuleOp>();
   auto kernel =
       module

@@ -1,11 +1,9 @@
-//===- FPQTypes.cpp - Types of the fpq dialect ----------------------------===//
+//===- FPQTypes.cpp - Types and attributes of the fpq dialect -------------===//
 
 #include "fpq/Dialect/FPQ.h"
 
-#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
-#include "mlir/Support/DebugStringHelper.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -13,10 +11,17 @@ using namespace mlir::fpq;
 
 static_assert(kDynamicSize == ShapedType::kDynamic);
 
+#define GET_ATTRDEF_CLASSES
+#include "fpq/Dialect/FPQAttrs.cpp.inc"
+
 #define GET_TYPEDEF_CLASSES
 #include "fpq/Dialect/FPQTypes.cpp.inc"
 
 void FPQDialect::registerTypes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "fpq/Dialect/FPQAttrs.cpp.inc"
+      >();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "fpq/Dialect/FPQTypes.cpp.inc"
@@ -45,27 +50,55 @@ void FPQDialect::printType(Type type, DialectAsmPrinter &printer) const {
     (void)generatedTypePrinter(type, printer);
 }
 
+/// Returns the builtin type of each float element, with the element's name.
+static SmallVector<std::pair<StringRef, Type>, 12>
+getFloatTypes(MLIRContext *context) {
+  return {{"f4E2M1FN", Float4E2M1FNType::get(context)},
+          {"f6E2M3FN", Float6E2M3FNType::get(context)},
+          {"f6E3M2FN", Float6E3M2FNType::get(context)},
+          {"f8E4M3FN", Float8E4M3FNType::get(context)},
+          {"f8E5M2", Float8E5M2Type::get(context)},
+          {"f8E4M3FNUZ", Float8E4M3FNUZType::get(context)},
+          {"f8E5M2FNUZ", Float8E5M2FNUZType::get(context)},
+          {"f8E8M0FNU", Float8E8M0FNUType::get(context)},
+          {"f16", Float16Type::get(context)},
+          {"bf16", BFloat16Type::get(context)},
+          {"f32", Float32Type::get(context)}};
+}
+
 std::optional<Element> fpq::getElementOf(Type type) {
   if (auto codebook = dyn_cast<CodebookType>(type))
     return codebook.getElement();
-  return Element::lookup(debugString(type));
+  if (auto integer = dyn_cast<IntegerType>(type);
+      integer && !integer.isSigned())
+    return Element::getInteger(integer.getWidth(), integer.isUnsigned());
+  for (auto [name, floatType] : getFloatTypes(type.getContext()))
+    if (floatType == type)
+      return Element::get(name);
+  return std::nullopt;
 }
 
 Type fpq::getTypeOf(const Element &element, MLIRContext *context) {
   if (element.getKind() == Element::Kind::Codebook)
     return CodebookType::get(context, element);
-  return mlir::parseType(element.getName(), context);
+  for (auto [name, floatType] : getFloatTypes(context))
+    if (name == element.getName())
+      return floatType;
+  return IntegerType::get(context, element.getBitWidth(),
+                          element.isUnsigned() ? IntegerType::Unsigned
+                                               : IntegerType::Signless);
 }
 
 //===----------------------------------------------------------------------===//
 // QuantizedTensorType
 //===----------------------------------------------------------------------===//
 
-LogicalResult QuantizedTensorType::verify(
-    function_ref<InFlightDiagnostic()> emitError, ArrayRef<int64_t> shape,
-    Type expressedType,
-    // NOLINTNEXTLINE(performance-unnecessary-value-param): ODS declares it.
-    Scheme scheme, std::optional<PackedLayout> packing) {
+LogicalResult
+QuantizedTensorType::verify(function_ref<InFlightDiagnostic()> emitError,
+                            ArrayRef<int64_t> shape, Type expressedType,
+                            SchemeAttr schemeAttr,
+                            std::optional<PackedLayout> packing) {
+  const Scheme &scheme = schemeAttr.getValue();
   if (!isExpressedType(expressedType)) // C1
     return emitError() << "expected a quantized tensor to stand for f32, bf16 "
                           "or f16, but got "
@@ -103,7 +136,7 @@ Parts<RankedTensorType> QuantizedTensorType::getNamedPartTypes() const {
   auto getType = [&](const PartLayout &part) {
     Type entry = part.floatName.empty()
                      ? IntegerType::get(getContext(), part.bitWidth)
-                     : mlir::parseType(part.floatName, getContext());
+                     : getTypeOf(Element::get(part.floatName), getContext());
     return RankedTensorType::get(part.getShape(getShape()), entry);
   };
   return Parts<RankedTensorType>::fromList(

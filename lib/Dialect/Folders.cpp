@@ -25,7 +25,7 @@ OpFoldResult QuantizeOp::fold(FoldAdaptor adaptor) {
   if (isTooLargeToExpand(adaptor.getInput(), count))
     return {};
 
-  Recipe recipe = getRecipe();
+  QuantizeOptions options = getOptions();
   SmallVector<Attribute> inputs = {adaptor.getInput(), TypeAttr::get(getType()),
                                    getOperation()->getAttrDictionary()};
   std::vector<char> scaleStorage;
@@ -34,19 +34,19 @@ OpFoldResult QuantizeOp::fold(FoldAdaptor adaptor) {
         readBytes(adaptor.getScale(), scaleStorage);
     if (failed(bytes))
       return {};
-    recipe.givenScales = *bytes;
+    options.givenScales = *bytes;
     inputs.push_back(adaptor.getScale());
   }
   if (getOffset()) {
     auto offset = dyn_cast_if_present<IntegerAttr>(adaptor.getOffset());
     if (!offset)
       return {};
-    recipe.offset = offset.getInt();
+    options.offset = offset.getInt();
     inputs.push_back(offset);
   }
   return getFPQDialect(*this).foldOnce(inputs, [&] {
     std::vector<float> storage;
-    return quantizeConstant(reader->read(0, count, storage), getType(), recipe,
+    return quantizeConstant(reader->read(0, count, storage), getType(), options,
                             getBlobName(adaptor.getInput()));
   });
 }
@@ -166,13 +166,15 @@ OpFoldResult DimOp::fold(FoldAdaptor) {
   return {};
 }
 
-/// Asks the operand of an op that keeps its shape, so that the op may die.
+/// Takes the size from the operand of a quantize or pack, which may then be
+/// dead.
 LogicalResult DimOp::canonicalize(DimOp op, PatternRewriter &rewriter) {
   Operation *source = op.getInput().getDefiningOp();
   std::optional<int64_t> index = getConstantIntValue(op.getIndex());
   if (!isa_and_present<QuantizeOp, PackOp>(source) || !index || *index < 0 ||
       *index >= op.getInput().getType().getRank())
-    return failure();
+    return rewriter.notifyMatchFailure(
+        op, "not a known dimension of a quantize or a pack");
   OpFoldResult size =
       getLogicalSize(rewriter, op.getLoc(), source->getOperand(0), *index);
   rewriter.replaceOp(
@@ -191,7 +193,9 @@ LogicalResult AssertOp::canonicalize(AssertOp op, PatternRewriter &rewriter) {
     if (isa<AssertOp>(user) && user->getBlock() == op->getBlock() &&
         op->isBeforeInBlock(user))
       repeats.push_back(user);
+  if (repeats.empty())
+    return rewriter.notifyMatchFailure(op, "no later assertion repeats it");
   for (Operation *repeat : repeats)
     rewriter.eraseOp(repeat);
-  return success(!repeats.empty());
+  return success();
 }

@@ -34,7 +34,7 @@ static SmallVector<SharedSize> getMatrixSizes(ProductOpInterface op) {
 }
 
 /// Multiplies by a quantized tensor rather than by its f32 copy. A narrower
-/// copy is rounded, so it is another operand.
+/// copy is rounded, so its values differ.
 static LogicalResult bypassDequantize(ProductOpInterface op,
                                       PatternRewriter &rewriter) {
   for (OpOperand *operand : {&op.getLhsMutable(), &op.getRhsMutable()}) {
@@ -47,7 +47,7 @@ static LogicalResult bypassDequantize(ProductOpInterface op,
     rewriter.modifyOpInPlace(op, [&] { operand->set(source.getInput()); });
     return success();
   }
-  return failure();
+  return rewriter.notifyMatchFailure(op, "no operand is an f32 dequantize");
 }
 
 //===----------------------------------------------------------------------===//

@@ -9,6 +9,7 @@
 
 using namespace mlir;
 using namespace mlir::fpq;
+using Span = ScaleLevel::Span;
 
 template <typename T>
 static FailureOr<T> diagnoseAt(AsmParser &parser, SMLoc loc,
@@ -65,12 +66,8 @@ void CodebookType::print(AsmPrinter &printer) const {
   printCodebookValues(printer.getStream(), getElement());
 }
 
-static ParseResult parseElement(AsmParser &parser,
+static ParseResult checkElement(AsmParser &parser, SMLoc loc, Type type,
                                 std::optional<Element> &element) {
-  SMLoc loc = parser.getCurrentLocation();
-  Type type;
-  if (parser.parseType(type))
-    return failure();
   element = getElementOf(type);
   if (!element)
     return parser.emitError(loc)
@@ -109,76 +106,122 @@ static ParseResult parseBlock(AsmParser &parser,
       });
 }
 
+namespace {
+/// The fields of a spelled-out scheme, which may come in any order.
+struct SchemeFields {
+  SmallVector<int64_t, 2> block;
+  std::optional<Element> scale, zeroPoint;
+  /// The levels above the first.
+  std::vector<ScaleLevel> levels;
+  SmallVector<StringRef> keys;
+};
+} // namespace
+
 /// Parses `key = value`.
-static ParseResult parseField(AsmParser &parser, Scheme::Fields &fields,
-                              SmallVectorImpl<StringRef> &seen) {
+static ParseResult parseField(AsmParser &parser, SchemeFields &fields) {
   SMLoc loc = parser.getCurrentLocation();
   StringRef key;
-  if (parser.parseKeyword(&key))
+  if (parser.parseKeyword(&key) || parser.parseEqual())
     return failure();
-  if (llvm::is_contained(seen, key))
+  if (llvm::is_contained(fields.keys, key))
     return parser.emitError(loc) << "'" << key << "' is given twice";
-  seen.push_back(key);
+  fields.keys.push_back(key);
 
   if (key == "block")
-    return failure(parser.parseEqual() || parseBlock(parser, fields.block));
-  if (key == "scale")
-    return failure(parser.parseEqual() || parseElement(parser, fields.scale));
-  if (key == "zero_point") {
-    fields.zeroPoint = true;
-    return failure(parser.parseEqual() || parser.parseKeyword("i8"));
+    return parseBlock(parser, fields.block);
+  if (key == "scale" || key == "zero_point") {
+    Type type;
+    return failure(
+        parser.parseType(type) ||
+        checkElement(parser, loc, type,
+                     key == "scale" ? fields.scale : fields.zeroPoint));
   }
-  if (key == "nested")
-    return failure(parser.parseEqual() ||
-                   parser.parseInteger(fields.nested.emplace()));
+  if (key == "nested") {
+    fields.levels.push_back({Element::get("f32"), {0}, Span::Nested});
+    return parser.parseInteger(fields.levels.back().block[0]);
+  }
   if (key != "global" && key != "divisor")
     return parser.emitError(loc) << "expected 'block', 'scale', 'zero_point', "
                                     "'global', 'divisor' or 'nested', but got '"
                                  << key << "'";
-  if (fields.global)
+  if (llvm::any_of(fields.levels, std::mem_fn(&ScaleLevel::isGlobal)))
     return parser.emitError(loc,
                             "expected 'global' or 'divisor', but got both");
-  if (parser.parseEqual() || parser.parseKeyword("f32"))
+  if (parser.parseKeyword("f32"))
     return failure();
-  fields.global = {key == "divisor",
-                   succeeded(parser.parseOptionalKeyword("per_matrix"))};
+  Span span =
+      parser.parseOptionalKeyword("per_matrix") ? Span::Tensor : Span::Matrix;
+  fields.levels.push_back({Element::get("f32"), {}, span, key == "divisor"});
   return success();
 }
 
-static FailureOr<Scheme> parseSchemeOrName(AsmParser &parser) {
-  SMLoc loc = parser.getCurrentLocation();
-  if (failed(parser.parseOptionalLess())) {
-    StringRef name;
-    if (parser.parseOptionalKeyword(&name))
-      return parser.emitError(
-          loc, "expected a scheme's name, or '<' to spell one out");
-    return diagnoseAt(parser, loc, Scheme::lookup(name));
-  }
-
+/// Parses what follows the element of a scheme that starts at `loc`.
+static FailureOr<Scheme> parseFields(AsmParser &parser, SMLoc loc, Type type) {
   std::optional<Element> element;
-  if (parseElement(parser, element) || !element)
+  SchemeFields fields;
+  if (checkElement(parser, loc, type, element) || !element)
     return failure();
-  Scheme::Fields fields{*element};
-  SmallVector<StringRef> seen;
   while (succeeded(parser.parseOptionalComma()))
-    if (parseField(parser, fields, seen))
+    if (parseField(parser, fields))
       return failure();
-  if (parser.parseGreater())
-    return failure();
-  return diagnoseAt(parser, loc, Scheme::get(std::move(fields)));
+  if (fields.scale)
+    fields.levels.insert(fields.levels.begin(),
+                         {*fields.scale, fields.block, Span::Block,
+                          /*divides=*/false, fields.zeroPoint});
+  else if (!fields.block.empty() || fields.zeroPoint)
+    return parser.emitError(loc)
+           << (fields.zeroPoint ? "a zero point" : "a block shape")
+           << " needs a scale type";
+  return diagnoseAt(parser, loc, Scheme::get(*element, fields.levels));
+}
+
+/// Parses a scheme's name, or an element and its fields.
+static SchemeAttr parseSchemeBody(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  FailureOr<Scheme> scheme;
+  Type element;
+  if (OptionalParseResult result = parser.parseOptionalType(element);
+      result.has_value())
+    scheme = failed(*result) ? FailureOr<Scheme>()
+                             : parseFields(parser, loc, element);
+  else if (StringRef name; succeeded(parser.parseKeyword(&name)))
+    scheme = diagnoseAt(parser, loc, Scheme::lookup(name));
+  return failed(scheme) ? nullptr
+                        : SchemeAttr::get(parser.getContext(), *scheme);
+}
+
+Attribute SchemeAttr::parse(AsmParser &parser, Type) {
+  SchemeAttr scheme = parser.parseLess() ? nullptr : parseSchemeBody(parser);
+  return !scheme || parser.parseGreater() ? nullptr : scheme;
+}
+
+void SchemeAttr::print(AsmPrinter &printer) const {
+  if (StringRef name = getValue().getName(); !name.empty())
+    printer << "<" << name << ">";
+  else
+    printer << spellOutScheme(getValue());
+}
+
+/// Parses a name, `<...>` or a `#fpq.scheme`.
+static SchemeAttr parseSchemeInType(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (StringRef name; succeeded(parser.parseOptionalKeyword(&name))) {
+    FailureOr<Scheme> scheme = diagnoseAt(parser, loc, Scheme::lookup(name));
+    return failed(scheme) ? nullptr
+                          : SchemeAttr::get(parser.getContext(), *scheme);
+  }
+  SchemeAttr scheme;
+  return parser.parseCustomAttributeWithFallback(scheme) ? nullptr : scheme;
 }
 
 FailureOr<Scheme> fpq::parseScheme(StringRef text, Location loc) {
-  if (!text.starts_with("<"))
+  text = text.trim();
+  if (!text.consume_front("#fpq.scheme") && !text.starts_with("<"))
     return diagnose(Scheme::lookup(text), [&] { return emitError(loc); });
-  std::string shape;
-  for (int64_t dim = 0; dim < Scheme::kMaxRank; ++dim)
-    shape += "?x";
-  auto type = dyn_cast_if_present<QuantizedTensorType>(parseType(
-      ("!fpq.tensor<" + shape + "f32, " + text + ">").str(), loc.getContext()));
-  if (!type)
-    return failure();
-  return type.getScheme();
+  if (auto scheme = dyn_cast_if_present<SchemeAttr>(
+          parseAttribute(("#fpq.scheme" + text).str(), loc.getContext())))
+    return scheme.getValue();
+  return emitError(loc) << "'" << text << "' is not a scheme";
 }
 
 std::string fpq::stringifyScheme(const Scheme &scheme) {
@@ -190,20 +233,23 @@ std::string fpq::spellOutScheme(const Scheme &scheme) {
   std::string text;
   llvm::raw_string_ostream os(text);
   printElement(os << "<", scheme.getElement());
-  if (const Element *scale = scheme.getScale()) {
-    os << ", block = [";
-    llvm::interleaveComma(scheme.getBlock(), os, [&](int64_t size) {
-      os << (size == Scheme::kWholeDim ? "*" : std::to_string(size));
-    });
-    printElement(os << "], scale = ", *scale);
+  for (const ScaleLevel &level : scheme.getLevels()) {
+    if (level.span == Span::Block) {
+      os << ", block = [";
+      llvm::interleaveComma(level.block, os, [&](int64_t size) {
+        os << (size == Scheme::kWholeDim ? "*" : std::to_string(size));
+      });
+      printElement(os << "], scale = ", level.type);
+    } else if (level.span == Span::Nested) {
+      os << ", nested = " << level.block[0];
+    } else {
+      printElement(os << (level.divides ? ", divisor = " : ", global = "),
+                   level.type);
+      os << (level.span == Span::Matrix ? " per_matrix" : "");
+    }
+    if (level.offset)
+      printElement(os << ", zero_point = ", *level.offset);
   }
-  if (scheme.hasZeroPoints())
-    os << ", zero_point = i8";
-  if (std::optional<GlobalScale> global = scheme.getGlobalScale())
-    os << (global->divides ? ", divisor = f32" : ", global = f32")
-       << (global->perMatrix ? " per_matrix" : "");
-  if (int64_t run = scheme.getNestedRun())
-    os << ", nested = " << run;
   os << ">";
   return text;
 }
@@ -239,8 +285,8 @@ Type QuantizedTensorType::parse(AsmParser &parser) {
   if (parser.parseLess() || parser.parseDimensionList(shape) ||
       parser.parseType(expressedType) || parser.parseComma())
     return {};
-  FailureOr<Scheme> scheme = parseSchemeOrName(parser);
-  if (failed(scheme))
+  SchemeAttr scheme = parseSchemeInType(parser);
+  if (!scheme)
     return {};
   std::optional<PackedLayout> packing;
   if (succeeded(parser.parseOptionalComma()) &&
@@ -250,7 +296,7 @@ Type QuantizedTensorType::parse(AsmParser &parser) {
     return {};
   return parser.getChecked<QuantizedTensorType>(loc, parser.getContext(),
                                                 ArrayRef(shape), expressedType,
-                                                *scheme, packing);
+                                                scheme, packing);
 }
 
 void QuantizedTensorType::print(AsmPrinter &printer) const {

@@ -16,4 +16,5 @@ add_library(FPQFormat STATIC
   ScaleRule.cpp
   Scheme.cpp
 )
+add_dependencies(FPQFormat FPQIncGen)
 target_link_libraries(FPQFormat PUBLIC FPQRuntime ${FPQ_LLVM})

@@ -195,20 +195,24 @@ std::optional<Element> Element::lookup(StringRef name) {
     element.max = element.decode(0xFE);
     return element;
   }
-  for (StringLiteral integer : kIntegers) {
-    if (name != integer)
-      continue;
-    Element element(Kind::Integer, integer, integer.back() - '0');
-    element.max = static_cast<float>(
-        maxIntN(element.bitWidth + (element.isUnsigned() ? 1 : 0)));
-    return element;
-  }
+  if (const auto *integer = find(kIntegers, name);
+      integer != std::end(kIntegers))
+    return getInteger(integer->back() - '0', integer->front() == 'u');
   for (const CodebookRow &row : kCodebooks)
     if (name == row.name)
       return makeCodebook(row.name, row.values);
   if (name == kAbnormalFloat)
     return getAbnormalFloat(64);
   return std::nullopt;
+}
+
+std::optional<Element> Element::getInteger(unsigned width, bool isUnsigned) {
+  if (width < 2 || width > 8)
+    return std::nullopt;
+  size_t index = (isUnsigned ? std::size(kIntegers) / 2 : 0) + width - 2;
+  Element element(Kind::Integer, kIntegers[index], static_cast<int>(width));
+  element.max = static_cast<float>(maxIntN(isUnsigned ? width + 1 : width));
+  return element;
 }
 
 Element Element::getAbnormalFloat(double blockSize) {
@@ -333,7 +337,7 @@ float Element::decode(uint32_t code) const {
   constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   switch (kind) {
   case Kind::Float:
-    // These share f32's exponent, and are decoded by the hundred million.
+    // bf16 and f32 constants are large, so they get a fast path.
     if (format.exponentBits == 8)
       return f32::fromBits(code << (32 - bitWidth));
     return decodeFloat(format, code);

@@ -31,7 +31,7 @@ static void orthonormalize(MutableArrayRef<float> rows, size_t length) {
   for (size_t start = 0; start < rows.size(); start += length) {
     MutableArrayRef<float> row = rows.slice(start, length);
     double before = std::sqrt(dot(row, row));
-    // The second pass removes what rounding left of the first.
+    // A second pass of Gram-Schmidt removes the rounding errors of the first.
     for (size_t other = 0; other < 2 * start; other += length) {
       ArrayRef<float> unit = rows.slice(other % start, length);
       addMultiple(row, -dot(row, unit), unit);
@@ -64,7 +64,7 @@ LowRank mlir::fpq::extractLowRank(MutableArrayRef<float> matrix, int64_t length,
     factors.down = std::move(next);
   }
 
-  // The residual takes up the factors' rounding.
+  // The residual absorbs the factors' rounding errors.
   Element bf16 = Element::get("bf16");
   auto round = [&](double value) {
     return bf16.decode(bf16.encode(static_cast<float>(value)));

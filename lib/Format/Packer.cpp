@@ -36,7 +36,7 @@ struct PackedTensor {
     return Panels(scheme, shape, layout, part, layout.getScaleMap(scheme));
   }
 
-  /// Whatever the source's padding holds, the target's stays zero.
+  /// Copies a row without its padding, which stays zero in `target`.
   void copyRow(char *target, const char *source) const {
     int64_t bits = grid.getRowLength() * scheme.getElement().getBitWidth();
     std::memcpy(target, source, divideCeil(bits, 8));

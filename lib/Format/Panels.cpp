@@ -14,7 +14,7 @@ using namespace mlir::fpq;
 
 Panels::Panels(const Scheme &scheme, ArrayRef<int64_t> shape,
                PackedLayout layout, const PartLayout &part, const IndexMap &map,
-               bool deals)
+               bool isFragments)
     : layout(layout), width(scheme.getElement().getBitWidth()),
       wordsPerStep(layout.getWordsPerStep(scheme)),
       matrixRows(shape[shape.size() - 2]), entryBytes(part.bitWidth / 8) {
@@ -28,14 +28,14 @@ Panels::Panels(const Scheme &scheme, ArrayRef<int64_t> shape,
     auto place = map.apply({line, index});
     return (place[0] * minorSize) + place[1];
   };
-  int64_t lines = deals ? layout.getOwners() : layout.columns;
+  int64_t lines = isFragments ? layout.getOwners() : layout.columns;
   for (int64_t line : seq(lines))
     linePlaces.push_back(locate(line, 0));
   for (int64_t index : seq(bytes / entryBytes / lines))
     entryPlaces.push_back(locate(0, index));
 
   IndexMap elements = layout.getElementMap();
-  for (int64_t i : seq(deals ? layout.columns * layout.step : 0)) {
+  for (int64_t i : seq(isFragments ? layout.columns * layout.step : 0)) {
     auto [owner, slot, position] =
         elements.apply({i / layout.step, i % layout.step});
     int64_t bit = position * width;
@@ -86,7 +86,7 @@ void Panels::forEachElement(Body body) const {
   }
 }
 
-std::vector<char> Panels::deal(const std::vector<char> &rows) const {
+std::vector<char> Panels::scatterToLanes(const std::vector<char> &rows) const {
   std::vector<uint32_t> entries(bytes / 4);
   uint32_t wordMask = maskTrailingOnes<uint32_t>(layout.wordBits);
   int64_t rowBytes = bytes / layout.columns;
@@ -99,7 +99,8 @@ std::vector<char> Panels::deal(const std::vector<char> &rows) const {
   return {first, first + bytes};
 }
 
-std::vector<char> Panels::collect(const std::vector<char> &entries) const {
+std::vector<char>
+Panels::gatherFromLanes(const std::vector<char> &entries) const {
   int64_t length = bytes / layout.columns * 8 / width;
   std::vector<uint32_t> codes(layout.columns * length);
   uint32_t wordMask = maskTrailingOnes<uint32_t>(layout.wordBits);
@@ -125,7 +126,7 @@ void Panels::pack(char *packed,
       readRow(firstRow + std::min(i, rows - 1),
               &lines[i * (bytes / layout.columns)]);
     if (!slots.empty())
-      lines = deal(lines);
+      lines = scatterToLanes(lines);
     forEachEntry([source = lines.data(), panel = packed + offset](
                      int64_t index, int64_t place, auto size) {
       std::memcpy(panel + place, source + index, size);
@@ -142,7 +143,7 @@ void Panels::unpack(const char *packed,
       std::memcpy(target + index, panel + place, size);
     });
     if (!slots.empty())
-      lines = collect(lines);
+      lines = gatherFromLanes(lines);
     for (int64_t i : seq(rows))
       writeRow(firstRow + i, &lines[i * (bytes / layout.columns)]);
   });

@@ -1,5 +1,4 @@
-//===- Panels.h - The panels of a packed part --------------------*- C++
-//-*-===//
+//===- Panels.h - The panels of a packed part -------------------*- C++ -*-===//
 
 #ifndef FPQ_LIB_FORMAT_PANELS_H
 #define FPQ_LIB_FORMAT_PANELS_H
@@ -11,10 +10,11 @@ namespace mlir::fpq {
 /// The panels of one packed part. Unpacked, a panel is its rows side by side.
 class Panels {
 public:
-  /// `map` places the entries. With `deals`, they are fragments of the rows.
+  /// `map` places the entries. With `isFragments`, each entry holds the
+  /// elements that one lane has of a tensor core's fragment.
   Panels(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
          PackedLayout layout, const PartLayout &part, const IndexMap &map,
-         bool deals = false);
+         bool isFragments = false);
 
   /// `readRow` writes the bytes of a row of the tensor, into zeros.
   void pack(char *packed,
@@ -39,15 +39,15 @@ private:
   template <typename Body>
   void forEachEntry(Body body) const;
 
-  std::vector<char> deal(const std::vector<char> &rows) const;
-  std::vector<char> collect(const std::vector<char> &entries) const;
+  std::vector<char> scatterToLanes(const std::vector<char> &rows) const;
+  std::vector<char> gatherFromLanes(const std::vector<char> &entries) const;
 
   PackedLayout layout;
   int width;
   int64_t wordsPerStep, matrixRows, matrixPanels, count, entryBytes, bytes;
-  /// An entry's place is that of its line, plus that within the line.
+  /// An entry's offset is that of its row or lane, plus its offset within that.
   std::vector<int64_t> linePlaces, entryPlaces;
-  /// One for each element of a step, if they are dealt.
+  /// Where each element of a step goes. Empty unless the entries are fragments.
   std::vector<Slot> slots;
 };
 

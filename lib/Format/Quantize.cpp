@@ -15,10 +15,10 @@ using namespace llvm;
 using namespace mlir::fpq;
 
 namespace {
-/// A tensor on its way from floats to parts.
+/// The inputs and outputs of one call of `quantize`.
 struct Job {
   const Scheme &scheme;
-  const Recipe &recipe;
+  const QuantizeOptions &options;
   const BlockGrid &grid;
   Floats values;
   Parts<char *> parts;
@@ -54,12 +54,12 @@ struct Job {
 
   /// Returns the `index`-th given scale, or the only one.
   uint32_t getGivenScale(int width, int64_t index) const {
-    bool isOnly = static_cast<int>(recipe.givenScales.size()) == width / 8;
-    return readCode(recipe.givenScales.data(), width, isOnly ? 0 : index);
+    bool isOnly = static_cast<int>(options.givenScales.size()) == width / 8;
+    return readCode(options.givenScales.data(), width, isOnly ? 0 : index);
   }
 };
 
-/// One thread's buffers, and what it does with them.
+/// Encodes rows, with buffers for one thread.
 class RowQuantizer : Job {
 public:
   explicit RowQuantizer(const Job &job)
@@ -74,16 +74,16 @@ public:
     noteNonFinite(amax);
     std::vector<float> lows;
     if (scheme.hasZeroPoints())
-      lows = widenToRanges(rows);
+      lows = findRanges(rows);
 
     float global = reader->getGlobal(scaleRow);
     int64_t first = scaleRow * grid.getBlocksPerRow();
-    if (!recipe.givenScales.empty() && !scheme.hasGlobalScale())
+    if (!options.givenScales.empty() && !scheme.hasGlobalScale())
       takeGivenScales(first);
-    else if (isSearch(recipe.rule))
+    else if (isSearch(options.rule))
       searchScales(rows, global);
     else
-      chooseScales(scheme, recipe.rule, 0, amax, global, scaleCodes);
+      chooseScales(scheme, options.rule, 0, amax, global, scaleCodes);
     int width = scheme.getScale()->getBitWidth();
     writeCodes(scaleCodes, width, parts.scales + first * (width / 8));
 
@@ -134,21 +134,21 @@ private:
       for (auto [i, value] : enumerate(units))
         value += static_cast<uint8_t>(zeroPoints[(first + i) / length]);
     }
-    if (recipe.rounding == Rounding::Stochastic) {
-      uint64_t index = recipe.offset + row * grid.getRowLength() + first;
+    if (options.rounding == Rounding::Stochastic) {
+      uint64_t index = options.offset + row * grid.getRowLength() + first;
       for (auto [i, value] : enumerate(input))
         units[i] = roundStochastically(
             element, value,
-            getNoise(recipe.seed, index + i, [](uint64_t n) { return n; }));
+            getNoise(options.seed, index + i, [](uint64_t n) { return n; }));
       input = units;
     }
     element.encode(input, codes);
     return codes.take_front(input.size());
   }
 
-  /// Makes each finite `amax` the span of its block and 0. Returns the low
-  /// ends.
-  std::vector<float> widenToRanges(ArrayRef<int64_t> rows) {
+  /// Replaces each finite `amax` with its block's range, extended to include 0.
+  /// Returns the ranges' lower ends.
+  std::vector<float> findRanges(ArrayRef<int64_t> rows) {
     std::vector<float> lows(amax.size());
     std::vector<float> highs(amax.size());
     for (int64_t row : rows) {
@@ -178,8 +178,8 @@ private:
     std::vector<uint32_t> trials(amax.size());
     std::vector<double> errors(amax.size());
     std::vector<double> leastErrors(amax.size());
-    for (int candidate : seq(countCandidates(scheme, recipe.rule))) {
-      chooseScales(scheme, recipe.rule, candidate, amax, global, trials);
+    for (int candidate : seq(countCandidates(scheme, options.rule))) {
+      chooseScales(scheme, options.rule, candidate, amax, global, trials);
       transform(trials, scales.begin(),
                 [&](uint32_t code) { return reader->decode(code, global); });
       fill(errors, 0);
@@ -220,7 +220,7 @@ private:
 };
 } // namespace
 
-/// This pass waits for memory, so it also leaves the blocks' `maxima`.
+/// This loop is bound by memory, so it also saves each block's maximum.
 static void storeGlobalScales(const Job &job, int64_t count,
                               MutableArrayRef<float> maxima) {
   const BlockGrid &grid = job.grid;
@@ -240,10 +240,11 @@ static void storeGlobalScales(const Job &job, int64_t count,
       for (int64_t row : seq(rows * i, rows * (i + 1)))
         amax = std::max(amax, getMaxMagnitude(job.getRow(row), f32::kInfinity));
     }
-    uint32_t code = job.recipe.givenScales.empty()
-                        ? f32::toBits(chooseGlobalScale(
-                              job.scheme, job.recipe.rule, f32::fromBits(amax)))
-                        : job.getGivenScale(32, i);
+    uint32_t code =
+        job.options.givenScales.empty()
+            ? f32::toBits(chooseGlobalScale(job.scheme, job.options.rule,
+                                            f32::fromBits(amax)))
+            : job.getGivenScale(32, i);
     writeCodes(code, 32, job.parts.global + 4 * i);
   }
 }
@@ -305,14 +306,14 @@ static void storeNestedScales(const Scheme &scheme, ArrayRef<float> scales,
   }
 }
 
-bool mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
+bool mlir::fpq::quantize(const Scheme &scheme, const QuantizeOptions &options,
                          ArrayRef<int64_t> shape, Floats values,
                          Parts<char *> parts) {
   BlockGrid grid(scheme, shape);
   if (scheme.getNestedRun()) {
     std::vector<float> scales(grid.getScaleRowCount() * grid.getBlocksPerRow());
     bool allFinite =
-        quantize(scheme.withoutNesting(), recipe, shape, values,
+        quantize(scheme.withoutNesting(), options, shape, values,
                  {parts.data, reinterpret_cast<char *>(scales.data())});
     storeNestedScales(scheme, scales, parts);
     return allFinite;
@@ -323,7 +324,7 @@ bool mlir::fpq::quantize(const Scheme &scheme, const Recipe &recipe,
     reader.emplace(scheme, grid,
                    Parts<const char *>::fromList(scheme, parts.toList(scheme)));
   std::atomic<bool> allFinite = true;
-  Job job{scheme,   recipe, grid, values, parts, reader ? &*reader : nullptr,
+  Job job{scheme,   options, grid, values, parts, reader ? &*reader : nullptr,
           allFinite};
   std::unique_ptr<float, void (*)(void *)> maxima(nullptr, fpqFree);
   if (scheme.hasGlobalScale()) {

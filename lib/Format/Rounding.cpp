@@ -2,27 +2,12 @@
 
 #include "fpq/Format/Rounding.h"
 
-#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/STLExtras.h"
 
 #include <cmath>
 
 using namespace llvm;
 using namespace mlir::fpq;
-
-static constexpr StringRef kRoundingNames[] = {"nearest", "stochastic"};
-
-StringRef mlir::fpq::stringifyRounding(Rounding rounding) {
-  return kRoundingNames[static_cast<size_t>(rounding)];
-}
-
-Expected<Rounding> mlir::fpq::parseRounding(StringRef name) {
-  if (const StringRef *found = find(kRoundingNames, name);
-      found != std::end(kRoundingNames))
-    return static_cast<Rounding>(found - kRoundingNames);
-  return createStringError("unknown rounding '" + name +
-                           "'; the known ones are " +
-                           join(ArrayRef(kRoundingNames), ", "));
-}
 
 static float roundToMultiple(float value, float unit, float chance) {
   float units = value / unit;

@@ -4,28 +4,12 @@
 
 #include "Vectorized.h"
 
-#include "llvm/ADT/StringExtras.h"
-
 #include <cmath>
 
 using namespace llvm;
 using namespace mlir::fpq;
 
-static constexpr StringRef kRuleNames[] = {"floor", "ceil", "rceil",
-                                           "even",  "mse",  "four_over_six"};
-
-StringRef mlir::fpq::stringifyScaleRule(ScaleRule rule) {
-  return kRuleNames[static_cast<size_t>(rule)];
-}
-
-Expected<ScaleRule> mlir::fpq::parseScaleRule(StringRef name) {
-  if (const StringRef *found = find(kRuleNames, name);
-      found != std::end(kRuleNames))
-    return static_cast<ScaleRule>(found - kRuleNames);
-  return createStringError("unknown scale rule '" + name +
-                           "'; the known ones are " +
-                           join(ArrayRef(kRuleNames), ", "));
-}
+#include "fpq/Format/Enums.cpp.inc"
 
 Error mlir::fpq::verifyScaleRule(ScaleRule rule, const Scheme &scheme) {
   auto misfit = [&](const Twine &reason) {
@@ -49,7 +33,7 @@ Error mlir::fpq::verifyScaleRule(ScaleRule rule, const Scheme &scheme) {
 }
 
 int mlir::fpq::countCandidates(const Scheme &scheme, ScaleRule rule) {
-  if (rule != ScaleRule::LeastError)
+  if (rule != ScaleRule::MSE)
     return rule == ScaleRule::FourOverSix ? 2 : 1;
   const Element &scale = *scheme.getScale();
   if (scale.getKind() == Element::Kind::PowerOfTwo)
@@ -104,7 +88,7 @@ FPQ_VECTORIZED static void findIdealScales(const Scheme &scheme, float before,
   for (size_t i = 0, e = amax.size(); i < e; ++i) {
     float top = amax[i] * before;
     float ideal = (divides ? top / max * global : top / (max * global)) * after;
-    // Neither lets an 8-bit scale be zero.
+    // Neither library lets an 8-bit scale be zero.
     float nonzero = divides ? (ideal <= least / 2 ? epsilon : ideal)
                             : (ideal == 0 ? 1 : std::max(ideal, least));
     ideal = std::min(isNarrow ? nonzero : ideal, maxScale);
@@ -118,7 +102,7 @@ void mlir::fpq::chooseScales(const Scheme &scheme, ScaleRule rule,
                              int candidate, ArrayRef<float> amax, float global,
                              MutableArrayRef<uint32_t> codes) {
   const Element &scale = *scheme.getScale();
-  bool leastError = rule == ScaleRule::LeastError;
+  bool leastError = rule == ScaleRule::MSE;
   if (scale.getKind() == Element::Kind::PowerOfTwo)
     return chooseExponents(ExponentRule::get(rule, scheme.getElement()),
                            leastError ? candidate - 1 : 0, amax, global,

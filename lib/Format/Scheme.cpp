@@ -11,6 +11,7 @@
 
 using namespace llvm;
 using namespace mlir::fpq;
+using Span = ScaleLevel::Span;
 
 //===----------------------------------------------------------------------===//
 // The table
@@ -24,38 +25,41 @@ struct NamedScheme {
 } // namespace
 
 static NamedScheme row(StringRef name, StringRef element,
-                       ArrayRef<int64_t> block = {}, StringRef scale = "",
-                       std::optional<GlobalScale> global = std::nullopt,
-                       std::optional<int64_t> nested = std::nullopt) {
+                       std::vector<ScaleLevel> levels = {}) {
   return {name,
-          cantFail(Scheme::get({Element::get(element), to_vector<2>(block),
-                                Element::lookup(scale), /*zeroPoint=*/false,
-                                global, nested}))};
+          cantFail(Scheme::get(Element::get(element), std::move(levels)))};
+}
+
+static ScaleLevel level(StringRef type, ArrayRef<int64_t> block,
+                        Span span = Span::Block) {
+  return {Element::get(type), to_vector<2>(block), span};
 }
 
 static ArrayRef<NamedScheme> getNamedSchemes() {
   constexpr int64_t kAll = Scheme::kWholeDim;
+  static const ScaleLevel global = level("f32", {}, Span::Tensor);
   static const NamedScheme schemes[] = {
-      row("mxfp4", "e2m1", {32}, "e8m0"),
-      row("mxfp6_e2m3", "e2m3", {32}, "e8m0"),
-      row("mxfp6_e3m2", "e3m2", {32}, "e8m0"),
-      row("mxfp8_e4m3", "e4m3", {32}, "e8m0"),
-      row("mxfp8_e5m2", "e5m2", {32}, "e8m0"),
-      row("mxint8", "i8", {32}, "e8m0"),
-      row("nvfp4", "e2m1", {16}, "e4m3", GlobalScale()),
-      row("nvfp4_2d", "e2m1", {16, 16}, "e4m3", GlobalScale()),
-      row("nf4", "nf4", {64}, "f32"),
-      row("nf4_dq", "nf4", {64}, "f32", std::nullopt, /*nested=*/256),
-      row("af4", "af4", {64}, "f32"),
-      row("fp8_tensor", "e4m3", {kAll, kAll}, "f32"),
-      row("fp8_row", "e4m3", {kAll}, "f32"),
-      row("fp8_group", "e4m3", {128}, "f32"),
-      row("fp8_block", "e4m3", {128, 128}, "f32"),
-      row("fp8_e5m2", "e5m2", {kAll, kAll}, "f32"),
-      row("int4", "i4", {32}, "f16"),
+      row("mxfp4", "e2m1", {level("e8m0", {32})}),
+      row("mxfp6_e2m3", "e2m3", {level("e8m0", {32})}),
+      row("mxfp6_e3m2", "e3m2", {level("e8m0", {32})}),
+      row("mxfp8_e4m3", "e4m3", {level("e8m0", {32})}),
+      row("mxfp8_e5m2", "e5m2", {level("e8m0", {32})}),
+      row("mxint8", "i8", {level("e8m0", {32})}),
+      row("nvfp4", "e2m1", {level("e4m3", {16}), global}),
+      row("nvfp4_2d", "e2m1", {level("e4m3", {16, 16}), global}),
+      row("nf4", "nf4", {level("f32", {64})}),
+      row("nf4_dq", "nf4",
+          {level("f32", {64}), level("f32", {256}, Span::Nested)}),
+      row("af4", "af4", {level("f32", {64})}),
+      row("fp8_tensor", "e4m3", {level("f32", {kAll, kAll})}),
+      row("fp8_row", "e4m3", {level("f32", {kAll})}),
+      row("fp8_group", "e4m3", {level("f32", {128})}),
+      row("fp8_block", "e4m3", {level("f32", {128, 128})}),
+      row("fp8_e5m2", "e5m2", {level("f32", {kAll, kAll})}),
+      row("int4", "i4", {level("f16", {32})}),
       // An f16 scale would lose small activations.
-      row("int8", "i8", {32}, "f32"),
-      row("int8_row", "i8", {kAll}, "f32"),
+      row("int8", "i8", {level("f32", {32})}),
+      row("int8_row", "i8", {level("f32", {kAll})}),
       row("e2m1", "e2m1"),
       row("e4m3", "e4m3"),
       row("e5m2", "e5m2"),
@@ -88,7 +92,7 @@ StringRef Scheme::getName() const {
 }
 
 //===----------------------------------------------------------------------===//
-// Which fields go together
+// Which levels go together
 //===----------------------------------------------------------------------===//
 
 static Error verifyBlockSize(int64_t size) {
@@ -99,93 +103,108 @@ static Error verifyBlockSize(int64_t size) {
                            Twine(size));
 }
 
-static Error verifyElement(const Scheme::Fields &fields) {
-  const Element &element = fields.element;
+static Error verifyElement(const Element &element, bool hasZeroPoints) {
   if (element.getKind() == Element::Kind::PowerOfTwo)
     return createStringError("'" + element.getName() +
                              "' has no sign and no zero, so it can only be a "
                              "scale");
-  if (fields.zeroPoint && !element.isUnsigned())
+  if (hasZeroPoints && !element.isUnsigned())
     return createStringError("a zero point needs an unsigned integer element, "
                              "such as ui4: any other has its own zero");
-  if (!fields.zeroPoint && element.isUnsigned())
+  if (!hasZeroPoints && element.isUnsigned())
     return createStringError(
         "'" + element.getName() +
         "' has no negative values without 'zero_point = i8'");
   return Error::success();
 }
 
-static Error verifyBare(const Scheme::Fields &fields) {
-  if (!fields.block.empty())
-    return createStringError("a block shape needs a scale type");
-  if (fields.global)
-    return createStringError("a global scale needs block scales under it");
-  if (fields.zeroPoint || fields.nested)
+static Error verifyFirstLevel(const Element &element, const ScaleLevel &first) {
+  if (first.span != Span::Block || first.divides)
     return createStringError(
-        Twine(fields.nested ? "'nested'" : "a zero point") +
-        " needs block scales");
-  return Error::success();
-}
-
-static Error verifyScaled(const Scheme::Fields &fields, const Element &scale) {
-  if (fields.block.empty())
-    return createStringError("a scale needs a block shape");
-  for (int64_t size : fields.block) {
+        Twine(first.span == Span::Nested ? "'nested'" : "a global scale") +
+        " needs block scales under it");
+  if (first.block.empty() || first.block.size() > Scheme::kMaxRank)
+    return createStringError("a scale needs a block shape, of rank 1 to " +
+                             Twine(Scheme::kMaxRank));
+  for (int64_t size : first.block) {
     if (size != Scheme::kWholeDim) {
       if (Error error = verifyBlockSize(size))
         return error;
-    } else if (fields.element.isAbnormalFloat()) {
+    } else if (element.isAbnormalFloat()) {
       return createStringError(
           "af4's values depend on the block size, so that cannot be '*'");
     }
   }
-  if (fields.element.getBitWidth() > 8)
-    return createStringError("'" + fields.element.getName() +
+  if (element.getBitWidth() > 8)
+    return createStringError("'" + element.getName() +
                              "' elements take no scale: they have the range");
-  bool isFloat = scale.getKind() == Element::Kind::Float ||
-                 scale.getKind() == Element::Kind::PowerOfTwo;
-  if (!isFloat || scale.getBitWidth() < 8)
+  bool isFloat = first.type.getKind() == Element::Kind::Float ||
+                 first.type.getKind() == Element::Kind::PowerOfTwo;
+  if (!isFloat || first.type.getBitWidth() < 8)
     return createStringError("a scale must be a float of 8 bits or more");
-  if (fields.zeroPoint &&
-      (scale.getBitWidth() == 8 || fields.global || fields.nested))
-    return createStringError(
-        "a zero point needs one level of f16, bf16 or f32 scales");
-  if (fields.global && fields.global->perMatrix && fields.block.size() > 2)
-    return createStringError(
-        "a global scale for each matrix needs blocks that stay within one");
-  if (fields.nested && (scale.getBitWidth() != 32 || fields.global))
-    return createStringError("nested scales must be f32, with no global scale");
-  return fields.nested ? verifyBlockSize(*fields.nested) : Error::success();
+  if (first.offset && first.offset != Element::get("i8"))
+    return createStringError("a zero point must be an i8");
+  return Error::success();
 }
 
-Expected<Scheme> Scheme::get(Fields fields) {
-  // Leading ones are implied; dropping them gives each scheme one spelling.
-  while (fields.block.size() > 1 && fields.block.front() == 1)
-    fields.block.erase(fields.block.begin());
-  if (Error error = verifyElement(fields))
-    return error;
-  if (Error error = fields.scale ? verifyScaled(fields, *fields.scale)
-                                 : verifyBare(fields))
-    return error;
-  if (!fields.scale)
-    return Scheme(std::move(fields));
+/// Accepts the stacks of levels that the codec can decode.
+static Error verifyStack(ArrayRef<ScaleLevel> levels) {
+  const ScaleLevel &first = levels.front(), &last = levels.back();
+  if (first.offset && (first.type.getBitWidth() == 8 || levels.size() > 1))
+    return createStringError(
+        "a zero point needs one level of f16, bf16 or f32 scales");
+  if (levels.size() == 1)
+    return Error::success();
+  bool isNested = last.span == Span::Nested;
+  if (levels.size() > 2 || (isNested && first.type.getBitWidth() != 32))
+    return createStringError("nested scales must be f32, with no global scale");
+  if (isNested && last.block.size() == 1 &&
+      last == level("f32", last.block, Span::Nested))
+    return verifyBlockSize(last.block[0]);
+  if (!last.isGlobal() || last.type != Element::get("f32") ||
+      !last.block.empty() || last.offset)
+    return createStringError("a second level must be a global or nested f32");
+  if (last.span == Span::Matrix && first.block.size() > 2)
+    return createStringError(
+        "a global scale for each matrix needs blocks that stay within one");
+  return Error::success();
+}
 
-  if (fields.element.isAbnormalFloat())
-    fields.element = Element::getAbnormalFloat(product_of(fields.block, 1.0));
+Expected<Scheme> Scheme::get(Element element, std::vector<ScaleLevel> levels) {
+  if (Error error = verifyElement(element, !levels.empty() && levels[0].offset))
+    return error;
+  if (levels.empty())
+    return getBare(std::move(element));
+
+  // Leading ones are implied; dropping them gives each scheme one spelling.
+  ScaleLevel &first = levels.front();
+  while (first.block.size() > 1 && first.block.front() == 1)
+    first.block.erase(first.block.begin());
+  if (Error error = verifyFirstLevel(element, first))
+    return error;
+  if (Error error = verifyStack(levels))
+    return error;
+
+  if (element.isAbnormalFloat())
+    element = Element::getAbnormalFloat(product_of(first.block, 1.0));
   // As in OCP MX, where MXINT8's elements lie between -2 and 2.
-  if (fields.element.getKind() == Element::Kind::Integer &&
-      fields.scale->getKind() == Element::Kind::PowerOfTwo)
-    fields.element = fields.element.asFixedPoint();
-  return Scheme(std::move(fields));
+  if (element.getKind() == Element::Kind::Integer &&
+      first.type.getKind() == Element::Kind::PowerOfTwo)
+    element = element.asFixedPoint();
+  return Scheme(std::move(element), std::move(levels));
 }
 
 //===----------------------------------------------------------------------===//
 // Properties
 //===----------------------------------------------------------------------===//
 
+ArrayRef<int64_t> Scheme::getBlock() const {
+  return levels.empty() ? ArrayRef<int64_t>() : levels[0].block;
+}
+
 int64_t Scheme::getBlockSize(int64_t dim, int64_t rank) const {
-  int64_t index = dim - rank + static_cast<int64_t>(fields.block.size());
-  return index < 0 ? 1 : fields.block[index];
+  int64_t index = dim - rank + static_cast<int64_t>(getBlock().size());
+  return index < 0 ? 1 : getBlock()[index];
 }
 
 int64_t Scheme::getGranule(int64_t dim, int64_t rank) const {
@@ -196,29 +215,31 @@ int64_t Scheme::getGranule(int64_t dim, int64_t rank) const {
 }
 
 int64_t Scheme::getRank() const {
-  return std::max<int64_t>(fields.block.size(), hasGlobalPerMatrix() ? 2 : 1);
+  return std::max<int64_t>(getBlock().size(), hasGlobalPerMatrix() ? 2 : 1);
+}
+
+bool Scheme::hasPlainScales() const {
+  return !hasZeroPoints() && levels.size() <= (hasGlobalScale() ? 2 : 1);
+}
+
+bool Scheme::hasTensorScale() const {
+  return hasGlobalScale() ||
+         (getScale() && levels[0] == level("f32", {kWholeDim, kWholeDim}));
 }
 
 Scheme Scheme::withoutNesting() const {
   Scheme scheme = *this;
-  scheme.fields.nested.reset();
+  if (getNestedRun())
+    scheme.levels.pop_back();
   return scheme;
 }
 
 Scheme Scheme::getSchemeOfNestedScales() const {
   static const Element map = cantFail(Element::getCodebook(buildDynamicMap()));
-  return Scheme({map, {getNestedRun()}, fields.scale});
-}
-
-bool Scheme::operator==(const Scheme &other) const {
-  auto tie = [](const Fields &f) {
-    return std::tie(f.element, f.block, f.scale, f.zeroPoint, f.global,
-                    f.nested);
-  };
-  return tie(fields) == tie(other.fields);
+  return {map, {level("f32", getNestedRun())}};
 }
 
 hash_code mlir::fpq::hash_value(const Scheme &scheme) {
   return hash_combine(scheme.getElement(), scheme.getBlock(),
-                      scheme.hasGlobalScale());
+                      scheme.getLevels().size());
 }

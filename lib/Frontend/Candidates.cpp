@@ -4,16 +4,17 @@
 
 #include "Globals.h"
 #include "Weight.h"
+#include "fpq/Frontend/LayerNames.h"
 #include "fpq/Support/Text.h"
 
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// Returns the part of a label that follows the ordinal.
-static std::string describeWeight(const WeightedContraction &match) {
+/// Adds the weight's shape and names to `candidate`.
+static void describeWeight(const WeightedContraction &match,
+                           Candidate &candidate) {
   SmallVector<int64_t> shape = {match.contraction.getN(),
                                 match.contraction.getK()};
   StringRef name;
@@ -25,8 +26,14 @@ static std::string describeWeight(const WeightedContraction &match) {
   auto print = [](int64_t size) {
     return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
   };
-  return " " + print(shape[0]) + "x" + print(shape[1]) +
-         (name.empty() ? "" : " " + name.str());
+  candidate.label += " " + print(shape[0]) + "x" + print(shape[1]) +
+                     (name.empty() ? "" : " " + name.str());
+  // A tied weight has all its names, with `__` between them.
+  for (StringRef layer : llvm::split(name, "__")) {
+    layer.consume_back(".weight");
+    if (!layer.empty())
+      candidate.names.emplace_back(layer);
+  }
 }
 
 SmallVector<Candidate> fpq::findCandidates(ModuleOp module,
@@ -42,19 +49,20 @@ SmallVector<Candidate> fpq::findCandidates(ModuleOp module,
         getAttrOrProperty(function, SymbolTable::getSymbolAttrName()));
     std::string label = llvm::formatv("{0}#{1}", name ? name.getValue() : "",
                                       ordinals[function]++);
-    std::string reason;
+    Candidate candidate{op, label, {label}, /*reason=*/""};
     if (llvm::Expected<WeightedContraction> match =
             WeightedContraction::match(op)) {
-      label += describeWeight(*match);
+      describeWeight(*match, candidate);
       if (!match->constant && !runtimeWeights)
-        reason = "neither operand is a constant (runtime-weights=true "
-                 "quantizes the right-hand one)";
+        candidate.reason =
+            "neither operand is a constant (runtime-weights=true "
+            "quantizes the right-hand one)";
       else if (match->contraction.getK() == 1)
-        reason = "it is an outer product, which sums nothing";
+        candidate.reason = "it is an outer product, which sums nothing";
     } else {
-      reason = toString(match.takeError());
+      candidate.reason = toString(match.takeError());
     }
-    candidates.push_back({op, label, reason});
+    candidates.push_back(std::move(candidate));
   }
   return candidates;
 }
@@ -65,13 +73,13 @@ LogicalResult fpq::filterCandidates(Location loc,
                                     bool keepMatches) {
   if (pattern.empty())
     return success();
-  llvm::Regex regex(pattern);
-  if (std::string error; !regex.isValid(error))
-    return emitError(loc) << option << " pattern '" << pattern
-                          << "' is no regular expression: " << error;
+  FailureOr<NamePattern> search = diagnose(
+      compilePattern(pattern), [&] { return emitError(loc) << option << " "; });
+  if (failed(search))
+    return failure();
   bool anyMatch = false;
   for (Candidate &candidate : candidates) {
-    bool matches = regex.match(candidate.label);
+    bool matches = (*search)(candidate.label);
     anyMatch |= matches;
     if (matches != keepMatches && candidate.reason.empty())
       candidate.reason = llvm::formatv("it {0} {1}={2}",

@@ -12,15 +12,19 @@ struct Candidate {
   linalg::LinalgOp op;
   /// Its function, its ordinal there, NxK, and its weight's name.
   std::string label;
+  /// What a recipe may call it: its ordinal, then the layers that hold its
+  /// weight.
+  SmallVector<std::string, 2> names;
   /// Why the matmul is left alone. Empty if it is not.
   std::string reason;
 };
 
-/// Unless it takes `runtimeWeights`, one with no constant is left alone.
+/// Lists the matmuls. One with no constant is left alone unless
+/// `runtimeWeights`.
 SmallVector<Candidate> findCandidates(ModuleOp module, bool runtimeWeights);
 
-/// Leaves alone those whose labels `pattern` does not keep. It is the value of
-/// `option`, and is an error at `loc` if it matches none.
+/// Applies the `pattern` of the option `include` or `exclude` to the labels. A
+/// pattern that matches no label is an error at `loc`.
 LogicalResult filterCandidates(Location loc,
                                MutableArrayRef<Candidate> candidates,
                                StringRef option, StringRef pattern,

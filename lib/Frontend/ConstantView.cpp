@@ -178,7 +178,7 @@ LogicalResult ConstantView::applyExpand(ArrayRef<ReassociationIndices> groups,
       result[group.front()] = dims[dim];
       continue;
     }
-    // Deal the factors out, innermost first, splitting one where needed.
+    // Assigns factors to dimensions, innermost first, splitting where needed.
     Dim rest = join(dims[dim]);
     for (int64_t index : llvm::reverse(group)) {
       if (rest.size() == 1 && rest.front().stride == 0) {

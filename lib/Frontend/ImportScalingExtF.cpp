@@ -82,19 +82,21 @@ struct Term {
 };
 } // namespace
 
-/// Has the op around `scaling` read its value from an `fpq.dequantize`. A block
-/// is what the loops that do not index the scale run over.
+/// Replaces `scaling` with an `fpq.dequantize` that its linalg op takes as an
+/// input. The loops that do not index the scale run over a block.
 static LogicalResult hoistScaling(arith::ScalingExtFOp scaling,
                                   PatternRewriter &rewriter) {
   auto op = dyn_cast<linalg::GenericOp>(scaling->getParentOp());
   if (!op || !op.hasPureTensorSemantics() ||
       !isExpressedType(scaling.getType()) ||
       !isa<Float8E8M0FNUType>(scaling.getScale().getType()))
-    return failure();
+    return rewriter.notifyMatchFailure(
+        scaling, "not an E8M0 scale in a linalg.generic on tensors");
   Term element(op, scaling.getIn()), scale(op, scaling.getScale());
   if (!element.isSimple || !scale.isSimple || scale.loops.empty() ||
       !llvm::includes(element.loops, scale.loops))
-    return failure();
+    return rewriter.notifyMatchFailure(
+        scaling, "the scale is not shared by a block of elements");
 
   // The blocks of a row are counted by a reduction, if there is one.
   auto order = llvm::to_vector(scale.loops);
@@ -113,7 +115,7 @@ static LogicalResult hoistScaling(arith::ScalingExtFOp scaling,
   std::optional<Scheme> scheme =
       getMxScheme(scaling.getIn().getType(), block.asInteger());
   if (!scheme)
-    return failure();
+    return rewriter.notifyMatchFailure(scaling, "no scheme has this block");
 
   rewriter.setInsertionPoint(op);
   ImplicitLocOpBuilder builder(scaling.getLoc(), rewriter);

@@ -15,7 +15,7 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// TOSA has no other.
+/// The only block size that TOSA has.
 static constexpr int64_t kBlock = 32;
 
 static std::optional<Scheme> getScheme(Value data) {

@@ -3,6 +3,7 @@
 #include "Candidates.h"
 #include "Globals.h"
 #include "Weight.h"
+#include "fpq/Builder/Tensors.h"
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Support/Text.h"
 
@@ -18,32 +19,14 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-static Value createZeros(ImplicitLocOpBuilder &b,
-                         ArrayRef<OpFoldResult> sizes) {
-  Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
-  Value empty = tensor::EmptyOp::create(b, sizes, b.getF32Type());
-  return linalg::FillOp::create(b, zero, empty).getResult(0);
-}
-
-/// Folds `inputs` to one f32. `step` takes their elements, then the total.
-static Value reduceAll(ImplicitLocOpBuilder &b, ValueRange inputs,
-                       function_ref<Value(ArrayRef<Value>)> step) {
-  int64_t rank = getLogicalType(inputs[0]).getRank();
-  SmallVector<AffineMap> maps(inputs.size(), b.getMultiDimIdentityMap(rank));
-  maps.push_back(AffineMap::get(rank, 0, b.getContext()));
-  Value init = createZeros(b, {});
-  auto op = linalg::GenericOp::create(
-      b, init.getType(), inputs, init, maps,
-      SmallVector(rank, utils::IteratorType::reduction),
-      [&](OpBuilder &, Location, ValueRange elements) {
-        auto widened = llvm::map_to_vector(elements, [&](Value x) -> Value {
-          return x.getType().isF32()
-                     ? x
-                     : arith::ExtFOp::create(b, b.getF32Type(), x);
-        });
-        linalg::YieldOp::create(b, step(widened));
-      });
-  return tensor::ExtractOp::create(b, op.getResult(0), ValueRange());
+/// Reduces `inputs` to one f32. `step` takes their elements, then the total.
+static Value reduceAll(ImplicitLocOpBuilder &b, ArrayRef<Value> inputs,
+                       function_ref<Expr(ArrayRef<Expr>)> step) {
+  IndexedTensor init = atLeadingIndices(emitZeros(b, {}, b.getF32Type()),
+                                        getLogicalType(inputs[0]).getRank());
+  Value total =
+      emitReduce(b, llvm::map_to_vector(inputs, atSameIndex), init, step);
+  return tensor::ExtractOp::create(b, total, ValueRange());
 }
 
 /// Appends the input's amax, the product's sum of squares, and that of its
@@ -61,25 +44,33 @@ static LogicalResult measure(linalg::LinalgOp op, ArrayRef<Scheme> schemes,
     Value w = encoder.encode(*weight, scheme);
     if (!w)
       return failure();
-    products.push_back(MatmulOp::create(b, x, w, createZeros(b, sizes)));
+    products.push_back(
+        MatmulOp::create(b, x, w, emitZeros(b, sizes, b.getF32Type())));
   }
 
-  auto addSquare = [&](Value total, Value value) -> Value {
-    return arith::AddFOp::create(b, total,
-                                 arith::MulFOp::create(b, value, value));
-  };
-  figures.push_back(reduceAll(b, x, [&](ArrayRef<Value> v) -> Value {
-    return arith::MaximumFOp::create(b, v[1], math::AbsFOp::create(b, v[0]));
+  figures.push_back(reduceAll(b, x, [](ArrayRef<Expr> v) {
+    return v[1].make<arith::MaximumFOp>(v[1],
+                                        v[0].make<math::AbsFOp>(v[0].toF32()));
   }));
-  figures.push_back(reduceAll(b, products[0], [&](ArrayRef<Value> v) {
-    return addSquare(v[1], v[0]);
-  }));
+  figures.push_back(reduceAll(
+      b, products[0], [](ArrayRef<Expr> v) { return v[1] + v[0] * v[0]; }));
   for (Value product : llvm::drop_begin(products))
     figures.push_back(
-        reduceAll(b, {products[0], product}, [&](ArrayRef<Value> v) {
-          return addSquare(v[2], arith::SubFOp::create(b, v[0], v[1]));
+        reduceAll(b, {products[0], product}, [](ArrayRef<Expr> v) {
+          Expr error = v[0] - v[1];
+          return v[2] + error * error;
         }));
   return success();
+}
+
+/// Returns the entry of `fpq.layers` for a matmul by a constant.
+static Attribute describeLayer(const Candidate &candidate) {
+  Builder b(candidate.op->getContext());
+  SmallVector<int64_t> shape =
+      cantFail(WeightedContraction::match(candidate.op)).constant->getShape();
+  return b.getDictionaryAttr(
+      {{"name", b.getStringAttr(candidate.names.back())},
+       {"shape", b.getI64ArrayAttr(ArrayRef(shape).take_back(2))}});
 }
 
 namespace {
@@ -110,13 +101,16 @@ struct InstrumentPass : fpq::impl::InstrumentPassBase<InstrumentPass> {
 
     WeightEncoder encoder;
     SmallVector<Value> figures;
+    SmallVector<Attribute> layers;
     for (Candidate &candidate :
          findCandidates(module, /*runtimeWeights=*/false)) {
       if (candidate.reason.empty() && candidate.op->getParentOp() != function)
         candidate.reason = "it is not in the entry's own block";
-      if (candidate.reason.empty() &&
-          failed(measure(candidate.op, parsed, encoder, figures)))
-        return failure();
+      if (candidate.reason.empty()) {
+        layers.push_back(describeLayer(candidate));
+        if (failed(measure(candidate.op, parsed, encoder, figures)))
+          return failure();
+      }
       emitRemark(candidate.op.getLoc())
           << escapeText(candidate.label) << ": "
           << (candidate.reason.empty()
@@ -129,13 +123,14 @@ struct InstrumentPass : fpq::impl::InstrumentPassBase<InstrumentPass> {
 
     Operation *exit = function.front().getTerminator();
     ImplicitLocOpBuilder b(exit->getLoc(), exit);
-    auto columns = static_cast<int64_t>(parsed.size()) + 1;
-    auto type = RankedTensorType::get(
-        {static_cast<int64_t>(figures.size()) / columns, columns},
-        b.getF32Type());
+    auto type = RankedTensorType::get({static_cast<int64_t>(layers.size()),
+                                       static_cast<int64_t>(parsed.size()) + 1},
+                                      b.getF32Type());
     exit->insertOperands(exit->getNumOperands(),
                          {tensor::FromElementsOp::create(b, type, figures)});
-    return function.insertResult(function.getNumResults(), type, {});
+    return function.insertResult(
+        function.getNumResults(), type,
+        b.getDictionaryAttr({{kLayersAttr, b.getArrayAttr(layers)}}));
   }
 };
 } // namespace

@@ -1,11 +1,13 @@
 //===- Quantize.cpp - Quantizes linalg matmuls ----------------------------===//
 
-#include "Encodings.h"
+#include "Candidates.h"
 #include "Globals.h"
 #include "Lookups.h"
 #include "Weight.h"
 #include "fpq/Format/Hadamard.h"
+#include "fpq/Frontend/LayerNames.h"
 #include "fpq/Frontend/Passes.h"
+#include "fpq/Frontend/Recipe.h"
 #include "fpq/Support/Text.h"
 
 #include "mlir/IR/Dominance.h"
@@ -34,10 +36,19 @@ struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
 
 private:
   LogicalResult run();
-  void quantizeLookups(ArrayRef<Encodings> encodings,
+  LogicalResult followRecipe(MutableArrayRef<Candidate> candidates,
+                             MutableArrayRef<LayerChoice> choices);
+  LogicalResult rewrite(const Candidate &candidate, const LayerChoice &choice,
+                        WeightEncoder &encoder);
+  void quantizeLookups(ArrayRef<LayerChoice> choices,
                        const WeightEncoder &encoder);
   void summarize(ArrayRef<Candidate> candidates, const WeightEncoder &encoder);
   Location getFileLoc() { return fpq::getFileLoc(getOperation()); }
+  QuantizeOptions getWeightOptions(const LayerChoice &choice) const {
+    return {choice.weightRule.value_or(ScaleRule::Floor), weightRounding, seed};
+  }
+
+  Rounding weightRounding = Rounding::Nearest;
 };
 } // namespace
 
@@ -57,18 +68,19 @@ static void reportNonFinite(const Candidate &candidate,
 
 /// Returns `value` quantized at run time, or null after an error.
 static Value createQuantize(OpBuilder &builder, Location loc, Value value,
-                            const Encoding &encoding) {
+                            SchemeAttr scheme, const QuantizeOptions &options,
+                            std::optional<double> staticScale = {}) {
   auto type = QuantizedTensorType::getChecked(
-      loc, cast<ShapedType>(value.getType()), encoding.scheme);
+      loc, cast<ShapedType>(value.getType()), scheme.getValue());
   if (!type)
     return {};
   Value scale;
-  if (encoding.scale)
+  if (staticScale)
     scale = arith::ConstantOp::create(
         builder, loc,
         DenseElementsAttr::get(RankedTensorType::get({}, builder.getF32Type()),
-                               static_cast<float>(*encoding.scale)));
-  auto op = QuantizeOp::create(builder, loc, type, value, encoding.recipe);
+                               static_cast<float>(*staticScale)));
+  auto op = QuantizeOp::create(builder, loc, type, value, options);
   if (scale)
     op.getScaleMutable().assign(scale);
   return op;
@@ -92,32 +104,61 @@ static std::string explainNoGain(const Candidate &candidate,
                        after, stringifyScheme(scheme));
 }
 
-static LogicalResult rewrite(const Candidate &candidate,
-                             ArrayRef<Encoding> encodings,
-                             WeightEncoder &encoder) {
+/// Gives each candidate the choice of its layer, or leaves it alone.
+LogicalResult QuantizePass::followRecipe(MutableArrayRef<Candidate> candidates,
+                                         MutableArrayRef<LayerChoice> choices) {
+  FailureOr<Recipe> layers = readRecipe(recipe, getFileLoc());
+  if (failed(layers))
+    return failure();
+  LayerIndex index;
+  for (StringRef entry : llvm::make_first_range(*layers))
+    index.add(entry);
+  SmallVector<StringRef> names;
+  for (auto [candidate, choice] : llvm::zip_equal(candidates, choices)) {
+    SmallVector<StringRef> matches;
+    for (StringRef name : candidate.names) {
+      names.push_back(name);
+      matches.append(index.find(name));
+    }
+    if (!matches.empty())
+      choice = layers->at(matches.front().str());
+    else if (candidate.reason.empty())
+      candidate.reason = "the recipe does not name it";
+  }
+  if (llvm::Error error = index.verify(names))
+    return emitError(getFileLoc(), recipe + ": " + toString(std::move(error)));
+  return success();
+}
+
+LogicalResult QuantizePass::rewrite(const Candidate &candidate,
+                                    const LayerChoice &choice,
+                                    WeightEncoder &encoder) {
   // Matched anew, since an earlier rewrite may have replaced an operand.
   WeightedContraction match =
       cantFail(WeightedContraction::match(candidate.op));
   IRRewriter rewriter(candidate.op);
   Location loc = candidate.op->getLoc();
-  const Encoding &weights = encodings.front();
+  QuantizeOptions options = getWeightOptions(choice);
 
   Value rhs;
   if (const std::optional<ConstantView> &constant = match.constant)
-    rhs = encoder.encode(*constant, weights.scheme, weights.recipe,
+    rhs = encoder.encode(*constant, choice.weights.getValue(), options,
                          [&](ArrayRef<float> values) {
                            reportNonFinite(candidate, *constant, values);
                          });
   else
-    rhs = createQuantize(rewriter, loc,
-                         match.contraction.arrangeWeight(rewriter), weights);
+    rhs =
+        createQuantize(rewriter, loc, match.contraction.arrangeWeight(rewriter),
+                       choice.weights, options);
   Value input = match.contraction.arrangeActivation(rewriter), lhs = input;
   if (int64_t size =
           match.constant ? encoder.getHadamardSize(*match.constant) : 1;
       size > 1)
     lhs = HadamardOp::create(rewriter, loc, lhs, size, /*signs=*/nullptr);
-  if (encodings.size() > 1)
-    lhs = createQuantize(rewriter, loc, lhs, encodings.back());
+  if (choice.activations)
+    lhs = createQuantize(rewriter, loc, lhs, choice.activations,
+                         {choice.activationRule.value_or(ScaleRule::Floor)},
+                         choice.activationScale);
   if (!lhs || !rhs)
     return failure();
   MatmulOp product = match.contraction.replace(rewriter, lhs, rhs);
@@ -125,15 +166,15 @@ static LogicalResult rewrite(const Candidate &candidate,
   return success();
 }
 
-void QuantizePass::quantizeLookups(ArrayRef<Encodings> encodings,
+void QuantizePass::quantizeLookups(ArrayRef<LayerChoice> choices,
                                    const WeightEncoder &encoder) {
   for (const Lookup &lookup : findLookups(getOperation())) {
     std::optional<ConstantView> table = ConstantView::trace(lookup.table);
     Value quantized;
-    for (const Encodings &own : encodings)
-      if (table && !own.empty() && !quantized)
-        quantized =
-            encoder.lookup(*table, own.front().scheme, own.front().recipe);
+    for (const LayerChoice &choice : choices)
+      if (table && choice.weights && !quantized)
+        quantized = encoder.lookup(*table, choice.weights.getValue(),
+                                   getWeightOptions(choice));
     if (remarks)
       emitRemark(lookup.op->getLoc())
           << (quantized ? "the lookup shares a matmul's quantized weight"
@@ -173,17 +214,20 @@ LogicalResult QuantizePass::run() {
     return emitError(
         getFileLoc(),
         "a recipe takes the place of weights, activations and scale-rule");
-  EncodingParser parser{getFileLoc(), rounding, seed};
-  Encodings common;
-  if (recipe.empty() && failed(parser.parse({weights, activations, scaleRule},
-                                            /*isShared=*/true, common)))
+  if (llvm::Error error =
+          lookupCase<Rounding>("rounding", rounding).moveInto(weightRounding))
+    return emitError(getFileLoc(), toString(std::move(error)));
+  FailureOr<LayerChoice> common =
+      recipe.empty() ? LayerChoice::get(getFileLoc(), weights, activations,
+                                        scaleRule, /*sharesRule=*/true)
+                     : LayerChoice();
+  if (failed(common))
     return failure();
   ResolvedGlobals globals(getOperation());
   SmallVector<Candidate> candidates =
       findCandidates(getOperation(), runtimeWeights);
-  SmallVector<Encodings, 0> all(candidates.size(), common);
-  if ((!recipe.empty() &&
-       failed(parser.followRecipe(recipe, candidates, all))) ||
+  SmallVector<LayerChoice> choices(candidates.size(), *common);
+  if ((!recipe.empty() && failed(followRecipe(candidates, choices))) ||
       failed(filterCandidates(getFileLoc(), candidates, "exclude", exclude,
                               /*keepMatches=*/false)) ||
       failed(filterCandidates(getFileLoc(), candidates, "include", include,
@@ -193,24 +237,26 @@ LogicalResult QuantizePass::run() {
   BlobReleaser blobs(getOperation());
 
   WeightEncoder encoder(hadamard, lowRank);
-  for (auto [candidate, encodings] : llvm::zip_equal(candidates, all)) {
+  for (auto [candidate, choice] : llvm::zip_equal(candidates, choices)) {
     Location loc = candidate.op->getLoc();
     if (candidate.reason.empty())
-      candidate.reason = explainNoGain(candidate, encodings.front().scheme);
+      candidate.reason = explainNoGain(candidate, choice.weights.getValue());
     bool chosen = candidate.reason.empty();
-    if (chosen && failed(rewrite(candidate, encodings, encoder)))
+    if (chosen && failed(rewrite(candidate, choice, encoder)))
       return failure();
     if (remarks)
       emitRemark(loc) << escapeText(candidate.label) << ": "
-                      << (chosen ? "quantized to " +
-                                       stringifyScheme(encodings.front().scheme)
-                                 : "left in float, since " + candidate.reason);
+                      << (chosen
+                              ? "quantized to " +
+                                    stringifyScheme(choice.weights.getValue())
+                              : "left in float, since " + candidate.reason);
   }
   if (embeddings)
-    quantizeLookups(all, encoder);
+    quantizeLookups(choices, encoder);
 
   // What several matmuls read at run time is quantized once.
-  if (common.size() != 1 || hadamard > 1 || runtimeWeights) {
+  if (!recipe.empty() || common->activations || hadamard > 1 ||
+      runtimeWeights) {
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, getOperation());

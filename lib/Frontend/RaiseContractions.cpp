@@ -12,7 +12,8 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// For so few rows, packing a matrix at run time costs more than the product.
+/// Up to this many rows, packing a matrix at run time costs more than the
+/// product.
 static constexpr int64_t kMaxRowsLeftInLinalg = 4;
 
 /// Returns the quantized tensor that `value` is the exact copy of, or else

@@ -3,6 +3,7 @@
 #include "Weight.h"
 
 #include "Globals.h"
+#include "fpq/Builder/Tensors.h"
 #include "fpq/Format/Hadamard.h"
 #include "fpq/Format/LowRank.h"
 #include "fpq/Support/Text.h"
@@ -107,23 +108,21 @@ void WeightEncoder::addBranch(MatmulOp product, Value input) const {
   };
   SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, b.getLoc(), input);
   sizes.back() = b.getIndexAttr(lowRank);
-  Type element = getLogicalType(input).getElementType();
-  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(element));
-  Value empty = tensor::EmptyOp::create(b, sizes, element);
-  Value zeros = linalg::FillOp::create(b, zero, empty).getResult(0);
+  Value zeros = emitZeros(b, sizes, getLogicalType(input).getElementType());
   Value narrow = MatmulOp::create(b, input, getFactor(0), zeros);
   product.getInitMutable().set(
       MatmulOp::create(b, narrow, getFactor(1), product.getInit()));
 }
 
 WeightEncoder::Key WeightEncoder::getKey(const ConstantView &weight, Type type,
-                                         const Recipe &recipe) {
-  return {weight.getKey(), type, recipe.rule, recipe.rounding, recipe.seed};
+                                         const QuantizeOptions &options) {
+  return {weight.getKey(), type, options.rule, options.rounding, options.seed};
 }
 
 ArrayAttr WeightEncoder::createParts(const ConstantView &weight,
                                      QuantizedTensorType type,
-                                     const Recipe &recipe, Refusal refuse) {
+                                     const QuantizeOptions &options,
+                                     NonFiniteHandler refuse) {
   FailureOr<FloatReader> reader = FloatReader::get(weight.getSource());
   if (failed(reader)) {
     emitError(weight.getConstantOp()->getLoc())
@@ -142,8 +141,8 @@ ArrayAttr WeightEncoder::createParts(const ConstantView &weight,
     values = storage;
   }
   bool allFinite = true;
-  ArrayAttr encoded =
-      quantizeConstant(values, type, recipe, getWeightName(weight), &allFinite);
+  ArrayAttr encoded = quantizeConstant(values, type, options,
+                                       getWeightName(weight), &allFinite);
   if (!allFinite && refuse) {
     refuse(values);
     return {};
@@ -156,7 +155,8 @@ ArrayAttr WeightEncoder::createParts(const ConstantView &weight,
 }
 
 Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
-                            const Recipe &recipe, Refusal refuse) {
+                            const QuantizeOptions &options,
+                            NonFiniteHandler refuse) {
   Operation *source = weight.getConstantOp();
   auto type = QuantizedTensorType::getChecked(
       source->getLoc(),
@@ -165,10 +165,10 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
   if (!type)
     return {};
 
-  ArrayAttr &encoded = parts[getKey(weight, type, recipe)];
+  ArrayAttr &encoded = parts[getKey(weight, type, options)];
   try {
     if (!encoded)
-      encoded = createParts(weight, type, recipe, refuse);
+      encoded = createParts(weight, type, options, refuse);
   } catch (const std::bad_alloc &) {
     emitError(source->getLoc()) << "out of memory for a weight of " << type;
   }
@@ -185,7 +185,7 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
 }
 
 Value WeightEncoder::lookup(const ConstantView &weight, const Scheme &scheme,
-                            const Recipe &recipe) const {
+                            const QuantizeOptions &options) const {
   if (ShapedType::isDynamicShape(weight.getShape()) ||
       static_cast<int64_t>(weight.getShape().size()) < scheme.getRank())
     return {};
@@ -193,5 +193,5 @@ Value WeightEncoder::lookup(const ConstantView &weight, const Scheme &scheme,
       RankedTensorType::get(weight.getShape(), weight.getNarrowestType()),
       scheme);
   return constants.lookup({weight.getConstantOp()->getBlock(),
-                           parts.lookup(getKey(weight, type, recipe)), type});
+                           parts.lookup(getKey(weight, type, options)), type});
 }

@@ -33,22 +33,23 @@ int64_t getFloatBytes(const ConstantView &weight);
 /// Makes one `fpq.constant` for each distinct weight.
 class WeightEncoder {
 public:
-  /// It first takes a branch of `lowRank` out of each matrix, and then rotates
-  /// what is left in runs of up to `hadamard`.
+  /// Subtracts a low-rank branch of rank `lowRank` from each matrix, and
+  /// rotates the residual in runs of up to `hadamard`.
   explicit WeightEncoder(int64_t hadamard = 1, int64_t lowRank = 0)
       : hadamard(hadamard), lowRank(lowRank) {}
 
   /// Reports the error of a weight with values that are not finite.
-  using Refusal = function_ref<void(ArrayRef<float>)>;
+  using NonFiniteHandler = function_ref<void(ArrayRef<float>)>;
 
   /// Returns `weight` in `scheme`, or null after an error.
   Value encode(const ConstantView &weight, const Scheme &scheme,
-               const Recipe &recipe = {}, Refusal refuse = nullptr);
+               const QuantizeOptions &options = {},
+               NonFiniteHandler refuse = nullptr);
 
   /// Returns the constant that `encode` made of the same elements in the same
-  /// shape and by the same recipe, or null.
+  /// shape and with the same options, or null.
   Value lookup(const ConstantView &weight, const Scheme &scheme,
-               const Recipe &recipe) const;
+               const QuantizeOptions &options) const;
 
   /// Returns the size by which the input of `weight` must be rotated too.
   int64_t getHadamardSize(const ConstantView &weight) const;
@@ -66,15 +67,16 @@ private:
   /// The down and up factors' types and parts.
   using Branch = SmallVector<std::pair<QuantizedTensorType, ArrayAttr>, 2>;
 
-  /// All that decides a weight's parts: its elements, its type and its recipe.
+  /// All that decides a weight's parts: its elements, its type and its options.
   using Key = std::tuple<Attribute, Type, ScaleRule, Rounding, uint64_t>;
 
   static Key getKey(const ConstantView &weight, Type type,
-                    const Recipe &recipe);
+                    const QuantizeOptions &options);
   Branch prepare(const ConstantView &weight, MutableArrayRef<float> values);
   /// Returns null after an error.
   ArrayAttr createParts(const ConstantView &weight, QuantizedTensorType type,
-                        const Recipe &recipe, Refusal refuse);
+                        const QuantizeOptions &options,
+                        NonFiniteHandler refuse);
 
   int64_t hadamard, lowRank;
   DenseMap<Attribute, Branch> branches;

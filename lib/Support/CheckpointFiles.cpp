@@ -3,35 +3,12 @@
 #include "fpq/Support/JSON.h"
 #include "fpq/Support/Safetensors.h"
 
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
 using llvm::createStringError;
-
-static constexpr uint64_t kMaxIndexBytes = 100'000'000;
-
-/// Reads JSON as editors save it, with a byte order mark or in UTF-16.
-static llvm::Expected<llvm::json::Value> readIndex(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                          /*RequiresNullTerminator=*/false);
-  if (!file)
-    return llvm::errorCodeToError(file.getError());
-  StringRef text = (*file)->getBuffer();
-  if (text.size() > kMaxIndexBytes)
-    return createStringError("is larger than the limit of " +
-                             Twine(kMaxIndexBytes) + " bytes");
-  ArrayRef<char> bytes(text.data(), text.size());
-  std::string decoded;
-  if (llvm::hasUTF16ByteOrderMark(bytes) &&
-      llvm::convertUTF16ToUTF8String(bytes, decoded))
-    text = decoded;
-  text.consume_front("\xEF\xBB\xBF");
-  return parseJSON(text);
-}
 
 /// Whether `name` is a file directly in `folder`, and not a hidden one.
 static bool isListed(StringRef folder, StringRef name) {
@@ -42,7 +19,7 @@ static bool isListed(StringRef folder, StringRef name) {
 
 /// An empty object lists nothing, as if there were no index.
 static llvm::Error followIndex(StringRef folder, CheckpointFiles &files) {
-  llvm::Expected<llvm::json::Value> index = readIndex(files.index);
+  llvm::Expected<llvm::json::Value> index = readJSONFile(files.index);
   if (!index)
     return index.takeError();
   const llvm::json::Object *root = index->getAsObject();

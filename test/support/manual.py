@@ -120,8 +120,10 @@ class Reader:
         sources = ROOT.glob("docs/examples/cmake/*.[ct]*")
         built = "".join(path.read_text() for path in sources)
         for line in text.splitlines():
-            if row := re.fullmatch(r'row\("\w+", "(\w+)", \{(\d+)\}, "(\w+)"\),', line):
-                fpq.Scheme(f"<!fpq.{row[1]}, block = [{row[2]}], scale = {row[3]}>")
+            if row := re.fullmatch(
+                r'row\("\w+", "(\w+)", \{level\("(\w+)", \{(\d+)\}\)\}\),', line
+            ):
+                fpq.Scheme(f"<!fpq.{row[1]}, block = [{row[3]}], scale = {row[2]}>")
             else:
                 assert re.split("#|//", line)[0].strip() in built
 

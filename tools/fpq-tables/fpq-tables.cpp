@@ -90,7 +90,7 @@ static void printSchemes(raw_ostream &os) {
                   StringRef(describeScales(scheme)).rtrim('0').rtrim('.'),
                   8.0 * getStoredBytes(scheme, {kSide, kSide}) / kSide / kSide,
                   measureDecibels(scheme, ScaleRule::Floor, sample),
-                  measureDecibels(scheme, ScaleRule::LeastError, sample));
+                  measureDecibels(scheme, ScaleRule::MSE, sample));
   }
 }
 

@@ -1,8 +1,9 @@
 //===- Codec.h - The codec as IR --------------------------------*- C++ -*-===//
 //
-// The twin of the host codec in Format/, on scalars or vectors. It uses integer
-// and f32 arithmetic alone, since upstream's narrow-float casts round wrongly,
-// and decodes no element through a subnormal f32, which some hosts flush.
+// Computes what the host codec in Format/ does, on scalars or vectors. It uses
+// integer and f32 arithmetic alone, since upstream's narrow-float casts round
+// wrongly, and decodes no element through a subnormal f32, which some hosts
+// flush.
 //
 //===----------------------------------------------------------------------===//
 
@@ -24,7 +25,7 @@ Expr emitDecode(const Element &element, Expr code);
 /// Returns the f32 bits of a float's magnitude. As integers these order like
 /// the magnitudes, with infinity and then NaN on top.
 Expr emitMagnitudeBits(Expr value);
-/// The same, but zero for those two.
+/// The same, but zero for an infinity or a NaN.
 Expr emitFiniteMagnitudeBits(Expr value);
 
 /// As `roundStochastically`, with the noise of the element at the i64 `index`.

@@ -21,8 +21,8 @@ Value emitReshape(ImplicitLocOpBuilder &builder, Value tensor,
 /// Its rows must be whole bytes.
 Value emitBytes(ImplicitLocOpBuilder &builder, Value narrow);
 
-/// The inverse, for rows that keep their place. `bitcast`, if not empty, names
-/// a host's op that does it.
+/// The inverse, which keeps the leading dimensions. `bitcast`, if not empty,
+/// names a host's op that does it.
 Value emitNarrowFloats(ImplicitLocOpBuilder &builder, Value bytes, Type element,
                        StringRef bitcast = {});
 

@@ -36,11 +36,11 @@ Division getDivision(Operation *op);
 /// remainders and floor divisions pure, which they are not.
 bool canTrap(Operation *op);
 
-/// Returns the op that alone updates result `result` of `op`, if it may take
-/// its terms in any order. Otherwise returns null.
+/// Returns the op that alone updates result `result` of `op`, if it is
+/// associative and commutative. Otherwise returns null.
 Operation *matchCombiner(linalg::LinalgOp op, unsigned result);
 
-/// Returns the value that changes nothing when `combiner` takes it in.
+/// Returns the neutral element of `combiner`.
 TypedAttr getIdentity(Operation *combiner);
 
 /// Applies `combiner` to partial results, which may be vectors.

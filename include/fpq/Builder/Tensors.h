@@ -13,9 +13,9 @@ struct IndexedTensor {
   AffineMap map;
 };
 
-/// Returns `tensor` as an op with the same loops as its dimensions reads it.
+/// Pairs `tensor` with the identity map.
 IndexedTensor atSameIndex(Value tensor);
-/// Returns `tensor` as an op with more loops reads it by the first of them.
+/// Pairs `tensor` with the map that takes the first of an op's `loops`.
 IndexedTensor atLeadingIndices(Value tensor, int64_t loops);
 
 /// In a linalg body, returns the indices of its first loops.
@@ -56,7 +56,7 @@ Value emitCrop(ImplicitLocOpBuilder &builder, Value tensor,
 /// of that size, padding the last block with zeros.
 Value emitSplitIntoBlocks(ImplicitLocOpBuilder &builder, Value tensor,
                           ArrayRef<int64_t> blocks);
-/// The inverse, but for the padding.
+/// The inverse, which keeps the padding.
 Value emitJoinBlocks(ImplicitLocOpBuilder &builder, Value tensor,
                      ArrayRef<int64_t> blocks);
 

@@ -46,7 +46,7 @@ private:
 /// named after `name` and their content, so the same on every run.
 /// `allFinite`, if given, learns whether the values were.
 ArrayAttr quantizeConstant(ArrayRef<float> values, QuantizedTensorType type,
-                           const Recipe &recipe, StringRef name,
+                           const QuantizeOptions &options, StringRef name,
                            bool *allFinite = nullptr);
 
 /// These take the plain `parts` of a constant of type `type`, and return null

@@ -19,10 +19,33 @@
 
 #include "fpq/Dialect/FPQDialect.h.inc"
 
+#define GET_ATTRDEF_CLASSES
+#include "fpq/Dialect/FPQAttrs.h.inc"
+
 #define GET_TYPEDEF_CLASSES
 #include "fpq/Dialect/FPQTypes.h.inc"
 
 namespace mlir::fpq {
+/// Holds the enum attribute `AttrT` of an op. Text and bytecode may have the
+/// name of a case in its place, as a string. Each way into an op's properties
+/// casts to this class, which turns that string into the enum.
+template <typename AttrT>
+class EnumOrNameAttr : public AttrT {
+public:
+  EnumOrNameAttr(AttrT attr = {}) : AttrT(attr) {}
+  EnumOrNameAttr(const AttributeStorage *storage) : AttrT(resolve(storage)) {}
+  static bool classof(Attribute attr) { return resolve(attr) != nullptr; }
+
+private:
+  static AttrT resolve(Attribute attr) {
+    using Enum = decltype(AttrT().getValue());
+    if (auto name = dyn_cast_if_present<StringAttr>(attr))
+      if (std::optional<Enum> value = symbolizeEnum<Enum>(name.getValue()))
+        return AttrT::get(attr.getContext(), *value);
+    return dyn_cast_if_present<AttrT>(attr);
+  }
+};
+
 /// Two dimensions of an op's operands that must have the same size.
 struct SharedSize {
   StringRef name;
@@ -43,6 +66,10 @@ namespace mlir::fpq {
 /// On a function's result, the argument that it replaces in place.
 constexpr StringLiteral kUpdatesAttr = "fpq.updates";
 
+/// On the result that `--fpq-instrument` adds, the layer that each row
+/// measures.
+constexpr StringLiteral kLayersAttr = "fpq.layers";
+
 /// Marks a generated kernel, which allocates nothing.
 constexpr StringLiteral kKernelAttr = "fpq.kernel";
 
@@ -56,7 +83,7 @@ std::optional<Element> getElementOf(Type type);
 /// Returns the builtin type or the codebook that `element` is.
 Type getTypeOf(const Element &element, MLIRContext *context);
 
-/// Parses a scheme's name, or a scheme spelled out as in a type.
+/// Parses a scheme that a user wrote as in a type.
 FailureOr<Scheme> parseScheme(StringRef text, Location loc);
 /// Returns a scheme's name, or else its spelling.
 std::string stringifyScheme(const Scheme &scheme);
@@ -78,7 +105,7 @@ SmallVector<OpFoldResult> getLogicalSizes(OpBuilder &builder, Location loc,
 /// no line to quote.
 Location getFileLoc(Operation *root);
 
-/// Returns the words that name `op` and its dialect in an error.
+/// Names `op` and its dialect, for an error message.
 std::string describeOp(Operation *op);
 
 /// Reports the error in `expected`, if there is one, through `emitError`.

@@ -22,6 +22,7 @@ def FPQ_Dialect : Dialect {
     "::mlir::tensor::TensorDialect",
   ];
   let hasConstantMaterializer = 1;
+  let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
     Type parseType(DialectAsmParser &parser) const override;
     void printType(Type type, DialectAsmPrinter &printer) const override;

@@ -53,25 +53,25 @@ def FPQ_QuantizeOp : FPQ_Op<"quantize", [Pure, AttrSizedOperandSegments]> {
     stored, and rounds each element to a code, saturating. A block that holds a
     NaN or an infinity gets a NaN scale. Constant operands fold.
 
-    `scale_rule` is `"floor"`, `"ceil"`, `"rceil"`, `"even"`, `"mse"` or
-    `"four_over_six"`; see [the formats](../formats.md#recipes). `scale` gives
-    the outermost scales in place of choosing them: the global ones if the
+    `scale_rule` is one of [the scale rules](../formats.md#scale-rules). `scale`
+    gives the outermost scales in place of choosing them: the global ones if the
     scheme has any, or else the blocks'.
 
-    `rounding` is `"nearest"`, with ties to even, or `"stochastic"`. An
-    element's chance then depends only on `seed` and on `offset` plus its
-    row-major index, so a caller that advances `offset` gets new noise.
+    `rounding` is `nearest`, with ties to even, or `stochastic`. An element's
+    noise then depends only on `seed` and on `offset` plus its row-major index,
+    so a caller that advances `offset` gets new noise. Either enum may be written
+    as the string that names its case.
 
     ```mlir
-    %q = fpq.quantize %x {scale_rule = "rceil", rounding = "stochastic", seed = 7}
+    %q = fpq.quantize %x {scale_rule = #fpq.scale_rule<rceil>, rounding = "stochastic", seed = 7}
         : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
     %r = fpq.quantize %x scale(%g : tensor<f32>)
         : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, nvfp4>
     ```
 
     - (C1) The result stands for the input's type.
-    - (C2) The scale rule is known, and fits the scheme.
-    - (C3) The rounding is known. Only a stochastic one has a seed or an offset.
+    - (C2) The scale rule fits the scheme.
+    - (C3) Only stochastic rounding has a seed or an offset.
     - (C4) `scale` has the type of the part that it gives, or rank 0 to give one
       value for all. It leaves a scale rule something to choose, and the scales
       are not nested.
@@ -79,8 +79,8 @@ def FPQ_QuantizeOp : FPQ_Op<"quantize", [Pure, AttrSizedOperandSegments]> {
   let arguments = (ins FPQ_FloatTensor:$input,
                        Optional<AnyRankedTensor>:$scale,
                        Optional<I64>:$offset,
-                       OptionalAttr<StrAttr>:$scale_rule,
-                       OptionalAttr<StrAttr>:$rounding,
+                       OptionalAttr<FPQ_EnumOrNameAttr<FPQ_ScaleRuleAttr>>:$scale_rule,
+                       OptionalAttr<FPQ_EnumOrNameAttr<FPQ_RoundingAttr>>:$rounding,
                        OptionalAttr<I64Attr>:$seed);
   let results = (outs FPQ_PlainTensor:$result);
   let assemblyFormat = [{
@@ -89,11 +89,11 @@ def FPQ_QuantizeOp : FPQ_Op<"quantize", [Pure, AttrSizedOperandSegments]> {
   }];
   let builders = [
     OpBuilder<(ins "QuantizedTensorType":$type, "Value":$input,
-                   CArg<"const Recipe &", "{}">:$recipe)>
+                   CArg<"const QuantizeOptions &", "{}">:$options)>
   ];
   let extraClassDeclaration = [{
     /// Returns what the attributes say, without the operands.
-    Recipe getRecipe();
+    QuantizeOptions getOptions();
     /// Returns whether `scale` is there, and gives the blocks' scales.
     bool hasGivenBlockScales() {
       return getScale() && !getType().getScheme().hasGlobalScale();
@@ -291,7 +291,7 @@ def FPQ_ReshapeOp : FPQ_Op<"reshape", [Pure]> {
 
     - (C1) The result has the input's scheme, type and number of elements.
     - (C2) There is an operand for each of its dynamic sizes.
-    - (C3) The last dimensions, as many as the scheme speaks of, keep their
+    - (C3) The last dimensions, as many as the scales depend on, keep their
       sizes. Or blocks lie within rows, and rows old and new are whole blocks
       and bytes. Dynamic sizes are checked at run time.
   }];

@@ -3,18 +3,11 @@
 #ifndef FPQ_DIALECT_FPQTYPES_TD
 #define FPQ_DIALECT_FPQTYPES_TD
 
-include "fpq/Dialect/FPQDialect.td"
-include "mlir/IR/AttrTypeBase.td"
+include "fpq/Dialect/FPQAttrs.td"
 
 class FPQ_Type<string name, string typeMnemonic> : TypeDef<FPQ_Dialect, name> {
   let mnemonic = typeMnemonic;
   let hasCustomAssemblyFormat = 1;
-}
-
-/// A parameter that is a value of the Format library.
-class FPQ_FormatParameter<string type, string description>
-    : TypeParameter<type, description> {
-  let cppAccessorType = "const " # type # " &";
 }
 
 def FPQ_CodebookType : FPQ_Type<"Codebook", "codebook"> {
@@ -42,10 +35,9 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
     !fpq.tensor<?x4096xbf16, <f4E2M1FN, block = [16], scale = f8E4M3FN, global = f32>>
     ```
 
-    A scheme is a name, in any letter case, or is spelled out; one that has a
-    name prints as it. The block shape is aligned with the last dimensions, and
-    earlier ones have block size 1. `*` is a whole dimension. A last block may
-    be short. [The formats](../formats.md#spelling-out-a-scheme) has every field.
+    The scheme is a name, is spelled out, or is a `#fpq.scheme`. The block shape
+    is aligned with the last dimensions, and earlier ones have block size 1. `*`
+    is a whole dimension. A last block may be short.
 
     After `fpq.pack`, the type also holds a target's layout, such as
     `packed<columns = 32, word = 32, step = 32>`, which for a GPU starts with
@@ -63,7 +55,7 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
   let parameters = (ins
     ArrayRefParameter<"int64_t", "the logical sizes">:$shape,
     TypeParameter<"Type", "the float type that it stands for">:$expressedType,
-    FPQ_FormatParameter<"Scheme", "the encoding">:$scheme,
+    TypeParameter<"SchemeAttr", "the encoding">:$schemeAttr,
     TypeParameter<"std::optional<PackedLayout>", "a target's layout">:$packing
   );
   let builders = [
@@ -71,11 +63,13 @@ def FPQ_QuantizedTensorType : FPQ_Type<"QuantizedTensor", "tensor"> {
         "const Scheme &":$scheme,
         CArg<"std::optional<PackedLayout>", "std::nullopt">:$packing), [{
       return $_get(logicalType.getContext(), logicalType.getShape(),
-                   logicalType.getElementType(), scheme, packing);
+                   logicalType.getElementType(),
+                   SchemeAttr::get(logicalType.getContext(), scheme), packing);
     }]>
   ];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
+    const Scheme &getScheme() const { return getSchemeAttr().getValue(); }
     int64_t getRank() const { return getShape().size(); }
     /// Returns the float tensor that this one stands for.
     RankedTensorType getLogicalType() const {

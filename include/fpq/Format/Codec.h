@@ -1,7 +1,7 @@
 //===- Codec.h - The host codec ---------------------------------*- C++ -*-===//
 //
-// What constants fold through. It agrees bit for bit with the generated codec
-// in Codegen/Codec.h. Parts are in the plain layout, sized by `getPartLayouts`.
+// Constants fold through this. It agrees bit for bit with the generated codec
+// in Builder/Codec.h. Parts are in the plain layout, sized by `getPartLayouts`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,7 +16,7 @@
 namespace mlir::fpq {
 
 /// How scales and codes are chosen.
-struct Recipe {
+struct QuantizeOptions {
   ScaleRule rule = ScaleRule::Floor;
   Rounding rounding = Rounding::Nearest;
   /// For stochastic rounding: the seed, and the first element's index.
@@ -29,7 +29,7 @@ struct Recipe {
 
 /// Encodes the row-major `values`, on the runtime's threads. Returns whether
 /// all were finite, which would take another pass over them to find out.
-bool quantize(const Scheme &scheme, const Recipe &recipe,
+bool quantize(const Scheme &scheme, const QuantizeOptions &options,
               llvm::ArrayRef<int64_t> shape, Floats values,
               Parts<char *> parts);
 
@@ -41,8 +41,8 @@ void dequantize(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
 /// in bitsandbytes, it keeps that reciprocal finite.
 constexpr float kMinCodebookScale = 1e-38F;
 
-/// The map of nested scales has no NaN. A tensor that needs one gives up this
-/// entry for it: the least positive one, whose scales move to the zero below.
+/// The map of nested scales has no NaN. A tensor that needs one stores it in
+/// this entry, the least positive, and rounds that entry's scales down to zero.
 constexpr int kNestedNanCode = 128;
 
 } // namespace mlir::fpq

@@ -107,8 +107,10 @@ public:
   static std::optional<Element> lookup(llvm::StringRef name);
   /// Like `lookup`, for a name that is known to exist.
   static Element get(llvm::StringRef name);
+  /// Returns the integer of `width` bits, if that is 2 to 8.
+  static std::optional<Element> getInteger(unsigned width, bool isUnsigned);
   static llvm::Expected<Element> getCodebook(llvm::ArrayRef<float> values);
-  /// Returns `af4` with the values that suit blocks of so many elements.
+  /// Returns `af4` with the values that suit blocks of `blockSize`.
   static Element getAbnormalFloat(double blockSize);
   /// Returns the short names, which the dialect accepts as types.
   static std::vector<llvm::StringRef> getShortNames();

@@ -32,15 +32,15 @@ struct Parts {
   /// Returns the parts that `scheme` has, in their stored order.
   static llvm::SmallVector<T Parts::*> getMembers(const Scheme &scheme) {
     llvm::SmallVector<T Parts::*> members = {&Parts::data};
-    if (scheme.getScale())
-      members.push_back(&Parts::scales);
-    if (scheme.hasZeroPoints())
-      members.push_back(&Parts::zeroPoints);
-    if (scheme.hasGlobalScale())
-      members.push_back(&Parts::global);
-    if (scheme.getNestedRun())
-      members.append(
-          {&Parts::nestedScales, &Parts::nestedOffset, &Parts::nestedMap});
+    for (const ScaleLevel &level : scheme.getLevels()) {
+      if (level.span == ScaleLevel::Span::Nested)
+        members.append(
+            {&Parts::nestedScales, &Parts::nestedOffset, &Parts::nestedMap});
+      else
+        members.push_back(level.isGlobal() ? &Parts::global : &Parts::scales);
+      if (level.offset)
+        members.push_back(&Parts::zeroPoints);
+    }
     return members;
   }
 

@@ -1,7 +1,7 @@
 //===- Rounding.h - Stochastic rounding -------------------------*- C++ -*-===//
 //
 // An element's noise is a hash of the seed and its index, so it does not depend
-// on who computes it, or when. The hash is SplitMix64's (Steele, Lea and Flood,
+// on which thread computes it. The hash is SplitMix64's (Steele, Lea and Flood,
 // 2014).
 //
 //===----------------------------------------------------------------------===//
@@ -12,17 +12,6 @@
 #include "fpq/Format/Element.h"
 
 namespace mlir::fpq {
-
-enum class Rounding : uint8_t {
-  /// To the nearest code, ties to even.
-  Nearest,
-  /// To either neighbour, with the chances that make the mean exact.
-  Stochastic,
-};
-
-llvm::StringRef stringifyRounding(Rounding rounding);
-/// Finds a rounding by name. The error lists the names.
-llvm::Expected<Rounding> parseRounding(llvm::StringRef name);
 
 /// Returns 32 random bits, in the low half, for the element at `index`. `Word`
 /// is a 64-bit integer or IR, and `constant` makes one of a number.

@@ -3,44 +3,24 @@
 #ifndef FPQ_FORMAT_SCALERULE_H
 #define FPQ_FORMAT_SCALERULE_H
 
+#include "fpq/Format/Enums.h"
 #include "fpq/Format/Scheme.h"
 
 namespace mlir::fpq {
 
-/// How a block's largest magnitude, `amax = m * 2^e` with 1 <= m < 2, becomes
-/// its scale. `emax` is the exponent of the element's largest value, `max`.
-enum class ScaleRule : uint8_t {
-  /// 2^(e - emax), as in OCP MX. The largest elements may clip. As the default,
-  /// this also stands for the `amax / max` of scales that are no E8M0.
-  Floor,
-  /// Twice that if m > 1.
-  Ceil,
-  /// amax / max, rounded up to a power of two.
-  RCeil,
-  /// `Floor` of amax once it is rounded to the element's precision.
-  Even,
-  /// The candidate of least squared error, the smaller on a tie.
-  LeastError,
-  /// The same, between the scales that take amax to E2M1's 6 and to its 4.
-  FourOverSix,
-};
-
-llvm::StringRef stringifyScaleRule(ScaleRule rule);
-/// Finds a rule by name. The error lists the names.
-llvm::Expected<ScaleRule> parseScaleRule(llvm::StringRef name);
 /// Checks that `rule` can choose the scales of `scheme`.
 llvm::Error verifyScaleRule(ScaleRule rule, const Scheme &scheme);
 
 /// Returns whether `rule` compares the errors of several scales.
 inline bool isSearch(ScaleRule rule) {
-  return rule == ScaleRule::LeastError || rule == ScaleRule::FourOverSix;
+  return rule == ScaleRule::MSE || rule == ScaleRule::FourOverSix;
 }
 
 /// Returns how many scales `rule` tries for each block. They ascend.
 int countCandidates(const Scheme &scheme, ScaleRule rule);
 
-/// Model Optimizer's search among wide scales multiplies amax by so many
-/// factors, evenly spaced.
+/// Model Optimizer's search among wide scales multiplies amax by this many
+/// evenly spaced factors.
 constexpr int kSearchFactors = 39;
 constexpr double kFirstSearchFactor = 0.25;
 constexpr double kSearchFactorStep =

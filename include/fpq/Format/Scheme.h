@@ -9,20 +9,41 @@
 
 namespace mlir::fpq {
 
-/// An f32 above the block scales, which lets those be narrow.
-struct GlobalScale {
-  /// Whether it divides them. Its reciprocal would not be exact.
-  bool divides = false;
-  /// Whether each index before the last two has its own, as each expert does.
-  bool perMatrix = false;
+/// One level of a scheme's scales. The first scales the elements, and each
+/// later one scales the level before it. docs/formats.md has examples.
+struct ScaleLevel {
+  /// What one scale covers.
+  enum class Span : uint8_t {
+    /// A `block` of elements.
+    Block,
+    /// The last two dimensions, as of one expert.
+    Matrix,
+    Tensor,
+    /// A run of `block[0]` scales, in row-major order. This is bitsandbytes'
+    /// double quantization: each of them is `map[byte] * scale + mean`.
+    Nested,
+  };
 
-  bool operator==(const GlobalScale &other) const {
-    return divides == other.divides && perMatrix == other.perMatrix;
+  Element type;
+  /// Aligned with a tensor's last dimensions.
+  llvm::SmallVector<int64_t, 2> block = {};
+  Span span = Span::Block;
+  /// Whether it divides the level before it. Its reciprocal would not be exact.
+  bool divides = false;
+  /// The type of the offset beside each scale, if any. An `i8` in the first
+  /// level is a zero point, which is subtracted from the block's elements.
+  std::optional<Element> offset = std::nullopt;
+
+  bool isGlobal() const { return span == Span::Matrix || span == Span::Tensor; }
+  bool operator==(const ScaleLevel &other) const {
+    return std::tie(type, block, span, divides, offset) ==
+           std::tie(other.type, other.block, other.span, other.divides,
+                    other.offset);
   }
 };
 
-/// An element type, a block shape, a scale type and an optional second scale
-/// level. An element decodes to `(element - zero point) * (scale * global)`.
+/// An element type and its levels of scales. An element decodes to
+/// `(element - zero point) * (scale * global)`.
 ///
 /// A scheme says how to decode, not how the codes were chosen.
 class Scheme {
@@ -30,40 +51,27 @@ public:
   /// The block size that stands for a whole dimension, written `*`.
   static constexpr int64_t kWholeDim = 0;
   static constexpr int64_t kMaxBlockSize = int64_t{1} << 20;
-  /// Of a tensor, and so of a block.
+  /// Limits the rank of a tensor, and so of a block.
   static constexpr int64_t kMaxRank = 16;
-  /// Of a tensor, so that no count of its bits or bytes overflows.
+  /// Limits a tensor, so that no count of its bits or bytes overflows.
   static constexpr int64_t kMaxElements = int64_t{1} << 48;
 
-  /// A scheme as a user spells it out.
-  struct Fields {
-    Element element;
-    /// Aligned with a tensor's last dimensions. Empty for a bare element.
-    llvm::SmallVector<int64_t, 2> block = {};
-    std::optional<Element> scale = std::nullopt;
-    /// Whether each block has a byte that is subtracted from its elements.
-    bool zeroPoint = false;
-    std::optional<GlobalScale> global = std::nullopt;
-    /// If present, each scale is stored as a byte that decodes to
-    /// `map[byte] * outer + offset`, and so many in a row share their `outer`.
-    std::optional<int64_t> nested = std::nullopt;
-  };
-
-  /// Returns the scheme, or why these fields cannot work together.
-  static llvm::Expected<Scheme> get(Fields fields);
+  /// Returns the scheme, or why fpq cannot store `element` under `levels`.
+  static llvm::Expected<Scheme> get(Element element,
+                                    std::vector<ScaleLevel> levels);
   /// Finds a scheme by name, in any letter case. The error lists the names.
   static llvm::Expected<Scheme> lookup(llvm::StringRef name);
   static std::vector<llvm::StringRef> getNames();
   /// Returns the scheme that stores `element` with no scale.
-  static Scheme getBare(Element element) {
-    return Scheme({std::move(element)});
-  }
+  static Scheme getBare(Element element) { return {std::move(element), {}}; }
 
   /// Returns the scheme's name, or nothing if it has none.
   llvm::StringRef getName() const;
 
-  const Element &getElement() const { return fields.element; }
-  llvm::ArrayRef<int64_t> getBlock() const { return fields.block; }
+  const Element &getElement() const { return element; }
+  llvm::ArrayRef<ScaleLevel> getLevels() const { return levels; }
+  /// Returns the first level's block, which is empty for a bare element.
+  llvm::ArrayRef<int64_t> getBlock() const;
   /// Returns the block size along `dim` of a tensor of rank `rank`.
   int64_t getBlockSize(int64_t dim, int64_t rank) const;
   /// Returns the block size along the last dimension.
@@ -71,26 +79,26 @@ public:
   /// Returns the shortest run along `dim` that is whole blocks and whole bytes.
   /// A scale that spans the dimension holds for any run of it.
   int64_t getGranule(int64_t dim, int64_t rank) const;
-  /// Returns how many of a tensor's last dimensions the scheme speaks of.
+  /// Returns how many of a tensor's last dimensions the scales depend on.
   int64_t getRank() const;
   /// Returns whether rows of whole granules can be split and joined.
   bool canRegroupRows() const {
     return getRank() == 1 && getRowBlockSize() != kWholeDim;
   }
 
-  /// Returns the type of the scales, or null for a bare element.
+  /// Returns the type of the first level, or null for a bare element.
   const Element *getScale() const {
-    return fields.scale ? &*fields.scale : nullptr;
+    return levels.empty() ? nullptr : &levels[0].type;
   }
-  bool hasZeroPoints() const { return fields.zeroPoint; }
-  std::optional<GlobalScale> getGlobalScale() const { return fields.global; }
-  bool hasGlobalScale() const { return fields.global.has_value(); }
-  bool hasGlobalPerMatrix() const {
-    return fields.global && fields.global->perMatrix;
-  }
-  bool hasGlobalDivisor() const {
-    return fields.global && fields.global->divides;
-  }
+  /// Returns whether an element is only multiplied by its block's stored scale
+  /// and a global one. Kernels that handle no more than that ask this.
+  bool hasPlainScales() const;
+  bool hasZeroPoints() const { return !levels.empty() && levels[0].offset; }
+  bool hasGlobalScale() const { return getScale() && levels.back().isGlobal(); }
+  bool hasGlobalPerMatrix() const { return endsWith(ScaleLevel::Span::Matrix); }
+  bool hasGlobalDivisor() const { return getScale() && levels.back().divides; }
+  /// Returns whether one f32 scales a whole matrix, which calibration can fix.
+  bool hasTensorScale() const;
 
   /// Returns `scale * global`, or their quotient, on numbers or on IR.
   template <typename T>
@@ -99,19 +107,28 @@ public:
   }
 
   /// Returns how many nested scales share an outer one, or 0 if they are plain.
-  int64_t getNestedRun() const { return fields.nested.value_or(0); }
+  int64_t getNestedRun() const {
+    return endsWith(ScaleLevel::Span::Nested) ? levels.back().block[0] : 0;
+  }
   /// Returns this scheme with its scales stored as the f32 that they decode to.
   Scheme withoutNesting() const;
   /// Returns the scheme that nested scales, less their mean, are quantized in.
   Scheme getSchemeOfNestedScales() const;
 
-  bool operator==(const Scheme &other) const;
+  bool operator==(const Scheme &other) const {
+    return element == other.element && levels == other.levels;
+  }
   bool operator!=(const Scheme &other) const { return !(*this == other); }
 
 private:
-  explicit Scheme(Fields fields) : fields(std::move(fields)) {}
+  Scheme(Element element, std::vector<ScaleLevel> levels)
+      : element(std::move(element)), levels(std::move(levels)) {}
+  bool endsWith(ScaleLevel::Span span) const {
+    return !levels.empty() && levels.back().span == span;
+  }
 
-  Fields fields;
+  Element element;
+  std::vector<ScaleLevel> levels;
 };
 
 llvm::hash_code hash_value(const Scheme &scheme);

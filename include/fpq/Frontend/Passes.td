@@ -19,7 +19,7 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     Each matmul gets a remark that says what became of it, under a label such as
     `main#3 2304x768 h.0.attn.weight`: its function, its ordinal there, NxK, and
     its weight's resource key or location name. `include` and `exclude` are
-    POSIX extended regular expressions, searched in that label. `exclude` wins,
+    [patterns](../accuracy.md#patterns), searched in that label. `exclude` wins,
     and a pattern that matches no label is an error. A last remark sums up.
 
     `scale-rule` applies to the weights and to the activations, where it fits
@@ -64,12 +64,13 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
 }
 
 def InstrumentPass : Pass<"fpq-instrument", "ModuleOp"> {
-  let summary = "Has a float function measure its matmuls, for calibration";
+  let summary = "Makes a float function measure its matmuls, for calibration";
   let description = [{
     Adds a last result to `entry`, with a row for each matmul by a constant: the
     largest magnitude of its input, the sum of the squares of its product, and
     then that of the product's error with the weight in each of `schemes`. The
-    other results do not change. A remark labels each row, in order.
+    other results do not change. The result's attribute `fpq.layers` has the
+    `name` and the `shape` of each row's weight.
   }];
   let options = [
     Option<"entry", "entry", "std::string", [{"main"}], "The function">,

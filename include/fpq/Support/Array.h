@@ -34,7 +34,7 @@ struct Array {
   static FpqElement getElement(Type type);
 };
 
-/// Calls `work`, which uses the runtime, and returns what it fails with.
+/// Calls `work`, which uses the runtime, and returns the runtime's error.
 llvm::Error callRuntime(function_ref<void()> work);
 
 } // namespace mlir::fpq

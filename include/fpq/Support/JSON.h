@@ -7,8 +7,12 @@
 
 namespace mlir::fpq {
 
-/// As `llvm::json::parse`, which would overflow the stack on deep nesting.
+/// As `llvm::json::parse`, which would overflow the stack on deep nesting, and
+/// would silently drop the first of two values for one key.
 llvm::Expected<llvm::json::Value> parseJSON(llvm::StringRef text);
+
+/// Reads JSON as editors save it, also with a byte order mark or in UTF-16.
+llvm::Expected<llvm::json::Value> readJSONFile(llvm::StringRef path);
 
 } // namespace mlir::fpq
 

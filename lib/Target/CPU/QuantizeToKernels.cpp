@@ -36,8 +36,8 @@ static bool hasKernel(QuantizeOp op) {
   int64_t block = scheme.getRowBlockSize();
   return scheme.getRank() == 1 && llvm::isPowerOf2_64(block) &&
          block >= kChunkLanes && block <= kMaxBlockSize &&
-         !scheme.hasZeroPoints() && !scheme.getNestedRun() &&
-         !op.hasGivenBlockScales() && !isSearch(op.getRecipe().rule);
+         scheme.hasPlainScales() && !op.hasGivenBlockScales() &&
+         !isSearch(op.getOptions().rule);
 }
 
 /// Returns the vector of each vector's largest element. Halving pairs of them
@@ -58,7 +58,7 @@ class QuantizeKernel {
 public:
   QuantizeKernel(QuantizeOp op, KernelLibrary &library)
       : builder(op.getLoc(), op), op(op), library(library),
-        scheme(op.getType().getScheme()), recipe(op.getRecipe()),
+        scheme(op.getType().getScheme()), options(op.getOptions()),
         block(scheme.getScale() ? scheme.getRowBlockSize() : 1) {}
 
   Value launch() {
@@ -135,7 +135,7 @@ private:
             i % block == 0 ? bits : max(largest[i / block], bits);
       }
       Expr codes =
-          emitChooseScale(scheme, recipe.rule, getMaxOfEach(largest), global)
+          emitChooseScale(scheme, options.rule, getMaxOfEach(largest), global)
               .toInt(width);
       (target + first * (width / 8)).storeFirst(blocks - first, codes);
       (chunk.spare + first * 4).store(emitDecodeScale(scheme, codes, global));
@@ -153,9 +153,9 @@ private:
       values = emitDivideByScale(scheme, values, scale,
                                  chunk.count / block <= i / block);
     }
-    if (recipe.rounding == Rounding::Stochastic) {
+    if (options.rounding == Rounding::Stochastic) {
       Expr index = (chunk.row * chunk.length + chunk.first + i).toInt(64);
-      values = emitRoundStochastically(element, values, recipe.seed,
+      values = emitRoundStochastically(element, values, options.seed,
                                        lanes.toInt(64) +
                                            (offset ? index + offset : index));
     }
@@ -163,7 +163,7 @@ private:
     // NaN.
     Expr codes = emitEncode(element, values);
     if (element.getKind() == Element::Kind::Float &&
-        element.getNanCode() == 0 && recipe.rounding == Rounding::Nearest &&
+        element.getNanCode() == 0 && options.rounding == Rounding::Nearest &&
         !op.getScale())
       return codes;
     return select(lanes + i.toInt(32) < chunk.count.toInt(32), codes, 0);
@@ -191,7 +191,7 @@ private:
   QuantizeOp op;
   KernelLibrary &library;
   const Scheme &scheme;
-  Recipe recipe;
+  QuantizeOptions options;
   int64_t block;
   Pointer data, scales;
   Expr global, offset;

@@ -15,7 +15,7 @@ using namespace mlir::fpq;
 /// is one.
 static Value getFloatSource(PackOp op) {
   auto source = op.getInput().getDefiningOp<QuantizeOp>();
-  if (!source || source.getRecipe().rounding != Rounding::Nearest ||
+  if (!source || source.getOptions().rounding != Rounding::Nearest ||
       getSchemeOf(source.getInput()) != source.getType().getScheme())
     return {};
   return source.getInput();

@@ -24,7 +24,7 @@ class QuantizeLowering {
 public:
   QuantizeLowering(ImplicitLocOpBuilder &builder, QuantizeOp op)
       : builder(builder), op(op), type(op.getType()), scheme(type.getScheme()),
-        recipe(op.getRecipe()), sizes(getSizes(op.getInput())) {
+        options(op.getOptions()), sizes(getSizes(op.getInput())) {
     // A block of 1 or of a whole dimension needs no loop of its own.
     SmallVector<AffineExpr> scaleIndices;
     unsigned loop = 0;
@@ -88,7 +88,7 @@ private:
   /// Returns the scales, not yet nested.
   Value chooseScales(Value maxima) {
     auto search = [&](Expr amax, Expr global) {
-      return searchScale(scheme, recipe.rule, op.getInput(), sizes,
+      return searchScale(scheme, options.rule, op.getInput(), sizes,
                          emitLoopIndices(builder, type.getRank()), amax,
                          global);
     };
@@ -174,8 +174,8 @@ private:
       }
       if (parts.zeroPoints)
         value = value + x[2].toF32();
-      if (recipe.rounding == Rounding::Stochastic)
-        value = emitRoundStochastically(element, value, recipe.seed,
+      if (options.rounding == Rounding::Stochastic)
+        value = emitRoundStochastically(element, value, options.seed,
                                         getNoiseIndex());
       return emitEncode(element, value).toInt(width);
     };
@@ -204,7 +204,7 @@ private:
   QuantizeOp op;
   QuantizedTensorType type;
   const Scheme &scheme;
-  Recipe recipe;
+  QuantizeOptions options;
   SmallVector<OpFoldResult> sizes;
   /// The block size of each dimension that is split in two, or else 0.
   SmallVector<int64_t> splits;

@@ -34,8 +34,7 @@ static bool hasKernel(QuantizeOp op) {
     return scheme != getSchemeOf(op.getInput()) ||
            RowKernel::getRotation(op.getInput()) ||
            !llvm::all_of(op->getUsers(), llvm::IsaPred<PackOp>);
-  if (scheme.hasZeroPoints() || scheme.getNestedRun() ||
-      isSearch(op.getRecipe().rule))
+  if (!scheme.hasPlainScales() || isSearch(op.getOptions().rule))
     return false;
   if (spansRows(scheme))
     return !scheme.hasGlobalScale() &&
@@ -101,7 +100,7 @@ public:
                  KernelLibrary &library)
       : builder(op.getLoc(), user), op(op),
         type(cast<QuantizedTensorType>(user->getResult(0).getType())),
-        scheme(type.getScheme()), recipe(op.getRecipe()), chip(chip),
+        scheme(type.getScheme()), options(op.getOptions()), chip(chip),
         library(library),
         sizes(getLogicalSizes(builder, op.getLoc(), op.getInput())) {}
 
@@ -228,7 +227,8 @@ private:
         scheme.hasGlobalScale() ? loadOuter(builder.getF32Type()) : Expr();
     Expr amax = getMaxOfPiece(piece, scheme.getRowBlockSize() / kPieceLength,
                               emitMagnitudeBits);
-    Expr code = emitChooseScale(scheme, recipe.rule, amax, global).toInt(width);
+    Expr code =
+        emitChooseScale(scheme, options.rule, amax, global).toInt(width);
     storeScale(kernel, piece, code);
     return emitDecodeScale(scheme, code, global);
   }
@@ -245,10 +245,10 @@ private:
             scheme, value, scale,
             hasBlocks ? kernel.length / block <= piece.first / block : Expr());
     }
-    if (recipe.rounding == Rounding::Stochastic) {
+    if (options.rounding == Rounding::Stochastic) {
       Expr index = (piece.row * kernel.length + piece.first).toInt(64);
       for (auto [i, value] : llvm::enumerate(values))
-        value = emitRoundStochastically(element, value, recipe.seed,
+        value = emitRoundStochastically(element, value, options.seed,
                                         (offset ? index + offset : index) + i);
     }
     Exprs codes = encode(element, values, chip);
@@ -267,7 +267,7 @@ private:
   QuantizeOp op;
   QuantizedTensorType type;
   const Scheme &scheme;
-  Recipe recipe;
+  QuantizeOptions options;
   const Chip &chip;
   KernelLibrary &library;
   SmallVector<OpFoldResult> sizes;

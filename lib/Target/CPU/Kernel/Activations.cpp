@@ -47,7 +47,7 @@ static Source getSource(ImplicitLocOpBuilder &builder, Value lhs,
   StoredTensor stored(builder, lhs);
   if (!scheme.getScale())
     return {element, std::nullopt, stored.getParts()};
-  if (scheme.getRank() == 1 && !scheme.getNestedRun())
+  if (scheme.getRank() == 1 && scheme.hasPlainScales())
     return {element, scheme, stored.getParts()};
 
   SmallVector<OpFoldResult> sizes(stored.getSizes());
@@ -57,10 +57,10 @@ static Source getSource(ImplicitLocOpBuilder &builder, Value lhs,
         indices.back() = indices.back() * step;
         return stored.readScale(indices);
       });
-  return {
-      element,
-      cantFail(Scheme::get({Element::get("i8"), {step}, Element::get("f32")})),
-      {stored.getParts().data, scales}};
+  return {element,
+          cantFail(
+              Scheme::get(Element::get("i8"), {{Element::get("f32"), {step}}})),
+          {stored.getParts().data, scales}};
 }
 
 /// Returns the scale over element `k` of `row`.
