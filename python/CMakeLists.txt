@@ -8,8 +8,10 @@ nanobind_add_module(FPQPython NB_SUPPRESS_WARNINGS
   BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
   native/Arrays.cpp
   native/Codec.cpp
+  native/Layers.cpp
   native/Module.cpp
   native/Native.cpp
+  native/Types.cpp
 )
 target_link_libraries(FPQPython PRIVATE FPQ)
 

@@ -40,6 +40,43 @@ MLIR_CAPI_EXPORTED void fpqRegisterPasses(void);
 MLIR_CAPI_EXPORTED FpqError fpqRunPipeline(MlirModule module,
                                            MlirStringRef pipeline);
 
+/*===-- Schemes -----------------------------------------------------------===*/
+
+/* What one scale covers. */
+/* NOLINTNEXTLINE(performance-enum-size) */
+typedef enum FpqSpan { FpqBlock, FpqMatrix, FpqTensor, FpqNested } FpqSpan;
+
+/* One level of scales, as docs/formats.md describes them. */
+typedef struct FpqScaleLevel {
+  MlirType type;
+  /* A block size of 0 is a whole dimension. */
+  intptr_t blockRank;
+  const int64_t *block;
+  FpqSpan span;
+  bool divides;
+  /* Null if there is none. */
+  MlirType offset;
+} FpqScaleLevel;
+
+/* These get a `#fpq.scheme`. The text is a name, or is spelled out. */
+MLIR_CAPI_EXPORTED FpqError fpqSchemeParse(MlirContext context,
+                                           MlirStringRef text,
+                                           MlirAttribute *result);
+MLIR_CAPI_EXPORTED FpqError fpqSchemeGet(MlirType element, intptr_t numLevels,
+                                         const FpqScaleLevel *levels,
+                                         MlirAttribute *result);
+
+/* These take a `#fpq.scheme`. One that has no name is always spelled out. */
+MLIR_CAPI_EXPORTED void fpqSchemePrint(MlirAttribute scheme, bool spellOut,
+                                       MlirStringCallback callback,
+                                       void *userData);
+MLIR_CAPI_EXPORTED MlirType fpqSchemeGetElement(MlirAttribute scheme);
+MLIR_CAPI_EXPORTED int fpqSchemeGetElementBits(MlirAttribute scheme);
+MLIR_CAPI_EXPORTED bool fpqSchemeHasTensorScale(MlirAttribute scheme);
+MLIR_CAPI_EXPORTED intptr_t fpqSchemeGetNumLevels(MlirAttribute scheme);
+MLIR_CAPI_EXPORTED FpqScaleLevel fpqSchemeGetLevel(MlirAttribute scheme,
+                                                   intptr_t index);
+
 /*===-- Types -------------------------------------------------------------===*/
 
 /* Gets the `!fpq.tensor` that stands for the float tensor `logical`. The scheme
@@ -51,6 +88,7 @@ MLIR_CAPI_EXPORTED bool fpqTypeIsATensor(MlirType type);
 
 /* These take an `!fpq.tensor`. */
 MLIR_CAPI_EXPORTED MlirType fpqTensorTypeGetLogicalType(MlirType type);
+MLIR_CAPI_EXPORTED MlirAttribute fpqTensorTypeGetScheme(MlirType type);
 MLIR_CAPI_EXPORTED void fpqTensorTypePrintScheme(MlirType type,
                                                  MlirStringCallback callback,
                                                  void *userData);
@@ -59,10 +97,47 @@ MLIR_CAPI_EXPORTED void fpqTensorTypeSpellOutScheme(MlirType type,
                                                     void *userData);
 MLIR_CAPI_EXPORTED intptr_t fpqTensorTypeGetNumParts(MlirType type);
 MLIR_CAPI_EXPORTED MlirType fpqTensorTypeGetPart(MlirType type, intptr_t index);
+MLIR_CAPI_EXPORTED MlirStringRef fpqTensorTypeGetPartName(MlirType type,
+                                                          intptr_t index);
+
+/*===-- Choosing layers ---------------------------------------------------===*/
+
+/* One layer of a recipe. What the file leaves out is null, empty or 0. */
+typedef struct FpqLayerChoice {
+  MlirStringRef layer, scaleRule;
+  MlirAttribute weights, activations;
+  double activationScale;
+} FpqLayerChoice;
+
+/* Calls `callback` with each layer of a recipe, in the order of their names. */
+MLIR_CAPI_EXPORTED FpqError
+fpqReadRecipe(MlirContext context, MlirStringRef path,
+              void (*callback)(const FpqLayerChoice *, void *), void *userData);
+
+/* Matches a model's layers with the `entries` that a recipe names. */
+typedef struct FpqOpaqueLayerIndex *FpqLayerIndex;
+MLIR_CAPI_EXPORTED FpqLayerIndex
+fpqLayerIndexCreate(intptr_t count, const MlirStringRef *entries);
+MLIR_CAPI_EXPORTED void fpqLayerIndexDestroy(FpqLayerIndex index);
+/* Returns the closest entry, or a string with null data. */
+MLIR_CAPI_EXPORTED MlirStringRef fpqLayerIndexFind(FpqLayerIndex index,
+                                                   MlirStringRef layer);
+/* Fails if an entry matches none of the model's `layers`. */
+MLIR_CAPI_EXPORTED FpqError fpqLayerIndexVerify(FpqLayerIndex index,
+                                                intptr_t count,
+                                                const MlirStringRef *layers);
+
+/* A regular expression, as `include` and `exclude` take them. */
+typedef struct FpqOpaquePattern *FpqPattern;
+MLIR_CAPI_EXPORTED FpqError fpqPatternCreate(MlirStringRef text,
+                                             FpqPattern *result);
+MLIR_CAPI_EXPORTED void fpqPatternDestroy(FpqPattern pattern);
+MLIR_CAPI_EXPORTED bool fpqPatternSearch(FpqPattern pattern,
+                                         MlirStringRef name);
 
 /*===-- The host codec ----------------------------------------------------===*/
 
-/* As `fpq.quantize` takes them. Empty strings are the defaults. */
+/* The options of `fpq.quantize`. Empty strings are the defaults. */
 typedef struct FpqRecipe {
   MlirStringRef scaleRule, rounding;
   uint64_t seed, offset;
@@ -78,6 +153,13 @@ MLIR_CAPI_EXPORTED FpqError fpqQuantize(MlirType type, FpqRecipe recipe,
 /* Decodes `parts` into the result `values`, which is f32. */
 MLIR_CAPI_EXPORTED FpqError fpqDequantize(MlirType type, const FpqArray *parts,
                                           FpqArray *values);
+
+/* Plans and packs `module` in place, and gives the type in which `target` takes
+   the first weight that is an argument. It is null if no such weight is packed.
+ */
+MLIR_CAPI_EXPORTED FpqError fpqFindPackedType(MlirModule module,
+                                              MlirStringRef target,
+                                              MlirType *result);
 
 /* Rearranges parts between a `plain` type and the `packed` one that a target's
    `fpq.pack` gives it. Nested scales are decoded, and do not come back. */

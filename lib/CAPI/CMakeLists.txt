@@ -3,8 +3,10 @@ add_fpq_library(FPQ SHARED
   Devices.cpp
   Dialect.cpp
   Executable.cpp
+  Layers.cpp
   Packing.cpp
   Support.cpp
+  Types.cpp
 )
 # libMLIR lacks MLIR's own C API, which a C program needs beside fpq's.
 target_link_libraries(FPQ PRIVATE

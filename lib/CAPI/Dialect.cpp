@@ -1,4 +1,4 @@
-//===- Dialect.cpp - Registration, pipelines and types --------------------===//
+//===- Dialect.cpp - Registration and pipelines ---------------------------===//
 
 #include "Support.h"
 #include "fpq/Dialect/FPQ.h"
@@ -47,53 +47,4 @@ FpqError fpqRunPipeline(MlirModule module, MlirStringRef pipeline) {
     return toError(complaint);
   return catchDiagnostics(pm.getContext(),
                           [&] { return pm.run(unwrap(module)); });
-}
-
-FpqError fpqTensorTypeGet(MlirType logical, MlirStringRef scheme,
-                          MlirType *result) {
-  auto tensor = dyn_cast_if_present<RankedTensorType>(unwrap(logical));
-  if (!tensor)
-    return toError("expected a ranked tensor type");
-  Location loc = UnknownLoc::get(tensor.getContext());
-  return catchDiagnostics(tensor.getContext(), [&] {
-    tensor.getContext()->loadDialect<FPQDialect>();
-    FailureOr<Scheme> parsed = parseScheme(unwrap(scheme), loc);
-    Type type = failed(parsed) ? nullptr
-                               : QuantizedTensorType::getChecked(
-                                     loc, cast<ShapedType>(tensor), *parsed);
-    *result = wrap(type);
-    return success(type != nullptr);
-  });
-}
-
-bool fpqTypeIsATensor(MlirType type) {
-  return isa<QuantizedTensorType>(unwrap(type));
-}
-
-static QuantizedTensorType unwrapTensor(MlirType type) {
-  return cast<QuantizedTensorType>(unwrap(type));
-}
-
-MlirType fpqTensorTypeGetLogicalType(MlirType type) {
-  return wrap(unwrapTensor(type).getLogicalType());
-}
-
-void fpqTensorTypePrintScheme(MlirType type, MlirStringCallback callback,
-                              void *userData) {
-  callback(wrap(StringRef(stringifyScheme(unwrapTensor(type).getScheme()))),
-           userData);
-}
-
-void fpqTensorTypeSpellOutScheme(MlirType type, MlirStringCallback callback,
-                                 void *userData) {
-  callback(wrap(StringRef(spellOutScheme(unwrapTensor(type).getScheme()))),
-           userData);
-}
-
-intptr_t fpqTensorTypeGetNumParts(MlirType type) {
-  return unwrapTensor(type).getPartTypes().size();
-}
-
-MlirType fpqTensorTypeGetPart(MlirType type, intptr_t index) {
-  return wrap(unwrapTensor(type).getPartTypes()[index]);
 }

@@ -6,6 +6,7 @@
 #include "fpq/Execution/Checkpoint.h"
 
 #include "mlir/CAPI/Utils.h"
+#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -57,6 +58,25 @@ FpqError fpqExecutableLoad(MlirModule module, MlirStringRef targetName,
     return handOverCode(
         Executable::load(unwrap(module), target, unwrap(object)), target,
         result);
+  });
+}
+
+FpqError fpqFindPackedType(MlirModule module, MlirStringRef targetName,
+                           MlirType *result) {
+  *result = {nullptr};
+  return withTarget(module, targetName, [&](const Target &target) {
+    std::string passes =
+        target.chip.empty()
+            ? "fpq-set-processor,fpq-pack-weights"
+            : "fpq-set-chip{chip=" + target.chip + "},fpq-pack-device-weights";
+    PassManager pm(unwrap(module).getContext());
+    if (failed(parsePassPipeline(passes, pm)) || failed(pm.run(unwrap(module))))
+      return failure();
+    unwrap(module).walk([&](PackOp op) {
+      if (!result->ptr && isa<BlockArgument>(op.getInput()))
+        *result = wrap(op.getType());
+    });
+    return success();
   });
 }
 

@@ -15,7 +15,10 @@ from ._types import F32
 class Activations:
     """How a matmul quantizes its input.
 
-    A `scale` is a static one for the whole tensor, as the scheme stores it.
+    Args:
+        scheme: The scheme that the input is rounded to.
+        scale_rule: How its scales are chosen.
+        scale: A static scale for the whole tensor, as the scheme stores it.
     """
 
     scheme: str
@@ -34,12 +37,21 @@ class Activations:
 
     @classmethod
     def get(cls, how: "ActivationsLike") -> "Activations | None":
+        """Returns the value of an option `activations`, or None for floats.
+
+        Args:
+            how: An `Activations`, a scheme, "none" or None.
+        """
         if isinstance(how, Activations) or how is None:
             return how
         return None if how == "none" else cls(str(how))
 
     def fix_scale(self, amax: float) -> "Activations":
-        """Gives a scheme with one scale for the whole tensor that of this range."""
+        """Returns a copy with a static scale, if the scheme has a per-tensor one.
+
+        Args:
+            amax: The largest magnitude that the input is expected to have.
+        """
         if not Scheme(self.scheme).has_tensor_scale or not 0 < amax < math.inf:
             return self
         q = quantize(
@@ -54,13 +66,11 @@ ActivationsLike = Activations | Scheme | str | None
 def choose_activations(
     asked: ActivationsLike, stored: Activations | None
 ) -> Activations | None:
-    """A checkpoint's recipe and scale are used where its scheme is asked for."""
+    """Takes a checkpoint's scale rule and static scale if its scheme is asked for."""
     if asked == "stored":
         return stored
     how = Activations.get(asked)
     if not how or not stored or how != Activations(how.scheme):
         return how
-    schemes = {
-        Scheme(each.scheme).respell("divisor", "global") for each in (how, stored)
-    }
+    schemes = {Scheme(each.scheme).with_global(divides=False) for each in (how, stored)}
     return stored if len(schemes) == 1 else how

@@ -15,7 +15,11 @@ DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3
 
 
 class DeviceArray:
-    """An array on a CUDA device, for any library's `from_dlpack`."""
+    """An array on a CUDA device, for any library's `from_dlpack`.
+
+    Args:
+        source: The DLPack array that owns the memory.
+    """
 
     def __init__(self, source: Any) -> None:
         self.source = source
@@ -32,14 +36,16 @@ class DeviceArray:
 
     @property
     def shape(self) -> Shape:
+        """The array's sizes."""
         return tuple(_native.describe(self.source)[0])
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements, as NumPy has it."""
         return list(ELEMENTS.values())[_native.describe(self.source)[1]]
 
     def numpy(self) -> Array:
-        """Downloads it."""
+        """Copies the array to the host."""
         return find_place(self).download(self)
 
 
@@ -270,6 +276,10 @@ def to_numpy(x: Any) -> Array:
 
 
 def to_device(x: Any) -> DeviceArray:
-    """Copies an array to the current GPU."""
+    """Copies an array to the current GPU.
+
+    Args:
+        x: Any DLPack array.
+    """
     array: DeviceArray = Cuda().upload(to_numpy(x))
     return array

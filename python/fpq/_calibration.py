@@ -3,7 +3,6 @@
 import dataclasses
 import heapq
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,20 +16,30 @@ from ._recipe import Choice, Recipe
 from ._scheme import Scheme
 from ._types import Shape
 
-# The most accurate with each number of bits.
+# The most accurate scheme at each number of bits.
 SCHEMES = "mxfp4", "nvfp4", "mxfp6_e2m3", "mxint8"
 
 
 @dataclasses.dataclass
 class Sensitivity:
+    """What calibration found out about one layer.
+
+    Args:
+        shape: The sizes of its weight.
+        amax: The largest magnitude of its input.
+        losses: What each scheme for its weight would lose. Layers' losses add up.
+    """
+
     shape: Shape
-    #: The largest magnitude of the matmul's input.
     amax: float
-    #: What each scheme for its weight would lose. Losses of several layers add up.
     losses: dict[Scheme, float]
 
     def get_activations(self, name: str | None) -> Activations | None:
-        """A scheme with one scale for the whole tensor gets a static one."""
+        """Returns how to quantize the layer's input, with a static scale if it can.
+
+        Args:
+            name: A scheme, or None for floats.
+        """
         how = Activations.get(name)
         return how and how.fix_scale(self.amax)
 
@@ -41,20 +50,22 @@ def calibrate(
     schemes: Sequence[str] = SCHEMES,
     entry: str = "main",
 ) -> dict[str, Sensitivity]:
-    """Runs a float module on each sample of its arguments.
+    """Measures each matmul of a float module on sample inputs.
 
     A loss is the squared error of the matmul's product, over its sum of squares.
+
+    Args:
+        source: MLIR text, bytecode or a `Path`.
+        samples: The arguments of each call.
+        schemes: The schemes to try for the weights.
+        entry: The function to call.
     """
     module, parsed = _native.Module(read(source)), [*map(Scheme, schemes)]
     names = ",".join(f"{{{scheme}}}" for scheme in parsed)
     module.run(f'fpq-instrument{{entry="{entry}" schemes={names}}}')
-    labels = [
-        re.fullmatch(r"(\S+) (\d+)x(\d+) ?(.*): measured", text)
-        for text in module.get_remarks()
-    ]
     (declaration,) = (d for d in module.get_public_functions() if d[0] == entry)
     module.compile("cpu", None)
-    function = Function(module, False, declaration)
+    function = Function(module, False, *declaration)
     results = [function.invoke(*sample) for sample in samples]
     if not results:
         raise Error("calibration needs at least one sample")
@@ -62,19 +73,18 @@ def calibrate(
         [each[-1] if isinstance(each, tuple) else each for each in results], float
     )
     layers = {}
-    for label, amax, (signal, *errors) in zip(
-        filter(None, labels),
+    for layer, amax, (signal, *errors) in zip(
+        function.result_attributes[-1][b"fpq.layers"],
         figures[..., 0].max(0),
         figures[..., 1:].sum(0),
         strict=True,
     ):
-        # A tied weight has all its names.
-        name = label[4].rpartition("__")[2].removesuffix(".weight") or label[1]
+        name = layer[b"name"].decode("utf-8", "backslashreplace")
         losses = {
             scheme: error / (signal or 1)
             for scheme, error in zip(parsed, errors, strict=True)
         }
-        layers[name] = Sensitivity((int(label[2]), int(label[3])), amax, losses)
+        layers[name] = Sensitivity(tuple(layer[b"shape"]), amax, losses)
     return layers
 
 
@@ -96,7 +106,13 @@ def mix(
     bits: float | None = None,
     activations: str | None = None,
 ) -> Recipe:
-    """Spends `bits` for each weight, or the fewest, where they save the most loss."""
+    """Chooses the schemes that lose the least within a budget of bits.
+
+    Args:
+        layers: What `calibrate` returned.
+        bits: The mean bits per weight. By default, the fewest possible.
+        activations: A scheme for the inputs of all layers.
+    """
     for name, layer in layers.items():
         if not all(map(math.isfinite, layer.losses.values())):
             raise Error(f"the samples gave layer '{name}' a NaN or an infinity")

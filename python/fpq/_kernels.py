@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,13 +11,14 @@ import numpy as np
 from . import _native
 from ._activations import Activations, ActivationsLike
 from ._arrays import HOST, Cuda, Place, find_place
+from ._builder import Builder, spell_operands
 from ._errors import Error
 from ._objects import get_kernel
 from ._once import cache_once, fill_in
-from ._scheme import Scheme, parse_type
+from ._scheme import Scheme
 from ._sealing import seal
-from ._tensor import QuantizedTensor, spell_recipe
-from ._types import DYNAMIC, F32, FLOATS, Array, Shape, ValueType, spell_tensor
+from ._tensor import QuantizedTensor
+from ._types import DYNAMIC, F32, FLOATS, Array, ValueType, get_shape, get_tensor_type
 
 
 class Product(NamedTuple):
@@ -34,7 +34,7 @@ class Product(NamedTuple):
     scale_rule: str = ""
     has_scale: bool = False
     has_bias: bool = False
-    #: x is first rotated in runs of so many.
+    #: The size of the Hadamard transform that x gets first.
     hadamard: int = 1
 
     @classmethod
@@ -43,53 +43,28 @@ class Product(NamedTuple):
     ) -> "Product":
         if not how:
             return cls(weight, element, has_bias=has_bias)
-        recipe = how.scheme, how.scale_rule or "", how.scale is not None
-        return cls(weight, element, *recipe, has_bias)
+        options = how.scheme, how.scale_rule or "", how.scale is not None
+        return cls(weight, element, *options, has_bias)
 
     def write(self) -> str:
-        *experts, n, k = ValueType.parse(self.weight).shape or ()
-        x, y = (spell_tensor((DYNAMIC, size), self.element) for size in (k, n))
-        sums = spell_tensor((DYNAMIC, n), "f32")
-        parameters = {"%x": x, "%w": self.weight}
-        if experts:
-            parameters["%sizes"] = spell_tensor(experts, "i64")
-        operands, lines = list(parameters.items()), []
-        if self.hadamard > 1:
-            lines.append(f"%turned = fpq.hadamard %x size {self.hadamard} : {x}")
-            operands[0] = "%turned", x
-        if self.has_scale:
-            parameters["%scale"] = "tensor<f32>"
+        """Returns the kernel's source."""
+        *experts, n, k = get_shape(self.weight)
+        b = Builder()
+        x, w = b.argument((DYNAMIC, k), self.element), b.weight(self.weight)
+        group_sizes = b.argument(tuple(experts), "i64") if experts else None
+        scale = b.argument(()) if self.has_scale else None
+        x = b.hadamard(x, self.hadamard)
         if self.activations:
-            stored = Scheme(self.activations).spell_type((DYNAMIC, k), self.element)
-            given = "scale(%scale : tensor<f32>)" * self.has_scale
-            options = f"{given} {spell_recipe(self.scale_rule)}"
-            lines.append(
-                f"%q = fpq.quantize {operands[0][0]} {options} : {x} -> {stored}"
-            )
-            operands[0] = "%q", stored
-
-        names, types = map(", ".join, zip(*operands, strict=True))
-        lines.append(f"""%first = arith.constant 0 : index
-          %m = tensor.dim %x, %first : {x}
-          %zero = arith.constant 0.0 : f32
-          %empty = tensor.empty(%m) : {sums}
-          %zeros = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
-          %y = fpq.{"grouped_" * len(experts)}matmul
-            ins({names} : {types})
-            outs(%zeros : {sums}) -> {sums}""")
-        result = "%y"
+            x = b.quantize(x, self.activations, self.scale_rule, scale=scale)
+        y = b.matmul(x, w, group_sizes)
         if self.has_bias:
-            parameters["%bias"] = spell_tensor((n,), "f32")
-            lines.append(f"""%rows = linalg.broadcast ins(%bias : {parameters["%bias"]})
-              outs(%empty : {sums}) dimensions = [0]
-              %biased = arith.addf %y, %rows : {sums}""")
-            result = "%biased"
-        if self.element != "f32":
-            lines.append(f"%rounded = arith.truncf {result} : {sums} to {y}")
-            result = "%rounded"
-        signature = ", ".join(f"{name}: {kind}" for name, kind in parameters.items())
-        lines = [f"func.func @main({signature}) -> {y} {{", *lines]
-        return "\n".join([*lines, f"return {result} : {y} }}"])
+            bias, out = (
+                spell_operands(b.argument((n,))),
+                spell_operands(b.empty(y.shape)),
+            )
+            rows = b.op(f"linalg.broadcast ins({bias}) outs({out}) dimensions = [0]")
+            y = b.tensor(f"arith.addf {y.name}, {rows} :", y.shape)
+        return b.finish(b.convert(y, self.element))
 
 
 @cache_once
@@ -101,39 +76,34 @@ def compile_product(product: Product, target: str) -> _native.Module:
 def find_packed_type(product: Product, target: str) -> str:
     """Returns the weight's type as the kernel reads it, which may be the plain one."""
     module = _native.Module(product.write().encode())
-    if target == "cpu":
-        module.run("fpq-set-processor,fpq-pack-weights")
-    else:
-        module.run(f"fpq-set-chip{{chip={target}}},fpq-pack-device-weights")
-    match = re.search(r"fpq\.pack %arg1 : .* -> (.*)", str(module))
-    return match[1] if match else product.weight
+    return module.find_packed_type(target) or product.weight
 
 
 def pack(q: QuantizedTensor, product: Product, target: str) -> tuple[str, list[Array]]:
     """Returns the type and the parts in which `product` best takes `q`."""
     q, plain = q.to("cpu"), q.scheme.spell_type(q.shape)
     packed = find_packed_type(product._replace(weight=plain, has_bias=False), target)
-    # Block-scaled tensor cores take no negative scale, which only a plain weight has
-    # checked.
+    # Block-scaled tensor cores take no negative scale. The kernel checks for one only
+    # if the weight is plain.
     is_checked = target != "cpu" and q.scheme.scale == "f8E4M3FN"
     if packed == plain or (is_checked and (q.parts[1] >= 0x80).any()):
         return plain, list(q.parts)
-    parts = parse_type(plain).pack(parse_type(packed), [*map(HOST.lend, q.parts)])
+    parts = get_tensor_type(plain).pack(
+        get_tensor_type(packed), [*map(HOST.lend, q.parts)]
+    )
     return packed, [*map(HOST.take, parts)]
 
 
 def unpack(stored: str, parts: Sequence[Array]) -> QuantizedTensor:
-    """The inverse. Nested scales come back as the f32 that they decode to."""
-    scheme, shape = Scheme(parse_type(stored).print_scheme()), get_shape(stored)
+    """Undoes `pack`. Nested scales come back as the f32 that they decode to."""
+    kind = ValueType(*get_tensor_type(stored).describe())
+    scheme, shape = Scheme(str(kind.scheme)), get_shape(stored)
     if (plain := scheme.spell_type(shape)) != stored:
-        parts = parse_type(plain).unpack(parse_type(stored), [*map(HOST.lend, parts)])
+        parts = get_tensor_type(plain).unpack(
+            get_tensor_type(stored), [*map(HOST.lend, parts)]
+        )
         parts = [seal(HOST.take(part)) for part in parts]
     return QuantizedTensor(scheme, shape, parts)
-
-
-@functools.cache
-def get_shape(stored: str) -> Shape:
-    return ValueType.parse(stored).shape or ()
 
 
 class Prepared(NamedTuple):
@@ -171,9 +141,12 @@ def multiply(prepared: Prepared, place: Place, rows: Any) -> Any:
 def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> Any:
     """Returns `x @ q.T`, in the library, the device and the type of `x`.
 
-    The first call packs `q` and compiles a kernel. Activations are quantized only
-    if a scheme is given for them. PyTorch's gradients reach `x`, straight through
-    that rounding.
+    The first call packs `q` and compiles a kernel.
+
+    Args:
+        x: An array of floats, [..., K]. PyTorch's gradients reach it.
+        q: The weight, [N, K].
+        activations: A scheme to round `x` to, which gradients pass straight through.
     """
     if not isinstance(q, QuantizedTensor):
         raise TypeError(f"expected a QuantizedTensor, but got {type(q).__name__}")

@@ -56,7 +56,8 @@ def read_windows(
         text, return_tensors="pt", add_special_tokens=False
     ).input_ids[0, :count]
     if len(tokens) < window:
-        advice = f"; pass --window {len(tokens)}, or a longer text" * (len(tokens) > 1)
+        advice = f"; pass --window {len(tokens)}, or a longer text"
+        advice = advice if len(tokens) > 1 else ""
         raise Error(
             f"{path}: has {len(tokens)} tokens, but a window takes {window}{advice}"
         )

@@ -27,7 +27,12 @@ def read(source: Source) -> bytes:
 
 
 def optimize(source: Source, pipeline: str) -> str:
-    """Runs passes, such as "fpq-quantize{weights=nvfp4}", and returns the text."""
+    """Runs passes on a module, and returns its text.
+
+    Args:
+        source: MLIR text, bytecode or a `Path`.
+        pipeline: The passes, such as "fpq-quantize{weights=nvfp4},canonicalize".
+    """
     module = _native.Module(read(source))
     module.run(pipeline)
     _objects.report(module.get_remarks())
@@ -35,28 +40,36 @@ def optimize(source: Source, pipeline: str) -> str:
 
 
 def set_threads(threads: int) -> None:
-    """Runs kernels on so many threads of fpq's own. 0 is one for each processor."""
+    """Runs kernels on a thread pool of fpq's own.
+
+    Args:
+        threads: The size of the pool, or 0 for a thread on each processor.
+    """
     if not 0 <= threads <= 1024:
         raise Error(f"expected 0 to 1024 threads, but got {threads}")
     _native.use_threads(threads)
 
 
 class Function:
-    """Takes arrays, numbers and quantized tensors, and gives the like."""
+    """A compiled function of arrays, numbers and quantized tensors."""
 
     def __init__(
         self,
         module: _native.Module,
         on_device: bool,
-        declaration: tuple[str, list[str], list[str], list[int]],
+        name: str,
+        arguments: Sequence[Any],
+        results: Sequence[Any],
+        result_attributes: Sequence[dict[bytes, Any]] | None,
     ) -> None:
-        self.module, self.on_device = module, on_device
-        self.name, arguments, results, self.updates = declaration
-        self.arguments = [*map(ValueType.parse, arguments)]
+        self.module, self.on_device, self.name = module, on_device, name
+        self.result_attributes = result_attributes or [{} for _ in results]
+        self.updates = [each.get(b"fpq.updates") for each in self.result_attributes]
+        self.arguments = [ValueType(*fields) for fields in arguments]
         self.results = [
-            ValueType.parse(text)
-            for text, updated in zip(results, self.updates, strict=True)
-            if updated < 0
+            ValueType(*fields)
+            for fields, updated in zip(results, self.updates, strict=True)
+            if updated is None
         ]
 
     def lend_array(self, value: Any, is_updated: bool) -> Any:
@@ -89,17 +102,17 @@ class Function:
             return [HOST.lend(number)]
         if not kind.scheme:
             return [self.lend_array(value, index in self.updates)]
-        if not isinstance(value, QuantizedTensor) or value.scheme != Scheme(
-            kind.scheme
-        ):
+        if not isinstance(value, QuantizedTensor) or value.scheme.name != kind.scheme:
             raise Error(f"expected a QuantizedTensor in {kind.scheme}")
         if len(value.shape) != len(kind.shape) or any(
             size not in (DYNAMIC, actual)
             for size, actual in zip(kind.shape, value.shape, strict=True)
         ):
             raise Error(f"expected the shape {kind.shape}, but got {value.shape}")
-        length = [np.array(value.shape[-1], np.int64)] * (kind.shape[-1] == DYNAMIC)
-        return [self.lend_array(part, False) for part in value.parts] + length
+        arrays = [self.lend_array(part, False) for part in value.parts]
+        if kind.shape[-1] == DYNAMIC:
+            arrays.append(np.array(value.shape[-1], np.int64))
+        return arrays
 
     @staticmethod
     def list_deliveries(kind: ValueType, place: Place) -> list[_native.Delivery]:
@@ -107,7 +120,7 @@ class Function:
         if not kind.scheme or not kind.shape:
             return [(HOST if kind.shape is None else place).delivery]
         parts = [place.delivery] * len(Scheme(kind.scheme).get_parts(kind.shape))
-        return parts + [HOST.delivery] * (kind.shape[-1] == DYNAMIC)
+        return [*parts, HOST.delivery] if kind.shape[-1] == DYNAMIC else parts
 
     def take(self, kind: ValueType, results: Iterator[Any], place: Place) -> Any:
         arrays = [next(results) for _ in self.list_deliveries(kind, place)]
@@ -125,11 +138,11 @@ class Function:
 
     def __call__(self, *values: Any) -> Any:
         """Returns None, a result, or a tuple, in the library of the first array."""
-        self.warn_of_cut_graph(values)
+        self.warn_if_untracked(values)
         return self.invoke(*values)
 
-    def warn_of_cut_graph(self, values: Sequence[Any]) -> None:
-        """Warns on behalf of whoever called this method's caller."""
+    def warn_if_untracked(self, values: Sequence[Any]) -> None:
+        """Warns that autograd or a tracer cannot follow an argument into the call."""
         for index, value in enumerate(values):
             place = find_place(value)
             if place.is_differentiated(value):
@@ -173,7 +186,11 @@ class Function:
 
 
 class Module:
-    """The public functions of a compiled module, by name. A call goes to `main`."""
+    """What `compile` returns. Index it for a function, or call it for `main`.
+
+    Args:
+        functions: The public functions, by name.
+    """
 
     def __init__(self, functions: dict[str, Function]) -> None:
         self.functions = functions
@@ -188,7 +205,7 @@ class Module:
 
     def __call__(self, *values: Any) -> Any:
         main = self["main"]
-        main.warn_of_cut_graph(values)
+        main.warn_if_untracked(values)
         return main.invoke(*values)
 
 
@@ -199,10 +216,13 @@ def compile(
     quantize: str | None = None,
     weights: str | os.PathLike[str] | None = None,
 ) -> Module:
-    """Compiles text, bytecode or a `Path`, for "cpu", "reference", "cuda" or a chip.
+    """Compiles a module's public functions.
 
-    `weights` is a checkpoint with the tensors that the module only names, and
-    `quantize` has the options of `--fpq-quantize`.
+    Args:
+        source: MLIR text, bytecode or a `Path`.
+        target: "cpu", "reference", "cuda" or a chip such as "sm_90".
+        quantize: If given, `--fpq-quantize` runs first with these options.
+        weights: A checkpoint with the tensors that the module only names.
     """
     text, target = read(source), Cuda().target if target == "cuda" else target
     path = None if weights is None else os.path.abspath(weights)
@@ -229,4 +249,4 @@ def build(
         module.compile(target, None)
         _objects.report(module.get_remarks())
     on_device = target.startswith("sm")
-    return Module({d[0]: Function(module, on_device, d) for d in declarations})
+    return Module({d[0]: Function(module, on_device, *d) for d in declarations})

@@ -1,13 +1,15 @@
 """Which scheme each layer takes."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from . import _native
 from ._activations import Activations, ActivationsLike
 from ._errors import Error
-from ._recipe import Choice, LayerIndex, Recipe
+from ._recipe import Choice, Recipe
 from ._scheme import Scheme
 
 T = TypeVar("T")
@@ -18,12 +20,16 @@ RecipeLike = Recipe | str | os.PathLike[str] | None
 #: A regular expression, or a list of names as PEFT and llm-compressor take them.
 Patterns = str | Sequence[str] | None
 
+compile_pattern = functools.lru_cache(maxsize=4096)(_native.compile_pattern)
+
+
+def encode(name: str) -> bytes:
+    return name.encode("utf-8", "surrogatepass")
+
 
 def search(pattern: str, name: str) -> bool:
-    try:
-        return bool(re.search(pattern, name))
-    except re.error as error:
-        raise Error(f"'{pattern}' is no regular expression: {error}") from None
+    """Returns whether a pattern, as docs/accuracy.md defines them, occurs in a name."""
+    return compile_pattern(encode(pattern))(encode(name))
 
 
 def list_patterns(patterns: Patterns) -> dict[str, str]:
@@ -73,7 +79,8 @@ class Rules:
             )
         if isinstance(recipe, str | os.PathLike):
             recipe = Recipe.load(recipe)
-        self.recipe = LayerIndex(recipe) if recipe else None
+        self.recipe = recipe or None
+        self.index = _native.LayerIndex([*map(encode, recipe.layers if recipe else ())])
         weights = weights if isinstance(weights, Mapping) else {"": weights or "mxfp4"}
         activations = (
             activations if isinstance(activations, Mapping) else {"": activations}
@@ -98,7 +105,7 @@ class Rules:
     def asks_for(self, name: str) -> bool:
         """Returns whether the layer is named, and not merely one of all."""
         if self.recipe:
-            return self.recipe.choose(name) is not None
+            return self.index.find(encode(name)) is not None
         keys = filter(None, self.weights)
         return search_any(self.include, name) or any(search(k, name) for k in keys)
 
@@ -109,7 +116,8 @@ class Rules:
         if self.include and not search_any(self.include, name):
             return None
         if self.recipe:
-            return self.recipe.choose(name)
+            entry = self.index.find(encode(name))
+            return None if entry is None else self.recipe.layers[entry]
         return Choice(scheme, find_first(self.activations, name), self.scale_rule)
 
     def verify(self, layers: Iterable[str]) -> None:
@@ -117,8 +125,7 @@ class Rules:
         names = list(layers)
         if not names:
             raise Error("found no layer to quantize")
-        if self.recipe:
-            self.recipe.verify(names)
+        self.index.verify([*map(encode, names)])
         patterns = {key: key for key in [*self.weights, *self.activations] if key}
         for pattern, expression in (patterns | self.include | self.exclude).items():
             if not any(search(expression, name) for name in names):

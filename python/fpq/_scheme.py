@@ -2,18 +2,14 @@
 
 import functools
 import math
-import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _native
-from ._types import BYTE, DType, Shape, ValueType, spell_shape
+from ._native import Span
+from ._types import BYTE, DType, Shape, ValueType, get_tensor_type
 
-FIELDS = re.compile(
-    r"<(?P<element>.*?)(, block = \[(?P<block>[^]]*)\], scale = (?P<scale>\w+))?"
-    r"(?P<zero_point>, zero_point = i8)?(, (?P<outer>global|divisor) = f32)?"
-    r"(?P<per_matrix> per_matrix)?(, nested = (?P<nested>\d+))?>"
-)
+parse_scheme = functools.lru_cache(maxsize=4096)(_native.parse_scheme)
 
 
 class Part(NamedTuple):
@@ -29,37 +25,72 @@ class Part(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def parse_type(text: str) -> _native.TensorType:
-    return _native.TensorType(text)
+def list_parts(stored: str) -> tuple[Part, ...]:
+    parts = []
+    for name, fields in get_tensor_type(stored).get_parts():
+        part = ValueType(*fields)
+        dtype = BYTE if part.element == "i8" else part.dtype
+        parts.append(Part(name, part.shape or (), dtype))
+    return tuple(parts)
+
+
+class Level(NamedTuple):
+    """One level of a scheme's scales, as docs/formats.md describes them."""
+
+    type: str
+    #: A size of None or 0 is a whole dimension.
+    block: Sequence[int | None] = ()
+    span: Span = Span.BLOCK
+    divides: bool = False
+    offset: str | None = None
+
+
+def build_scheme(element: str, *levels: Level) -> "Scheme":
+    """Returns the scheme of an element type under levels of scales."""
+    rows = [
+        (kind, [size or 0 for size in block], span, divides, offset)
+        for kind, block, span, divides, offset in levels
+    ]
+    return Scheme(_native.build_scheme(element, rows))
 
 
 class Scheme:
-    """A name such as "mxfp4", or a scheme spelled out as in MLIR."""
+    """An element type and its levels of scales.
+
+    Args:
+        scheme: A name such as "mxfp4", or a scheme spelled out as in MLIR.
+    """
 
     def __init__(self, scheme: "str | Scheme") -> None:
         text = str(scheme).encode("ascii", "backslashreplace").decode()
-        parsed = parse_type(f"!fpq.tensor<{'?x' * 8}f32, {text}>")
-        self.name: str = parsed.print_scheme()
-        self.spelling: str = parsed.spell_out_scheme()
-        fields = FIELDS.fullmatch(self.spelling)
-        assert fields
-        self.element: str = fields["element"]
-        self.scale: str | None = fields["scale"]
+        name, spelling, element, bits, has_tensor_scale, levels = parse_scheme(text)
+        self.name, self.spelling = name, spelling
+        self.element, self.element_bits = element, bits
+        #: Whether one f32 scales the whole tensor, which calibration can fix.
+        self.has_tensor_scale = has_tensor_scale
+        self.levels = tuple(Level(kind, tuple(b), *rest) for kind, b, *rest in levels)
+        spans = {level.span: level for level in self.levels}
+        first, nested = spans.get(Span.BLOCK), spans.get(Span.NESTED)
+        outer = spans.get(Span.TENSOR) or spans.get(Span.MATRIX)
+        self.scale = first.type if first else None
         #: The sizes of a block's last dimensions. None is a whole one.
-        self.block: tuple[int | None, ...] = tuple(
-            None if size == "*" else int(size)
-            for size in re.findall(r"[\d*]+", fields["block"] or "")
-        )
-        self.has_zero_points: bool = bool(fields["zero_point"])
+        self.block = tuple(size or None for size in first.block) if first else ()
+        self.has_zero_points = bool(first and first.offset)
         #: "global" multiplies the scales, and "divisor" divides them.
-        self.outer: str | None = fields["outer"]
-        self.per_matrix: bool = bool(fields["per_matrix"])
-        self.nested: int | None = int(fields["nested"] or 0) or None
+        self.outer = ("divisor" if outer.divides else "global") if outer else None
+        self.per_matrix = Span.MATRIX in spans
+        self.nested = nested.block[0] if nested else None
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self):
             raise AttributeError(f"the {name} of a scheme is read-only")
         super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"spelling": self.spelling}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Scheme.__init__(self, state["spelling"])
 
     def __str__(self) -> str:
         return self.name
@@ -73,50 +104,56 @@ class Scheme:
     def __hash__(self) -> int:
         return hash(self.name)
 
-    @property
-    def has_tensor_scale(self) -> bool:
-        """Whether one f32 scales the whole tensor, which calibration can fix."""
-        return bool(self.outer) or (self.block, self.scale) == ((None, None), "f32")
+    def with_blocks(self, **changes: Any) -> "Scheme":
+        """Returns the scheme with other block scales.
 
-    def respell(self, old: str, new: str) -> "Scheme":
-        return Scheme(self.spelling.replace(old, new))
+        Args:
+            changes: New values for the first level, such as `block` or `type`.
+        """
+        first, *others = self.levels
+        return build_scheme(self.element, first._replace(**changes), *others)
+
+    def with_global(self, **changes: Any) -> "Scheme":
+        """Returns the scheme with another global scale, if it has one.
+
+        Args:
+            changes: New values for that level, such as `divides` or `span`.
+        """
+        if not self.outer:
+            return self
+        *others, last = self.levels
+        return build_scheme(self.element, *others, last._replace(**changes))
 
     def for_each_matrix(self) -> "Scheme":
         """Returns the scheme in which each expert has its own global scale."""
-        if not self.outer or self.per_matrix:
-            return self
-        return self.respell(f"{self.outer} = f32", f"{self.outer} = f32 per_matrix")
+        return self.with_global(span=Span.MATRIX)
 
-    def spell_type(self, shape: Sequence[int], element: str = "f32") -> str:
-        return f"!fpq.tensor<{spell_shape(shape)}{element}, {self.name}>"
+    def spell_type(self, shape: Sequence[int]) -> str:
+        """Returns the MLIR type of an f32 tensor in this scheme.
+
+        Args:
+            shape: The tensor's sizes.
+        """
+        return str(ValueType(tuple(shape), "f32", self.name))
 
     def get_parts(self, shape: Sequence[int]) -> list[Part]:
-        """Returns the plain layout of a tensor."""
-        names = ["data"] + ["scales"] * bool(self.scale)
-        names += ["zero_points"] * self.has_zero_points + ["global"] * bool(self.outer)
-        names += ["nested_scales", "nested_offset", "nested_map"] * bool(self.nested)
-        types = map(ValueType.parse, parse_type(self.spell_type(shape)).get_parts())
-        return [
-            Part(name, part.shape or (), BYTE if part.element == "i8" else part.dtype)
-            for name, part in zip(names, types, strict=True)
-        ]
+        """Returns the arrays that store a tensor in the plain layout.
+
+        Args:
+            shape: The tensor's sizes.
+        """
+        return list(list_parts(self.spell_type(shape)))
 
     def count_bytes(self, shape: Sequence[int]) -> int:
+        """Returns the size of a tensor, with its scales.
+
+        Args:
+            shape: The tensor's sizes.
+        """
         return sum(part.nbytes for part in self.get_parts(shape))
 
     @property
     def bits_per_weight(self) -> float:
-        """Of a large matrix, with its scales."""
+        """The bits for each element of a large matrix, with its scales."""
         shape = (1,) * (len(self.block) - 2) + (2**24, 2**24)
         return round(8 * self.count_bytes(shape) / math.prod(shape), 5)
-
-    @property
-    def element_bits(self) -> int:
-        return count_element_bits(self)
-
-
-# Python 3.11's `cached_property` takes a lock, which a fork may leave held.
-@functools.lru_cache(maxsize=4096)
-def count_element_bits(scheme: Scheme) -> int:
-    length = 8 * ((scheme.block or (1,))[-1] or 1)
-    return 8 * scheme.get_parts((1,) * 7 + (length,))[0].shape[-1] // length

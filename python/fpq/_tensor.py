@@ -17,9 +17,10 @@ from ._arrays import (
     to_numpy,
 )
 from ._bits import pack_codes, unpack_codes
+from ._builder import Builder
 from ._errors import Error
 from ._objects import get_kernel
-from ._scheme import Part, Scheme, parse_type
+from ._scheme import Part, Scheme
 from ._sealing import seal, seal_or_copy
 from ._types import (
     BYTE,
@@ -27,10 +28,11 @@ from ._types import (
     F32,
     FLOATS,
     NARROW,
+    SIGNED,
     Array,
     DType,
     Shape,
-    spell_tensor,
+    get_tensor_type,
 )
 
 
@@ -57,10 +59,12 @@ def get_dtype(element: str | None) -> DType:
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class QuantizedTensor:
-    """The parts of a tensor, in the layout that docs/formats.md gives.
+    """A tensor in a scheme, held as read-only NumPy arrays or `DeviceArray`s.
 
-    They are read-only NumPy arrays, or `DeviceArray`s. A given array is copied if
-    it could still be written to.
+    Args:
+        scheme: How it is stored.
+        shape: The sizes of the float tensor that it stands for.
+        parts: The arrays that docs/formats.md lists. A writable one is copied.
     """
 
     scheme: Scheme
@@ -84,9 +88,12 @@ class QuantizedTensor:
     def from_codes(
         cls, scheme: str | Scheme, codes: Any, *others: Any
     ) -> "QuantizedTensor":
-        """Takes an array of codes, then the scales and any further parts.
+        """Makes a tensor of arrays in ml_dtypes' or PyTorch's types, or in bytes.
 
-        Each is in ml_dtypes' or PyTorch's type for it, or in bytes.
+        Args:
+            scheme: How it is stored.
+            codes: One for each element.
+            others: The scales, and any further parts.
         """
         scheme, is_paired = Scheme(scheme), str(codes.dtype).endswith("_x2")
         codes, arrays = to_numpy(codes), [*map(to_numpy, others)]
@@ -100,8 +107,8 @@ class QuantizedTensor:
         bits = scheme.element_bits
         row_bytes = scheme.get_parts(codes.shape)[0].shape[-1]
         if codes.dtype in (BYTE, np.int8) and codes.size:
-            is_signed = scheme.element.startswith("i") and codes.dtype == np.int8
-            low = -(2 ** (bits - 1)) * is_signed
+            is_signed = scheme.element in SIGNED and codes.dtype == np.int8
+            low = -(2 ** (bits - 1)) if is_signed else 0
             if bits < 8 and not low <= codes.min() <= codes.max() < low + 2**bits:
                 raise Error(f"a code does not fit the {bits} bits of {scheme}")
         data = pack_codes(np.ascontiguousarray(codes).view(BYTE), bits, row_bytes)
@@ -122,18 +129,25 @@ class QuantizedTensor:
 
     @property
     def nbytes(self) -> int:
+        """The size of all parts."""
         return self.scheme.count_bytes(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def device(self) -> str:
+        """Either "cpu" or "cuda"."""
         return "cuda" if isinstance(self.parts[0], DeviceArray) else "cpu"
 
     def to(self, device: str) -> "QuantizedTensor":
-        """Returns it on "cpu", or on "cuda": the current GPU."""
+        """Returns the tensor on a device, copied if it is not there yet.
+
+        Args:
+            device: "cpu", or "cuda" for the current GPU.
+        """
         if device not in ("cpu", "cuda"):
             raise Error(f"expected the device 'cpu' or 'cuda', but got '{device}'")
         if device == self.device:
@@ -144,14 +158,14 @@ class QuantizedTensor:
 
     @property
     def codes(self) -> Array:
-        """One for each element, in ml_dtypes' type if it has one."""
+        """The code of each element, in ml_dtypes' type if it has one."""
         rows = self.to("cpu").parts[0]
         codes = unpack_codes(rows, self.scheme.element_bits, self.shape[-1])
         return seal(codes.view(get_dtype(self.scheme.element)))
 
     @property
     def scales(self) -> Array | None:
-        """One for each block, likewise. Nested ones are bytes."""
+        """The scale of each block, in its own type. Nested scales are bytes."""
         if not self.scheme.scale:
             return None
         scales: Array = self.to("cpu").parts[1]
@@ -185,17 +199,14 @@ class QuantizedTensor:
         stored, place = self.scheme.spell_type(self.shape), find_place(self.parts[0])
         parts = [*map(place.lend, self.parts)]
         if place is HOST:
-            return parse_type(stored).dequantize(parts)
-        values = spell_tensor(self.shape, "f32")
-        text = f"""func.func @main(%q: {stored}) -> {values} {{
-          %x = fpq.dequantize %q : {stored} -> {values}
-          return %x : {values} }}"""
-        kernel = get_kernel(text, place.target)
+            return get_tensor_type(stored).dequantize(parts)
+        b = Builder()
+        kernel = get_kernel(b.finish(b.dequantize(b.weight(stored))), place.target)
         return place.take(place.call(kernel, parts)[0])
 
 
-def narrow(x: Array, scheme: Scheme) -> Array:
-    """Rounds f64 to f32. Where that is not the last rounding, a tie stays broken."""
+def round_to_f32(x: Array, scheme: Scheme) -> Array:
+    """Rounds f64 to f32. It rounds to odd where double rounding would follow."""
     with np.errstate(over="ignore"):
         rounded = x.astype(F32, order="C")
     if scheme.scale in (None, "f8E8M0FNU") and scheme.element != "f32":
@@ -205,29 +216,19 @@ def narrow(x: Array, scheme: Scheme) -> Array:
     return rounded
 
 
-def spell_recipe(
-    scale_rule: str | None, rounding: str | None = None, seed: int = 0
-) -> str:
-    """Returns the attributes of `fpq.quantize`."""
-    texts = {"scale_rule": scale_rule, "rounding": rounding}
-    attributes = [f'{key} = "{text}"' for key, text in texts.items() if text]
-    attributes += [f"seed = {seed}"] * (rounding == "stochastic")
-    return f"{{{', '.join(attributes)}}}"
-
-
 def quantize_on_device(
-    x: Any, place: Place, scheme: Scheme, attributes: str, scale: Array | None
+    x: Any,
+    place: Place,
+    scheme: Scheme,
+    options: tuple[str, str, int],
+    scale: Array | None,
 ) -> list[DeviceArray]:
-    element = FLOATS[place.get_dtype(x)]
-    values, stored = spell_tensor(x.shape, element), scheme.spell_type(x.shape, element)
-    arguments, given = [x], ""
+    b, arguments, given = Builder(), [x], None
+    values = b.argument(tuple(x.shape), FLOATS[place.get_dtype(x)])
     if scale is not None:
         arguments.append(place.upload(scale))
-        given = f"%scale: {spell_tensor(scale.shape, FLOATS.get(scale.dtype, 'i8'))}"
-    text = f"""func.func @main(%x: {values}{given and ", " + given}) -> {stored} {{
-      %q = fpq.quantize %x {given and f"scale({given})"} {attributes}
-        : {values} -> {stored}
-      return %q : {stored} }}"""
+        given = b.argument(scale.shape, FLOATS.get(scale.dtype, "i8"))
+    text = b.finish(b.quantize(values, scheme.name, *options, given))
     kernel, count = get_kernel(text, place.target), len(scheme.get_parts(x.shape))
     results = place.call(kernel, [*map(place.lend, arguments)], count)
     # The parts may next be used on any stream.
@@ -244,9 +245,15 @@ def quantize(
     seed: int = 0,
     scale: Any = None,
 ) -> QuantizedTensor:
-    """Encodes any DLPack array of floats, where it is. Blocks run along its rows.
+    """Encodes an array on the device where it is. Blocks run along its rows.
 
-    The options are those of the op `fpq.quantize`.
+    Args:
+        values: Any DLPack array of floats.
+        scheme: How to store it.
+        scale_rule: How scales are chosen, as docs/formats.md lists.
+        rounding: "nearest", the default, or "stochastic".
+        seed: The seed of stochastic rounding.
+        scale: The outermost scales, or one for all, in place of choosing them.
     """
     scheme, place = Scheme(scheme), find_place(values)
     x = place.adopt(values)
@@ -254,7 +261,7 @@ def quantize(
         x, place = place.download(x), HOST
     dtype = place.get_dtype(x)
     if dtype == np.float64:
-        x = narrow(x, scheme) if place is HOST else place.convert(x, F32)
+        x = round_to_f32(x, scheme) if place is HOST else place.convert(x, F32)
     elif dtype not in FLOATS:
         raise Error(f"expected floats of 16 bits or more, but got {dtype}")
     if scale is not None:
@@ -263,14 +270,13 @@ def quantize(
         scale = scale if scale.dtype == BYTE else scale.astype(stored)
         scale = scale.view(BYTE) if scale.itemsize == 1 else scale
 
+    options = scale_rule or "", rounding or "", seed % 2**64
     if place is not HOST:
-        attributes = spell_recipe(scale_rule, rounding, seed)
-        parts: list[Any] = quantize_on_device(x, place, scheme, attributes, scale)
+        parts: list[Any] = quantize_on_device(x, place, scheme, options, scale)
     else:
-        recipe = scale_rule or "", rounding or "", seed % 2**64
         given = None if scale is None else HOST.lend(scale)
-        parts = parse_type(scheme.spell_type(x.shape)).quantize(
-            HOST.lend(x), *recipe, given
+        parts = get_tensor_type(scheme.spell_type(x.shape)).quantize(
+            HOST.lend(x), *options, given
         )
         parts = [*map(HOST.take, parts)]
     return QuantizedTensor(scheme, x.shape, [*map(seal, parts)])

@@ -1,12 +1,13 @@
-"""MLIR's types, as text and as NumPy has them."""
+"""MLIR's types, and their counterparts in NumPy."""
 
-import re
-from collections.abc import Sequence
+import functools
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
+
+from . import _native
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -40,34 +41,44 @@ NARROW: dict[str, DType] = {
     "ui2": np.dtype(ml_dtypes.uint2),
     "ui4": np.dtype(ml_dtypes.uint4),
 }
+SIGNED = {f"i{bits}" for bits in range(2, 9)}
+# The types that a function's numbers and arrays may have.
+NUMBERS = {
+    **ELEMENTS,
+    **{f"si{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+    "index": ELEMENTS["i64"],
+}
 DYNAMIC = -1
-
-
-def spell_shape(shape: Sequence[int]) -> str:
-    return "".join("?x" if size == DYNAMIC else f"{size}x" for size in shape)
-
-
-def spell_tensor(shape: Sequence[int], element: str) -> str:
-    return f"tensor<{spell_shape(shape)}{element}>"
 
 
 class ValueType(NamedTuple):
     """A scalar has no shape, and only a quantized tensor has a scheme."""
 
     shape: Shape | None
-    element: str
-    scheme: str | None
+    element: str = "f32"
+    scheme: str | None = None
 
-    @classmethod
-    def parse(cls, text: str) -> "ValueType":
-        match = re.fullmatch(r"(?:!fpq\.)?tensor<((?:[\d?]+x)*)(\w+)(?:, (.*))?>", text)
-        if not match:
-            return cls(None, text, None)
-        sizes = match[1].replace("?", str(DYNAMIC)).split("x")[:-1]
-        return cls(tuple(map(int, sizes)), match[2], match[3])
+    def __str__(self) -> str:
+        if self.shape is None:
+            return self.element
+        sizes = "".join("?x" if size == DYNAMIC else f"{size}x" for size in self.shape)
+        if self.scheme:
+            return f"!fpq.tensor<{sizes}{self.element}, {self.scheme}>"
+        return f"tensor<{sizes}{self.element}>"
 
     @property
     def dtype(self) -> DType:
-        if self.element.startswith("ui"):
-            return np.dtype(f"uint{self.element[2:]}")
-        return ELEMENTS[self.element.replace("index", "i64").removeprefix("s")]
+        return NUMBERS[self.element]
+
+
+@functools.lru_cache(maxsize=4096)
+def get_tensor_type(text: str) -> _native.TensorType:
+    """Returns the compiler's handle to an `!fpq.tensor`, which may be packed."""
+    return _native.TensorType(text)
+
+
+@functools.cache
+def get_shape(stored: str) -> Shape:
+    """Returns the logical shape of an `!fpq.tensor`."""
+    return ValueType(*get_tensor_type(stored).describe()).shape or ()

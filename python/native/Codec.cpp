@@ -1,4 +1,4 @@
-//===- Codec.cpp - Quantized types, and the host codec --------------------===//
+//===- Codec.cpp - The host codec -----------------------------------------===//
 
 #include "Native.h"
 
@@ -27,16 +27,25 @@ struct TensorType {
 };
 } // namespace
 
+static nb::list getParts(const TensorType &self) {
+  nb::list parts;
+  for (intptr_t i = 0; i < fpqTensorTypeGetNumParts(self.type); ++i)
+    parts.append(
+        nb::make_tuple(unwrap(fpqTensorTypeGetPartName(self.type, i)),
+                       describeType(fpqTensorTypeGetPart(self.type, i))));
+  return parts;
+}
+
 static nb::list quantize(const TensorType &self, const Borrowed &values,
                          const std::string &scaleRule,
                          const std::string &rounding, uint64_t seed,
                          std::optional<Borrowed> scale) {
   FpqArray input = view(values), given = scale ? view(*scale) : FpqArray();
-  FpqRecipe recipe{wrap(scaleRule), wrap(rounding), seed, /*offset=*/0,
-                   scale ? &given : nullptr};
+  FpqRecipe options{wrap(scaleRule), wrap(rounding), seed, /*offset=*/0,
+                    scale ? &given : nullptr};
   std::vector<FpqArray> parts = self.allocateParts();
   checkUnlocked(
-      [&] { return fpqQuantize(self.type, recipe, &input, parts.data()); });
+      [&] { return fpqQuantize(self.type, options, &input, parts.data()); });
   return Delivery().deliver(parts);
 }
 
@@ -64,24 +73,9 @@ static nb::list repack(const TensorType &plain, const TensorType &packed,
 void python::bindCodec(nb::module_ &module) {
   nb::class_<TensorType>(module, "TensorType")
       .def(nb::init<const std::string &>())
-      .def("print_scheme",
-           [](const TensorType &self) {
-             return print(fpqTensorTypePrintScheme, self.type);
-           })
-      .def("spell_out_scheme",
-           [](const TensorType &self) {
-             return print(fpqTensorTypeSpellOutScheme, self.type);
-           })
-      .def("get_parts",
-           [](const TensorType &self) {
-             std::vector<std::string> parts;
-             while (static_cast<intptr_t>(parts.size()) <
-                    fpqTensorTypeGetNumParts(self.type))
-               parts.push_back(
-                   print(mlirTypePrint,
-                         fpqTensorTypeGetPart(self.type, parts.size())));
-             return parts;
-           })
+      .def("describe",
+           [](const TensorType &self) { return describeType(self.type); })
+      .def("get_parts", getParts)
       .def("quantize", quantize, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none())
       .def("dequantize", dequantize)

@@ -8,40 +8,49 @@
 using namespace mlir::fpq;
 using namespace mlir::fpq::python;
 
-/// A name, the types of the arguments and results, and the argument that each
-/// result updates or -1.
-using Declaration = std::tuple<std::string, std::vector<std::string>,
-                               std::vector<std::string>, std::vector<int64_t>>;
-
 static MlirAttribute getAttribute(MlirOperation op, const std::string &name) {
   return mlirOperationGetAttributeByName(op, wrap(name));
 }
 
-static std::string unwrap(MlirStringRef text) {
-  return {text.data, text.length};
+/// Converts integers, strings, and arrays and dictionaries of them. Any other
+/// attribute becomes None.
+static nb::object describeAttribute(MlirAttribute attr) {
+  if (mlirAttributeIsAInteger(attr))
+    return nb::int_(mlirIntegerAttrGetValueInt(attr));
+  if (mlirAttributeIsAString(attr)) {
+    MlirStringRef text = mlirStringAttrGetValue(attr);
+    return nb::bytes(text.data, text.length);
+  }
+  if (mlirAttributeIsAArray(attr)) {
+    nb::list list;
+    for (intptr_t i = 0; i < mlirArrayAttrGetNumElements(attr); ++i)
+      list.append(describeAttribute(mlirArrayAttrGetElement(attr, i)));
+    return list;
+  }
+  if (!mlirAttributeIsADictionary(attr))
+    return nb::none();
+  nb::dict dict;
+  for (intptr_t i = 0; i < mlirDictionaryAttrGetNumElements(attr); ++i) {
+    auto [name, value] = mlirDictionaryAttrGetElement(attr, i);
+    MlirStringRef key = mlirIdentifierStr(name);
+    dict[nb::bytes(key.data, key.length)] = describeAttribute(value);
+  }
+  return dict;
 }
 
-static Declaration getDeclaration(MlirOperation function) {
-  Declaration declaration;
-  auto &[name, arguments, results, updates] = declaration;
-  name = unwrap(mlirStringAttrGetValue(getAttribute(function, "sym_name")));
+/// Returns the fields of Python's `Declaration`.
+static nb::tuple getDeclaration(MlirOperation function) {
   MlirType type = mlirTypeAttrGetValue(getAttribute(function, "function_type"));
   MlirAttribute resultAttrs = getAttribute(function, "res_attrs");
+  nb::list arguments, results;
   for (intptr_t i = 0; i < mlirFunctionTypeGetNumInputs(type); ++i)
-    arguments.push_back(
-        print(mlirTypePrint, mlirFunctionTypeGetInput(type, i)));
-  for (intptr_t i = 0; i < mlirFunctionTypeGetNumResults(type); ++i) {
-    results.push_back(print(mlirTypePrint, mlirFunctionTypeGetResult(type, i)));
-    MlirAttribute index =
-        resultAttrs.ptr
-            ? mlirDictionaryAttrGetElementByName(
-                  mlirArrayAttrGetElement(resultAttrs, i), wrap("fpq.updates"))
-            : resultAttrs;
-    updates.push_back(index.ptr && mlirAttributeIsAInteger(index)
-                          ? mlirIntegerAttrGetValueInt(index)
-                          : -1);
-  }
-  return declaration;
+    arguments.append(describeType(mlirFunctionTypeGetInput(type, i)));
+  for (intptr_t i = 0; i < mlirFunctionTypeGetNumResults(type); ++i)
+    results.append(describeType(mlirFunctionTypeGetResult(type, i)));
+  return nb::make_tuple(
+      unwrap(mlirStringAttrGetValue(getAttribute(function, "sym_name"))),
+      arguments, results,
+      resultAttrs.ptr ? describeAttribute(resultAttrs) : nb::none());
 }
 
 /// MLIR refuses bytecode whose address is less aligned than its blobs are.
@@ -61,12 +70,12 @@ static MlirModule parse(MlirContext context, MlirStringRef source) {
 }
 
 namespace {
-/// A module in a context of its own, which takes its weights with it. Only
+/// A module in a context of its own, so that its weights die with it. Only
 /// `invoke` may be called from several threads.
 class Module {
 public:
   explicit Module(const nb::bytes &source) {
-    MlirStringRef text = mlirStringRefCreate(source.c_str(), source.size());
+    MlirStringRef text = wrapBytes(source);
     UnlockedScope unlocked;
     module = parse(context, text);
     if (mlirModuleIsNull(module))
@@ -77,8 +86,8 @@ public:
     mlirModuleDestroy(module);
   }
 
-  std::vector<Declaration> getPublicFunctions() const {
-    std::vector<Declaration> functions;
+  std::vector<nb::tuple> getPublicFunctions() const {
+    std::vector<nb::tuple> functions;
     for (MlirOperation op =
              mlirBlockGetFirstOperation(mlirModuleGetBody(module));
          !mlirOperationIsNull(op); op = mlirOperationGetNextInBlock(op)) {
@@ -89,6 +98,13 @@ public:
         functions.push_back(getDeclaration(op));
     }
     return functions;
+  }
+
+  std::optional<std::string> findPackedType(const std::string &target) const {
+    MlirType type;
+    checkUnlocked(
+        [&] { return fpqFindPackedType(module, wrap(target), &type); });
+    return type.ptr ? std::optional(print(mlirTypePrint, type)) : std::nullopt;
   }
 
   nb::bytes emitObject(const std::string &target) const {
@@ -103,12 +119,12 @@ public:
                const std::optional<nb::bytes> &object) {
     std::optional<MlirStringRef> code;
     if (object)
-      code = mlirStringRefCreate(object->c_str(), object->size());
+      code = wrapBytes(*object);
     checkUnlocked([&] {
       return code ? fpqExecutableLoad(module, wrap(target), *code, &executable)
                   : fpqExecutableCreate(module, wrap(target), &executable);
     });
-    // For its locks: calls make types.
+    // This turns on its locks, since calls on several threads make types.
     mlirContextEnableMultithreading(context, true);
   }
 
@@ -157,6 +173,7 @@ void python::bindModule(nb::module_ &module) {
              checkUnlocked(
                  [&] { return fpqRunPipeline(self.module, wrap(pipeline)); });
            })
+      .def("find_packed_type", &Module::findPackedType)
       .def("emit_object", &Module::emitObject)
       .def("compile", &Module::compile, nb::arg(), nb::arg().none())
       .def("invoke", &Module::invoke);

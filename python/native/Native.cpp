@@ -76,7 +76,7 @@ Context::Context() : context(createContext()) {
 Context &Context::getShared() {
   static Context *shared = [] {
     auto *created = new Context();
-    // For its locks: the codec makes types without the GIL.
+    // This turns on its locks, since the codec makes types without the GIL.
     mlirContextEnableMultithreading(*created, true);
     mlirDialectHandleLoadDialect(mlirGetDialectHandle__fpq__(), *created);
     return created;
@@ -128,13 +128,11 @@ NB_MODULE(_native, module) {
   fpqRegisterPasses();
   bindArrays(module);
   bindCodec(module);
+  bindLayers(module);
   bindModule(module);
+  bindTypes(module);
 
-  module.def("get_processor", [] {
-    std::string text;
-    fpqPrintProcessor(append, &text);
-    return text;
-  });
+  module.def("get_processor", [] { return print(fpqPrintProcessor); });
   module.def("use_threads", [](int threads) {
     fpqUseLoop(nullptr, nullptr);
     fpqUseThreads(threads);

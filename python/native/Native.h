@@ -50,13 +50,21 @@ inline MlirStringRef wrap(const std::string &text) {
   return mlirStringRefCreate(text.data(), text.size());
 }
 
+inline MlirStringRef wrapBytes(const nb::bytes &bytes) {
+  return mlirStringRefCreate(bytes.c_str(), bytes.size());
+}
+
+inline std::string unwrap(MlirStringRef text) {
+  return {text.data, text.length};
+}
+
 /// A `MlirStringCallback` whose data is a `std::string`.
 void append(MlirStringRef piece, void *text);
 
-template <typename Printer, typename Subject>
-std::string print(Printer printer, Subject subject) {
+template <typename Printer, typename... Args>
+std::string print(Printer printer, Args... args) {
   std::string text;
-  printer(subject, append, &text);
+  printer(args..., append, &text);
   return text;
 }
 
@@ -66,7 +74,7 @@ public:
   Context();
   Context(const Context &) = delete;
   ~Context() { mlirContextDestroy(context); }
-  /// Returns the context that holds only types, and lasts.
+  /// Returns the context for types and schemes, which is never destroyed.
   static Context &getShared();
 
   operator MlirContext() const { return context; }
@@ -104,9 +112,16 @@ struct Delivery {
   nb::list deliver(const std::vector<FpqArray> &arrays) const;
 };
 
+/// Returns the fields of Python's `ValueType`.
+nb::tuple describeType(MlirType type);
+/// Returns a scheme's name or spelling, or None for a null attribute.
+nb::object describeScheme(MlirAttribute scheme);
+
 void bindArrays(nb::module_ &module);
 void bindCodec(nb::module_ &module);
+void bindLayers(nb::module_ &module);
 void bindModule(nb::module_ &module);
+void bindTypes(nb::module_ &module);
 
 } // namespace mlir::fpq::python
 

@@ -30,7 +30,7 @@ func.func @quantize_c1(%x: tensor<8x64xf32>) {
 
 // -----
 func.func @quantize_c2_unknown(%x: tensor<64xf32>) {
-  // expected-error @below {{unknown scale rule 'up'; the known ones are floor, ceil}}
+  // expected-error @below {{attribute 'scale_rule' failed to satisfy constraint: one of floor, ceil}}
   %0 = fpq.quantize %x {scale_rule = "up"} : tensor<64xf32> -> !fpq.tensor<64xf32, mxfp4>
   return
 }
@@ -137,7 +137,7 @@ func.func @quantize_c2_four_over_six(%x: tensor<8x64xf32>) {
 
 // -----
 func.func @quantize_c3_rounding(%x: tensor<8x64xf32>) {
-  // expected-error @below {{unknown rounding 'up'; the known ones are nearest, stochastic}}
+  // expected-error @below {{attribute 'rounding' failed to satisfy constraint: one of nearest, stochastic}}
   %0 = fpq.quantize %x {rounding = "up"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
   return
 }
@@ -272,5 +272,13 @@ func.func @reshape_c3(%q: !fpq.tensor<8x64xf32, mxfp4>) {
 func.func @assert_c1(%holds: i1, %size: index) {
   // expected-error @below {{expected 2 values for its detail, but got 1}}
   fpq.assert %holds, "sizes differ", "{} and {}"(%size)
+  return
+}
+
+// -----
+
+func.func @quantize_unknown_rule_in_generic_form(%x: tensor<64xf32>) {
+  // expected-error @below {{Invalid attribute `scale_rule` in property conversion: "up"}}
+  %0 = "fpq.quantize"(%x) <{operandSegmentSizes = array<i32: 1, 0, 0>, scale_rule = "up"}> : (tensor<64xf32>) -> !fpq.tensor<64xf32, mxfp4>
   return
 }

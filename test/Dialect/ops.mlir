@@ -3,7 +3,7 @@
 
 // CHECK-LABEL: @round_trip
 func.func @round_trip(%x: tensor<8x64xf32>, %a: tensor<?x64xf32>, %c: tensor<?x8xf32>) {
-  // CHECK: fpq.quantize %{{.*}} {scale_rule = "even"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
+  // CHECK: fpq.quantize %{{.*}} {scale_rule = #fpq.scale_rule<even>} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
   %q = fpq.quantize %x {scale_rule = "even"} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, mxfp4>
   // CHECK: fpq.dequantize %{{.*}} : !fpq.tensor<8x64xf32, mxfp4> -> tensor<8x64xbf16>
   %d = fpq.dequantize %q : !fpq.tensor<8x64xf32, mxfp4> -> tensor<8x64xbf16>
@@ -45,7 +45,7 @@ func.func @recipes_and_views(%x: tensor<8x64xf32>, %g: tensor<f32>, %offset: i64
                              %rows: tensor<2x?xi32>, %sizes: tensor<2xi64>, %c: tensor<8x4xf32>) {
   // CHECK: fpq.hadamard %{{.*}} size 2 signs [1, -1] : tensor<8x64xf32>
   %h = fpq.hadamard %x size 2 signs [1, -1] : tensor<8x64xf32>
-  // CHECK: fpq.quantize %{{.*}} scale(%{{.*}} : tensor<f32>) offset(%{{.*}}) {rounding = "stochastic", seed = 7 : i64}
+  // CHECK: fpq.quantize %{{.*}} scale(%{{.*}} : tensor<f32>) offset(%{{.*}}) {rounding = #fpq.rounding<stochastic>, seed = 7 : i64}
   %q = fpq.quantize %h scale(%g : tensor<f32>) offset(%offset) {rounding = "stochastic", seed = 7} : tensor<8x64xf32> -> !q
   // CHECK: fpq.gather %{{.*}}[%{{.*}}] : !fpq.tensor<8x64xf32, nvfp4>, tensor<2x?xi32> -> tensor<2x?x64xbf16>
   %e = fpq.gather %q[%rows] : !q, tensor<2x?xi32> -> tensor<2x?x64xbf16>

@@ -12,7 +12,7 @@ func.func private @f(!fpq.e9m9)
 func.func private @f(!fpq.tensor<8x64xf32>)
 
 // -----
-// expected-error @below {{expected a scheme's name, or '<' to spell one out}}
+// expected-error @below {{expected '<'}}
 func.func private @f(!fpq.tensor<8x64xf32, 4>)
 
 // -----
@@ -114,3 +114,18 @@ func.func private @f(!fpq.tensor<64xf32, <i4, block = [32], scale = f16, global 
 // -----
 // expected-error @below {{needs blocks that stay within one}}
 func.func private @f(!fpq.tensor<64xf32, <i4, block = [2, 2, 32], scale = f16, global = f32 per_matrix>>)
+
+// -----
+
+// expected-error @below {{unknown scheme 'mxfp5'}}
+module attributes {test.scheme = #fpq.scheme<mxfp5>} {}
+
+// -----
+
+// expected-error @below {{a zero point must be an i8}}
+module attributes {test.scheme = #fpq.scheme<ui4, block = [32], scale = f16, zero_point = f16>} {}
+
+// -----
+
+// expected-error @below {{a scale needs a block shape, of rank 1 to 16}}
+module attributes {test.scheme = #fpq.scheme<i4, block = [2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2], scale = f16>} {}

@@ -3,7 +3,7 @@
 // The one row has the input's largest magnitude, and the squares of the product
 // and of its error.
 // CHECK-LABEL: func @main
-// CHECK-SAME: -> (tensor<2x8xf32>, tensor<1x3xf32>)
+// CHECK-SAME: -> (tensor<2x8xf32>, tensor<1x3xf32> {fpq.layers = [{name = "main#0", shape = [8, 32]}]})
 // CHECK-DAG: %[[Y:.*]] = linalg.matmul
 // CHECK-DAG: fpq.matmul
 // CHECK: return %[[Y]], %{{.*}}

@@ -19,7 +19,7 @@ def find_links():
     owners, links = {}, {}
     for folder in list_folders():
         text = (LIB / folder / "CMakeLists.txt").read_text()
-        own, *others = re.findall(r"(?<![\w{])FPQ[A-Za-z]*\b(?!\.)", text)
+        own, *others = re.findall(r"(?<![\w{])FPQ(?!IncGen)[A-Za-z]*\b(?!\.)", text)
         owners[own], links[folder] = folder, {folder}
         for library in others:
             assert library in owners, f"{folder} links {library}, which is below it"

@@ -10,7 +10,7 @@ import layouts
 import oracle
 import tiny
 from demo import resources
-from fpq._rules import Rules
+from fpq._rules import Rules, search
 from harness import call, optimize, relative_rms, run
 from scripts import run_fpq
 
@@ -187,6 +187,8 @@ def test_static_scale_in_a_recipe(tmp_path):
             "needs activations",
         ),
         ({"layers": {}}, "names no layer"),
+        ({"layers": {"proj": {"weights": "nf5"}}}, "cannot read layer 'proj'"),
+        ({"layers": {"proj": {"weights": "nf4", "scale_rule": "up"}}}, "unknown scale"),
         ({"version": 2}, "has version 2"),
         ({"layers": {"a." * 600: {"weights": "nf4"}}}, "the limit of 1024 bytes"),
     ],
@@ -197,3 +199,48 @@ def test_bad_recipes(fields, message, tmp_path):
     assert process.returncode == 1 and message in process.stderr
     with pytest.raises(fpq.Error, match=message):
         Rules(None, recipe=path).verify(["model.proj"])
+
+
+def test_a_recipe_is_read_alike_however_it_is_saved(tmp_path):
+    path, layer = tmp_path / "r.json", '"proj": {"weights": "nf4"}'
+    path.write_text(f'{{"version": 1, "layers": {{{layer}, {layer}}}}}', "utf-16")
+    assert fpq.Recipe.load(path).layers["proj"].weights.name == "nf4"
+    process = call("fpq-opt", f"--fpq-quantize=recipe={path}", text=attach(W))
+    assert "quantized to nf4" in process.stderr
+
+    other = layer.replace("nf4", "int8")
+    path.write_text(f'{{"version": 1, "layers": {{{layer}, {other}}}}}')
+    with pytest.raises(fpq.Error, match='"proj" has two values'):
+        fpq.Recipe.load(path)
+    process = call("fpq-opt", f"--fpq-quantize=recipe={path}", text=attach(W))
+    assert process.returncode == 1 and '"proj" has two values' in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches"),
+    [
+        ("q_proj|proj", True),
+        (r"h\.[[:digit:]]+\.", True),
+        ("[]z]|h[\\]", False),
+        (r"[^]x]\.12", True),
+        (r"h\.\d\d\.\w+", True),
+        (r"h\.\d\b", False),
+        (r"(?:h|g)\..*?proj", True),
+        (r"12\.(?!proj)", False),
+        ("PROJ", False),
+    ],
+)
+def test_the_pass_and_python_read_a_pattern_alike(pattern, matches):
+    assert search(pattern, "h.12.proj") == matches
+    text = resources.attach(
+        MODULE.replace("model.", "h.12."), {"h.12.proj.weight": W.T}
+    )
+    process = call("fpq-opt", f"--fpq-quantize=include='{pattern}'", text=text)
+    assert ("quantized 1 of" if matches else "matches no matmul") in process.stderr
+
+
+def test_a_pattern_neither_backtracks_nor_recurses():
+    assert search(r"^(\w|\.)*$", "a" * 200_000)
+    assert not search(r"^(\w+)+$", "a" * 200 + ".")
+    with pytest.raises(fpq.Error, match="is no regular expression"):
+        search("(?<=a)b", "ab")

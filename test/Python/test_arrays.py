@@ -10,6 +10,7 @@ import fpq
 import gpu
 import oracle
 from fpq import _kernels
+from fpq._scheme import build_scheme
 from harness import DTYPES, assert_product, assert_same_bits, awkward_values
 from scripts import run_script
 
@@ -37,6 +38,26 @@ def test_schemes():
     )
     with pytest.raises(fpq.Error, match="unknown scheme 'mxfp5'; the known ones"):
         fpq.Scheme("mxfp5")
+
+
+@pytest.mark.parametrize("name", oracle.SCHEMES)
+def test_a_scheme_is_its_levels(name):
+    expected = oracle.SCHEMES[name]
+    scheme = fpq.Scheme(str(expected))
+    assert scheme.scale == expected.scale
+    assert build_scheme(scheme.element, *scheme.levels) == scheme
+    assert pickle.loads(pickle.dumps(scheme)).levels == scheme.levels
+
+
+def test_changed_schemes():
+    nvfp4 = fpq.Scheme("nvfp4")
+    assert nvfp4.with_blocks(block=(16, 16)) == fpq.Scheme("nvfp4_2d")
+    assert nvfp4.with_global(divides=True).for_each_matrix().spelling == (
+        "<f4E2M1FN, block = [16], scale = f8E4M3FN, divisor = f32 per_matrix>"
+    )
+    assert fpq.Scheme("int4").with_global(divides=True) == fpq.Scheme("int4")
+    with pytest.raises(fpq.Error, match="a second level must be a global or nested"):
+        nvfp4.with_global(type="f16")
 
 
 @pytest.mark.parametrize("name", oracle.SCHEMES)

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import gpu
+from fpq._builder import Builder, Value, spell_type
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = gpu.BUILD / "bin"
@@ -40,13 +41,21 @@ def shape_prefix(shape):
     return "".join(f"{size}x" for size in shape)
 
 
+def typed(name, array, scheme=None, dynamic=False):
+    """Returns the builder's value of `array`'s type, or of its quantized type."""
+    shape = ("?",) * array.ndim if dynamic else array.shape
+    element = element_type(array)
+    return Value(
+        name, spell_type(shape, element, scheme and str(scheme)), shape, element
+    )
+
+
 def tensor_type(array, dynamic=False):
-    shape = ["?"] * array.ndim if dynamic else array.shape
-    return f"tensor<{shape_prefix(shape)}{element_type(array)}>"
+    return typed("", array, None, dynamic).type
 
 
 def quantized_type(array, scheme, dynamic=False):
-    return "!fpq." + tensor_type(array, dynamic)[:-1] + f", {scheme}>"
+    return typed("", array, scheme, dynamic).type
 
 
 def literal(array):
@@ -58,24 +67,21 @@ class Module:
     """One function, with many cases in it, since compiling takes the time."""
 
     def __init__(self):
-        self.parameters, self.inputs, self.lines, self.results = [], [], [], []
+        self.builder, self.inputs, self.results = Builder(), [], []
+        self.parameters, self.lines = self.builder.parameters, self.builder.lines
 
     def argument(self, array, dynamic=False):
         return self.parameter(tensor_type(array, dynamic), [array])
 
     def parameter(self, mlir_type, arrays):
-        name = f"%arg{len(self.parameters)}"
-        self.parameters.append(f"{name}: {mlir_type}")
         self.inputs += arrays
-        return name
+        return self.builder.parameter(mlir_type)
 
     def constant(self, array):
         return self.op(f"arith.constant {literal(array)}")
 
     def op(self, text):
-        name = f"%v{len(self.lines)}"
-        self.lines.append(f"{name} = {text}")
-        return name
+        return self.builder.op(text)
 
     def quantize(self, value, array, scheme, dynamic=False, attributes=""):
         types = tensor_type(array, dynamic), quantized_type(array, scheme, dynamic)
@@ -83,9 +89,7 @@ class Module:
 
     def dequantize(self, value, array, scheme, dynamic=False):
         """Decodes to f32."""
-        stored = quantized_type(array, scheme, dynamic)
-        result = tensor_type(np.empty(array.shape, np.float32), dynamic)
-        return self.op(f"fpq.dequantize {value} : {stored} -> {result}")
+        return self.builder.dequantize(typed(value, array, scheme, dynamic)).name
 
     def assemble(self, parts, array, scheme, supply):
         values = ", ".join(map(supply, parts))
@@ -115,16 +119,8 @@ class Module:
         self.results.append((value, mlir_type, arrays))
 
     def __str__(self):
-        values, types, _ = zip(*self.results, strict=True)
-        return "\n".join(
-            [
-                f"func.func @main({', '.join(self.parameters)})"
-                f" -> ({', '.join(types)}) {{",
-                *self.lines,
-                f"return {', '.join(values)} : {', '.join(types)}",
-                "}",
-            ]
-        )
+        results = (Value(name, kind, (), "") for name, kind, _ in self.results)
+        return self.builder.finish(*results)
 
     def run(self, folder, *flags, env=None):
         outputs = sum(count for _, _, count in self.results)

@@ -10,26 +10,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fpq._builder import Builder
+from fpq._types import DYNAMIC
+
 from .problem import COLD_BYTES, Matrix, Weights, count_turns
 from .timing import Call
 
-# M is dynamic, so the kernel picks its schedule at run time.
-FUNCTION = """
-func.func @f{i}(%x: tensor<?x{k}x{t}>) -> tensor<?x{n}x{t}> {{
-  %w = arith.constant dense_resource<w{i}> : tensor<{n}x{k}x{t}>
-  %c0 = arith.constant 0 : index
-  %zero = arith.constant 0.0 : {t}
-  %m = tensor.dim %x, %c0 : tensor<?x{k}x{t}>
-  %empty = tensor.empty(%m) : tensor<?x{n}x{t}>
-  %c = linalg.fill ins(%zero : {t}) outs(%empty : tensor<?x{n}x{t}>)
-      -> tensor<?x{n}x{t}>
-  %y = linalg.contract indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
-          affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
-      ins(%x, %w : tensor<?x{k}x{t}>, tensor<{n}x{k}x{t}>)
-      outs(%c : tensor<?x{n}x{t}>) -> tensor<?x{n}x{t}>
-  return %y : tensor<?x{n}x{t}>
-}}
-"""
+
+def write_matmuls(count: int, n: int, k: int, element: str = "f32") -> str:
+    """Returns functions f0, f1 and so on, which multiply by the weights w0, w1..."""
+    text = ""
+    for i in range(count):
+        b = Builder()
+        # M is dynamic, so the kernel picks its schedule at run time.
+        x, w = b.argument((DYNAMIC, k), element), b.resource(f"w{i}", (n, k), element)
+        product = f"%r = arith.mulf %a, %b : {element}"
+        text += b.finish(b.generic("mk,nk->mn", [x, w], product, element), name=f"f{i}")
+    return text
 
 
 class Device(NamedTuple):
@@ -145,9 +142,7 @@ class FpqMatmul(FpqModule):
         names = (name.encode() for name in (scheme, activations, fpq.cpu))
         self.engine: str = fpq.lib.fpqBenchEngine(*names).decode()
         self.copies = weights.count_copies(self.stored_bytes)
-        text = "".join(
-            FUNCTION.format(i=i, n=n, k=k, t="f32") for i in range(self.copies)
-        )
+        text = write_matmuls(self.copies, n, k)
         options = f"weights={scheme} activations={activations} remarks=false"
         super().__init__(fpq, text, weights.values, f"fpq-quantize{{{options}}}")
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from .cuda import Stream
-from .fpq import FUNCTION, Device, Fpq, FpqModule
+from .fpq import Device, Fpq, FpqModule, write_matmuls
 from .matmuls import MAX_ERROR, Row
 from .problem import Matrix, Weights, gaussian
 from .timing import Call, measure
@@ -33,10 +33,7 @@ class GpuMatmul(FpqModule):
         self, fpq: Fpq, weights: Weights, row: Row, copies: int, device: Device
     ) -> None:
         self.n, self.copies = weights.n, copies
-        text = "".join(
-            FUNCTION.format(i=i, n=weights.n, k=weights.k, t="bf16")
-            for i in range(copies)
-        )
+        text = write_matmuls(copies, weights.n, weights.k, "bf16")
         activations = row.activations.replace("bf16", "none")
         options = f"weights={row.weights} activations={activations} remarks=false"
         data = weights.values.astype(ml_dtypes.bfloat16)

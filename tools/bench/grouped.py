@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fpq._builder import Builder, Value, spell_operands
+
 from .fpq import Fpq, FpqModule
 from .problem import gaussian
 from .timing import measure
@@ -11,50 +13,32 @@ EXPERTS, N, K, PER_TOKEN = 32, 5760, 2880, 4
 ROUTINGS = 8
 
 
-def stored(*sizes: int) -> str:
-    return f"!fpq.tensor<{'x'.join(map(str, sizes))}xf32, mxfp4>"
-
-
-ALL, ONE = stored(EXPERTS, N, K), stored(N, K)
-WEIGHTS = f"""%w = fpq.constant [
-    dense_resource<codes> : tensor<{EXPERTS}x{N}x{K // 2}xi8>,
-    dense<120> : tensor<{EXPERTS}x{N}x{K // 32}xi8>] : {ALL}"""
+def add_weights(b: Builder) -> Value:
+    codes = f"dense_resource<codes> : tensor<{EXPERTS}x{N}x{K // 2}xi8>"
+    scales = f"dense<120> : tensor<{EXPERTS}x{N}x{K // 32}xi8>"
+    text = f"fpq.constant [{codes}, {scales}] :"
+    return b.tensor(text, (EXPERTS, N, K), scheme="mxfp4")
 
 
 def write_grouped(name: str, sizes: list[int]) -> str:
-    x, y = (f"tensor<{sum(sizes)}x{columns}xf32>" for columns in (K, N))
-    a = f"!fpq.tensor<{sum(sizes)}x{K}xf32, int8>"
-    return f"""func.func @{name}(%x: {x}) -> {y} {{
-      {WEIGHTS}
-      %sizes = arith.constant dense<{sizes}> : tensor<{EXPERTS}xi32>
-      %c = arith.constant dense<0.0> : {y}
-      %a = fpq.quantize %x : {x} -> {a}
-      %y = fpq.grouped_matmul ins(%a, %w, %sizes : {a}, {ALL}, tensor<{EXPERTS}xi32>)
-          outs(%c : {y}) -> {y}
-      return %y : {y}
-    }}"""
+    b = Builder()
+    x = b.quantize(b.argument((sum(sizes), K)), "int8")
+    groups = b.tensor(f"arith.constant dense<{sizes}> :", (EXPERTS,), "i32")
+    return b.finish(b.matmul(x, add_weights(b), groups), name=name)
 
 
 def write_plain(name: str, sizes: list[int]) -> str:
-    whole, lines, results = f"tensor<{sum(sizes)}x{K}xf32>", [WEIGHTS], {}
+    b, results = Builder(), []
+    whole, weights = b.argument((sum(sizes), K)), add_weights(b)
     for e, rows in enumerate(sizes):
         if rows == 0:
             continue
-        x, y = f"tensor<{rows}x{K}xf32>", f"tensor<{rows}x{N}xf32>"
-        a, results[f"%y{e}"] = f"!fpq.tensor<{rows}x{K}xf32, int8>", y
-        lines.append(f"""
-          %s{e} = fpq.slice %w[{e}, 0, 0] [1, {N}, {K}] : {ALL} -> {stored(1, N, K)}
-          %w{e} = fpq.reshape %s{e} : {stored(1, N, K)} -> {ONE}
-          %x{e} = tensor.extract_slice %x[{sum(sizes[:e])}, 0] [{rows}, {K}] [1, 1]
-              : {whole} to {x}
-          %a{e} = fpq.quantize %x{e} : {x} -> {a}
-          %c{e} = arith.constant dense<0.0> : {y}
-          %y{e} = fpq.matmul ins(%a{e}, %w{e} : {a}, {ONE}) outs(%c{e} : {y}) -> {y}""")
-    types = ", ".join(results.values())
-    return f"""func.func @{name}(%x: {whole}) -> ({types}) {{
-      {"".join(lines)}
-      return {", ".join(results)} : {types}
-    }}"""
+        text = f"fpq.slice {weights.name}[{e}, 0, 0] [1, {N}, {K}] : {weights.type} ->"
+        w = b.tensor(text, (1, N, K), scheme="mxfp4")
+        w = b.tensor(f"fpq.reshape {spell_operands(w)} ->", (N, K), scheme="mxfp4")
+        x = b.slice(whole, [sum(sizes[:e]), 0], [rows, K])
+        results.append(b.matmul(b.quantize(x, "int8"), w))
+    return b.finish(*results, name=name)
 
 
 def report(fpq: Fpq) -> None:

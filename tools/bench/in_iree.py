@@ -11,7 +11,7 @@ from iree import runtime
 from numpy.typing import NDArray
 
 from demo import export, resources
-from fpq.export.linalg import Tensor, Writer
+from fpq._builder import MULTIPLY, Builder
 
 from .fpq import Fpq, FpqModule
 from .problem import gaussian
@@ -35,16 +35,14 @@ def load(
 
 def write_matmuls(rows: int) -> str:
     """Chains GPT-2's matmuls. Each resource starts one row after the last."""
-    writer, x = Writer(), Tensor("%x", (rows, WIDTH))
-    y = x
+    b, k = Builder(), WIDTH
+    y = b.argument((rows, k))
     for index, n in enumerate(COLUMNS * LAYERS):
-        w = writer.tensor(f"arith.constant dense_resource<w{index}> :", (n, y.shape[1]))
-        y = writer.contract("mk,nk->mn", y, w)
+        y = b.generic("mk,nk->mn", [y, b.resource(f"w{index}", (n, k))], MULTIPLY)
+        k = n
         if n == COLUMNS[0]:
-            y = writer.slice(y, [0, 0], [rows, WIDTH])
-    body = "\n".join(writer.lines)
-    header = f"func.func @main(%x: {x.type}) -> {y.type}"
-    return f"{header} {{\n{body}\nreturn {y.name} : {y.type}\n}}"
+            y, k = b.slice(y, [0, 0], [rows, WIDTH]), WIDTH
+    return b.finish(y)
 
 
 def compare_matmuls(fpq: Fpq, tools: Path, folder: Path, rows: int) -> str:

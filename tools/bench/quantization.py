@@ -3,16 +3,13 @@
 import functools
 import itertools
 
+from fpq._builder import Builder
+
 from .fpq import Fpq, FpqModule
 from .problem import COLD_BYTES, gaussian
 from .timing import Call, measure
 
 SIZE = 4096
-FUNCTION = """
-func.func @f0(%x: tensor<{shape}>) -> !fpq.tensor<{shape}, {scheme}> {{
-  %q = fpq.quantize %x : tensor<{shape}> -> !fpq.tensor<{shape}, {scheme}>
-  return %q : !fpq.tensor<{shape}, {scheme}>
-}}"""
 
 
 def in_turn(calls: list[Call]) -> Call:
@@ -25,7 +22,8 @@ def report(fpq: Fpq) -> None:
     copies = [gaussian(SIZE, SIZE, seed) for seed in range(COLD_BYTES // size)]
     calls = {"read": fpq.reader(size)}
     for scheme in ("mxfp4", "nvfp4"):
-        text = FUNCTION.format(shape=f"{SIZE}x{SIZE}xf32", scheme=scheme)
+        b = Builder()
+        text = b.finish(b.quantize(b.argument((SIZE, SIZE)), scheme), name="f0")
         module = FpqModule(fpq, text, copies[0])
         calls[f"{scheme} | at compile time"] = in_turn(
             [functools.partial(fpq.quantize, scheme, x) for x in copies]

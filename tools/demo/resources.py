@@ -11,7 +11,7 @@ Array = NDArray[np.float32]
 
 def find_shapes(text: str) -> dict[str, tuple[int, ...]]:
     """Returns the shape of each float resource in `text`."""
-    pattern = r"dense_resource<([^>]+)> : tensor<([0-9x]+)x(?:f32|bf16)>"
+    pattern = r'dense_resource<"?([^>"]+)"?> : tensor<([0-9x]+)x(?:f32|bf16)>'
     return {
         name: tuple(map(int, shape.split("x")))
         for name, shape in re.findall(pattern, text)

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
+from .._builder import Builder
 from .._objects import get_kernel
 from .._scheme import Scheme
-from .._tensor import quantize, spell_recipe
-from .._types import DYNAMIC, spell_tensor
+from .._tensor import quantize
+from .._types import DYNAMIC
 from .launch import get_element, launch
 
-SHAPE = DYNAMIC, DYNAMIC
 # Any signs serve, so long as both operands have the same.
 SIGNS = [1, 1, 1, -1, 1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, -1]
 
@@ -24,23 +24,6 @@ class Cast(NamedTuple):
     scheme: str | None = None
     scale_rule: str | None = None
     stochastic: bool = False
-
-    def write(self, name: str, element: str) -> tuple[list[str], str, str]:
-        """Returns the ops that read `name`, and their result with its type."""
-        floats = spell_tensor(SHAPE, element)
-        if not self.scheme:
-            return [], name, floats
-        stored = Scheme(self.scheme).spell_type(SHAPE, element)
-        recipe = spell_recipe(
-            self.scale_rule, "stochastic" if self.stochastic else None
-        )
-        lines = ["%offset = tensor.extract %noise[] : tensor<i64>"] * self.stochastic
-        offset = "offset(%offset)" * self.stochastic
-        lines.append(
-            f"{name}_cast = fpq.quantize {name} {offset} {recipe} :"
-            f" {floats} -> {stored}"
-        )
-        return lines, f"{name}_cast", stored
 
 
 class Casts(NamedTuple):
@@ -66,30 +49,21 @@ def round_trip(
 
 @functools.cache
 def write_product(casts: Casts, element: str) -> str:
-    floats, sums = spell_tensor(SHAPE, element), spell_tensor(SHAPE, "f32")
-    lines, operands = [], []
-    for name, cast in (("%a", casts.lhs), ("%b", casts.rhs)):
+    b = Builder()
+    operands = [b.argument((DYNAMIC, DYNAMIC), element) for _ in range(2)]
+    noise = b.argument((), "i64")
+    offset = b.op(f"tensor.extract {noise.name}[] : {noise.type}")
+    for index, cast in enumerate((casts.lhs, casts.rhs)):
+        x = operands[index]
         if casts.rotates:
-            lines.append(
-                f"{name}_turned = fpq.hadamard {name} size {len(SIGNS)} signs"
-                f" {SIGNS} : {floats}"
+            x = b.hadamard(x, len(SIGNS), SIGNS)
+        if cast.scheme:
+            rounding = "stochastic" if cast.stochastic else None
+            x = b.quantize(
+                x, Scheme(cast.scheme).name, cast.scale_rule, rounding, offset=offset
             )
-        ops, value, kind = cast.write(name + "_turned" * casts.rotates, element)
-        lines += ops
-        operands.append((value, kind))
-    body = "\n".join(lines)
-    names, types = map(", ".join, zip(*operands, strict=True))
-    return f"""func.func @main(%a: {floats}, %b: {floats}, %noise: tensor<i64>)
-        -> {sums} {{
-      {body}
-      %first = arith.constant 0 : index
-      %m = tensor.dim %a, %first : {floats}
-      %n = tensor.dim %b, %first : {floats}
-      %zero = arith.constant 0.0 : f32
-      %empty = tensor.empty(%m, %n) : {sums}
-      %zeros = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
-      %y = fpq.matmul ins({names} : {types}) outs(%zeros : {sums}) -> {sums}
-      return %y : {sums} }}"""
+        operands[index] = x
+    return b.finish(b.matmul(*operands))
 
 
 @torch.library.custom_op("fpq::product", mutates_args=())

@@ -29,8 +29,8 @@ def multiply_by_operator(prepared: Prepared, place: Place, x: Tensor) -> Tensor:
         prepared.constants[:] = copy_arguments(prepared, place)
     product, parts = prepared.product, list(prepared.constants)
     scale = parts.pop() if product.has_scale else None
-    recipe = product.activations, product.scale_rule, product.hadamard
-    y: Tensor = ops.matmul(x, parts, product.weight, *recipe, scale, None, None)
+    options = product.activations, product.scale_rule, product.hadamard
+    y: Tensor = ops.matmul(x, parts, product.weight, *options, scale, None, None)
     return y
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._builder import Builder
 from .._errors import Error
-from .._kernels import Product, compile_product, get_shape
+from .._kernels import Product, compile_product
 from .._objects import get_kernel
-from .._types import DYNAMIC, spell_tensor
+from .._types import DYNAMIC, get_shape
 from . import casts
 from .launch import get_element, launch
 
@@ -41,17 +42,17 @@ def multiply(
 
 @functools.cache
 def write_decoding(stored: str, element: str, gathers: bool) -> str:
-    shape, rows = get_shape(stored), "tensor<?xi64>"
-    result = spell_tensor((DYNAMIC, shape[-1]) if gathers else shape, element)
-    op = (
-        f"gather %w[%rows] : {stored}, {rows}"
-        if gathers
-        else f"dequantize %w : {stored}"
-    )
-    parameters = f"%w: {stored}" + f", %rows: {rows}" * gathers
-    return f"""func.func @main({parameters}) -> {result} {{
-      %x = fpq.{op} -> {result}
-      return %x : {result} }}"""
+    b = Builder()
+    w = b.weight(stored)
+    if gathers:
+        return b.finish(b.gather(w, b.argument((DYNAMIC,), "i64"), element))
+    return b.finish(b.dequantize(w, element))
+
+
+@functools.cache
+def write_hadamard(rank: int, element: str, size: int) -> str:
+    b = Builder()
+    return b.finish(b.hadamard(b.argument((DYNAMIC,) * rank, element), size))
 
 
 @torch.library.custom_op("fpq::decode", mutates_args=())
@@ -75,11 +76,7 @@ def describe_decoded(
 
 @torch.library.custom_op("fpq::hadamard", mutates_args=())
 def transform(x: Tensor, size: int) -> Tensor:
-    floats = spell_tensor((DYNAMIC,) * x.ndim, get_element(x.dtype))
-    text = f"""func.func @main(%x: {floats}) -> {floats} {{
-      %y = fpq.hadamard %x size {size} : {floats}
-      return %y : {floats} }}"""
-    return launch(get_kernel, text, [x])
+    return launch(get_kernel, write_hadamard(x.ndim, get_element(x.dtype), size), [x])
 
 
 transform.register_fake(lambda x, size: x.new_empty(x.shape))

@@ -66,9 +66,11 @@ def find_method(arrays: Arrays, quantization: Config) -> str | None:
 def open_checkpoint(
     name: str | os.PathLike[str], *, download: bool = True
 ) -> Checkpoint:
-    """Reads the headers of a folder, a file, or a model on the Hugging Face hub.
+    """Reads the headers of a checkpoint.
 
-    Unless it may `download` that, each tensor is fetched when it is read.
+    Args:
+        name: A folder, a file, or a model on the Hugging Face hub.
+        download: If false, each tensor on the hub is fetched only when it is read.
     """
     origin = source.find(os.fspath(name), download)
     if origin.file and origin.file.suffix.lower() == ".gguf":
@@ -93,6 +95,9 @@ def load(name: str | os.PathLike[str]) -> dict[str, QuantizedTensor | Array]:
     """Returns every tensor, mapped where its bytes are already fpq's.
 
     A quantized one is [..., N, K], however the model holds it.
+
+    Args:
+        name: A folder, a file, or a model on the Hugging Face hub.
     """
     checkpoint = open_checkpoint(name)
     for entry in checkpoint.values():
@@ -112,10 +117,14 @@ def save(
     config: Mapping[str, Any] | None = None,
     consumer: str | None = None,
 ) -> None:
-    """Writes one `.safetensors` file, or else a folder of shards and `config.json`.
+    """Writes a checkpoint. A folder's other files stay.
 
-    `format` is "fpq" or "compressed-tensors", which is fitted to vLLM and Transformers
-    unless `consumer` names one of them. A folder's other files stay.
+    Args:
+        path: A `.safetensors` file, or else a folder for shards and `config.json`.
+        tensors: Arrays and quantized tensors, by name.
+        format: "fpq" or "compressed-tensors".
+        config: The model's configuration for Transformers.
+        consumer: Fits compressed-tensors to only "vllm" or "transformers", not both.
     """
     entries = [Entry.wrap(name, tensor) for name, tensor in tensors.items()]
     # A checkpoint's files are read during the write.

@@ -55,10 +55,10 @@ def get_shared_scale(
 
 
 def leave_misfits(selection: Selection, consumers: Consumers) -> None:
-    respell = functools.cache(consumers.respell)
+    find_nearest = functools.cache(consumers.find_nearest)
     for name, asked in list(selection.choices.items()):
         layer = selection.layers[name]
-        choice = respell(asked)
+        choice = find_nearest(asked)
         if consumers.structure.places[name].transposed is None:
             consumers.structure.places[name].transposed = layer.transposed
         if reason := consumers.find_misfit(name, layer.shape, choice):
@@ -112,7 +112,7 @@ def adapt(
 ) -> list[list[str]]:
     """Changes a selection so that `format` stores its tensors as they are.
 
-    Schemes are respelled, and layers that a consumer would not load are left in
+    Schemes are find_nearested, and layers that a consumer would not load are left in
     floats. The names may be a checkpoint's or the model's. Returns the groups of
     tensors to quantize under one scale, which `get_shared_scale` gives.
     """

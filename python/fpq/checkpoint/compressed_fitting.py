@@ -14,6 +14,7 @@ import numpy as np
 from .._activations import Activations
 from .._errors import Error, Remark
 from .._layers import Role
+from .._native import Span
 from .._recipe import Choice
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor, get_dtype, quantize
@@ -80,7 +81,7 @@ def get_divisor(q: QuantizedTensor) -> Array:
 
 def slice_matrix(q: QuantizedTensor, expert: int, rows: range) -> QuantizedTensor:
     """Returns some rows of one expert. They must not end inside a tile."""
-    scheme = q.scheme.respell(" per_matrix", "")
+    scheme = q.scheme.with_global(span=Span.TENSOR)
     height = scheme.block[0] if len(scheme.block) == 2 else 1
     tiles = slice(rows.start // height, rows.stop // height) if height else slice(None)
     parts = [q.parts[0][expert, rows.start : rows.stop]]
@@ -123,7 +124,9 @@ class Fitter:
         if not entry.scheme:
             return
         try:
-            choice = self.consumers.respell(Choice(entry.scheme, entry.activations))
+            choice = self.consumers.find_nearest(
+                Choice(entry.scheme, entry.activations)
+            )
         except Error as error:
             raise Error(f"tensor '{entry.name}': {error}") from None
         if self.places[entry.name].transposed is None:
@@ -154,7 +157,9 @@ class Fitter:
             if len(scales) > 1 and self.places[group[0]].role is Role.EXPERTS:
                 self.partners |= dict.fromkeys(group, group)
             elif len(scales) > 1:
-                shared = shared._replace(weights=first.weights.respell("[*, *]", "[*]"))
+                shared = shared._replace(
+                    weights=first.weights.with_blocks(block=[None])
+                )
         elif first.weights.outer:
             self.partners |= dict.fromkeys(group, group)
         self.choices |= dict.fromkeys(group, shared)

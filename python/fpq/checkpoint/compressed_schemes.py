@@ -7,9 +7,9 @@ from .._config import Config
 from .._errors import Error
 from .._scheme import Scheme
 from .._types import FLOATS
-from .compressed_tensors import E4M3, E8M0, get_scheme
+from .compressed_tensors import E4M3, E8M0, FLOAT_ELEMENTS, get_scheme
 
-NVFP4 = Scheme("nvfp4").respell("global", "divisor")
+NVFP4 = Scheme("nvfp4").with_global(divides=True)
 NAMED_FORMATS = {
     "mxfp4": "mxfp4-pack-quantized",
     "mxfp8_e4m3": "mxfp8-quantized",
@@ -19,7 +19,7 @@ NAMED_FORMATS = {
 
 def get_args(scheme: Scheme, is_input: bool) -> dict[str, Any]:
     """The inverse of `get_scheme`."""
-    bits, is_float = scheme.element_bits, scheme.element.startswith("f")
+    bits, is_float = scheme.element_bits, scheme.element in FLOAT_ELEMENTS.values()
     args: dict[str, Any] = {"num_bits": bits, "type": "float" if is_float else "int"}
     args |= {"symmetric": not scheme.has_zero_points, "dynamic": is_input}
     if not any(scheme.block):

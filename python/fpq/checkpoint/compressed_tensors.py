@@ -10,7 +10,6 @@ import numpy as np
 from .._activations import Activations
 from .._bits import pack_codes, unpack_codes
 from .._config import Config
-from .._rules import search
 from .._scheme import Scheme
 from .._types import BYTE, ELEMENTS, FLOATS, NARROW, Array, Shape
 from .entries import Arrays, Entry, assemble, get_scale_type
@@ -39,15 +38,14 @@ def get_scheme(args: Config, scale: str) -> Scheme:
         raise args.complain(f"fpq does not read the strategy '{strategy}'")
     if is_float and bits not in FLOAT_ELEMENTS:
         raise args.complain(f"fpq does not read floats of {bits} bits in this layout")
-    element = FLOAT_ELEMENTS[bits] if is_float else f"{'u' * has_zero_points}i{bits}"
+    integer = f"ui{bits}" if has_zero_points else f"i{bits}"
+    element = FLOAT_ELEMENTS[bits] if is_float else integer
     if strategy == "tensor_group":
         scale = f"{E4M3}, divisor = f32"
     elif "uint8" in (args.get("scale_dtype", str) or ""):
         scale = E8M0
-    return Scheme(
-        f"<{element}, block = {block},"
-        f" scale = {scale}{', zero_point = i8' * has_zero_points}>"
-    )
+    offset = ", zero_point = i8" if has_zero_points else ""
+    return Scheme(f"<{element}, block = {block}, scale = {scale}{offset}>")
 
 
 class Groups:
@@ -62,11 +60,20 @@ class Groups:
                 continue
             for target in map(str, group.require("targets", list)):
                 self.named.setdefault(target, group)
-        self.patterns = [name for name in self.named if name.startswith("re:")]
+        # The format defines these as Python's regular expressions.
+        try:
+            self.patterns = {
+                name: re.compile(name.removeprefix("re:"))
+                for name in self.named
+                if name.startswith("re:")
+            }
+        except re.error as error:
+            fault = f"{error.pattern!r} is no regular expression: {error}"
+            raise config.complain(fault) from None
         self.classes = [name for name in self.named if re.fullmatch(r"[A-Z]\w*", name)]
 
     def find(self, layer: str, owner: Stored) -> Config:
-        matching = (name for name in self.patterns if search(f"^(?:{name[3:]})", layer))
+        matching = (name for name, regex in self.patterns.items() if regex.match(layer))
         for target in itertools.chain([layer], matching, self.classes):
             if target in self.named:
                 return self.named[target]
@@ -125,7 +132,8 @@ def read_integers(
         shape = tuple(sizes.read().tolist())
         codes.expect((shape[0], -(-shape[1] * bits // 32)))
     grid = scheme.get_parts(shape)[1].shape
-    stored = [codes, scales.expect(grid, *[(), (1,)] * (grid == (1, 1)))]
+    shapes = [grid, (), (1,)] if grid == (1, 1) else [grid]
+    stored = [codes, scales.expect(*shapes)]
     if scheme.has_zero_points:
         zero_points = arrays.take(f"{layer}.weight_zero_point", codes)
         packed_grid = -(-grid[0] * bits // 32), grid[1]
@@ -173,7 +181,7 @@ def read_tensor(arrays: Arrays, groups: Groups, layer: str, scales: Stored) -> E
     )
     if not scheme.has_zero_points:
         arrays.left.pop(f"{name}_zero_point", None)
-    if not scheme.element.startswith("f"):
+    if scheme.element not in FLOAT_ELEMENTS.values():
         codes.expect(dtypes=(I32, ELEMENTS["i8"]))
         return read_integers(
             arrays, layer, scheme, codes, scales, activations=activations

@@ -13,6 +13,7 @@ from typing import Any
 from .._activations import Activations
 from .._errors import Error
 from .._layers import Role
+from .._native import Span
 from .._recipe import Choice
 from .._scheme import Scheme
 from .._types import BF16, F32, FLOATS, DType, Shape
@@ -206,7 +207,7 @@ class Consumers:
         return groups
 
     def settle_dtype(self, choices: dict[str, Choice]) -> None:
-        """Makes the model's type bf16 if its schemes need that, and respells them.
+        """Makes the model's type bf16 if its schemes need that, and find_nearests them.
 
         Transformers decodes the formats with 8-bit scales to bf16 whatever the
         model's type is, and then fails to multiply by them.
@@ -214,21 +215,20 @@ class Consumers:
         needs_bf16 = any(c.weights.scale in (E4M3, E8M0) for c in choices.values())
         if self.transformers and self.model_type and needs_bf16 and self.dtype != BF16:
             self.dtype, self.is_cast = BF16, True
-            respell = functools.cache(self.respell)
-            choices |= {name: respell(choice) for name, choice in choices.items()}
+            find_nearest = functools.cache(self.find_nearest)
+            choices |= {name: find_nearest(choice) for name, choice in choices.items()}
 
-    def respell(self, choice: Choice) -> Choice:
+    def find_nearest(self, choice: Choice) -> Choice:
         """Returns the nearest choice that the layout holds, or raises an error."""
         scheme, how, dtype = choice.weights, choice.activations, self.dtype
-        scheme = scheme.respell("global", "divisor").respell(" per_matrix", "")
+        scheme = scheme.with_global(divides=True, span=Span.TENSOR)
         # Loaders round float scales to the model's type, but vLLM not those of FP8.
         is_rounded = self.transformers or scheme.element != E4M3
         if dtype and is_rounded and scheme.scale in FLOATS.values():
             get_format(scheme, None)
-            old, new = (f"scale = {each}" for each in (scheme.scale, FLOATS[dtype]))
-            scheme = scheme.respell(old, new)
+            scheme = scheme.with_blocks(type=FLOATS[dtype])
         if how and Scheme(how.scheme).outer == "global":
-            inputs = Scheme(how.scheme).respell("global", "divisor")
+            inputs = Scheme(how.scheme).with_global(divides=True)
             divisor = how.scale and float(F32.type(1 / how.scale))
             how = Activations(inputs.name, how.scale_rule, divisor)
         adapted = Choice(scheme, how, choice.scale_rule)

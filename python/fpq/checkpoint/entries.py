@@ -129,7 +129,15 @@ def order_naturally(name: str) -> list[str]:
 
 
 class Checkpoint(Mapping[str, Entry]):
-    """`method` names the producer, and `config` is the model's for Transformers."""
+    """A checkpoint's tensors by name, each read on demand. See `open_checkpoint`.
+
+    Args:
+        path: Its file or folder.
+        method: Its producer's `quant_method`, if it has one.
+        config: The model's configuration for Transformers.
+        entries: The tensors.
+        origin: Where its files come from.
+    """
 
     def __init__(
         self,
@@ -158,15 +166,17 @@ class Checkpoint(Mapping[str, Entry]):
 
     @property
     def folder(self) -> Path:
+        """The folder that the checkpoint is, or is in."""
         return self.path if self.path.is_dir() else self.path.parent
 
     @property
     def weight_files(self) -> list[Path]:
+        """The files that hold the tensors."""
         return [path for path in self.origin.opened if path.suffix != ".json"]
 
     @property
     def has_companions(self) -> bool:
-        """A file with no configuration has nothing to do with those around it."""
+        """Whether the files around it are the model's. A bare file's are not."""
         return self.method != "gguf" and (self.path.is_dir() or bool(self.config))
 
     def list_files(self) -> list[Path]:
@@ -256,10 +266,10 @@ def assemble(
         unpadded = (*shape[:-1], -(-shape[-1] * scheme.element_bits // 8))
         for stored, part in zip(arrays, parts, strict=True):
             shapes = [part.shape, unpadded] if part is parts[0] else [part.shape]
-            shapes += [(), (1,)] * (math.prod(part.shape) == 1 and part is not parts[0])
-            shapes += [part.shape[:-1]] * (
-                part.shape[-1:] == (1,) and part is not parts[0]
-            )
+            if part is not parts[0] and math.prod(part.shape) == 1:
+                shapes += [(), (1,)]
+            if part is not parts[0] and part.shape[-1:] == (1,):
+                shapes.append(part.shape[:-1])
             is_byte = part.dtype == BYTE and stored.dtype.itemsize == 1
             stored.expect(*shapes, dtypes=() if is_byte else (part.dtype,))
     return Entry(

@@ -128,9 +128,7 @@ def transpose(entry: Entry) -> Entry:
     """Swaps the last two axes of what `describe` gave. Each code keeps its scale."""
     assert entry.scheme
     rows, columns = (1, *entry.scheme.block)[-2:]
-    scheme = entry.scheme.respell(
-        spell_block((rows, columns)), spell_block((columns, rows))
-    )
+    scheme = entry.scheme.with_blocks(block=(columns, rows))
     shape, bits = swap_sizes(entry.shape), scheme.element_bits
 
     def read() -> QuantizedTensor:

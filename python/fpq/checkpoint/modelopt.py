@@ -9,6 +9,7 @@ import numpy as np
 
 from .._activations import Activations
 from .._config import Config
+from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor
 from .._types import BYTE, ELEMENTS, FLOATS, NARROW
@@ -182,7 +183,7 @@ def describe_input(algorithm: Algorithm, scale: float | None) -> Activations | N
     if not algorithm.activations:
         return None
     scheme = algorithm.activations.format(algorithm.group_size)
-    if "f8E8M0FNU" in scheme:
+    if Scheme(scheme).scale == "f8E8M0FNU":
         return Activations(scheme, "rceil")
     if scale and scheme == "fp8_row":
         scheme = "fp8_tensor"

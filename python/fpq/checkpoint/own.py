@@ -40,12 +40,9 @@ def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
     try:
         scheme = Scheme(fields.require("scheme", str))
         names = [f"{name}.{part.name}" for part in scheme.get_parts(shape)]
-        recipe = (
-            how.get("scheme", str),
-            how.get("scale_rule", str),
-            how.get("scale", float),
-        )
-        activations = Activations(recipe[0], *recipe[1:]) if recipe[0] else None
+        inputs, rule = how.get("scheme", str), how.get("scale_rule", str)
+        scale = how.get("scale", float)
+        activations = Activations(inputs, rule, scale) if inputs else None
     except Error as error:
         raise fields.complain(str(error).removeprefix(f"{fields.place}: ")) from None
     hadamard = fields.get("hadamard", int) or 1

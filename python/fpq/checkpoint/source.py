@@ -88,7 +88,8 @@ class Folder:
                 )
         files = {shard: self.open(shard) for shard in sorted(set(listing.values()))}
         present = {stored.name for file in files.values() for stored in file.arrays}
-        for tensor in listing.keys() - present:
+        if missing := listing.keys() - present:
+            tensor = min(missing)
             raise Error(
                 f"{files[listing[tensor]].name}: tensor '{tensor}' is missing,"
                 f" though {INDEX} lists it"
@@ -98,7 +99,8 @@ class Folder:
     def verify_unlisted(self, shards: list[str], names: list[str]) -> None:
         if not shards:
             has_pickles = any(Path(name).suffix in PICKLES for name in names)
-            remark = "; fpq unpickles nothing, so convert it to that" * has_pickles
+            advice = "; fpq unpickles nothing, so convert it to that"
+            remark = advice if has_pickles else ""
             raise Error(f"{self.folder}: has no .safetensors file{remark}")
         if match := re.fullmatch(r"(.*-)(\d+)(-of-(\d+)\.safetensors)", shards[0]):
             for number in range(min(int(match[2]), 1), int(match[4]) + 1):

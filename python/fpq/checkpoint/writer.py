@@ -77,9 +77,9 @@ def gather_shards(
             if f"'{entry.name}'" in str(error):
                 raise
             raise Error(f"tensor '{entry.name}': {error}") from None
-        for name in arrays.keys() & {"__metadata__"}:
-            raise Error(f"safetensors takes no tensor called '{name}'")
-        for name in names.intersection(arrays):
+        if "__metadata__" in arrays:
+            raise Error("safetensors takes no tensor called '__metadata__'")
+        if (name := min(names.intersection(arrays), default=None)) is not None:
             raise Error(f"tensor '{name}' would be written twice")
         names.update(arrays)
         shard |= arrays

@@ -187,7 +187,9 @@ def list_studies(
         return [Study("as stored", plan.make(checkpoint, None, arguments), reference)]
     if arguments.reference:
         raise Error("--reference is for a quantized checkpoint; floats are their own")
-    usual = ["mxfp4", "nvfp4", "nf4"] + ["mxfp6_e2m3"] * bool(arguments.recipe)
+    usual = ["mxfp4", "nvfp4", "nf4"]
+    if arguments.recipe:
+        usual.append("mxfp6_e2m3")
     plain = argparse.Namespace(**vars(arguments) | {"recipe": None})
     studies = [
         Study(scheme.name, plan.make(checkpoint, scheme.name, plain), checkpoint)

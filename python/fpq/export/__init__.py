@@ -7,6 +7,7 @@ dialects, so the linalg is written here.
 
 from .._config import Config
 from .._errors import Error
+from .._types import DYNAMIC
 from ..checkpoint import Checkpoint
 from .decoder import Decoder
 from .gpt2 import Gpt2
@@ -36,7 +37,7 @@ def write_module(
         )
     prefill, decode = (
         ARCHITECTURES[kind](checkpoint, config, context, activations, length)
-        for length in ("%length", 1)
+        for length in (DYNAMIC, 1)
     )
     text = prefill.write("prefill") + decode.write("decode")
     # A blob starts with its alignment.

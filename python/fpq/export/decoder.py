@@ -2,12 +2,13 @@
 
 import abc
 
+from .._builder import ADD, MULTIPLY, Value, spell_list, spell_operands
 from .._config import Config
 from .._types import Array
 from ..checkpoint import Checkpoint
-from .linalg import ADD, COPY, Size, Tensor
 from .weights import WeightWriter
 
+COPY = "%r = arith.bitcast %a : f32 to f32"
 MASK = """%row = linalg.index 2 : index
 %column = linalg.index 3 : index
 %own = arith.addi %row, %position : index
@@ -26,7 +27,7 @@ SCALE = """%unit = arith.mulf %a, %b : f32
 
 
 class Decoder(WeightWriter, abc.ABC):
-    #: The name of the tokens' table.
+    #: The name of the embedding table.
     table: str
     layers: int
     width: int
@@ -41,27 +42,30 @@ class Decoder(WeightWriter, abc.ABC):
         config: Config,
         context: int,
         activations: str | None,
-        length: Size,
+        length: int,
     ) -> None:
         super().__init__(checkpoint, activations)
-        self.config, self.context, self.length = config, context, length
+        self.config, self.context = config, context
         #: The constants that are in no checkpoint.
         self.tables: dict[str, Array] = {}
         self.configure()
         shape = self.layers, self.kv_heads, context, self.head_size
-        self.caches = [Tensor("%keys", shape), Tensor("%values", shape)]
+        self.tokens = self.argument((length,), "i64", "%tokens")
+        self.length = self.tokens.shape[0]
+        self.parameter("index", "%position")
+        self.caches = [self.argument(shape, name=name) for name in ("%keys", "%values")]
 
     @abc.abstractmethod
     def configure(self) -> None:
         """Sets the sizes."""
 
     @abc.abstractmethod
-    def run_layer(self, x: Tensor, layer: int) -> Tensor: ...
+    def run_layer(self, x: Value, layer: int) -> Value: ...
 
     @abc.abstractmethod
-    def run_last_norm(self, x: Tensor) -> Tensor: ...
+    def run_last_norm(self, x: Value) -> Value: ...
 
-    def embed(self, tokens: Tensor) -> Tensor:
+    def embed(self, tokens: Value) -> Value:
         return self.look_up(self.require(self.table, None, self.width), tokens)
 
     def count(self, key: str, default: int | None = None) -> int:
@@ -77,10 +81,10 @@ class Decoder(WeightWriter, abc.ABC):
                 f"fpq does not export a model whose '{key}' is {value!r}"
             )
 
-    def add(self, a: Tensor, b: Tensor) -> Tensor:
+    def add(self, a: Value, b: Value) -> Value:
         return self.generic("tk,tk->tk", [a, b], ADD)
 
-    def rms_norm(self, x: Tensor, layer: str) -> Tensor:
+    def rms_norm(self, x: Value, layer: str) -> Value:
         squares = self.generic("tk->t", [x], "%r = arith.mulf %a, %a : f32")
         body = (
             MEAN.format(size=x.shape[1], result="%mean")
@@ -92,43 +96,55 @@ class Decoder(WeightWriter, abc.ABC):
             "tk,t,k->tk", [x, factors, self.vector(f"{layer}.weight", x)], SCALE
         )
 
-    def split_heads(self, x: Tensor) -> Tensor:
+    def split_last(self, x: Value, *sizes: int) -> Value:
+        shape, last = (*x.shape[:-1], *sizes), len(x.shape) - 1
+        groups = [[dim] for dim in range(last)] + [list(range(last, len(shape)))]
+        text = f"tensor.expand_shape {x.name} {groups} output_shape {spell_list(shape)}"
+        return self.tensor(f"{text} : {x.type} into", shape)
+
+    def join_last(self, x: Value, count: int, size: int) -> Value:
+        kept = len(x.shape) - count
+        groups = [[dim] for dim in range(kept)] + [list(range(kept, len(x.shape)))]
+        text = f"tensor.collapse_shape {x.name} {groups} : {x.type} into"
+        return self.tensor(text, (*x.shape[:kept], size))
+
+    def split_heads(self, x: Value) -> Value:
         return self.generic(
             "thd->htd", [self.split_last(x, self.kv_heads, self.head_size)], COPY
         )
 
-    def extend(self, cache: int, layer: int, x: Tensor) -> Tensor:
+    def extend(self, cache: int, layer: int, x: Value) -> Value:
         """Adds `x` to a layer's cache, and returns all of that so far."""
-        self.caches[cache] = self.insert(
-            x, self.caches[cache], [layer, 0, "%position", 0]
-        )
+        whole = self.caches[cache]
+        box = f"[{layer}, 0, %position, 0]{spell_list([1, *x.shape])}[1, 1, 1, 1]"
+        text = f"tensor.insert_slice {x.name} into {whole.name}{box} : {x.type} into"
+        self.caches[cache] = self.tensor(text, whole.shape)
         sizes = [None, x.shape[0], "%end", x.shape[2]]
         return self.slice(self.caches[cache], [layer, 0, 0, 0], sizes)
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: int) -> Tensor:
+    def attend(self, q: Value, k: Value, v: Value, layer: int) -> Value:
         """All are [kv_heads, tokens, head_size]; `q` has groups after its heads."""
         k, v = self.extend(0, layer, k), self.extend(1, layer, v)
-        scores = self.contract("hgtd,hsd->hgts", q, k)
+        scores = self.generic("hgtd,hsd->hgts", [q, k], MULTIPLY)
         scores = self.generic(
             "hgts->hgts", [scores], MASK.format(factor=self.head_size**-0.5)
         )
         out = self.empty(scores.shape)
-        softmax = f"linalg.softmax dimension(3) ins({scores.name} : {scores.type})"
-        shares = self.tensor(f"{softmax} outs({out.name} : {out.type}) ->", out.shape)
+        softmax = f"linalg.softmax dimension(3) ins({spell_operands(scores)})"
+        shares = self.tensor(f"{softmax} outs({spell_operands(out)}) ->", out.shape)
         mixed = self.generic(
-            "hgtd->thgd", [self.contract("hgts,hsd->hgtd", shares, v)], COPY
+            "hgtd->thgd", [self.generic("hgts,hsd->hgtd", [shares, v], MULTIPLY)], COPY
         )
         return self.join_last(mixed, 3, self.heads * self.head_size)
 
     def write(self, name: str) -> str:
-        tokens = Tensor("%tokens", (self.length,), "i64")
         zero, one = (self.op(f"arith.constant {n} : index") for n in (0, 1))
-        self.lines.append(f"  %length = tensor.dim %tokens, {zero} : {tokens.type}")
-        self.lines.append("  %end = arith.addi %position, %length : index")
-        x = self.embed(tokens)
+        length = self.op(f"tensor.dim %tokens, {zero} : {self.tokens.type}")
+        self.lines.append(f"%end = arith.addi %position, {length} : index")
+        x = self.embed(self.tokens)
         for layer in range(self.layers):
             x = self.run_layer(x, layer)
-        last = self.op(f"arith.subi %length, {one} : index")
+        last = self.op(f"arith.subi {length}, {one} : index")
         x = self.run_last_norm(self.slice(x, [last, 0], [1, self.width]))
         may_be_tied = self.config.fields.get("tie_word_embeddings", True)
         if may_be_tied and not self.find("lm_head.weight"):
@@ -136,15 +152,4 @@ class Decoder(WeightWriter, abc.ABC):
         else:
             logits = self.linear(x, "lm_head")
         logits = self.slice(logits, [0, 0], [None, logits.shape[1]])
-
-        cache, (keys, values) = self.caches[0].type, self.caches
-        return "\n".join(
-            [
-                f"func.func @{name}(%tokens: {tokens.type}, %position: index,"
-                f" %keys: {cache}, %values: {cache}) -> ({logits.type},"
-                f" {cache} {{fpq.updates = 2}}, {cache} {{fpq.updates = 3}}) {{",
-                *self.lines,
-                f"  return {logits.name}, {keys.name}, {values.name}"
-                f" : {logits.type}, {cache}, {cache}\n}}\n",
-            ]
-        )
+        return self.finish(logits, *self.caches, name=name, updates=(2, 3))

@@ -1,7 +1,7 @@
 """GPT-2."""
 
-from .decoder import MEAN, Decoder
-from .linalg import ADD, COPY, Tensor
+from .._builder import ADD, Value
+from .decoder import COPY, MEAN, Decoder
 
 GELU = """%cubic = arith.constant 0.044715 : f32
 %root = arith.constant 0.797884561 : f32
@@ -29,14 +29,14 @@ class Gpt2(Decoder):
         self.expect("scale_attn_weights", True)
         self.expect("scale_attn_by_inverse_layer_idx", False)
 
-    def embed(self, tokens: Tensor) -> Tensor:
+    def embed(self, tokens: Value) -> Value:
         places = self.floats(self.require("wpe.weight", None, self.width))
         return self.add(
             super().embed(tokens),
             self.slice(places, ["%position", 0], [self.length, self.width]),
         )
 
-    def layer_norm(self, x: Tensor, layer: str) -> Tensor:
+    def layer_norm(self, x: Value, layer: str) -> Value:
         means = self.generic(
             "t->t",
             [self.generic("tk->t", [x], COPY)],
@@ -47,7 +47,7 @@ class Gpt2(Decoder):
         )
         return self.generic("tk,k->tk", [x, self.vector(f"{layer}.bias", x)], ADD)
 
-    def run_layer(self, x: Tensor, layer: int) -> Tensor:
+    def run_layer(self, x: Value, layer: int) -> Value:
         name, width = f"h.{layer}", self.width
         joined = self.linear(
             self.layer_norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn", 3 * width
@@ -66,5 +66,5 @@ class Gpt2(Decoder):
             self.linear(self.generic("tk->tk", [h], GELU), f"{name}.mlp.c_proj", width),
         )
 
-    def run_last_norm(self, x: Tensor) -> Tensor:
+    def run_last_norm(self, x: Value) -> Value:
         return self.layer_norm(x, "ln_f")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .._builder import Value
 from .._config import Config
 from .._types import Array
 from .decoder import Decoder
-from .linalg import Tensor
 
 ROTATE = """%first = arith.mulf %a, %b : f32
 %second = arith.mulf %c, %d : f32
@@ -73,13 +73,11 @@ class Llama(Decoder):
         frequencies *= np.interp(turns, bounds, [1 / rope.require("factor", float), 1])
         return frequencies
 
-    def rotate(self, x: Tensor, group: int) -> Tensor:
+    def rotate(self, x: Value, group: int) -> Value:
         """Returns [kv_heads, group, tokens, head_size]."""
         half = self.head_size // 2
         x, terms = self.split_last(x, self.kv_heads, group, 2, half), []
-        rope = self.tensor(
-            "arith.constant dense_resource<rope> :", self.tables["rope"].shape
-        )
+        rope = self.resource("rope", self.tables["rope"].shape)
         for side in (0, 1):
             sizes = [self.length, self.kv_heads, group, None, half]
             terms.append(self.slice(x, [0, 0, 0, side, 0], sizes))
@@ -88,7 +86,7 @@ class Llama(Decoder):
         turned = self.generic("thgd,tsd,thgd,tsd->hgtsd", terms, ROTATE)
         return self.join_last(turned, 2, 2 * half)
 
-    def run_attention(self, x: Tensor, layer: int) -> Tensor:
+    def run_attention(self, x: Value, layer: int) -> Value:
         name, size = f"layers.{layer}.self_attn", self.head_size
         q = self.linear(x, f"{name}.q_proj", self.heads * size)
         q = self.rotate(q, self.heads // self.kv_heads)
@@ -97,7 +95,7 @@ class Llama(Decoder):
         v = self.split_heads(self.linear(x, f"{name}.v_proj", self.kv_heads * size))
         return self.linear(self.attend(q, k, v, layer), f"{name}.o_proj", self.width)
 
-    def run_layer(self, x: Tensor, layer: int) -> Tensor:
+    def run_layer(self, x: Value, layer: int) -> Value:
         name, size = f"layers.{layer}", self.count("intermediate_size")
         x = self.add(
             x, self.run_attention(self.rms_norm(x, f"{name}.input_layernorm"), layer)
@@ -109,5 +107,5 @@ class Llama(Decoder):
         h = self.generic("tk,tk->tk", halves, SWIGLU)
         return self.add(x, self.linear(h, f"{name}.mlp.down_proj", self.width))
 
-    def run_last_norm(self, x: Tensor) -> Tensor:
+    def run_last_norm(self, x: Value) -> Value:
         return self.rms_norm(x, "norm")

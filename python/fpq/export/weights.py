@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from .._activations import Activations, choose_activations
+from .._activations import choose_activations
+from .._builder import ADD, MULTIPLY, Builder, Value
 from .._errors import Error
-from .._scheme import Scheme
-from .._tensor import spell_recipe
-from .._types import FLOATS, Shape, spell_tensor
+from .._types import FLOATS, Shape
 from ..checkpoint import Checkpoint, Entry
-from .linalg import ADD, Tensor, Writer
 
 LOOK_UP = """%row = arith.index_cast %a : i64 to index
 %rows = arith.constant {table.shape[0]} : index
@@ -18,16 +16,7 @@ cf.assert %is_row, "a token is out of range"
 {result} = tensor.extract {table.name}[%row, %column] : {table.type}"""
 
 
-def spell_resource(name: str, kind: str) -> str:
-    """Any byte of a name that could end its string is escaped."""
-    text = "".join(
-        chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}"
-        for b in name.encode()
-    )
-    return f'dense_resource<"{text}"> : {kind}'
-
-
-class WeightWriter(Writer):
+class WeightWriter(Builder):
     #: What a checkpoint may put before its names.
     prefix = ""
 
@@ -55,46 +44,23 @@ class WeightWriter(Writer):
             )
         return entry
 
-    def stored(self, entry: Entry) -> Tensor:
-        if not entry.scheme:
-            result = Tensor("", entry.shape, FLOATS[entry.dtype])
-            return result._replace(
-                name=self.op(
-                    f"arith.constant {spell_resource(entry.name, result.type)}"
-                )
-            )
-        parts = (
-            spell_resource(
-                f"{entry.name}.{part.name}",
-                spell_tensor(part.shape, FLOATS.get(part.dtype, "i8")),
-            )
-            for part in entry.scheme.get_parts(entry.shape)
-        )
-        result = Tensor("", entry.shape, f"f32, {entry.scheme}")
-        return result._replace(
-            name=self.op(f"fpq.constant [{', '.join(parts)}] : {result.type}")
-        )
-
-    def floats(self, entry: Entry) -> Tensor:
-        x = self.stored(entry)
-        if x.element == "f32":
-            return x
+    def stored(self, entry: Entry) -> Value:
         if entry.scheme:
-            return self.tensor(f"fpq.dequantize {x.name} : {x.type} ->", x.shape)
-        return self.tensor(f"arith.extf {x.name} : {x.type} to", x.shape)
+            return self.quantized_resource(entry.name, entry.shape, entry.scheme)
+        return self.resource(entry.name, entry.shape, FLOATS[entry.dtype])
 
-    def vector(self, name: str, x: Tensor) -> Tensor:
+    def floats(self, entry: Entry) -> Value:
+        x = self.stored(entry)
+        return self.dequantize(x) if entry.scheme else self.convert(x, "f32")
+
+    def vector(self, name: str, x: Value) -> Value:
         """Returns a weight with an entry for each column of `x`."""
         return self.floats(self.require(name, int(x.shape[1])))
 
-    def look_up(self, entry: Entry, tokens: Tensor) -> Tensor:
+    def look_up(self, entry: Entry, tokens: Value) -> Value:
         table, width = self.stored(entry), entry.shape[1]
         if entry.scheme:
-            gather = (
-                f"fpq.gather {table.name}[{tokens.name}] : {table.type},"
-                f" {tokens.type} ->"
-            )
-            return self.tensor(gather, (tokens.shape[0], width))
+            return self.gather(table, tokens)
         body = LOOK_UP.format(
             table=table, result="%r" if table.element == "f32" else "%narrow"
         )
@@ -102,39 +68,20 @@ class WeightWriter(Writer):
             body += f"\n%r = arith.extf %narrow : {table.element} to f32"
         return self.generic("t->tk", [tokens], body, k=width)
 
-    def quantize(self, x: Tensor, how: Activations) -> Tensor:
-        given = ""
-        if how.scale is not None:
-            bits = np.float32(how.scale).view(np.uint32)
-            scale = self.op(f"arith.constant dense<0x{bits:08X}> : tensor<f32>")
-            given = f"scale({scale} : tensor<f32>)"
-        result = x._replace(element=f"f32, {Scheme(how.scheme)}")
-        text = (
-            f"fpq.quantize {x.name} {given} {spell_recipe(how.scale_rule)} :"
-            f" {x.type} -> {result.type}"
-        )
-        return result._replace(name=self.op(text))
-
-    def multiply(self, x: Tensor, entry: Entry) -> Tensor:
+    def multiply(self, x: Value, entry: Entry) -> Value:
         if not entry.scheme:
-            return self.contract(
-                "tk,kn->tn" if entry.transposed else "tk,nk->tn", x, self.floats(entry)
-            )
-        if entry.hadamard > 1:
-            x = self.tensor(f"fpq.hadamard {x.name} size {entry.hadamard} :", x.shape)
+            loops = "tk,kn->tn" if entry.transposed else "tk,nk->tn"
+            return self.generic(loops, [x, self.floats(entry)], MULTIPLY)
+        x = self.hadamard(x, entry.hadamard)
         if how := choose_activations(self.activations, entry.activations):
-            x = self.quantize(x, how)
-        return self.multiply_stored(x, entry)
+            scale = None
+            if how.scale is not None:
+                bits = np.float32(how.scale).view(np.uint32)
+                scale = self.tensor(f"arith.constant dense<0x{bits:08X}> :", ())
+            x = self.quantize(x, how.scheme, how.scale_rule, scale=scale)
+        return self.matmul(x, self.stored(entry))
 
-    def multiply_stored(self, x: Tensor, entry: Entry) -> Tensor:
-        w, out = self.stored(entry), self.zeros((x.shape[0], entry.shape[0]))
-        operands = (
-            f"ins({x.name}, {w.name} : {x.type}, {w.type}) outs({out.name} :"
-            f" {out.type})"
-        )
-        return self.tensor(f"fpq.matmul {operands} ->", out.shape)
-
-    def linear(self, x: Tensor, layer: str, size: int | None = None) -> Tensor:
+    def linear(self, x: Value, layer: str, size: int | None = None) -> Value:
         if self.find(f"{layer}.lora.down"):
             raise Error(
                 f"{self.checkpoint.path}: layer '{layer}' has an adapter, which"
@@ -142,13 +89,12 @@ class WeightWriter(Writer):
             )
         if self.find(f"{layer}.smoothing"):
             smoothing = self.vector(f"{layer}.smoothing", x)
-            x = self.generic("tk,k->tk", [x, smoothing], "%r = arith.mulf %a, %b : f32")
+            x = self.generic("tk,k->tk", [x, smoothing], MULTIPLY)
         y = self.multiply(x, self.require(f"{layer}.weight", size, int(x.shape[1])))
         if self.find(f"{layer}.down") or self.find(f"{layer}.up"):
             for factor, rows in (("down", None), ("up", int(y.shape[1]))):
-                x = self.multiply_stored(
-                    x, self.require(f"{layer}.{factor}", rows, int(x.shape[1]))
-                )
+                entry = self.require(f"{layer}.{factor}", rows, int(x.shape[1]))
+                x = self.matmul(x, self.stored(entry))
             y = self.generic("tn,tn->tn", [y, x], ADD)
         if not self.find(f"{layer}.bias"):
             return y

@@ -10,8 +10,10 @@ import functools
 import torch
 from torch import Tensor
 
+from .._builder import Builder
 from .._objects import get_kernel
 from .._operators.launch import launch
+from .._types import DYNAMIC
 
 WORDS = {2: torch.int16, 4: torch.int32}
 
@@ -25,26 +27,12 @@ def draw_keys(count: int, device: torch.device) -> Tensor:
 
 @functools.cache
 def write_checksums(word: str) -> str:
-    words, keys, sums = f"tensor<?x?x{word}>", "tensor<?xi32>", "tensor<?xi64>"
-    return f"""func.func @main(%words: {words}, %keys: {keys}) -> {sums} {{
-      %first = arith.constant 0 : index
-      %rows = tensor.dim %words, %first : {words}
-      %zero = arith.constant 0 : i64
-      %empty = tensor.empty(%rows) : {sums}
-      %zeros = linalg.fill ins(%zero : i64) outs(%empty : {sums}) -> {sums}
-      %sums = linalg.generic {{
-          indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>,
-                           affine_map<(i, j) -> (i)>],
-          iterator_types = ["parallel", "reduction"]}}
-          ins(%words, %keys : {words}, {keys}) outs(%zeros : {sums}) {{
-        ^bb0(%word: {word}, %key: i32, %sum: i64):
-          %wide_word = arith.extui %word : {word} to i64
-          %wide_key = arith.extui %key : i32 to i64
-          %product = arith.muli %wide_word, %wide_key : i64
-          %next = arith.addi %sum, %product : i64
-          linalg.yield %next : i64
-      }} -> {sums}
-      return %sums : {sums} }}"""
+    b = Builder()
+    inputs = b.argument((DYNAMIC, DYNAMIC), word), b.argument((DYNAMIC,), "i32")
+    body = f"""%word = arith.extui %a : {word} to i64
+      %key = arith.extui %b : i32 to i64
+      %r = arith.muli %word, %key : i64"""
+    return b.finish(b.generic("ij,j->i", inputs, body, "i64"))
 
 
 def compute_checksums(w: Tensor) -> Tensor:

@@ -21,7 +21,13 @@ def predict(model: Any, tokens: Tensor) -> Tensor:
 
 
 def evaluate(model: Any, windows: Iterable[Tensor], reference: Any = None) -> Quality:
-    """Each window is [batch, tokens], and all but its first token are predicted."""
+    """Measures a language model's perplexity, and its distance from a reference.
+
+    Args:
+        model: A causal language model of Transformers.
+        windows: Token ids, [batch, tokens]. All but the first token are predicted.
+        reference: A model to compare its predictions with.
+    """
     count, surprise, exact_surprise, divergence = 0, 0.0, 0.0, 0.0
     with torch.no_grad():
         for tokens in windows:

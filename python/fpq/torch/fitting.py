@@ -23,22 +23,25 @@ from .weight import Encoded, Matrix, Weight
 
 # Of a typical channel's energy. It keeps dead channels and few samples harmless.
 DAMPING = 0.05
-# No row counts for more than so many typical ones. An attention sink's may have
+# No row counts for more than this many typical ones. An attention sink's may have
 # a million times their energy, and its rounding noise would decide the fit.
 MAX_ROW_WEIGHT = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    """What is done beyond rounding each weight to the nearest."""
+    """What `refine_` does beyond rounding each weight to the nearest.
 
-    #: Make up for each column's error, and for that of the layers before.
+    Args:
+        gptq: Compensates each column's error, and that of the layers before.
+        search: Chooses scales by their error, weighted by the activations.
+        hadamard: The largest size of a Hadamard transform of the weight and its input.
+        smoothing: Moves the outliers of the input's channels into the weight.
+    """
+
     gptq: bool = False
-    #: Choose scales by their error, weighted by the activations.
     search: bool = False
-    #: Rotate the weight and its input in runs of up to so many.
     hadamard: int = 1
-    #: Move the outliers of the input's channels into the weight.
     smoothing: bool = False
 
     def __post_init__(self) -> None:
@@ -47,7 +50,11 @@ class Method:
 
     @classmethod
     def get_best(cls, choice: Choice) -> "Method":
-        """With float activations, that is a plain weight, which any loader takes."""
+        """Returns the most accurate method for a layer.
+
+        Args:
+            choice: Its schemes. With float activations, any loader takes the result.
+        """
         if not choice.activations:
             return cls(gptq=True, search=True)
         return cls(gptq=True, search=True, hadamard=64, smoothing=True)

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from .._errors import Error
-from .._scheme import Scheme, parse_type
+from .._scheme import Level, Scheme, build_scheme
 from .._tensor import QuantizedTensor, quantize
-from .._types import BYTE, F32, Array
+from .._types import BYTE, F32, Array, get_tensor_type
 
-# Columns share out their errors in runs, so that most of the work is a matmul.
+# Errors are propagated in batches of columns, so that most of the work is a matmul.
 RUN = 64
 
 
@@ -18,7 +18,7 @@ def verify(scheme: Scheme) -> None:
         len(scheme.block) != 1
         or scheme.has_zero_points
         or scheme.nested
-        or "af4" in scheme.element
+        or scheme.element == "!fpq.af4"
     ):
         raise Error(
             "calibrated rounding takes plain scales along rows, as in mxfp4,"
@@ -26,16 +26,16 @@ def verify(scheme: Scheme) -> None:
         )
 
 
-def spell_plain(scheme: Scheme, block: int | str) -> Scheme:
+def with_f32_scales(scheme: Scheme, block: int) -> Scheme:
     """Returns the elements of `scheme` under f32 scales, which can be given."""
-    return Scheme(f"<{scheme.element}, block = [{block}], scale = f32>")
+    return build_scheme(scheme.element, Level("f32", [block]))
 
 
 def decode_scales(q: QuantizedTensor) -> Array:
-    """Returns each block's whole factor, as `spell_plain` takes it."""
+    """Returns each block's whole factor, as `with_f32_scales` takes it."""
     rows, blocks = q.parts[1].shape
-    scheme = q.scheme.respell(f"block = [{q.scheme.block[0] or '*'}]", "block = [1]")
-    one = quantize(np.ones((1, 1), F32), spell_plain(q.scheme, 1), scale=1).codes
+    scheme = q.scheme.with_blocks(block=[1])
+    one = quantize(np.ones((1, 1), F32), with_f32_scales(q.scheme, 1), scale=1).codes
     scales: Array = QuantizedTensor.from_codes(
         scheme, np.broadcast_to(one, (rows, blocks)), *q.parts[1:]
     ).dequantize()
@@ -63,7 +63,9 @@ def search_scales(
         trial = quantize(
             w * F32.type(factor), scheme, scale=outer[0] if outer else None
         )
-        rounded = quantize(w, spell_plain(scheme, length), scale=decode_scales(trial))
+        rounded = quantize(
+            w, with_f32_scales(scheme, length), scale=decode_scales(trial)
+        )
         errors = np.add.reduceat(
             (rounded.dequantize() - w) ** 2 * importance,
             range(0, w.shape[1], length),
@@ -98,8 +100,8 @@ def round_with_feedback(
     columns = w.T[order].contiguous()
     blocks = (order // (start.scheme.block[0] or w.shape[1])).tolist()
     scales = np.ascontiguousarray(decode_scales(start).T)
-    scheme = spell_plain(start.scheme, 1)
-    column_type = parse_type(scheme.spell_type(w.shape[:1]))
+    scheme = with_f32_scales(start.scheme, 1)
+    column_type = get_tensor_type(scheme.spell_type(w.shape[:1]))
     for first in range(0, len(columns), RUN):
         run = columns[first : first + RUN]
         errors = torch.empty_like(columns[first : first + RUN])

@@ -70,7 +70,10 @@ def merge_lora_(model: nn.Module) -> nn.Module:
     """Adds each adapter to its layer's decoded weight, and removes the adapter.
 
     Those weights become floats, since rounding would lose most of what an adapter
-    has learned. `quantize_` rounds them again. It returns the model.
+    has learned. `quantize_` rounds them again.
+
+    Args:
+        model: A model with adapters. It is returned.
     """
     verify_unsharded(model)
     if not (adapters := list_adapters(model)):
@@ -90,9 +93,11 @@ def merge_lora_(model: nn.Module) -> nn.Module:
 
 
 def save_lora(model: nn.Module, path: str | os.PathLike[str]) -> None:
-    """Writes only the adapters, to a `.safetensors` file or a folder.
+    """Writes only the adapters. Under FSDP2, every process must call it.
 
-    Under FSDP2, every process calls it, and the first one writes.
+    Args:
+        model: A model with adapters.
+        path: A `.safetensors` file or a folder.
     """
     state = {key: w for key, w in model.state_dict().items() if is_adapter_key(key)}
     if not state:
@@ -105,7 +110,12 @@ def save_lora(model: nn.Module, path: str | os.PathLike[str]) -> None:
 
 
 def load_lora_(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
-    """Freezes a model, gives it the adapters that `save_lora` wrote, and returns it."""
+    """Freezes a model, and gives it saved adapters.
+
+    Args:
+        model: Any module. It is returned.
+        path: What `save_lora` wrote.
+    """
     verify_unsharded(model)
     state: Mapping[str, Tensor] = {
         name: get_torch_host().upload(entry.read())

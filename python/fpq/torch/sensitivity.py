@@ -80,7 +80,15 @@ def calibrate(
     include: Patterns = None,
     exclude: Patterns = None,
 ) -> dict[str, Sensitivity]:
-    """Runs a float model forward and backward on each sample, and changes nothing."""
+    """Estimates what each scheme would lose in each layer, from squared gradients.
+
+    Args:
+        model: A float model, which is run forward and backward, and not changed.
+        samples: Its inputs.
+        schemes: The schemes to try for the weights.
+        include: A regular expression or a list of names, for the only layers to take.
+        exclude: The same, for layers to leave.
+    """
     # If the smallest scheme would not shrink a layer, then none would.
     smallest = min(
         map(Scheme, schemes), key=lambda s: s.bits_per_weight, default="bf16"

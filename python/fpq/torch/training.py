@@ -139,10 +139,17 @@ def prepare_qat_(
     include: Patterns = None,
     exclude: Patterns = None,
 ) -> nn.Module:
-    """Gives linear layers the forward pass that `quantize_` would, but in floats.
+    """Prepares linear layers for quantization-aware training (QAT).
 
-    This is quantization-aware training. It takes the arguments of `quantize_`, and
-    returns the model.
+    They get the forward pass that `quantize_` would give them, but in floats.
+
+    Args:
+        model: Any module. It is returned.
+        weights: A scheme, or a dict from patterns to schemes, as for `quantize_`.
+        activations: The same for the layers' inputs.
+        scale_rule: How the weights' scales are chosen.
+        include: A regular expression or a list of names, for the only layers to take.
+        exclude: The same, for layers to leave.
     """
     selection = choose(model, Rules(weights, activations, scale_rule, include, exclude))
     if any(c.activations and c.activations.scale for c in selection.choices.values()):
@@ -167,7 +174,11 @@ def prepare_qat_(
 
 
 def finish_qat_(model: nn.Module) -> nn.Module:
-    """Quantizes the layers that `prepare_qat_` took, and returns the model."""
+    """Quantizes the layers that `prepare_qat_` took.
+
+    Args:
+        model: The trained model. It is returned.
+    """
     verify_unsharded(model)
     weights, layers = {}, set()
     for name, owners in list_owners(model).items():

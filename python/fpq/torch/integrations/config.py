@@ -18,10 +18,18 @@ class QuantizationMethod(enum.StrEnum):
 
 
 class FpqConfig(QuantizationConfigMixin):
-    """Has `from_pretrained` quantize each weight as it is loaded.
+    """Makes `from_pretrained` quantize each weight as it is loaded.
 
-    The arguments are those of `quantize_`. A saved model keeps none of them, since
-    its files say how each tensor is stored.
+    A saved model keeps no options, since its files say how each tensor is stored.
+
+    Args:
+        weights: A scheme, or a dict from patterns to schemes, as for `quantize_`.
+        activations: The same for the layers' inputs.
+        scale_rule: How the weights' scales are chosen.
+        include: A regular expression or a list of names, for the only layers to take.
+        exclude: The same, for layers to leave.
+        embeddings: Whether to take embedding tables, and a head that is tied to one.
+        recipe: A scheme for each layer, in place of the first three options.
     """
 
     def __init__(

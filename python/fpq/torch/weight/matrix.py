@@ -10,13 +10,13 @@ from torch import Tensor
 from ..._activations import Activations
 from ..._arrays import find_place, get_torch_host, to_numpy
 from ..._errors import Error
-from ..._kernels import Product, find_packed_type, get_shape, pack, unpack
+from ..._kernels import Product, find_packed_type, pack, unpack
 from ..._operators import ops
 from ..._operators.launch import get_element, refuse_tangents, select_device
 from ..._scheme import Scheme
 from ..._sealing import seal
 from ..._tensor import QuantizedTensor
-from ..._types import Shape
+from ..._types import Shape, get_shape
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._activations import Activations
+from ..._native import Span
 from ..._scheme import Scheme
 from ..._sealing import seal
 from ..._tensor import QuantizedTensor, stack
@@ -20,11 +21,6 @@ from .matrix import Matrix
 def get_block_rows(scheme: Scheme) -> int | None:
     """Returns how many rows share a scale. None is all those of a matrix."""
     return (1, 1, *scheme.block)[-2]
-
-
-def with_blocks_in_rows(scheme: Scheme) -> Scheme:
-    sizes = [str(size or "*") for size in scheme.block]
-    return scheme.respell(f"block = [{', '.join(sizes)}]", f"block = [{sizes[-1]}]")
 
 
 def take_rows(q: QuantizedTensor, rows: Array) -> QuantizedTensor | None:
@@ -44,7 +40,7 @@ def take_rows(q: QuantizedTensor, rows: Array) -> QuantizedTensor | None:
     if all((each == each[..., firsts]).all() for each in (experts, blocks)):
         grids = [grid[..., ::step, :] for grid in grids]
     else:
-        scheme = with_blocks_in_rows(scheme)
+        scheme = scheme.with_blocks(block=scheme.block[-1:])
 
     parts = [data[experts, rows], *grids, *q.parts[count_grids(q) :]]
     if scheme.per_matrix:
@@ -52,7 +48,7 @@ def take_rows(q: QuantizedTensor, rows: Array) -> QuantizedTensor | None:
             return None
         parts[-1] = np.asarray(parts[-1].reshape(-1)[experts[..., 0]])
         if rows.ndim == 1:
-            scheme = scheme.respell(" per_matrix", "")
+            scheme = scheme.with_global(span=Span.TENSOR)
     return QuantizedTensor(scheme, (*rows.shape, q.shape[-1]), parts)
 
 

@@ -1,0 +1,69 @@
+//===- Layers.cpp - Recipes and patterns ----------------------------------===//
+
+#include "Support.h"
+#include "fpq/Frontend/LayerNames.h"
+#include "fpq/Frontend/Recipe.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::capi;
+
+struct FpqOpaqueLayerIndex : LayerIndex {};
+
+struct FpqOpaquePattern {
+  NamePattern search;
+};
+
+FpqError fpqReadRecipe(MlirContext context, MlirStringRef path,
+                       void (*callback)(const FpqLayerChoice *, void *),
+                       void *userData) {
+  unwrap(context)->loadDialect<FPQDialect>();
+  return catchDiagnostics(unwrap(context), [&] {
+    FailureOr<Recipe> recipe =
+        readRecipe(unwrap(path), UnknownLoc::get(unwrap(context)));
+    if (failed(recipe))
+      return failure();
+    for (const auto &[name, choice] : *recipe) {
+      StringRef rule =
+          choice.weightRule ? stringifyScaleRule(*choice.weightRule) : "";
+      FpqLayerChoice layer{wrap(StringRef(name)), wrap(rule),
+                           wrap(choice.weights), wrap(choice.activations),
+                           choice.activationScale.value_or(0)};
+      callback(&layer, userData);
+    }
+    return success();
+  });
+}
+
+FpqLayerIndex fpqLayerIndexCreate(intptr_t count,
+                                  const MlirStringRef *entries) {
+  auto *index = new FpqOpaqueLayerIndex();
+  for (MlirStringRef entry : ArrayRef(entries, count))
+    index->add(unwrap(entry));
+  return index;
+}
+
+void fpqLayerIndexDestroy(FpqLayerIndex index) { delete index; }
+
+MlirStringRef fpqLayerIndexFind(FpqLayerIndex index, MlirStringRef layer) {
+  SmallVector<StringRef> matches = index->find(unwrap(layer));
+  return wrap(matches.empty() ? StringRef() : matches.front());
+}
+
+FpqError fpqLayerIndexVerify(FpqLayerIndex index, intptr_t count,
+                             const MlirStringRef *layers) {
+  SmallVector<StringRef> storage;
+  return toError(index->verify(unwrapList(count, layers, storage)));
+}
+
+FpqError fpqPatternCreate(MlirStringRef text, FpqPattern *result) {
+  llvm::Expected<NamePattern> search = compilePattern(unwrap(text));
+  *result = search ? new FpqOpaquePattern{*search} : nullptr;
+  return toError(search.takeError());
+}
+
+void fpqPatternDestroy(FpqPattern pattern) { delete pattern; }
+
+bool fpqPatternSearch(FpqPattern pattern, MlirStringRef name) {
+  return pattern->search(unwrap(name));
+}
