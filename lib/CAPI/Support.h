@@ -35,7 +35,7 @@ llvm::Expected<QuantizedTensorType> unwrapStatic(MlirType wrapped);
 llvm::Expected<Parts<const char *>> borrowParts(const FpqArray *parts,
                                                 QuantizedTensorType type);
 
-/// Allocates the parts of `type`, has `fill` write them, and hands them over.
+/// Allocates the parts of `type`, calls `fill`, and hands them over.
 FpqError fillParts(QuantizedTensorType type, FpqArray *results,
                    function_ref<void(Parts<char *>)> fill);
 

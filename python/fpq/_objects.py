@@ -35,7 +35,7 @@ def identify_compiler() -> str:
 
 
 def read_entry(path: Path) -> bytes | None:
-    """An entry that is missing or damaged is compiled again."""
+    """Returns a cache entry, or None if it is missing or damaged."""
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(path.name.encode() + stored[32:]).digest() == stored[:32]:
@@ -44,7 +44,7 @@ def read_entry(path: Path) -> bytes | None:
 
 
 def write_entry(path: Path, entry: bytes) -> None:
-    """A cache that cannot be written costs only time."""
+    """Stores a cache entry. A failure is ignored, since it costs only time."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".tmp") as file:

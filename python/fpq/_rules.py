@@ -121,7 +121,7 @@ class Rules:
         return Choice(scheme, find_first(self.activations, name), self.scale_rule)
 
     def verify(self, layers: Iterable[str]) -> None:
-        """A pattern that matches nothing is most likely misspelt."""
+        """Refuses a pattern or a recipe's entry that matches no layer."""
         names = list(layers)
         if not names:
             raise Error("found no layer to quantize")

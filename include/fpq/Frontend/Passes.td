@@ -46,7 +46,7 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     Option<"recipe", "recipe", "std::string", "",
            "A file with the schemes of each layer">,
     Option<"hadamard", "hadamard", "uint32_t", "1",
-           "Rotate weights and their inputs in runs of up to so many">,
+           "The largest Hadamard transform to apply to weights and their inputs">,
     Option<"lowRank", "low-rank", "uint32_t", "0",
            "The rank of a bf16 branch beside each weight">,
     Option<"embeddings", "embeddings", "bool", "false",

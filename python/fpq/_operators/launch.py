@@ -23,7 +23,7 @@ def get_element(dtype: torch.dtype) -> str:
 
 
 def refuse_tangents(*tensors: Tensor | None) -> None:
-    """A custom op would drop the tangents of forward-mode AD in silence."""
+    """Refuses forward-mode AD, whose tangents a custom op would silently drop."""
     # Outside a dual level there are no tangents, and looking for one is slow.
     if forward_ad._current_level < 0:
         return

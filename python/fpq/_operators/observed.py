@@ -16,7 +16,7 @@ from .autograd import apply_matmul
 
 
 def copy_arguments(prepared: Prepared, place: Place) -> list[Tensor]:
-    """A graph's constants can be edited, so they share no memory with the kernel's."""
+    """Copies the kernel's arguments, since a graph's constants can be edited."""
     arrays = prepared.arguments
     if place.device >= 0:
         arrays = [*map(DeviceArray, arrays)]
@@ -35,7 +35,7 @@ def multiply_by_operator(prepared: Prepared, place: Place, x: Tensor) -> Tensor:
 
 
 def multiply_unwrapped(prepared: Prepared, place: Torch, x: Tensor) -> Any:
-    """The operator is for tracers alone, as it takes longer than a small matmul."""
+    """Calls the kernel directly, or the slower operator if a tracer must see it."""
     run = multiply_by_operator if place.is_traced(x) else multiply
     return run(prepared, place, x)
 

@@ -26,7 +26,7 @@ def multiply(
     bias: Tensor | None,
     sizes: Tensor | None,
 ) -> Tensor:
-    """`parts` are those of the type `stored`. With `sizes`, that is of experts."""
+    """Multiplies by the `parts` of a `stored` type, which with `sizes` is experts."""
     product = Product(
         stored,
         get_element(x.dtype),
@@ -102,7 +102,7 @@ def keep_weight(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
-    """The weight is frozen, and the rounding of activations is passed over."""
+    """Returns the gradients of x and the bias, straight through any rounding."""
     weight = rotate(decode(ctx.parts, ctx.stored, gradient.dtype, None), ctx.hadamard)
     if ctx.sizes is None:
         by_input = casts.multiply(gradient, weight.T)
@@ -122,7 +122,7 @@ matmul.register_autograd(propagate, setup_context=keep_weight)
 def multiply_batch(
     info: Any, in_dims: tuple[Any, ...], x: Tensor, *others: Any
 ) -> tuple[Tensor, int]:
-    """A batch of inputs is more rows, which the groups of experts do not allow."""
+    """Runs a batch of inputs as more rows. Experts' groups do not allow that."""
     if others[-1] is not None or any(dim is not None for dim in in_dims[2:]):
         raise Error("vmap takes a batch of inputs, but not of biases or to experts")
     x = x.movedim(in_dims[0], 0)

@@ -62,7 +62,7 @@ class OutputFolder:
         return self.staged / name
 
     def lock(self) -> contextlib.AbstractContextManager[None]:
-        """Two runs that end together would otherwise mix their files."""
+        """Locks the folder, so that two runs that end together do not mix files."""
         if not self.destination.is_dir():
             raise Error(f"{self.path}: exists, and is no folder")
         return locking(self.destination)
@@ -168,7 +168,7 @@ class OutputFolder:
         backup: Path,
         moves: list[tuple[Path, Path]],
     ) -> None:
-        """All old files leave before a new one comes, so no reader finds a mix."""
+        """Removes all old files before adding new ones, so no reader finds a mix."""
 
         def move(source: Path, target: Path) -> None:
             moves.append((source, target))

@@ -55,7 +55,7 @@ def sync(path: Path) -> None:
 
 @contextlib.contextmanager
 def blaming(output: Path) -> Iterator[None]:
-    """Has an error name the output, rather than a temporary file."""
+    """Makes an error name the output, rather than a temporary file."""
     try:
         yield
     except BrokenPipeError:

@@ -98,7 +98,7 @@ def is_well_known(name: str) -> bool:
 
 
 def is_local(name: PurePath) -> bool:
-    """A configuration may be a stranger's, so it reaches no hidden or outside file."""
+    """Returns whether a name from an untrusted file is neither hidden nor outside."""
     return (
         bool(name.parts)
         and not name.is_absolute()
@@ -186,7 +186,7 @@ def list_named_by(path: Path) -> list[str]:
 
 
 def list_in_subfolder(root: Path, subfolder: str) -> Iterator[str]:
-    """It goes no deeper, since a folder further down may be a training run's."""
+    """Lists one level only, since a deeper folder may be a training run's."""
     may_hold_model = not matches(subfolder, SUBFOLDERS)
     _, _, files = next(os.walk(root / subfolder), ("", [], []))
     for file in files:

@@ -22,7 +22,7 @@ WHOLE_BLOCKS = {"tensor": "[*, *]", "channel": "[*]", "token": "[*]"}
 
 
 def get_scheme(args: Config, scale: str) -> Scheme:
-    """`scale` is the type of the scales, unless the format has its own."""
+    """Returns the scheme of `args`, with `scale` scales unless they name others."""
     bits, strategy = args.require("num_bits", int), args.get("strategy", str)
     is_float = args.require("type", str).lower() == "float"
     group = args.get("group_size", int)
@@ -122,7 +122,7 @@ def read_integers(
     scales: Stored,
     **fields: Any,
 ) -> Entry:
-    """They are offset and in words, as zero points are along the columns."""
+    """Reads biased integers packed in words, and zero points packed by column."""
     bits, is_packed = scheme.element_bits, codes.dtype == I32
     shape: Shape = codes.get_matrix_shape()
     if is_packed:

@@ -30,7 +30,7 @@ INPUT_SCALES = "input_scale", "activation_scale", "qscale_act"
 
 
 def has_scaled_weights(arrays: Arrays) -> bool:
-    """DeepSeek's own converter writes `scale`, and no configuration."""
+    """Detects DeepSeek's own converter, which writes `scale` and no configuration."""
     return any(
         stored.dtype in FP8 and f"{name.removesuffix('.weight')}.scale" in arrays.left
         for name, stored in arrays.left.items()
@@ -51,7 +51,7 @@ def get_tile(config: Config) -> Block:
 
 
 def find_block(codes: Stored, scales: Stored, tile: Block) -> Block:
-    """As in Transformers, a tensor may have other tiles than the configuration's."""
+    """Returns a tensor's tile shape, which may differ from the configuration's."""
     is_grid = len(scales.shape) == len(codes.shape)
     for block in (tile, MATRIX, ROW) if is_grid else (MATRIX, ROW):
         if grids.fits(scales, codes.shape, block):

@@ -60,7 +60,7 @@ class Entry:
     activations: Activations | None = None
     #: The name of a format that is read as the floats that it decodes to.
     foreign: str | None = None
-    #: Its rows are rotated in runs of so many, as its input must be.
+    #: The size of the Hadamard transform of its rows, which its input needs too.
     hadamard: int = 1
 
     @classmethod

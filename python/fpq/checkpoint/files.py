@@ -104,7 +104,7 @@ class Stored:
 
 
 def map_file(path: Path) -> File:
-    """A tensor's pages leave the process with its last array."""
+    """Maps a file, so that a tensor's pages are released with its last array."""
     with path.open("rb") as stream:
         mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -121,7 +121,7 @@ def map_file(path: Path) -> File:
 
 
 def explain_failure(path: Path, error: Exception) -> Error:
-    """The library's message names no tensor."""
+    """Finds the tensor at fault, which the library's message does not name."""
     with (
         path.open("rb") as stream,
         contextlib.suppress(

@@ -27,7 +27,7 @@ def unzip(halves: Array) -> Array:
 
 
 def unzip_e2m1(halves: Array) -> Array:
-    """ggml has no negative zero."""
+    """Unpacks E2M1 codes. ggml reads a negative zero as a positive one."""
     codes = unzip(halves)
     codes[codes == 8] = 0
     return codes

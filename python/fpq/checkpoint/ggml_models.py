@@ -36,7 +36,7 @@ LLAMA_TENSOR = re.compile(rf"(blk\.\d+\.)?({'|'.join(LLAMA_NAMES)})\.weight")
 
 
 def unpair_rows(entry: Entry, heads: int) -> Any:
-    """llama.cpp rotates neighbours in a head, and Transformers its halves."""
+    """Reorders a head's rows from llama.cpp's RoPE pairs to Transformers' halves."""
     order = np.arange(entry.shape[0]).reshape(heads, -1, 2).swapaxes(1, 2).reshape(-1)
     tensor = entry.read()
     if not isinstance(tensor, QuantizedTensor):
@@ -54,7 +54,7 @@ class GgufCheckpoint(Checkpoint):
         return field.contents() if field else default
 
     def verify_plain_llama(self) -> None:
-        """Whatever else the file holds would change the model's results."""
+        """Refuses a file with anything else that would change the model's results."""
         scaling = [
             key
             for key in ("llama.rope.scaling.factor", "llama.rope.scale_linear")

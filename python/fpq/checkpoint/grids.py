@@ -50,7 +50,7 @@ def get_grid(shape: Shape, block: Block) -> Shape:
 
 
 def fits(scales: Stored, shape: Shape, block: Block) -> bool:
-    """A grid may lack or gain axes of size 1, and all experts may share one scale."""
+    """Returns whether scales fit the blocks, up to unit axes and shared experts."""
     grid = get_grid(shape, block)
     if block == MATRIX and math.prod(scales.shape) == 1:
         return True
@@ -67,7 +67,7 @@ def verify_rank(codes: Stored) -> None:
 
 
 def verify_all_scaled(arrays: Arrays) -> None:
-    """The codes of a stack that lacks its scales would pass for its values."""
+    """Refuses a stack with no scales, whose codes would pass for its values."""
     for name, stored in arrays.left.items():
         if STACK.search(name) and stored.dtype.itemsize == 1:
             raise stored.complain("is quantized, but its scales are missing")
@@ -146,7 +146,7 @@ def transpose(entry: Entry) -> Entry:
 
 
 def take_input_scale(arrays: Arrays, name: str, codes: Stored) -> float | None:
-    """One scale serves all experts, so it is the one that clips no input."""
+    """Returns one input scale for all experts: the one that clips no input."""
     stored = arrays.left.get(name)
     if not stored or len(codes.shape) == 2 or math.prod(stored.shape) <= 1:
         return arrays.take_number(name)

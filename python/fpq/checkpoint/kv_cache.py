@@ -71,7 +71,7 @@ def move_scales(entries: list[Entry]) -> Iterator[Entry]:
 
 
 def list_unit_scales(entries: list[Entry]) -> Iterator[Entry]:
-    """A plain cast to FP8 stores no scales, which Transformers would leave unset."""
+    """Lists scales of 1 for a plain FP8 cast, which Transformers would leave unset."""
     names = {entry.name for entry in entries}
     for entry in entries:
         if (match := ATTENTION.fullmatch(entry.name)) and not NO_CACHE.search(match[1]):

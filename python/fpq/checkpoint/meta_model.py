@@ -24,7 +24,7 @@ DEPTH = re.compile(r"(layers?|depth|blocks)$")
 
 
 def verify_depth(config: Mapping[str, Any], tensors: int) -> None:
-    """Even on the meta device, each layer takes time and memory."""
+    """Limits the layers, each of which costs time even on the meta device."""
     for key, value in config.items():
         if isinstance(value, dict):
             verify_depth(value, tensors)
@@ -33,7 +33,7 @@ def verify_depth(config: Mapping[str, Any], tensors: int) -> None:
 
 
 def drop_implementations(config: Mapping[str, Any]) -> dict[str, Any]:
-    """These fields may name code on the hub."""
+    """Drops the fields that may name code on the hub."""
     return {
         key: drop_implementations(value) if isinstance(value, dict) else value
         for key, value in config.items()

@@ -93,7 +93,7 @@ def find_layer_config(config: Config, name: str) -> Config:
 
 
 def get_group_size(config: Config) -> int | None:
-    """It is stated at the top, or as compressed-tensors would state it."""
+    """Reads the group size from the top level, or from compressed-tensors' fields."""
     groups = config.get_section("config_groups")
     places = [config]
     if len(groups.fields) == 1:
@@ -110,7 +110,7 @@ def get_group_size(config: Config) -> int | None:
 
 
 def infer_algorithm(codes: Stored, scales: Stored, is_static: bool) -> Algorithm:
-    """The arrays tell what a layer is, where no configuration does."""
+    """Infers a layer's algorithm from its arrays, where no configuration names it."""
     if codes.dtype == ELEMENTS["i8"]:
         return ALGORITHMS["W8A8_SQ_PER_CHANNEL" if is_static else "W8A16"]
     if scales.dtype in FLOATS and len(scales.shape) > len(codes.shape):

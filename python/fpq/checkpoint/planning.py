@@ -95,7 +95,7 @@ def plan_entry(
 
 
 def verify_whole_parameters(selection: Selection, structure: Structure) -> None:
-    """The tensors that make up one parameter could not be loaded in two schemes."""
+    """Refuses two schemes for the tensors that load into one parameter."""
     firsts: dict[str, str] = {}
     for name in selection.layers:
         place = structure.places[name]

@@ -62,7 +62,7 @@ def write_file(
 def gather_shards(
     entries: Iterable[Entry], encoder: Encoder, limit: float
 ) -> Iterator[dict[str, Array]]:
-    """Each shard is emptied before the next is begun."""
+    """Yields the shards one at a time, emptying each before it starts the next."""
     shard: dict[str, Array] = {}
     names: set[str] = set()
     size = 0
@@ -132,7 +132,7 @@ class Writer:
             raise Error(f"{path}: {format} needs a folder, for its config.json")
 
     def verify_not_among_shards(self) -> None:
-        """A new file in the source's folder may hide its shards, or pass for one."""
+        """Refuses a file that would hide the source's shards, or pass for one."""
         if self.source is None or self.source.origin.file:
             return
         path, read = self.output.destination, self.source.origin.opened

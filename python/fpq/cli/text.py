@@ -22,7 +22,7 @@ def print_note(text: str) -> None:
 
 
 def spell_bytes(count: int) -> str:
-    """It rounds down, so that no size shows as 1024.00 of its unit."""
+    """Formats a size, rounded down so that none shows as 1024.00 of its unit."""
     power = min((max(count, 1).bit_length() - 1) // 10, 4)
     return (
         f"{100 * count // 1024**power / 100:.2f} {' KMGT'[power]}iB"
@@ -36,7 +36,7 @@ def count_bits(nbytes: int, size: int) -> float:
 
 
 def print_table(rows: Sequence[Sequence[str]], texts: int) -> None:
-    """The first columns are `texts`, and the others are numbers."""
+    """Prints a table with `texts` columns of text, and then numbers."""
     rows = [[*map(make_printable, row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

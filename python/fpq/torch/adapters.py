@@ -25,7 +25,7 @@ class Adapter(nn.Module):
 
     @classmethod
     def create(cls, layer: Any, rank: int, scaling: float) -> "Adapter":
-        """It starts at zero, so the model is as it was."""
+        """Creates an adapter whose product is zero, so the model is unchanged."""
         (rows, length), device = get_row_shape(layer), layer.weight.device
         return cls(
             torch.randn(rank, length, device=device) * length**-0.5,

@@ -102,7 +102,7 @@ def compile_graph(
     inputs: Sequence[Any],
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """Float weights stay exact, unless the `options` give them a scheme."""
+    """Runs a graph's matmuls on fpq, exactly unless `options` name a scheme."""
     options = options or {}
     if options.keys() - OPTIONS or (options and "weights" not in options):
         raise Error(

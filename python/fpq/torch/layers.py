@@ -41,7 +41,7 @@ def list_owners(model: nn.Module) -> dict[str, list[Owner]]:
 
 
 def is_conv1d(module: nn.Module) -> bool:
-    """GPT-2's linear layer, which holds its weight as [K, N]."""
+    """Returns whether it is GPT-2's linear layer, whose weight is [K, N]."""
     return type(module).__name__ == "Conv1D" and hasattr(module, "nf")
 
 

@@ -49,7 +49,7 @@ def find_class(config: Any, model_class: Any) -> Any:
 
 
 def verify_loading(checkpoint: Checkpoint, model: Any, found: dict[str, Any]) -> None:
-    """The libraries would go on with random weights."""
+    """Refuses a partial load, after which the libraries would use random weights."""
     if missing := sorted(found["missing_keys"]):
         raise Error(f"{checkpoint.path}: tensor '{missing[0]}' is missing")
     if mismatched := sorted(found["mismatched_keys"]):

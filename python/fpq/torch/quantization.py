@@ -27,7 +27,7 @@ def is_quantized(tensor: Tensor) -> bool:
 
 
 def verify_unsharded(model: nn.Module) -> None:
-    """FSDP2 keeps its own references to the parameters, so none can be replaced."""
+    """Refuses a model under FSDP2, whose parameters cannot be replaced."""
     for name, tensor in model.named_parameters():
         if isinstance(tensor, DTensor):
             raise Error(

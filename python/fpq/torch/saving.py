@@ -26,7 +26,7 @@ def get_local(tensor: Tensor) -> Tensor:
 
 
 def is_quantized(tensor: Tensor) -> bool:
-    """Also of a shard."""
+    """Returns whether a tensor is a quantized weight, or a shard of one."""
     local = get_local(tensor)
     return isinstance(local, Weight) and not isinstance(local.shared.contents, Tensor)
 
@@ -92,7 +92,7 @@ def flatten(
 
 
 def list_entries(model: nn.Module) -> Iterator[Entry]:
-    """Under the names that the model's checkpoints have. A tied weight comes once."""
+    """Lists the tensors by their names in checkpoints, and a tied weight once."""
     if library := find_library(model):
         state = library.list_state(model)
     else:

@@ -91,7 +91,7 @@ class TrainedForward:
 
 
 def is_plain_linear(layer: nn.Module) -> bool:
-    """A subclass may compute something else."""
+    """Returns whether a layer computes as a linear one, which a subclass may not."""
     return type(layer).forward is nn.Linear.forward or is_conv1d(layer)
 
 
@@ -102,7 +102,7 @@ def train_in_(
     include: Patterns = None,
     exclude: Patterns = None,
 ) -> nn.Module:
-    """Has linear layers compute in low precision, forward and backward.
+    """Makes linear layers compute in low precision, forward and backward.
 
     Args:
         model: Any module. It is returned.

@@ -25,7 +25,7 @@ def find_library(model: nn.Module) -> ModuleType | None:
 
 
 def connect(model: nn.Module) -> None:
-    """Has the libraries save and load each part of `model` that holds a `Weight`."""
+    """Makes the libraries save and load each part of `model` that holds a `Weight`."""
     for module in model.modules():
         if any(isinstance(w, Weight) for w in module.parameters(recurse=False)):
             accept_parts(module)
@@ -35,7 +35,7 @@ def connect(model: nn.Module) -> None:
 
 
 def disconnect(model: nn.Module) -> None:
-    """The inverse, for a model that is in floats again."""
+    """Undoes `connect`, for a model that is in floats again."""
     for module in model.modules():
         for library in LIBRARIES:
             if isinstance(module, library.Model):

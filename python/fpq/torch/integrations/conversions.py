@@ -64,7 +64,7 @@ def run_converter(
 
 
 def find_converter(converters: Sequence[Any], pattern: str) -> Any:
-    """As in Transformers, the last one wins."""
+    """Returns the last converter that matches, as Transformers does."""
     return next(c for c in reversed(converters) if pattern in c.source_patterns)
 
 

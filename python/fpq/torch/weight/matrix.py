@@ -34,7 +34,7 @@ class Matrix:
     activations: Activations | None = None
     #: The static scale of the activations, as the kernel takes it.
     scale: Tensor | None = None
-    #: The rows are rotated in runs of so many, as each input then is.
+    #: The size of the Hadamard transform of the rows, and so of each input.
     hadamard: int = 1
     #: Packing decodes nested scales, so these small parts are kept as they were.
     nested: tuple[Tensor, ...] = ()
@@ -54,7 +54,7 @@ class Matrix:
         return matrix.with_activations(activations)
 
     def with_activations(self, how: Activations | None) -> "Matrix":
-        """The result needs `pack`, since the best layout depends on them."""
+        """Returns a copy with other activations, which must then be packed again."""
         scale = None
         if how and how.scale is not None:
             scale = self.parts[0].new_tensor(how.scale, dtype=torch.float32)

@@ -24,7 +24,7 @@ def get_block_rows(scheme: Scheme) -> int | None:
 
 
 def take_rows(q: QuantizedTensor, rows: Array) -> QuantizedTensor | None:
-    """`rows` is [N] or [E, N], and counts the rows of all matrices in `q`."""
+    """Takes `rows`, [N] or [E, N], which count the rows of all matrices in `q`."""
     scheme, count = q.scheme, q.shape[-2]
     experts, rows = np.divmod(rows, count)
     if len(scheme.block) > 2 or scheme.nested:
@@ -114,7 +114,7 @@ def join(first: Matrix, second: Matrix) -> Matrix | None:
 
 
 def choose_widest(matrices: Sequence[Matrix]) -> Activations | None:
-    """One static scale serves all experts, so it is the one that clips none."""
+    """Returns one static scale for all experts: the one that clips none."""
     kinds = [each.activations for each in matrices if each.activations]
     if not kinds:
         return None

@@ -216,7 +216,7 @@ class Weight(Tensor):
         return self.dequantize().__dlpack__(**options)
 
     def data_ptr(self) -> int:
-        """Accelerate tells tied weights by it. No floats are there."""
+        """Returns the codes' address, by which Accelerate finds tied weights."""
         return self.list_tensors()[0].data_ptr()
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
@@ -232,7 +232,7 @@ class Weight(Tensor):
         return copy
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """A packed layout suits one processor and one release, so it is not kept."""
+        """Pickles the plain layout, since a packed one suits only one processor."""
         state = pickling.describe(self.shared.contents)
         place = self.element, torch.empty(0, device=self.device)
         return rebuild, (state, tuple(self.window), *place, "_is_param" in vars(self))
