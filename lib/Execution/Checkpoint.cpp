@@ -21,7 +21,9 @@ static bool isNameOf(StringRef dtype, Type type) {
   if (type.isInteger(1))
     return dtype == "BOOL";
   if (!type.isInteger())
-    return dtype == StringRef(debugString(type)).upper();
+    return (dtype == "F16" && type.isF16()) ||
+           (dtype == "BF16" && type.isBF16()) ||
+           (dtype == "F32" && type.isF32()) || (dtype == "F64" && type.isF64());
   return (dtype.consume_front("I") || dtype.consume_front("U")) &&
          dtype == std::to_string(type.getIntOrFloatBitWidth());
 }

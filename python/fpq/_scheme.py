@@ -63,12 +63,12 @@ class Scheme:
 
     def __init__(self, scheme: "str | Scheme") -> None:
         text = str(scheme).encode("ascii", "backslashreplace").decode()
-        name, spelling, element, bits, has_tensor_scale, levels = parse_scheme(text)
+        name, spelling, element, bits, has_tensor_scale, rows = parse_scheme(text)
         self.name, self.spelling = name, spelling
         self.element, self.element_bits = element, bits
         #: Whether one f32 scales the whole tensor, which calibration can fix.
         self.has_tensor_scale = has_tensor_scale
-        self.levels = tuple(Level(kind, tuple(b), *rest) for kind, b, *rest in levels)
+        self.levels = tuple(Level(row[0], tuple(row[1]), *row[2:]) for row in rows)
         spans = {level.span: level for level in self.levels}
         first, nested = spans.get(Span.BLOCK), spans.get(Span.NESTED)
         outer = spans.get(Span.TENSOR) or spans.get(Span.MATRIX)
