@@ -189,7 +189,10 @@ class Torch(Place):
 
     def is_dense(self, x: Any) -> bool:
         # A subclass may only wrap other tensors, and have no memory of its own.
-        return type(x) in self.plain_types and x.is_contiguous() and not x.is_neg()
+        if type(x) not in self.plain_types:
+            return False
+        # A tensor that is mapped from a file may start at any byte.
+        return x.is_contiguous() and not x.is_neg() and not x.data_ptr() % x.itemsize
 
     def is_differentiated(self, x: Any) -> bool:
         if x.requires_grad and self.torch.is_grad_enabled():

@@ -1,5 +1,8 @@
 """fpq's error and warning, whose text is safe to show on a terminal."""
 
+import reprlib
+from typing import Any
+
 
 def make_printable(text: str) -> str:
     """Escapes what a terminal would obey or hide, which any name may hold."""
@@ -20,6 +23,12 @@ class Error(PrintableException, ValueError):
     """The input is not valid, or fpq cannot compile or run it."""
 
     __module__ = "fpq"
+
+
+def expect(value: object, kind: Any, meaning: str) -> None:
+    """Refuses an argument of the wrong type, before it fails somewhere obscure."""
+    if not isinstance(value, kind):
+        raise Error(f"expected {meaning}, but got {reprlib.repr(value)}")
 
 
 class Remark(PrintableException, UserWarning):

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from . import _native
 from ._activations import Activations, ActivationsLike
-from ._errors import Error
+from ._errors import Error, expect
 from ._recipe import Choice, Recipe
 from ._scheme import Scheme
 
@@ -40,12 +40,10 @@ def list_patterns(patterns: Patterns) -> dict[str, str]:
     """
     if patterns is None or isinstance(patterns, str):
         return {patterns: patterns} if patterns else {}
-    if not isinstance(patterns, Iterable):
-        raise Error(f"expected a pattern or a list of names, but got {patterns!r}")
+    expect(patterns, Iterable, "a pattern or a list of names")
     expressions = {}
     for name in patterns:
-        if not isinstance(name, str):
-            raise Error(f"expected the name of a layer, but got {name!r}")
+        expect(name, str, "the name of a layer")
         if name.startswith("re:"):
             expressions[name] = f"^(?:{name.removeprefix('re:')})"
         else:
@@ -73,6 +71,8 @@ class Rules:
         exclude: Patterns = None,
         recipe: RecipeLike = None,
     ) -> None:
+        expect(scale_rule, str | None, "the name of a scale rule")
+        expect(recipe, Recipe | str | os.PathLike | None, "a recipe, or its file")
         if recipe and (weights or activations or scale_rule):
             raise Error(
                 "a recipe takes the place of weights, activations and the scale rule"
@@ -85,6 +85,8 @@ class Rules:
         activations = (
             activations if isinstance(activations, Mapping) else {"": activations}
         )
+        for key in (*weights, *activations):
+            expect(key, str, "a pattern of layers' names")
         self.weights = {
             key: None if scheme in (None, "none") else Scheme(str(scheme))
             for key, scheme in weights.items()

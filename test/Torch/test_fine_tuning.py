@@ -144,3 +144,45 @@ def test_quantization_aware_training(tmp_path):
     loaded.save_pretrained(tmp_path / "q")
     deployed = AutoModelForCausalLM.from_pretrained(tmp_path / "q")
     assert torch.equal(get_logits(deployed), expected)
+
+
+@pytest.mark.filterwarnings("ignore::fpq.Remark", "ignore:.*save_embedding_layers")
+@pytest.mark.parametrize(
+    "options", [{"modules_to_save": ["lm_head"]}, {"target_modules": ["lm_head"]}]
+)
+def test_peft_on_a_quantized_head(options, tmp_path):
+    model = peft.get_peft_model(
+        fpq.torch.quantize_(build("llama")), peft.LoraConfig(**options)
+    )
+    before = get_logits(model)
+    # With the adapters elsewhere frozen, only the head can learn.
+    model.base_model.model.model.requires_grad_(False)
+    expected = get_logits(train(model, tmp_path))
+    assert (expected - before).norm() > 0.01 * before.norm()
+    loaded = peft.PeftModel.from_pretrained(
+        fpq.torch.quantize_(build("llama")), tmp_path
+    )
+    assert_close(get_logits(loaded), expected)
+
+
+def test_adapters_on_floats_are_saved(tmp_path):
+    model = build_with_adapters("llama")
+    torch.nn.init.normal_(model.lm_head.lora.up)
+    fpq.torch.dequantize_(model).save_pretrained(tmp_path)
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path)
+    assert torch.equal(get_logits(loaded), get_logits(model))
+
+
+def test_layers_that_their_parents_do_not_call():
+    def build_layer():
+        torch.manual_seed(0)
+        return torch.nn.TransformerEncoderLayer(64, 4, 64, batch_first=True).eval()
+
+    x, aware = torch.randn(1, 5, 64), fpq.torch.prepare_qat_(build_layer(), "mxfp4")
+    adapted = fpq.torch.add_lora_(fpq.torch.quantize_(build_layer()))
+    with torch.no_grad():
+        for w in adapted.parameters():
+            if w.requires_grad:
+                w.normal_(0, 0.1)
+        assert_close(aware(x), fpq.torch.finish_qat_(aware)(x))
+        assert_close(adapted(x), fpq.torch.merge_lora_(adapted)(x))

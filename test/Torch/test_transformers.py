@@ -231,3 +231,64 @@ def test_a_state_dict_of_version_1():
     model.load_state_dict(safetensors.torch.load_file(STORED / "state.safetensors"))
     expected = safetensors.torch.load_file(STORED / "results.safetensors")["state"]
     assert_close(model(torch.linspace(-1, 1, 64)[None]), expected)
+
+
+def test_a_configuration_with_an_infinity(tmp_path):
+    model = fpq.torch.quantize_(architectures.build("bamba"))
+    model.save_pretrained(tmp_path / "theirs")
+    fpq.torch.save(fpq.torch.load(tmp_path / "theirs"), tmp_path / "ours")
+    json.loads((tmp_path / "ours/config.json").read_text(), parse_constant=pytest.fail)
+    assert torch.equal(get_logits(fpq.torch.load(tmp_path / "ours")), get_logits(model))
+
+
+def test_a_model_in_floats_on_the_same_configuration_stays_plain(tmp_path):
+    floats = build("llama")
+    fpq.torch.quantize_(type(floats)(floats.config)).save_pretrained(tmp_path / "q")
+    floats.save_pretrained(tmp_path / "floats")
+    assert "fpq" not in (tmp_path / "floats/config.json").read_text()
+
+
+def test_the_parent_of_a_quantized_part(tmp_path):
+    model = build("llama")
+    fpq.torch.quantize_(model.model.layers)
+    with pytest.warns(fpq.Remark, match="saved as floats"):
+        model.save_pretrained(tmp_path / "theirs")
+    assert_close(get_logits(fpq.torch.load(tmp_path / "theirs")), get_logits(model))
+    fpq.torch.save(model, tmp_path / "ours")
+    assert list_quantized(fpq.torch.load(tmp_path / "ours")) == list_quantized(model)
+
+
+def test_loading_for_compressed_tensors(tmp_path):
+    build("llama").bfloat16().save_pretrained(tmp_path)
+    options = {"weights": "nvfp4", "format": "compressed-tensors"}
+    config = FpqConfig(**options)
+    model = AutoModelForCausalLM.from_pretrained(tmp_path, quantization_config=config)
+    expected = fpq.torch.quantize_(
+        AutoModelForCausalLM.from_pretrained(tmp_path), **options
+    )
+    assert torch.equal(get_logits(model), get_logits(expected))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: fpq.torch.quantize_(model, {1: "nf4"}),
+        lambda model: fpq.torch.quantize_(model, scale_rule=3),
+        lambda model: fpq.torch.quantize_(model, recipe=3),
+        lambda model: fpq.torch.dequantize_(model.state_dict()),
+        lambda model: fpq.torch.add_lora_(fpq.torch.quantize_(model), "8"),
+        lambda model: fpq.torch.refine_(model, ["text"]),
+        lambda model: fpq.torch.refine_(model, [], method="gptq"),
+        lambda model: fpq.torch.save(model, None),
+        lambda model: fpq.quantize_checkpoint(model, "out"),
+        lambda _: fpq.torch.load(STORED / "command", device="auto"),
+        lambda _: fpq.torch.load(STORED / "command", dtype=torch.int8),
+        lambda _: fpq.torch.load(STORED / "command", model_class="Mixtral"),
+        lambda _: fpq.torch.load(
+            STORED / "command", model_class=transformers.BertModel
+        ),
+    ],
+)
+def test_an_argument_of_the_wrong_kind(call):
+    with pytest.raises(fpq.Error, match=r"expected|the device|is no model"):
+        call(build("llama"))

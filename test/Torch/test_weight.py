@@ -7,6 +7,7 @@ import random
 import warnings
 
 import pytest
+import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
 from torch import nn
@@ -157,7 +158,7 @@ def test_a_write_of_the_same_values_keeps_the_codes():
 
 
 def test_it_is_a_frozen_parameter_of_the_models_own_layer():
-    model = build_model().requires_grad_(True)
+    model = build_model()
     w = model[0].weight
     assert type(model[0]) is nn.Linear and isinstance(w, nn.Parameter)
     assert list(model.state_dict()) == ["0.weight", "0.bias", "2.weight", "2.bias"]
@@ -165,6 +166,48 @@ def test_it_is_a_frozen_parameter_of_the_models_own_layer():
     assert w.numel() * w.element_size() == w.nbytes == 64 * 64 * 4.5 / 8 + 4
     assert repr(w) == "Weight(64x64, torch.float32, nvfp4, cpu)"
     assert str(model[0].weight.scheme) == "nvfp4"
+
+
+def test_a_weight_that_is_thawed_trains_as_its_floats_would():
+    model, x = build_model().requires_grad_(True), torch.randn(3, 64)
+    models = copy.deepcopy(model), fpq.torch.dequantize_(model)
+    with pytest.warns(fpq.Remark, match="exact result"):
+        for each in models:
+            optimizer = torch.optim.SGD(each.parameters(), 0.01, momentum=0.9)
+            for _ in range(3):
+                optimizer.zero_grad()
+                each(x).square().sum().backward()
+                optimizer.step()
+    assert_close(models[0][0].weight.dequantize(), models[1][0].weight)
+    assert_close(copy.deepcopy(models[0])(x), models[1](x))
+
+
+def test_safetensors_gets_the_decoded_floats():
+    model, x = build_model(), torch.randn(3, 64)
+    with pytest.warns(fpq.Remark, match="saved as floats"):
+        state = safetensors.torch.load(safetensors.torch.save(model.state_dict()))
+    assert torch.equal(state["0.weight"], model[0].weight)
+    expected = model(x)
+    model.load_state_dict(state)
+    assert is_encoded(model[0].weight) and torch.equal(model(x), expected)
+
+
+def test_a_bias_at_an_odd_address():
+    """As it is when it is mapped from a file whose header has an odd length."""
+    model, x = build_model(), torch.randn(3, 64)
+    expected, bias = model(x), model[0].bias
+    odd = torch.frombuffer(bytearray(260), dtype=torch.float32, offset=1, count=64)
+    bias.data = odd.copy_(bias.detach())
+    assert torch.equal(model(x), expected)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_exporting(strict):
+    model, x, file = build_model(activations="int8"), torch.randn(3, 64), io.BytesIO()
+    program = torch.export.export(model, (x,), strict=strict)
+    assert torch.equal(program.module()(x), model(x))
+    torch.export.save(program, file)
+    assert torch.equal(torch.export.load(file).module()(x), model(x))
 
 
 def test_types_and_devices():

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._config import Config
-from .._errors import Error
+from .._errors import Error, expect
 from .._output import Outputs
 from .._tensor import QuantizedTensor
 from .._types import Array
@@ -72,6 +72,7 @@ def open_checkpoint(
         name: A folder, a file, or a model on the Hugging Face hub.
         download: If false, each tensor on the hub is fetched only when it is read.
     """
+    expect(name, str | os.PathLike, "a file, a folder or a model's name")
     origin = source.find(os.fspath(name), download)
     if origin.file and origin.file.suffix.lower() == ".gguf":
         from . import ggml
@@ -126,6 +127,7 @@ def save(
         config: The model's configuration for Transformers.
         consumer: Fits compressed-tensors to only "vllm" or "transformers", not both.
     """
+    expect(path, str | os.PathLike, "a path")
     entries = [Entry.wrap(name, tensor) for name, tensor in tensors.items()]
     # A checkpoint's files are read during the write.
     source = tensors if isinstance(tensors, Checkpoint) else None

@@ -5,7 +5,7 @@ import os
 import warnings
 from pathlib import Path
 
-from .._errors import Error, Remark
+from .._errors import Error, Remark, expect
 from .._language import require_torch
 from .._layers import Selection
 from .._output import Outputs
@@ -191,6 +191,7 @@ def quantize_checkpoint(
     Example:
         print(fpq.quantize_checkpoint("Qwen/Qwen3-0.6B", "qwen", "nvfp4"))
     """
+    expect(output, str | os.PathLike, "a path")
     options = Options(
         weights=weights,
         activations=activations,

@@ -45,6 +45,14 @@ def is_conv1d(module: nn.Module) -> bool:
     return type(module).__name__ == "Conv1D" and hasattr(module, "nf")
 
 
+def is_called(model: nn.Module, owner: Owner) -> bool:
+    """Returns False for a layer whose parent multiplies by its weight directly."""
+    path, _, name = owner.prefix.rpartition(".")
+    parent = model.get_submodule(path)
+    is_mamba = name == "dt_proj" and hasattr(parent, "A_log")
+    return not is_mamba and not isinstance(parent, nn.MultiheadAttention)
+
+
 def get_rows(layer: Any) -> Tensor:
     """Returns a linear layer's weight as [N, K]."""
     weight: Tensor = layer.weight

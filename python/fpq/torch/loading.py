@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from .._activations import Activations, ActivationsLike, choose_activations
-from .._errors import Error, Remark
+from .._errors import Error, Remark, expect
+from .._operators.launch import get_element
 from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from .entries import read_floats
-from .integrations import HAS_TRANSFORMERS, LIBRARIES, disconnect, holds_weights
+from .integrations import HAS_TRANSFORMERS, LIBRARIES
 from .weight import Encoded, Weight
 
 
@@ -37,6 +38,12 @@ def find_class(config: Any, model_class: Any) -> Any:
         )
         model_class = next(filter(None, saved), transformers.AutoModelForCausalLM)
     if not hasattr(model_class, "_model_mapping"):
+        kinds = type(config), type(config.get_text_config())
+        wanted = getattr(model_class, "config_class", None)
+        if wanted is None or wanted.model_type not in (k.model_type for k in kinds):
+            raise Error(
+                f"{model_class!r} is no model of the type '{config.model_type}'"
+            )
         return model_class
     if type(config) not in model_class._model_mapping:
         raise Error(
@@ -81,7 +88,14 @@ def load_into_transformers(
             f"{checkpoint.path}:"
             " its config.json has no model_type that Transformers knows"
         )
-    config = transformers.AutoConfig.for_model(**fields)
+    try:
+        # JSON has no infinity, so Transformers has a spelling of its own.
+        decoded = transformers.PreTrainedConfig._decode_special_floats(fields)
+        config = transformers.AutoConfig.for_model(**decoded)
+    except Exception as error:  # Its checks of fields share no other base.
+        raise Error(
+            f"{checkpoint.path}: its config.json is not valid: {error}"
+        ) from None
     model_class = find_class(config, model_class)
     if model_class.config_class is type(config.get_text_config()):
         config = config.get_text_config()
@@ -161,6 +175,13 @@ def load(
     """
     if not HAS_TRANSFORMERS:
         raise Error("this needs Transformers: pip install 'fpq-mlir[torch]'")
+    expect(model_class, type | None, "a class as model_class")
+    try:
+        dtype = getattr(torch, dtype, dtype) if isinstance(dtype, str) else dtype
+        get_element(dtype)
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise Error(f"cannot load on to the device {device!r}: {error}") from None
     checkpoint = open_checkpoint(name).for_transformers()
     if activations == "stored":
         if not any(entry.activations for entry in checkpoint.values()):
@@ -172,6 +193,4 @@ def load(
     is_diffusers = "_class_name" in checkpoint.config
     load_into = load_into_diffusers if is_diffusers else load_into_transformers
     model = load_into(checkpoint, activations, dtype, model_class)
-    if not holds_weights(model):
-        disconnect(model)
     return model.to(device)

@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor
 
 from .. import checkpoint
 from .._arrays import get_torch_host
-from .._errors import Error
+from .._errors import Error, expect
 from .._layers import Role
 from .._rules import Patterns, Rules
 from .adapters import (
@@ -20,11 +20,10 @@ from .adapters import (
     is_adapter_key,
     list_adapters,
 )
-from .integrations import connect, disconnect
-from .layers import find_layers, is_conv1d, list_owners
+from .integrations import connect
+from .layers import find_layers, is_called, is_conv1d, list_owners
 from .quantization import is_quantized, verify_unsharded
 from .saving import is_writing_process
-from .weight import Weight
 
 
 def add_lora_(
@@ -44,6 +43,8 @@ def add_lora_(
             A head that is tied to the embedding table is taken only if it is named.
     """
     verify_unsharded(model)
+    expect(rank, int, "a whole number for the rank")
+    expect(alpha, int | float | None, "a number for alpha")
     if list_adapters(model):
         raise Error("the model has adapters already; merge_lora_ takes them in")
     rules, owners = Rules("nf4", include=include), list_owners(model)
@@ -52,7 +53,8 @@ def add_lora_(
         # Its head comes first, as in the layer's names.
         owner = min(owners[name], key=lambda o: isinstance(o.module, nn.Embedding))
         is_named_head = layer.role is Role.TIED_HEAD and rules.asks_for(owner.prefix)
-        if is_named_head or (layer.role is Role.LINEAR and is_quantized(owner.tensor)):
+        is_taken = layer.role is Role.LINEAR and is_quantized(owner.tensor)
+        if (is_taken or is_named_head) and is_called(model, owner):
             layers[owner.prefix] = owner.module
     if not layers or rank < 1:
         raise Error(
@@ -85,10 +87,7 @@ def merge_lora_(model: nn.Module) -> nn.Module:
             merged = w.float() + (change.T if is_conv1d(layer) else change)
         layer.weight = nn.Parameter(merged.to(w.dtype), requires_grad=False)
         adapter.remove_from(layer)
-    if any(isinstance(w, Weight) for w in model.parameters()):
-        connect(model)
-    else:
-        disconnect(model)
+    connect(model)
     return model
 
 
@@ -99,6 +98,7 @@ def save_lora(model: nn.Module, path: str | os.PathLike[str]) -> None:
         model: A model with adapters.
         path: A `.safetensors` file or a folder.
     """
+    expect(model, nn.Module, "a torch.nn.Module")
     state = {key: w for key, w in model.state_dict().items() if is_adapter_key(key)}
     if not state:
         raise Error("the model has no adapters of add_lora_'s")

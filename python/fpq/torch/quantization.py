@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
-from .._errors import Error, Remark
+from .._errors import Error, Remark, expect
 from .._layers import Role, Selection, select
 from .._operators.launch import select_device
 from .._recipe import Choice
@@ -15,7 +15,7 @@ from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
 from .._tensor import quantize
 from .._types import Array
 from ..checkpoint.adaptation import adapt, get_shared_scale, verify_format
-from .integrations import connect, disconnect, find_library
+from .integrations import connect, find_library
 from .layers import find_layers, list_owners
 from .weight import Encoded, Weight
 
@@ -28,6 +28,7 @@ def is_quantized(tensor: Tensor) -> bool:
 
 def verify_unsharded(model: nn.Module) -> None:
     """Refuses a model under FSDP2, whose parameters cannot be replaced."""
+    expect(model, nn.Module, "a torch.nn.Module")
     for name, tensor in model.named_parameters():
         if isinstance(tensor, DTensor):
             raise Error(
@@ -45,8 +46,6 @@ def choose(
 ) -> Selection:
     """Selects among the weights that are still in floats, for a file in `format`."""
     verify_format(format, consumer)
-    if not isinstance(model, nn.Module):
-        raise Error(f"expected a torch.nn.Module, but got {type(model).__name__}")
     verify_unsharded(model)
     layers = find_layers(model)
     if not any(layer.role in WEIGHT_ROLES for layer in layers.values()):
@@ -186,19 +185,17 @@ def quantize_(
     return model
 
 
-def dequantize_(model: nn.Module, dtype: torch.dtype | None = None) -> nn.Module:
+def dequantize_(model: nn.Module) -> nn.Module:
     """Replaces each quantized weight by a trainable parameter of its decoded values.
 
     Args:
         model: Any module. It is returned.
-        dtype: The type of the new parameters, by default that of the old ones.
     """
     verify_unsharded(model)
     floats = {
-        name: nn.Parameter(w.to(dtype or w.dtype).dequantize())
+        name: nn.Parameter(w.dequantize())
         for name, w in model.named_parameters()
         if isinstance(w, Weight)
     }
     install(model, floats)
-    disconnect(model)
     return model

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .._errors import Error
+from .._errors import Error, expect
 from .._layers import Selection
 from .._objects import report
 from .._recipe import Choice
@@ -187,6 +187,7 @@ def fit_layers(
 ) -> None:
     """Quantizes those of the chosen linear layers that the samples reach."""
     choices = quantization.choose_linear_layers(selection)
+    expect(samples, Iterable, "samples of the model's input")
     if not (samples := list(samples)):
         raise Error("calibration needs at least one sample")
     if not method or method.gptq or method.search:
@@ -223,6 +224,8 @@ def refine_(
         rank: That of a bf16 branch beside each weight. With smoothing, it is SVDQuant.
         progress: Hears the name of each layer that is done.
     """
+    expect(method, Method | None, "an fpq.torch.Method")
+    expect(rank, int, "a whole number for the rank")
     rules = Rules(weights, activations, None, include, exclude, recipe)
     selection = quantization.choose(model, rules, embeddings, format, consumer)
     if format != "fpq":

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
 from .._arrays import get_torch_host
-from .._errors import Error, Remark
+from .._errors import Error, Remark, expect
 from .._output import Outputs
 from ..checkpoint import Entry, own, writer
 from .adapters import list_adapters
@@ -124,8 +124,8 @@ def save(
         format: "fpq", or "compressed-tensors" for vLLM and other loaders.
         consumer: "vllm" or "transformers", if that layout is for this one alone.
     """
-    if not isinstance(model, nn.Module):
-        raise Error(f"expected a torch.nn.Module, but got {type(model).__name__}")
+    expect(model, nn.Module, "a torch.nn.Module")
+    expect(path, str | os.PathLike, "a path")
     model = getattr(model, "_orig_mod", model)  # Inside `torch.compile`.
     if format != "fpq" and list_adapters(model):
         raise Error(f"{format} holds no adapters; merge_lora_ takes them in")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 
 from .._calibration import SCHEMES, Sensitivity
-from .._errors import Error
+from .._errors import Error, expect
 from .._rules import Patterns, Rules
 from .._scheme import Scheme
 from .._tensor import quantize
@@ -23,6 +23,9 @@ Sample: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any]
 
 
 def feed(model: nn.Module, sample: Sample) -> Any:
+    expect(
+        sample, Tensor | tuple | Mapping, "a tensor, arguments or keywords as a sample"
+    )
     # A cache would grow each time that a block is run again.
     options = (
         {"use_cache": False}

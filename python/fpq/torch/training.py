@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from .._errors import Error
+from .._errors import Error, expect
 from .._layers import Role
 from .._operators.casts import EXACT, Cast, Casts, multiply, round_trip
 from .._recipe import Choice
 from .._rules import ActivationRules, Patterns, Rules, WeightRules
-from .layers import find_layers, get_rows, is_conv1d, list_owners
+from .layers import Owner, find_layers, get_rows, is_called, is_conv1d, list_owners
 from .quantization import choose, install, quantize_parameter, report, verify_unsharded
 from .weight import Weight
 
@@ -90,9 +90,24 @@ class TrainedForward:
         return y.to(x.dtype).view(*input.shape[:-1], y.shape[-1])
 
 
-def is_plain_linear(layer: nn.Module) -> bool:
+def is_plain_linear(model: nn.Module, owner: Owner) -> bool:
     """Returns whether a layer computes as a linear one, which a subclass may not."""
-    return type(layer).forward is nn.Linear.forward or is_conv1d(layer)
+    is_plain = type(owner.module).forward is nn.Linear.forward or is_conv1d(
+        owner.module
+    )
+    return is_plain and is_called(model, owner)
+
+
+def keep_called(layer: nn.Module, inputs: Any) -> None:
+    """With any hook inside it, `nn.TransformerEncoderLayer` calls its linear layers."""
+
+
+def set_forward(
+    layer: nn.Module, precision: Precision, choice: Choice | None = None
+) -> None:
+    if keep_called not in layer._forward_pre_hooks.values():
+        layer.register_forward_pre_hook(keep_called)
+    layer.forward = TrainedForward(layer, precision, choice)
 
 
 def train_in_(
@@ -110,6 +125,7 @@ def train_in_(
         include: A regular expression or a list of names, for the only layers to take.
         exclude: The same, for layers to leave.
     """
+    expect(model, nn.Module, "a torch.nn.Module")
     if precision not in PRECISIONS:
         raise Error(
             f"unknown precision '{precision}';"
@@ -121,12 +137,12 @@ def train_in_(
         for name, layer in find_layers(model).items()
         if layer.role in (Role.LINEAR, Role.TIED_HEAD)
         for owner in owners[name]
-        if is_plain_linear(owner.module)
+        if is_plain_linear(model, owner)
     }
     rules.verify(layers)
     for name, module in layers.items():
         if rules.choose(name):
-            module.forward = TrainedForward(module, PRECISIONS[precision])
+            set_forward(module, PRECISIONS[precision])
     return model
 
 
@@ -156,7 +172,7 @@ def prepare_qat_(
         raise Error("training takes no static scale for activations")
     owners = list_owners(model)
     for name, choice in list(selection.choices.items()):
-        if not all(is_plain_linear(owner.module) for owner in owners[name]):
+        if not all(is_plain_linear(model, owner) for owner in owners[name]):
             selection.leave(
                 name, "layers other than plain linear ones, which QAT leaves"
             )
@@ -168,7 +184,9 @@ def prepare_qat_(
         )
         precision = Precision(casts, is_straight_through=True)
         for owner in owners[name]:
-            owner.module.forward = TrainedForward(owner.module, precision, choice)
+            set_forward(owner.module, precision, choice)
+    if not selection.choices and not selection.details:
+        raise Error("found no plain linear layer to train", *selection.summarize())
     report(selection)
     return model
 

@@ -6,6 +6,7 @@ from types import ModuleType
 
 from torch import nn
 
+from ..adapters import list_adapters
 from ..state import accept_parts
 from ..weight import Weight
 
@@ -25,22 +26,15 @@ def find_library(model: nn.Module) -> ModuleType | None:
 
 
 def connect(model: nn.Module) -> None:
-    """Makes the libraries save and load each part of `model` that holds a `Weight`."""
+    """Gives fpq's quantizer to just those parts of `model` that need it to be saved."""
     for module in model.modules():
         if any(isinstance(w, Weight) for w in module.parameters(recurse=False)):
             accept_parts(module)
-        for library in LIBRARIES:
-            if isinstance(module, library.Model) and holds_weights(module):
-                library.connect(module)
-
-
-def disconnect(model: nn.Module) -> None:
-    """Undoes `connect`, for a model that is in floats again."""
-    for module in model.modules():
-        for library in LIBRARIES:
-            if isinstance(module, library.Model):
-                library.disconnect(module)
+        if library := find_library(module):
+            (library.connect if holds_weights(module) else library.disconnect)(module)
 
 
 def holds_weights(model: nn.Module) -> bool:
-    return any(isinstance(w, Weight) for w in model.parameters())
+    """Returns whether it has what only fpq's quantizer loads: weights or adapters."""
+    has_weights = any(isinstance(w, Weight) for w in model.parameters())
+    return has_weights or bool(list_adapters(model))

@@ -7,8 +7,11 @@ from typing import Any
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from ..._errors import Error
+from ..._layers import Selection
 from ..._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
 from ...checkpoint import Checkpoint, own
+from ...checkpoint.adaptation import verify_format
+from ..quantization import choose
 
 
 class QuantizationMethod(enum.StrEnum):
@@ -30,6 +33,8 @@ class FpqConfig(QuantizationConfigMixin):
         exclude: The same, for layers to leave.
         embeddings: Whether to take embedding tables, and a head that is tied to one.
         recipe: A scheme for each layer, in place of the first three options.
+        format: The layout that `fpq.torch.save` will be asked for.
+        consumer: The one loader that this layout is for.
     """
 
     def __init__(
@@ -42,17 +47,28 @@ class FpqConfig(QuantizationConfigMixin):
         exclude: Patterns = None,
         embeddings: bool = False,
         recipe: RecipeLike = None,
+        format: str = "fpq",
+        consumer: str | None = None,
     ) -> None:
         self.quant_method = QuantizationMethod.FPQ  # type: ignore[assignment]
         self.weights, self.activations = weights, activations
         self.scale_rule, self.include, self.exclude = scale_rule, include, exclude
         self.embeddings, self.recipe = embeddings, recipe
+        self.format, self.consumer = format, consumer
         #: Returns the tensors, where `load` has read them from another layout.
         self.get_checkpoint: Callable[[], Checkpoint] | None = None
         # A bad option is refused before any model is downloaded.
+        verify_format(format, consumer)
         self.get_rules()
 
+    def choose(self, model: Any) -> Selection:
+        """Returns what becomes of each weight of `model`."""
+        return choose(
+            model, self.get_rules(), self.embeddings, self.format, self.consumer
+        )
+
     def get_rules(self) -> Rules:
+        """Returns the options as rules, having checked them."""
         return Rules(
             self.weights,
             self.activations,
@@ -69,6 +85,7 @@ class FpqConfig(QuantizationConfigMixin):
         return_unused_kwargs: bool = False,
         **kwargs: Any,
     ) -> Any:
+        """Reads the `quantization_config` of a `config.json`, or a dict of options."""
         # A model has no place for the scales of a KV cache, so it drops their scheme.
         fields = {k: v for k, v in config_dict.items() if not k.startswith("kv_cache")}
         fields.pop("quant_method", None)
@@ -84,6 +101,7 @@ class FpqConfig(QuantizationConfigMixin):
         return (config, kwargs) if return_unused_kwargs else config
 
     def to_dict(self) -> dict[str, Any]:
+        """Returns what `config.json` holds."""
         return {"quant_method": "fpq", "version": own.VERSION}
 
     def get(self, key: str, default: Any = None) -> Any:

@@ -110,10 +110,9 @@ class FpqQuantizer(DiffusersQuantizer):
 
     def _process_model_before_weight_loading(self, model: Any, **_: Any) -> None:
         if not self.pre_quantized:
-            config = self.quantization_config
-            self.selection = quantization.choose(
-                model, config.get_rules(), config.embeddings
-            )
+            if self.quantization_config.format != "fpq":
+                raise Error("diffusers loads fpq's own layout, and no other")
+            self.selection = self.quantization_config.choose(model)
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
         if self.selection:
@@ -139,6 +138,7 @@ class FpqQuantizer(DiffusersQuantizer):
             raise Error(
                 "a quantized model is saved as safetensors, and not as a pickle"
             )
+        saving.verify_state(state_dict, {})
         return saving.flatten(saving.gather(state_dict).items())
 
 

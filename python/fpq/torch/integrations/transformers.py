@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -105,14 +106,15 @@ class FpqQuantizer(HfQuantizer):
     ) -> None:
         config = self.quantization_config
         if not self.pre_quantized:
-            self.selection = quantization.choose(
-                model, config.get_rules(), config.embeddings
-            )
+            self.selection = config.choose(model)
             owners = list_owners(model)
+            # Weights that share a scale wait until all of them have arrived.
+            grouped = {name for group in self.selection.groups for name in group}
             self.pending = {
                 owner.name: name
                 for name in self.selection.choices
                 for owner in owners[name]
+                if name not in grouped
             }
         elif config.get_checkpoint:
             self.entries = config.get_checkpoint()
@@ -189,7 +191,9 @@ class FpqQuantizer(HfQuantizer):
         integrations.connect(model)
 
     def _dequantize(self, model: Any, dtype: Any = None) -> Any:
-        return quantization.dequantize_(model)
+        quantization.dequantize_(model)
+        # With no argument it is the configuration's type, which `to` does not update.
+        return model if dtype in (None, model.config.dtype) else model.to(dtype)
 
     def get_state_dict_and_metadata(self, model: Any) -> Any:
         # `save_pretrained` replaces its own argument `state_dict` with this result, and
@@ -206,9 +210,19 @@ class FpqQuantizer(HfQuantizer):
         flattened = saving.flatten(list_state(model, state))
         # They are undone now, and would not suit the parts.
         self.conversions, model._weight_conversions = list_conversions(model), []
+        unshare_config(model)
         model.config.quantization_config = self.quantization_config
         own.add_guard(vars(model.config))
         return flattened
+
+
+def unshare_config(model: Any) -> None:
+    """Copies its configuration, which a model in floats may be built on as well."""
+    copies: dict[int, Any] = {}
+    copy.deepcopy(model.config, copies)
+    for module in model.modules():
+        if "config" in vars(module):
+            module.config = copies.get(id(module.config), module.config)
 
 
 def connect(model: Any) -> None:
@@ -280,7 +294,7 @@ def write_companions(model: Any, folder: Path) -> None:
 
 def get_config(model: Any) -> dict[str, Any]:
     """Returns what `config.json` is to hold."""
-    config: dict[str, Any] = model.config.to_diff_dict()
+    config: dict[str, Any] = json.loads(model.config.to_json_string())
     own.remove_guard(config)
     return config | {
         "architectures": [type(model).__name__.removeprefix("FSDP")],

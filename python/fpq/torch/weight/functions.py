@@ -51,12 +51,22 @@ class Operand(NamedTuple):
         return y if dtype == self.dtype else y.to(dtype)
 
 
+def is_trained(weight: Weight) -> bool:
+    autograd = torch._C.DispatchKey.AutogradFunctionality
+    with torch._C.DisableTorchFunctionSubclass():
+        is_wanted = weight.requires_grad
+    return is_wanted and not torch._C._dispatch_tls_is_dispatch_key_excluded(autograd)
+
+
 def find_operand(weight: Any, *, transposed: bool) -> Operand | None:
     """Matches a weight that shows its rows, or if `transposed` their transpose."""
     if not isinstance(weight, Weight):
         return None
     encoded, view = weight.shared.contents, weight.window
     if not isinstance(encoded, Encoded):
+        return None
+    # Autograd must see the op on a weight that is trained. It then comes back below it.
+    if torch.is_grad_enabled() and is_trained(weight):
         return None
     if transposed != encoded.transposed:
         view = view.transpose()
@@ -108,6 +118,8 @@ def addmm(*args: Any, **options: Any) -> Any:
     if len(args) != 3 or options or not isinstance(args[2], Weight):
         return NotImplemented
     bias, x, weight = args
+    if not find_operand(weight, transposed=True):
+        return NotImplemented
     return linear(x, weight.show(weight.window.transpose()), bias)
 
 

@@ -54,12 +54,7 @@ def keep_written(weight: Weight, floats: Tensor) -> None:
     """Rounding again would lose any change below half a step, as most of a LoRA is."""
     if floats is weight.shared.contents or torch.equal(floats, weight.decode_storage()):
         return
-    warnings.warn(
-        f"a weight in {weight.scheme} was written to, and now holds the exact result"
-        " in floats; fpq.torch.quantize_ rounds it again",
-        Remark,
-        stacklevel=1,
-    )
+    weight.warn_of_floats()
     weight.shared.contents = floats
 
 
@@ -77,7 +72,8 @@ def run_on_floats(operator: Any, *args: Any, **options: Any) -> Any:
     written = list_written(operator, args, options)
     args, options = pytree.tree_map_only(Weight, decode, (args, options))
     is_decoded = any(isinstance(shared.contents, Encoded) for shared in floats)
-    if is_decoded and operator.overloadpacket in PRODUCTS:
+    is_backward = torch._C._current_graph_task_id() >= 0
+    if is_decoded and operator.overloadpacket in PRODUCTS and not is_backward:
         warnings.warn(
             "a quantized weight is decoded for each product that does not sum along"
             " its whole rows",

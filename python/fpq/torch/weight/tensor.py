@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import warnings
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..._activations import Activations
-from ..._errors import Error
+from ..._errors import Error, Remark
 from ..._operators.launch import ELEMENTS
 from ..._scheme import Scheme
 from ..._tensor import QuantizedTensor
@@ -35,7 +36,7 @@ class Storage:
 
 
 class Weight(Tensor):
-    """A quantized weight, which is a frozen parameter of the model's own layer.
+    """A quantized weight, which is a parameter of the model's own layer.
 
     It has the shape and the type of the floats that it replaces. Linear layers,
     experts and embeddings run on fpq's kernels, and any other function of PyTorch's
@@ -47,13 +48,14 @@ class Weight(Tensor):
         dtype: The type of the inputs and results.
         device: Where to keep it.
         transposed: Whether the layer holds its weight as [..., K, N].
-        requires_grad: Ignored. Libraries pass it to the class of any parameter.
+        requires_grad: Whether it is to be trained, which turns it into floats.
     """
 
     shared: Storage
     window: View
     #: The same as `dtype`, which takes a microsecond to ask a subclass for.
     element: torch.dtype
+    lent: tuple[Encoded, Tensor] | None = None
 
     @staticmethod
     def __new__(
@@ -71,6 +73,7 @@ class Weight(Tensor):
         else:
             encoded = Encoded((Matrix.create(q, activations),), transposed)
             weight = cls.wrap(encoded.pack(dtype, torch.device(device)), dtype)
+        weight.requires_grad = requires_grad
         return weight.as_parameter()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -106,7 +109,7 @@ class Weight(Tensor):
             return Weight.wrap(self.shared, self.element, window)
 
     def as_parameter(self) -> "Weight":
-        # This is all that `nn.Parameter` does to a subclass.
+        """Marks it as `nn.Parameter` does a subclass, and returns it."""
         self._is_param = True
         return self
 
@@ -119,6 +122,7 @@ class Weight(Tensor):
         return encoded if encoded and encoded.whole.size == self.window.size else None
 
     def get_matrix(self) -> Matrix:
+        """Returns the first piece of its storage, which says how it is stored."""
         contents = self.shared.contents
         if isinstance(contents, Tensor):
             raise Error("the weight has been written to, and now holds floats")
@@ -163,6 +167,7 @@ class Weight(Tensor):
         return values.clone(memory_format=torch.contiguous_format)
 
     def list_tensors(self) -> list[Tensor]:
+        """Returns the plain tensors that hold its storage."""
         contents = self.shared.contents
         if isinstance(contents, Encoded):
             return contents.tensors
@@ -178,23 +183,13 @@ class Weight(Tensor):
         return self.nbytes / max(self.numel(), 1)
 
     @property
-    def requires_grad(self) -> bool:
-        return False
-
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        """Codes have no gradient, so a weight stays frozen when its model thaws."""
-
-    def requires_grad_(self, requires_grad: bool = True) -> "Weight":
-        return self
-
-    @property
     def data(self) -> Tensor:
         return self.show(self.window)
 
     @data.setter
     def data(self, value: Tensor) -> None:
         if not isinstance(value, Weight):
+            self.warn_of_floats()
             value = Weight.wrap(value.detach(), value.dtype)
         with torch._C.DisableTorchFunctionSubclass():
             Tensor.data.__set__(self, value)  # type: ignore[attr-defined]
@@ -215,9 +210,57 @@ class Weight(Tensor):
     def __dlpack__(self, **options: Any) -> Any:
         return self.dequantize().__dlpack__(**options)
 
+    def warn_of_floats(self) -> None:
+        """Says that its codes are about to be replaced by floats, if it has any."""
+        if not isinstance(self.shared.contents, Tensor):
+            warnings.warn(
+                f"a weight in {self.scheme} was written to, and now holds the exact"
+                " result in floats; fpq.torch.quantize_ rounds it again",
+                Remark,
+                stacklevel=1,
+            )
+
+    def lend_floats(self) -> Tensor | None:
+        """Returns floats for a library that reads a state dict's memory directly.
+
+        The safetensors library does. They live as long as this view, so a parameter
+        lends none.
+        """
+        contents = self.shared.contents
+        if isinstance(contents, Tensor):
+            return contents.as_strided(*self.window)
+        if (
+            "_is_param" in vars(self)
+            or isinstance(contents, Shard)
+            or contents.is_traced
+        ):
+            return None
+        if self.lent is None or self.lent[0] is not contents:
+            warnings.warn(
+                "quantized weights are decoded for a library that reads their memory,"
+                " and so are saved as floats; fpq.torch.save keeps their codes",
+                Remark,
+                stacklevel=1,
+            )
+            self.lent = contents, self.dequantize()
+        return self.lent[1]
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        """Returns that of `lend_floats`, or else one that cannot be read."""
+        floats = self.lend_floats()
+        return Tensor.untyped_storage(self if floats is None else floats)
+
+    def _typed_storage(self) -> Any:
+        # Distributed checkpoints ask this only for its size.
+        storage = Tensor.untyped_storage(self)
+        return torch.TypedStorage(
+            wrap_storage=storage, dtype=self.element, _internal=True
+        )
+
     def data_ptr(self) -> int:
-        """Returns the codes' address, by which Accelerate finds tied weights."""
-        return self.list_tensors()[0].data_ptr()
+        """Returns that of `lend_floats`, or else one by which to tell tied weights."""
+        floats = self.lend_floats()
+        return (self.list_tensors()[0] if floats is None else floats).data_ptr()
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         fields = ["x".join(map(str, self.window.size)), str(self.element)]
@@ -227,8 +270,11 @@ class Weight(Tensor):
         return f"Weight({', '.join(fields)}, {self.device})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Weight":
-        copy: Weight = self.clone()  # type: ignore[assignment]
+        copy: Weight = self.detach().clone()  # type: ignore[assignment]
+        if not isinstance(copy, Weight):
+            copy = Weight.wrap(copy, self.element)
         vars(copy).update(vars(self) | vars(copy))
+        copy.requires_grad = self.requires_grad
         return copy
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -272,7 +318,8 @@ class Weight(Tensor):
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if handler := FUNCTIONS.get(function):
+        # An exported program holds the weight itself, so its ops must see that.
+        if (handler := FUNCTIONS.get(function)) and not torch.compiler.is_exporting():
             result = handler(*args, **kwargs)
             if result is not NotImplemented:
                 return result
