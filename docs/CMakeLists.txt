@@ -2,18 +2,13 @@
 # without a build. `fpq-docs` rewrites them, and a test finds a stale one.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/reference)
 set(tablegen ${PROJECT_BINARY_DIR}/include/fpq)
+get_property(pass_pages GLOBAL PROPERTY FPQ_PASS_PAGES)
 
 add_custom_target(FPQReference ALL
   COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
   COMMAND ${CMAKE_COMMAND} -E copy ${tablegen}/Dialect/Reference.md ${generated}/dialect.md
-  COMMAND ${CMAKE_COMMAND} -E cat
-          ${CMAKE_CURRENT_SOURCE_DIR}/passes.md.in
-          ${tablegen}/Frontend/Reference.md
-          ${tablegen}/Transforms/Reference.md
-          ${tablegen}/Target/Linalg/Reference.md
-          ${tablegen}/Target/Host/Reference.md
-          ${tablegen}/Target/CPU/Reference.md
-          ${tablegen}/Target/NVVM/Reference.md > ${generated}/passes.md
+  COMMAND ${CMAKE_COMMAND} -E cat ${CMAKE_CURRENT_SOURCE_DIR}/passes.md.in ${pass_pages}
+          > ${generated}/passes.md
   DEPENDS FPQIncGen)
 
 add_custom_target(fpq-docs

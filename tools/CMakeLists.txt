@@ -3,7 +3,6 @@ foreach(tool fpq-compile fpq-opt fpq-run fpq-tables)
   target_link_libraries(${tool} PRIVATE FPQExecution)
 endforeach()
 target_link_libraries(fpq-compile PRIVATE FPQTargetIREE)
-target_sources(fpq-tables PRIVATE fpq-tables/Chips.cpp)
 
 add_library(FPQPlugin MODULE fpq-plugin/Plugin.cpp)
 set_target_properties(FPQPlugin PROPERTIES PREFIX "")

@@ -22,10 +22,11 @@ fpq_tablegen(Dialect/FPQOps.td FPQOps.h.inc -gen-op-decls)
 fpq_tablegen(Dialect/FPQOps.td FPQOps.cpp.inc -gen-op-defs)
 fpq_tablegen(Dialect/FPQOps.td Reference.md -gen-dialect-doc -dialect=fpq)
 
-foreach(passes Frontend Transforms Target/Linalg Target/Host Target/CPU Target/NVVM)
+foreach(passes Frontend Transforms Kernel Target/Linalg Target/Host Target/CPU Target/NVVM)
   get_filename_component(group ${passes} NAME)
   fpq_tablegen(${passes}/Passes.td Passes.h.inc -gen-pass-decls -name ${group})
   fpq_tablegen(${passes}/Passes.td Reference.md -gen-pass-doc)
+  set_property(GLOBAL APPEND PROPERTY FPQ_PASS_PAGES ${CMAKE_CURRENT_BINARY_DIR}/${passes}/Reference.md)
 endforeach()
 
 add_public_tablegen_target(FPQIncGen)

@@ -5,7 +5,6 @@
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Builder/StoredTensor.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
 

@@ -6,8 +6,6 @@
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Builder/Tensors.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 #include <numeric>
 
 using namespace mlir;

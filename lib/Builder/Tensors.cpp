@@ -5,9 +5,6 @@
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Dialect/FPQ.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -214,4 +211,16 @@ void fpq::assertValidShape(ImplicitLocOpBuilder &builder, ArrayRef<Expr> sizes,
              "its sizes are " +
                  llvm::join(SmallVector<StringRef>(sizes.size(), "{}"), " x "),
              sizes);
+}
+
+Exprs fpq::toIndices(ImplicitLocOpBuilder &builder,
+                     ArrayRef<OpFoldResult> sizes) {
+  return llvm::map_to_vector(
+      sizes, [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
+}
+
+Exprs fpq::emitLoopSizes(ImplicitLocOpBuilder &builder, linalg::LinalgOp op) {
+  return llvm::map_to_vector(
+      op.createLoopRanges(builder, op.getLoc()),
+      [&](Range range) { return Expr::getIndex(builder, range.size); });
 }

@@ -14,14 +14,14 @@ using namespace mlir::fpq::capi;
 
 struct FpqOpaqueExecutable {
   std::unique_ptr<Executable> code;
-  bool isOnDevice;
 };
 
-static FpqError withTarget(MlirModule module, MlirStringRef name,
-                           function_ref<LogicalResult(const Target &)> work) {
+static FpqError
+withTarget(MlirModule module, MlirStringRef name,
+           function_ref<LogicalResult(const TargetOptions &)> work) {
   if (mlirModuleIsNull(module))
     return toError("the module is null");
-  Target target;
+  TargetOptions target;
   if (llvm::Error error = selectTarget(target, unwrap(name)))
     return toError(std::move(error));
   return catchDiagnostics(unwrap(module).getContext(),
@@ -29,24 +29,21 @@ static FpqError withTarget(MlirModule module, MlirStringRef name,
 }
 
 static LogicalResult handOverCode(std::unique_ptr<Executable> code,
-                                  const Target &target, FpqExecutable *result) {
-  *result = code
-                ? new FpqOpaqueExecutable{std::move(code), !target.chip.empty()}
-                : nullptr;
+                                  FpqExecutable *result) {
+  *result = code ? new FpqOpaqueExecutable{std::move(code)} : nullptr;
   return success(*result != nullptr);
 }
 
 FpqError fpqExecutableCreate(MlirModule module, MlirStringRef targetName,
                              FpqExecutable *result) {
-  return withTarget(module, targetName, [&](const Target &target) {
-    return handOverCode(Executable::compile(unwrap(module), target), target,
-                        result);
+  return withTarget(module, targetName, [&](const TargetOptions &target) {
+    return handOverCode(Executable::compile(unwrap(module), target), result);
   });
 }
 
 FpqError fpqExecutableEmitObject(MlirModule module, MlirStringRef targetName,
                                  MlirStringCallback callback, void *userData) {
-  return withTarget(module, targetName, [&](const Target &target) {
+  return withTarget(module, targetName, [&](const TargetOptions &target) {
     mlir::detail::CallbackOstream stream(callback, userData);
     return Executable::emitObject(unwrap(module), target, stream);
   });
@@ -54,23 +51,19 @@ FpqError fpqExecutableEmitObject(MlirModule module, MlirStringRef targetName,
 
 FpqError fpqExecutableLoad(MlirModule module, MlirStringRef targetName,
                            MlirStringRef object, FpqExecutable *result) {
-  return withTarget(module, targetName, [&](const Target &target) {
+  return withTarget(module, targetName, [&](const TargetOptions &target) {
     return handOverCode(
-        Executable::load(unwrap(module), target, unwrap(object)), target,
-        result);
+        Executable::load(unwrap(module), target, unwrap(object)), result);
   });
 }
 
 FpqError fpqFindPackedType(MlirModule module, MlirStringRef targetName,
                            MlirType *result) {
   *result = {nullptr};
-  return withTarget(module, targetName, [&](const Target &target) {
-    std::string passes =
-        target.chip.empty()
-            ? "fpq-set-processor,fpq-pack-weights"
-            : "fpq-set-chip{chip=" + target.chip + "},fpq-pack-device-weights";
+  return withTarget(module, targetName, [&](const TargetOptions &target) {
     PassManager pm(unwrap(module).getContext());
-    if (failed(parsePassPipeline(passes, pm)) || failed(pm.run(unwrap(module))))
+    buildPackWeightsPipeline(pm, target);
+    if (failed(pm.run(unwrap(module))))
       return failure();
     unwrap(module).walk([&](PackOp op) {
       if (!result->ptr && isa<BlockArgument>(op.getInput()))
@@ -113,7 +106,8 @@ FpqError fpqExecutableInvoke(FpqExecutable executable, MlirStringRef function,
                 .moveInto(inputs.emplace_back()))
       return toError("argument " + Twine(index) + ": " +
                      toString(std::move(error)));
-    inputs.back().isOnDevice = executable->isOnDevice && isa<TensorType>(type);
+    inputs.back().isOnDevice =
+        executable->code->isOnDevice() && isa<TensorType>(type);
   }
   llvm::Expected<SmallVector<Array>> outputs =
       executable->code->invoke(unwrap(function), inputs);

@@ -4,6 +4,7 @@ add_fpq_library(FPQDialect
   Constants.cpp
   FPQDialect.cpp
   FPQOps.cpp
+  FPQPlan.cpp
   FPQTypes.cpp
   Folders.cpp
   ProductOps.cpp

@@ -68,6 +68,12 @@ Location fpq::getFileLoc(Operation *root) {
   return loc ? FileLineColLoc::get(loc.getFilename(), 0, 0) : root->getLoc();
 }
 
+LogicalResult fpq::report(Operation *root, llvm::Error error) {
+  if (error)
+    return emitError(getFileLoc(root)) << toString(std::move(error));
+  return success();
+}
+
 std::string fpq::describeOp(Operation *op) {
   OperationName name = op->getName();
   return ("'" + name.getStringRef() + "' of the " + name.getDialectNamespace() +

@@ -3,13 +3,11 @@
 #include "fpq/Execution/AheadOfTime.h"
 
 #include "Library/Interface.h"
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Support/Tools.h"
 #include "fpq/Target/Host/Translation.h"
 #include "fpq/Target/NVVM/Chip.h"
 #include "fpq/Target/NVVM/DeviceCode.h"
 
-#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -80,22 +78,21 @@ static llvm::Error emitLibrary(ModuleOp module, const Interface &interface,
   return llvm::Error::success();
 }
 
-LogicalResult fpq::compileAheadOfTime(ModuleOp module, const Target &target,
+LogicalResult fpq::compileAheadOfTime(ModuleOp module,
+                                      const TargetOptions &target,
                                       CodeFormat format,
                                       const CompiledFiles &files) {
   bool onlyKernels = format == CodeFormat::PTX || format == CodeFormat::Cubin;
-  if (onlyKernels && target.chip.empty())
+  if (onlyKernels && !target.backend->isOnDevice)
     return emitError(getFileLoc(module),
                      "PTX and cubins need a GPU as the target, such as sm_90a");
   FailureOr<Interface> interface = Interface::get(
-      module, files.name, !target.chip.empty(), files.weights != nullptr);
+      module, files.name, target.backend->isOnDevice, files.weights != nullptr);
   PassManager pm(module.getContext());
   buildLowerToLLVMPipeline(pm, target);
   if (failed(interface) || failed(pm.run(module)))
     return failure();
-  if (llvm::Error error =
-          onlyKernels ? emitKernels(module, target.chip, format, files.code)
-                      : emitLibrary(module, *interface, format, files))
-    return emitError(getFileLoc(module)) << toString(std::move(error));
-  return success();
+  return report(
+      module, onlyKernels ? emitKernels(module, target.chip, format, files.code)
+                          : emitLibrary(module, *interface, format, files));
 }

@@ -74,7 +74,7 @@ static LogicalResult verifyStoredScheme(ConstantOp op, const Catalog &catalog) {
 LogicalResult fpq::bindWeights(ModuleOp module, StringRef checkpoint) {
   Catalog catalog;
   if (llvm::Error error = catalog.add(checkpoint))
-    return emitError(getFileLoc(module)) << toString(std::move(error));
+    return report(module, std::move(error));
   auto bindAll = [&](Operation *op) -> WalkResult {
     if (auto constant = dyn_cast<ConstantOp>(op))
       if (failed(verifyStoredScheme(constant, catalog)))

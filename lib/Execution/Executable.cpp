@@ -3,15 +3,12 @@
 #include "fpq/Execution/Executable.h"
 
 #include "Jit.h"
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Runtime/Descriptor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
-#include "fpq/Target/Host/Processor.h"
 #include "fpq/Target/NVVM/Chip.h"
 #include "fpq/Target/NVVM/DeviceCode.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
@@ -82,12 +79,6 @@ Executable::~Executable() {
     fpqGpuUnload(image);
 }
 
-static LogicalResult report(ModuleOp module, llvm::Error error) {
-  if (error)
-    return emitError(getFileLoc(module)) << toString(std::move(error));
-  return success();
-}
-
 static auto getPublicFunctions(ModuleOp module) {
   return llvm::make_filter_range(module.getOps<func::FuncOp>(),
                                  [](func::FuncOp op) { return op.isPublic(); });
@@ -106,7 +97,7 @@ std::unique_ptr<Executable> Executable::declare(ModuleOp module) {
 
 llvm::Error
 Executable::define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
-                   const Target &target) {
+                   const TargetOptions &target) {
   if (llvm::Error error = std::move(code).moveInto(jit))
     return error;
   // The linker tells only the session which function it could not find.
@@ -122,7 +113,7 @@ Executable::define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
     }
     function.call = address->toPtr<void (*)(void *)>();
   }
-  if (target.chip.empty())
+  if (!target.backend->isOnDevice)
     return llvm::Error::success();
   auto address = jit->lookup(kDeviceImageSymbol);
   if (address)
@@ -133,7 +124,7 @@ Executable::define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
 /// Lowers `module` in place, to optimized LLVM IR with a wrapper for each
 /// public function.
 static FailureOr<Translation> translateForHost(ModuleOp module,
-                                               const Target &target) {
+                                               const TargetOptions &target) {
   llvm::Expected<Processor> processor =
       Processor::get(target.cpu, target.triple);
   if (failed(report(module, processor ? processor->verifyRunsOnHost()
@@ -158,20 +149,26 @@ static FailureOr<Translation> translateForHost(ModuleOp module,
 }
 
 std::unique_ptr<Executable> Executable::compile(ModuleOp module,
-                                                const Target &target) {
+                                                const TargetOptions &target) {
   std::unique_ptr<Executable> executable = declare(module);
   if (!executable)
     return nullptr;
   FailureOr<Translation> translation = translateForHost(module, target);
+  auto addCode = [&](llvm::orc::LLJIT &jit) {
+    return jit.addIRModule(
+        {std::move(translation->code), std::move(translation->context)});
+  };
   if (failed(translation) ||
-      failed(report(
-          module, executable->define(compileInProcess(std::move(*translation)),
-                                     target))))
+      failed(report(module,
+                    executable->define(createJit(translation->processor,
+                                                 translation->weights, addCode),
+                                       target))))
     return nullptr;
   return executable;
 }
 
-LogicalResult Executable::emitObject(ModuleOp module, const Target &target,
+LogicalResult Executable::emitObject(ModuleOp module,
+                                     const TargetOptions &target,
                                      raw_ostream &os) {
   if (!declare(module))
     return failure();
@@ -183,11 +180,17 @@ LogicalResult Executable::emitObject(ModuleOp module, const Target &target,
                 translation->emit(llvm::CodeGenFileType::ObjectFile, os));
 }
 
-std::unique_ptr<Executable>
-Executable::load(ModuleOp module, const Target &target, StringRef object) {
+std::unique_ptr<Executable> Executable::load(ModuleOp module,
+                                             const TargetOptions &target,
+                                             StringRef object) {
   std::unique_ptr<Executable> executable = declare(module);
+  auto addCode = [&](llvm::orc::LLJIT &jit) {
+    return jit.addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object));
+  };
+  Processor host = cantFail(Processor::get("", ""));
   if (!executable ||
-      failed(report(module, executable->define(loadInProcess(object), target))))
+      failed(report(module,
+                    executable->define(createJit(host, {}, addCode), target))))
     return nullptr;
   return executable;
 }
@@ -270,7 +273,7 @@ Executable::invoke(StringRef name, ArrayRef<Array> arguments) const {
   DenseMap<char *, std::shared_ptr<char>> owners;
   for (Type type : signature.results) {
     results.push_back(takeResult(type, ArrayRef(slots).drop_front(next), owners,
-                                 image != nullptr));
+                                 isOnDevice()));
     next += countSlots(type);
   }
   return results;

@@ -14,10 +14,10 @@ namespace orc = llvm::orc;
 
 #define FPQ_SYMBOL(name) {#name, reinterpret_cast<void *>(name)}
 
-/// Returns a JIT that knows the runtime, and where `weights` are.
-static llvm::Expected<std::unique_ptr<orc::LLJIT>>
-createJit(const Processor &processor,
-          const llvm::StringMap<ArrayRef<char>> &weights) {
+llvm::Expected<std::unique_ptr<orc::LLJIT>>
+fpq::createJit(const Processor &processor,
+               const llvm::StringMap<ArrayRef<char>> &weights,
+               function_ref<llvm::Error(orc::LLJIT &)> addCode) {
   llvm::StringMap<const void *> addresses = {
       {"__truncdfbf2", reinterpret_cast<void *>(fpqTruncateF64ToBF16)},
       {"__truncsfbf2", reinterpret_cast<void *>(fpqTruncateToBF16)},
@@ -59,26 +59,7 @@ createJit(const Processor &processor,
   if (llvm::Error error =
           (*jit)->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
-  return jit;
-}
-
-llvm::Expected<std::unique_ptr<orc::LLJIT>>
-fpq::compileInProcess(Translation translation) {
-  auto jit = createJit(translation.processor, translation.weights);
-  if (jit)
-    if (llvm::Error error = (*jit)->addIRModule(
-            {std::move(translation.code), std::move(translation.context)}))
-      return error;
-  return jit;
-}
-
-llvm::Expected<std::unique_ptr<orc::LLJIT>>
-fpq::loadInProcess(StringRef object) {
-  llvm::Expected<Processor> host = Processor::get("", "");
-  auto jit = host ? createJit(*host, {}) : host.takeError();
-  if (jit)
-    if (llvm::Error error =
-            (*jit)->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)))
-      return error;
+  if (llvm::Error error = addCode(**jit))
+    return error;
   return jit;
 }

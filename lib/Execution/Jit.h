@@ -9,13 +9,12 @@
 
 namespace mlir::fpq {
 
-/// Compiles `translation`, whose weights stay where they are.
+/// Returns a JIT that knows the runtime and where `weights` are, with the code
+/// that `addCode` gives it.
 llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
-compileInProcess(Translation translation);
-
-/// Links a copy of an object that was compiled for this processor.
-llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>>
-loadInProcess(StringRef object);
+createJit(const Processor &processor,
+          const llvm::StringMap<ArrayRef<char>> &weights,
+          function_ref<llvm::Error(llvm::orc::LLJIT &)> addCode);
 
 } // namespace mlir::fpq
 

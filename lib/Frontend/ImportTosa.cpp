@@ -3,7 +3,6 @@
 #include "fpq/Builder/NarrowTensors.h"
 #include "fpq/Frontend/Passes.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 

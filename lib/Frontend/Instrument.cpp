@@ -7,10 +7,6 @@
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Support/Text.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_INSTRUMENTPASS
 #include "fpq/Frontend/Passes.h.inc"

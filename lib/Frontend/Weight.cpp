@@ -8,7 +8,6 @@
 #include "fpq/Format/LowRank.h"
 #include "fpq/Support/Text.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <cmath>

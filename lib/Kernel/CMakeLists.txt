@@ -1,7 +1,9 @@
 add_fpq_library(FPQKernel
   Epilogue.cpp
-  Groups.cpp
   KernelFunction.cpp
+  Launches.cpp
+  PackWeights.cpp
+  Plan.cpp
   Products.cpp
   LINK_LIBS FPQBuilder
 )

@@ -4,7 +4,6 @@
 
 #include "fpq/Builder/ScalarOps.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -157,17 +156,16 @@ Expr Epilogue::applyConsumer(Expr sums, ArrayRef<Expr> values) const {
 
 static int64_t getBytes(Type type) { return type.getIntOrFloatBitWidth() / 8; }
 
-Exprs Epilogue::bindInputs(ImplicitLocOpBuilder &builder,
-                           function_ref<Expr(Value)> pass) const {
-  return llvm::map_to_vector(inputs, [&](const Input &input) {
-    return input.value
-               ? pass(input.value)
-               : Expr(builder,
-                      arith::ConstantOp::create(builder, input.constant));
+Epilogue::Destination Epilogue::bind(LaunchedKernel &kernel, Value result,
+                                     Expr columns) const {
+  Exprs parameters = llvm::map_to_vector(inputs, [&](const Input &input) {
+    return input.value ? kernel.addOperand(input.value)
+                       : kernel.tile.make<arith::ConstantOp>(input.constant);
   });
+  return {parameters, kernel.addOutput(result), columns};
 }
 
-void Epilogue::store(const Target &target, Expr row, Expr column,
+void Epilogue::store(const Destination &target, Expr row, Expr column,
                      Expr sums) const {
   int64_t lanes = sums.getLanes();
   Expr count = target.columns - column;

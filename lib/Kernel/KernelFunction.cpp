@@ -2,9 +2,7 @@
 
 #include "fpq/Kernel/KernelFunction.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -15,7 +13,7 @@ StringRef KernelLibrary::add(func::FuncOp kernel) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   kernel.print(stream, OpPrintingFlags().printGenericOpForm());
-  // An assertion's message names its own place.
+  // An assertion reports its location, so kernels must agree on that too.
   kernel.walk([&](Operation *op) {
     if (isa<AssertOp, cf::AssertOp>(op))
       stream << op->getLoc();
@@ -70,8 +68,9 @@ void fpq::keepLoopsAsWritten(Operation *root) {
 
 Expr LaunchedKernel::addOperand(Value value, Type type) {
   inputs.push_back(value);
-  return insertParameter(inputs.size() - 1,
-                         type ? type : getParameterType(value));
+  if (!type)
+    type = isa<ShapedType>(value.getType()) ? pointerType : value.getType();
+  return insertParameter(inputs.size() - 1, type);
 }
 
 Pointer LaunchedKernel::addOutput(Value tensor) {
@@ -92,7 +91,7 @@ static Value forgetOffset(ImplicitLocOpBuilder &builder, Value value) {
   return builder.createOrFold<memref::CastOp>(general, value);
 }
 
-linalg::LinalgOp LaunchedKernel::takeIn(linalg::LinalgOp op) {
+linalg::LinalgOp LaunchedKernel::cloneInto(linalg::LinalgOp op) {
   SetVector<Value> written(llvm::from_range, op.getDpsInits());
   SetVector<Value> read(llvm::from_range, op.getDpsInputs());
   getUsedValuesDefinedAbove(op->getRegions(), read);
@@ -122,16 +121,11 @@ LaunchOp LaunchedKernel::launch(KernelLibrary &library, Expr tiles,
                           scratchBytes, inputs, outputs);
 }
 
-SmallVector<linalg::LinalgOp> fpq::findOpsToOutline(ModuleOp module) {
-  SmallVector<linalg::LinalgOp> ops;
-  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-    if (linalgOp && linalgOp.hasPureBufferSemantics())
-      ops.push_back(linalgOp);
-    return linalgOp || op->hasAttr(kKernelAttr) ? WalkResult::skip()
-                                                : WalkResult::advance();
-  });
-  return ops;
+bool fpq::isShareable(linalg::LinalgOp op, unsigned loop) {
+  return linalg::isParallelIterator(op.getIteratorTypesArray()[loop]) &&
+         llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+           return op.getMatchingIndexingMap(&init).isFunctionOfDim(loop);
+         });
 }
 
 OwningOpRef<ModuleOp> fpq::takeKernels(ModuleOp module) {

@@ -2,12 +2,7 @@
 
 #include "fpq/Kernel/Products.h"
 
-#include "fpq/Builder/Sizes.h"
 #include "fpq/Builder/StoredTensor.h"
-#include "fpq/Dialect/Constants.h"
-#include "fpq/Kernel/Groups.h"
-
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -24,6 +19,43 @@ ProductSizes::ProductSizes(ImplicitLocOpBuilder &builder,
   matrices = emitProduct(builder, ArrayRef(weightSizes).drop_back(2));
   matrixRows =
       weightSizes.size() > 2 ? Expr::getIndex(builder, sizes.back()) : rows;
+}
+
+Exprs fpq::emitForEachGroup(ImplicitLocOpBuilder &builder, GroupedMatmulOp op,
+                            ArrayRef<Expr> state,
+                            function_ref<Exprs(RowGroup, Exprs)> body) {
+  Expr rows = emitSize(builder, op.getLhs(), 0);
+  Exprs carried(state);
+  carried.push_back(rows.like(0));
+  carried = emitLoop(0, emitSize(builder, op.getGroupSizes(), 0), 1, carried,
+                     [&](Expr expert, Exprs values) {
+                       Expr first = values.pop_back_val();
+                       Expr count = emitIndexCast(
+                           emitExtract(op.getGroupSizes(), expert));
+                       emitAssert(count <= rows - first,
+                                  "a group size is negative, or the sizes sum "
+                                  "to more than the number of rows",
+                                  "group {} has {}, with {} left",
+                                  {expert, count, rows - first});
+                       values = body({expert, first, count}, values);
+                       values.push_back(first + count);
+                       return values;
+                     });
+  Expr sum = carried.pop_back_val();
+  emitAssert(isEqual(sum, rows),
+             "the group sizes sum to less than the number of rows", "{} of {}",
+             {sum, rows});
+  return carried;
+}
+
+RowGroup RowGroup::load(Pointer table, Expr index) {
+  ImplicitLocOpBuilder &builder = index.getBuilder();
+  RowGroup group;
+  for (auto [position, field] : llvm::enumerate(kFields))
+    group.*field = (table + (index * kFields.size() + position) * 8)
+                       .load(builder.getI64Type())
+                       .to(builder.getIndexType());
+  return group;
 }
 
 Value fpq::emitSumOfProducts(ImplicitLocOpBuilder &builder,
@@ -45,8 +77,8 @@ Value fpq::emitSumOfProducts(ImplicitLocOpBuilder &builder,
   return emitConvert(builder, sums, type.getElementType());
 }
 
-/// Returns each row's expert. A spare entry has the sizes checked when there is
-/// no row.
+/// Returns each row's expert. One extra entry makes sure that the group sizes
+/// are checked even if there is no row.
 static Value findExperts(ImplicitLocOpBuilder &builder, GroupedMatmulOp op) {
   Expr count = emitSize(builder, op.getLhs(), 0) + 1;
   return emitGenerate(
@@ -62,7 +94,6 @@ static Value findExperts(ImplicitLocOpBuilder &builder, GroupedMatmulOp op) {
 
 Value fpq::emitPlainProduct(ImplicitLocOpBuilder &builder,
                             ProductOpInterface op) {
-  assertSharedSizes(builder, op);
   auto grouped = dyn_cast<GroupedMatmulOp>(*op);
   Value experts = grouped ? findExperts(builder, grouped) : nullptr;
   std::optional<StoredTensor> stored;
@@ -80,55 +111,4 @@ Value fpq::emitPlainProduct(ImplicitLocOpBuilder &builder,
     return stored ? stored->readValue(weight)
                   : emitExtract(op.getRhs(), weight).toF32();
   });
-}
-
-static void packWeight(ProductOpInterface op, PackedLayout layout) {
-  Value weight = op.getRhs();
-  auto type = cast<QuantizedTensorType>(weight.getType());
-  if (type.getPacking() == layout)
-    return;
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  bool isConstant = matchPattern(weight, m_Constant());
-  if (isConstant)
-    builder.setInsertionPointAfterValue(weight);
-  Value packed = builder.createOrFold<PackOp>(
-      QuantizedTensorType::get(type.getLogicalType(),
-                               type.getScheme().withoutNesting(), layout),
-      weight);
-  op.getRhsMutable().set(packed);
-  if (!isConstant)
-    return;
-
-  // A tied embedding is looked up in the packed weight, and so stored once.
-  weight.replaceUsesWithIf(
-      packed, [](OpOperand &use) { return isa<GatherOp>(use.getOwner()); });
-  if (weight.use_empty())
-    weight.getDefiningOp()->erase();
-}
-
-void fpq::packWeights(
-    ModuleOp module,
-    function_ref<std::optional<PackedLayout>(ProductOpInterface)> choose) {
-  // Looking for dead blobs walks the module, so it waits ever longer.
-  constexpr int64_t kLeastBytesBetweenReleases = int64_t{32} << 20;
-  BlobReleaser blobs(module);
-  int64_t packedBytes = 0, releasedAt = 0;
-  module.walk([&](ProductOpInterface op) {
-    if (std::optional<PackedLayout> layout = choose(op))
-      packWeight(op, *layout);
-    if (auto constant = op.getRhs().getDefiningOp<ConstantOp>())
-      packedBytes += constant.getType().getByteSize();
-    if (packedBytes - releasedAt >
-        std::max(kLeastBytesBetweenReleases, packedBytes / 16)) {
-      blobs.releaseUnused();
-      releasedAt = packedBytes;
-    }
-  });
-  blobs.releaseUnused();
-}
-
-void fpq::eraseWithUsers(Operation *op) {
-  while (!op->use_empty())
-    eraseWithUsers(*op->user_begin());
-  op->erase();
 }

@@ -3,7 +3,7 @@
 #include "fpq/Pipelines/Pipelines.h"
 
 #include "fpq/Frontend/Passes.h"
-#include "fpq/Target/CPU/Passes.h"
+#include "fpq/Kernel/Passes.h"
 #include "fpq/Target/Host/Passes.h"
 #include "fpq/Target/Linalg/Passes.h"
 #include "fpq/Target/NVVM/Passes.h"
@@ -39,32 +39,37 @@ void fpq::buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF,
   addCleanup(pm);
 }
 
-static void addTarget(OpPassManager &pm, const Target &target) {
+static void addTarget(OpPassManager &pm, const TargetOptions &target) {
   pm.addPass(createSetProcessorPass({target.cpu, target.triple}));
-  if (!target.chip.empty())
+  if (target.backend->isOnDevice)
     pm.addPass(createSetChipPass({target.chip}));
 }
 
-static void addKernels(OpPassManager &pm, const Target &target, bool fuses) {
-  bool onHost = target.chip.empty();
+void fpq::buildPackWeightsPipeline(OpPassManager &pm,
+                                   const TargetOptions &target) {
+  addTarget(pm, target);
+  pm.addPass(createPackWeightsPass());
+}
+
+static void addKernels(OpPassManager &pm, const TargetOptions &target,
+                       bool fuses) {
   if (fuses)
     addCleanup(pm);
-  pm.addPass(onHost ? createPackWeightsPass() : createPackDeviceWeightsPass());
+  pm.addPass(createPlanPass({target.schedule, target.splits}));
+  pm.addPass(createPackWeightsPass());
   if (fuses) {
-    // What follows a matmul becomes one op, which its epilogue can take in.
+    // What follows a matmul becomes one op, which its epilogue can fuse.
     addDecomposition(pm);
     addFusion(pm);
   }
-  pm.addPass(onHost ? createConvertMatmulToKernelsPass({fuses})
-                    : createConvertMatmulToDeviceKernelsPass(
-                          {target.schedule, target.splits}));
+  pm.addPass(createConvertMatmulToKernelsPass({fuses}));
   if (fuses)
     pm.addPass(createCSEPass());
-  pm.addPass(onHost ? createConvertQuantizeToKernelsPass()
-                    : createConvertQuantizeToDeviceKernelsPass());
+  pm.addPass(createConvertQuantizeToKernelsPass());
 }
 
-void fpq::buildLowerToLaunchesPipeline(OpPassManager &pm, const Target &target,
+void fpq::buildLowerToLaunchesPipeline(OpPassManager &pm,
+                                       const TargetOptions &target,
                                        bool fuses) {
   addTarget(pm, target);
   addKernels(pm, target, fuses);
@@ -73,14 +78,17 @@ void fpq::buildLowerToLaunchesPipeline(OpPassManager &pm, const Target &target,
     addCleanup(pm);
 }
 
-void fpq::buildLowerForIREEPipeline(OpPassManager &pm, const Target &target) {
-  if (target.reference || target.isAmd())
-    buildLowerToLinalgPipeline(pm, target.isAmd(), "flow.tensor.bitcast");
-  else
+void fpq::buildLowerForIREEPipeline(OpPassManager &pm,
+                                    const TargetOptions &target) {
+  if (target.backend->hasKernels)
     buildLowerToLaunchesPipeline(pm, target, /*fuses=*/true);
+  else
+    buildLowerToLinalgPipeline(pm, /*scalingExtF=*/target.backend->isOnDevice,
+                               "flow.tensor.bitcast");
 }
 
-void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
+void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
+                                   const TargetOptions &target) {
   addTarget(pm, target);
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createLegalizePass());
@@ -89,7 +97,7 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
   pm.addPass(createConvertElementwisePass({/*onlyUnsafe=*/true}));
   pm.addPass(createGuardDivisionsPass());
   addImport(pm);
-  if (!target.reference) {
+  if (target.backend->hasKernels) {
     pm.addPass(createRaiseContractionsPass());
     addKernels(pm, target, /*fuses=*/true);
   }
@@ -98,12 +106,9 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target) {
   pm.addPass(createLiftControlFlowToSCFPass());
   addCleanup(pm);
   addDecomposition(pm);
-  if (!target.reference)
+  if (target.backend->hasKernels)
     addFusion(pm);
   addBufferization(pm);
-  if (target.chip.empty())
-    addCPULoops(pm, !target.reference);
-  else
-    addDeviceLoops(pm);
+  target.backend->addLoops(pm);
   addConversionToLLVM(pm);
 }

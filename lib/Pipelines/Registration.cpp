@@ -1,13 +1,14 @@
 //===- Registration.cpp - Dialects, passes and targets by name ------------===//
 
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Frontend/Passes.h"
+#include "fpq/Kernel/Passes.h"
 #include "fpq/Pipelines/Pipelines.h"
 #include "fpq/Target/CPU/Passes.h"
+#include "fpq/Target/CPU/Target.h"
 #include "fpq/Target/Host/Passes.h"
 #include "fpq/Target/Linalg/Passes.h"
-#include "fpq/Target/NVVM/Chip.h"
 #include "fpq/Target/NVVM/Passes.h"
+#include "fpq/Target/NVVM/Target.h"
 #include "fpq/Transforms/Passes.h"
 #include "fpq/Transforms/Tiling.h"
 
@@ -17,7 +18,29 @@
 using namespace mlir;
 using namespace mlir::fpq;
 
+// clang-format off
+// name, has kernels, is on a device, loops, IREE's device and compiler
+static constexpr Backend
+    kCPU       {"cpu",       true,  false, addCPULoops},
+    kReference {"reference", false, false, addScalarLoops},
+    kNVVM      {"sm",        true,  true,  addDeviceLoops, "cuda", "cuda"},
+    kAMD       {"gfx",       false, true,  nullptr,        "hip",  "rocm"};
+// clang-format on
+
 namespace {
+struct KnownTargets : TargetFactory {
+  using TargetFactory::TargetFactory;
+
+  std::unique_ptr<Target> create(ModuleOp module) const override {
+    if (module->hasAttr(Chip::kAttrName)) {
+      FailureOr<Chip> chip = Chip::get(module);
+      return failed(chip) ? nullptr : std::make_unique<NVVMTarget>(*chip);
+    }
+    FailureOr<Processor> cpu = Processor::get(module);
+    return failed(cpu) ? nullptr : std::make_unique<CPUTarget>(*cpu);
+  }
+};
+
 template <typename Derived>
 struct HostOptions : PassPipelineOptions<Derived> {
   template <typename T>
@@ -61,7 +84,8 @@ struct NVVMOptions : HostOptions<NVVMOptions> {
 } // namespace
 
 static void buildCPUPipeline(OpPassManager &pm, const CPUOptions &options) {
-  Target target{options.cpu, options.triple, options.reference};
+  TargetOptions target{options.cpu, options.triple};
+  target.backend = options.reference ? &kReference : &kCPU;
   if (!options.kernelsOnly)
     return buildLowerToLLVMPipeline(pm, target);
   if (options.reference)
@@ -75,6 +99,7 @@ void fpq::registerPassesAndPipelines() {
     return;
   registerFrontendPasses();
   registerTransformsPasses();
+  registerKernelPasses();
   registerLinalgPasses();
   registerHostPasses();
   registerCPUPasses();
@@ -94,10 +119,26 @@ void fpq::registerPassesAndPipelines() {
       "fpq-lower-to-nvvm",
       "Lowers a whole module to host code and a gpu.module, for an NVIDIA GPU",
       [](OpPassManager &pm, const NVVMOptions &options) {
-        buildLowerToLLVMPipeline(
-            pm, {options.cpu, options.triple, /*reference=*/false,
-                 options.chip.empty() ? "none" : options.chip.getValue(),
-                 options.schedule, options.splits});
+        buildLowerToLLVMPipeline(pm,
+                                 {options.cpu, options.triple, options.schedule,
+                                  options.splits, &kNVVM, options.chip});
+      });
+
+  // The passes of Kernel/ have a second name in a GPU's pipeline.
+  for (auto [name, create] :
+       {std::pair("fpq-pack-device-weights", &createPackWeightsPass),
+        std::pair("fpq-quantize-to-device-kernels",
+                  &createConvertQuantizeToKernelsPass),
+        std::pair("fpq-outline-device-kernels", &createOutlineKernelsPass)})
+    PassPipelineRegistration<>(
+        name, "The pass of this name without 'device'",
+        [create = create](OpPassManager &pm) { pm.addPass(create()); });
+  PassPipelineRegistration<NVVMOptions>(
+      "fpq-matmul-to-device-kernels",
+      "--fpq-plan, then --fpq-matmul-to-kernels",
+      [](OpPassManager &pm, const NVVMOptions &options) {
+        pm.addPass(createPlanPass({options.schedule, options.splits}));
+        pm.addPass(createConvertMatmulToKernelsPass());
       });
 }
 
@@ -105,19 +146,26 @@ void fpq::registerDialects(DialectRegistry &registry) {
   registerAllDialects(registry);
   registerAllExtensions(registry);
   registry.insert<FPQDialect>();
+  registry.addExtension(+[](MLIRContext *, FPQDialect *dialect) {
+    dialect->addInterfaces<KnownTargets>();
+  });
   registerBufferizableOpInterfaceExternalModels(registry);
   registerTilingInterfaceExternalModels(registry);
 }
 
-llvm::Error fpq::selectTarget(Target &target, StringRef name) {
-  target.reference = name == "reference";
-  bool isHost = target.reference || name == "cpu";
-  target.chip = isHost ? "" : name;
-  if (isHost)
-    return llvm::Error::success();
-  if (!name.starts_with("sm"))
-    return llvm::createStringError(
-        "unknown target '" + name +
-        "'; expected cpu, reference, or a chip such as sm_90a");
-  return Chip::get(name).takeError();
+llvm::Error fpq::selectTarget(TargetOptions &target, StringRef name,
+                              bool isForIREE) {
+  for (const Backend *backend : {&kCPU, &kReference, &kNVVM, &kAMD}) {
+    if ((backend->isOnDevice ? name.starts_with(backend->name)
+                             : name == backend->name) &&
+        (backend->addLoops || isForIREE)) {
+      target.backend = backend;
+      target.chip = name;
+      return backend == &kNVVM ? Chip::get(name).takeError()
+                               : llvm::Error::success();
+    }
+  }
+  return llvm::createStringError(
+      "unknown target '" + name +
+      "'; expected cpu, reference, or a chip such as sm_90a");
 }

@@ -10,7 +10,7 @@
 /// The buffers that a call holds, each with the function that frees it.
 using Ledger = std::vector<std::pair<void *, void (*)(void *)>>;
 
-/// Kernels allocate nothing, so a call's buffers are all its own thread's.
+/// Kernels allocate nothing, so a call's buffers all come from its own thread.
 static thread_local Ledger *innermostLedger = nullptr;
 
 void mlir::fpq::noteAllocated(void *memory, void (*release)(void *)) {

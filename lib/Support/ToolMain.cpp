@@ -78,7 +78,7 @@ ToolMain::ToolMain(const char *name, int &argc, char **&argv) : name(name) {
 int ToolMain::finish(llvm::Expected<bool> succeeded) const {
   if (succeeded)
     return *succeeded ? 0 : 1;
-  if (std::string message = toString(succeeded.takeError()); !message.empty())
-    getTerminal() << name << ": error: " << message << "\n";
+  getTerminal() << name << ": error: " << toString(succeeded.takeError())
+                << "\n";
   return 1;
 }

@@ -1,10 +1,8 @@
 //===- Bounds.cpp - Sizes, and the ranges of indices ----------------------===//
 
 #include "Guards.h"
+#include "Results.h"
 #include "fpq/Builder/ScalarOps.h"
-
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -38,15 +36,12 @@ Exprs SizeFinder::getSizes(ImplicitLocOpBuilder &builder, Value value) {
   if (!isRankedArray(value.getType()))
     return {};
   Value origin = findOrigin(value);
-  Location loc = builder.getLoc();
-  auto empty = origin.getDefiningOp<tensor::EmptyOp>();
-  SmallVector<OpFoldResult> sizes =
-      empty ? empty.getMixedSizes()
-      : isa<TensorType>(origin.getType())
-          ? tensor::getMixedSizes(builder, loc, origin)
-          : memref::getMixedSizes(builder, loc, origin);
-  return llvm::map_to_vector(
-      sizes, [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
+  if (auto empty = origin.getDefiningOp<tensor::EmptyOp>())
+    return toIndices(builder, empty.getMixedSizes());
+  if (isa<MemRefType>(origin.getType()))
+    return getBufferSizes({builder, origin});
+  return toIndices(builder,
+                   tensor::getMixedSizes(builder, builder.getLoc(), origin));
 }
 
 Expr fpq::emitIsEmpty(ImplicitLocOpBuilder &builder, ArrayRef<Expr> loopSizes) {

@@ -2,9 +2,6 @@
 
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_CONVERTCOPIESPASS
 #include "fpq/Transforms/Passes.h.inc"

@@ -1,13 +1,9 @@
 //===- Deallocate.cpp - Frees buffers outside kernels ---------------------===//
 
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_DEALLOCATEPASS

@@ -3,10 +3,8 @@
 #include "fpq/Builder/Tensors.h"
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -22,7 +20,7 @@ using namespace mlir::fpq;
 static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op,
                                       PatternRewriter &rewriter) {
   if (!op.hasPureTensorSemantics())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it is on buffers");
   FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
   if (succeeded(results))
     rewriter.replaceOp(op, *results);
@@ -45,7 +43,7 @@ static LogicalResult decomposeReshape(tensor::ReshapeOp op,
   auto from = dyn_cast<RankedTensorType>(op.getSource().getType());
   auto to = dyn_cast<RankedTensorType>(op.getType());
   if (!from || !to)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it has no rank");
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   SmallVector<OpFoldResult> sizes;
   for (auto [dim, size] : llvm::enumerate(to.getShape()))
@@ -83,7 +81,8 @@ static LogicalResult decomposeBitcast(tensor::BitcastOp op,
            getElementTypeOrSelf(type).isSignlessIntOrFloat();
   };
   if (!isSignless(op.getSource().getType()) || !isSignless(op.getType()))
-    return failure();
+    return rewriter.notifyMatchFailure(op,
+                                       "it is not on signless ranked tensors");
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   Type element = op.getType().getElementType();
   Value result = emitMap(
@@ -108,7 +107,7 @@ static LogicalResult decomposeRoundingMode(arith::TruncFOp op,
   using Mode = arith::RoundingMode;
   if (!op.getRoundingmode() || isa<TensorType>(op.getType()) ||
       getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() < 16)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it has no mode to expand");
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   Expr value(builder, op.getIn());
   Type narrow = getElementTypeOrSelf(op.getType());
@@ -148,7 +147,7 @@ static LogicalResult decomposeEmptyCollapse(tensor::CollapseShapeOp op,
                                             PatternRewriter &rewriter) {
   if (op.getType().hasStaticShape() ||
       !llvm::is_contained(op.getSrcType().getShape(), 0))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it is static or has elements");
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   SmallVector<OpFoldResult> sizes =
       tensor::getMixedSizes(builder, op.getLoc(), op.getSrc());
@@ -168,7 +167,7 @@ static LogicalResult decomposePoison(ub::PoisonOp op,
                                      PatternRewriter &rewriter) {
   auto type = dyn_cast<RankedTensorType>(op.getType());
   if (!type)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it is no ranked tensor");
   Value zero = arith::ConstantIndexOp::create(rewriter, op.getLoc(), 0);
   rewriter.replaceOpWithNewOp<tensor::EmptyOp>(
       op, type, SmallVector<Value>(type.getNumDynamicDims(), zero));

@@ -1,13 +1,9 @@
 //===- ExpandMath.cpp - Math without a library ----------------------------===//
 
 #include "fpq/Builder/Expr.h"
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::fpq {
@@ -19,12 +15,8 @@ using namespace mlir;
 using namespace mlir::fpq;
 
 /// Upstream's expansion gives NaN for every negative base.
-static LogicalResult expandPower(math::PowFOp op, PatternRewriter &rewriter) {
-  if (getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() > 32)
-    return failure();
-  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
-  Expr base = Expr(builder, op.getLhs()).toF32(),
-       exponent = Expr(builder, op.getRhs()).toF32();
+static Expr emitPower(ArrayRef<Expr> x) {
+  Expr base = x[0].toF32(), exponent = x[1].toF32();
   Expr magnitude = base.make<math::AbsFOp>(base);
   Expr power =
       base.make<math::ExpOp>(exponent * base.make<math::LogOp>(magnitude));
@@ -36,21 +28,16 @@ static LogicalResult expandPower(math::PowFOp op, PatternRewriter &rewriter) {
                           base.make<math::CopySignOp>(power, base));
   Expr ofFraction =
       select(base < 0, std::numeric_limits<double>::quiet_NaN(), power);
-  rewriter.replaceOp(op, Value(select(isWhole(exponent), ofInteger, ofFraction)
-                                   .to(getElementTypeOrSelf(op.getType()))));
-  return success();
+  return select(isWhole(exponent), ofInteger, ofFraction);
 }
 
 /// Upstream's reduces the angle in f32, which at the positions of a long
 /// context leaves a rotary embedding few bits.
-template <typename Op>
-static LogicalResult expandSine(Op op, PatternRewriter &rewriter) {
+template <int QuarterTurns>
+static Expr emitSine(ArrayRef<Expr> x) {
   constexpr double kQuarter = llvm::numbers::pi / 2,
                    kRestOfQuarter = 0x1.1a62633145c07p-54;
-  if (getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth() > 32)
-    return failure();
-  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
-  Expr angle = Expr(builder, op.getOperand()).to(builder.getF64Type());
+  Expr angle = x[0].to(x[0].getBuilder().getF64Type());
   Expr quarters = angle.make<math::RoundEvenOp>(angle * (1 / kQuarter));
   for (double part : {kQuarter, kRestOfQuarter})
     angle = multiplyAdd(quarters, angle.like(-part), angle);
@@ -64,12 +51,26 @@ static LogicalResult expandSine(Op op, PatternRewriter &rewriter) {
                         sum.like(1));
     return sum;
   };
-  Expr quadrant = quarters.toSigned(builder.getI64Type()) +
-                  (std::is_same_v<Op, math::CosOp> ? 1 : 0);
+  Expr quadrant =
+      quarters.toSigned(angle.getBuilder().getI64Type()) + QuarterTurns;
   Expr value =
       select(isEqual(quadrant & 1, 0), angle * sumSeries(1), sumSeries(0));
-  value = select(isEqual(quadrant & 2, 0), value, value * -1);
-  rewriter.replaceOp(op, Value(value.to(getElementTypeOrSelf(op.getType()))));
+  return select(isEqual(quadrant & 2, 0), value, value * -1);
+}
+
+static Expr emitLog10(ArrayRef<Expr> x) {
+  return x[0].make<math::LogOp>(x[0].toF32()) * llvm::numbers::log10e;
+}
+
+/// Replaces an op with `Emit`, which is accurate to f32.
+template <typename Op, Expr (*Emit)(ArrayRef<Expr>)>
+static LogicalResult expandInF32(Op op, PatternRewriter &rewriter) {
+  Type type = getElementTypeOrSelf(op.getType());
+  if (type.getIntOrFloatBitWidth() > 32)
+    return rewriter.notifyMatchFailure(op, "it is wider than f32");
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  rewriter.replaceOp(op,
+                     Value(Emit(toExprs(builder, op->getOperands())).to(type)));
   return success();
 }
 
@@ -137,16 +138,6 @@ static LogicalResult expandEachLane(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
-static LogicalResult expandLog10(math::Log10Op op, PatternRewriter &rewriter) {
-  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
-  Expr x(builder, op.getOperand());
-  if (x.getBitWidth() > 32)
-    return failure();
-  Expr logarithm = x.make<math::LogOp>(x.toF32()) * llvm::numbers::log10e;
-  rewriter.replaceOp(op, Value(logarithm.to(x.getElementType())));
-  return success();
-}
-
 static bool isWiderThanF64(Type type) {
   auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
   return element && element.getWidth() > 64;
@@ -172,13 +163,13 @@ struct ExpandDeviceMathPass
     auto isApproximated = [&](StringRef name) {
       return !llvm::is_contained({"math.cos", "math.rsqrt", "math.sin"}, name);
     };
-    patterns.add(expandPower)
-        .add(expandLog10)
+    patterns.add(expandInF32<math::PowFOp, emitPower>)
+        .add(expandInF32<math::Log10Op, emitLog10>)
         .add(expandEachLane<math::FPowIOp, emitIntegerPower>)
         .add(expandEachLane<math::IPowIOp, emitIntegerPower>)
         .add(expandEachLane<arith::RemFOp, emitRemainder>)
-        .add(expandSine<math::SinOp>)
-        .add(expandSine<math::CosOp>);
+        .add(expandInF32<math::SinOp, emitSine<0>>)
+        .add(expandInF32<math::CosOp, emitSine<1>>);
     math::populateExpansionPatterns(
         patterns,
         {"acosh", "asinh", "atanh", "clampf", "cosh", "exp2", "sinh", "tan"});

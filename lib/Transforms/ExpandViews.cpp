@@ -3,8 +3,6 @@
 #include "fpq/Builder/Tensors.h"
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -19,7 +17,7 @@ using namespace mlir::fpq;
 static LogicalResult expandDynamicSplit(memref::ExpandShapeOp op,
                                         PatternRewriter &rewriter) {
   if (op.getOutputShape().empty() || op.getSrcType().getRank() == 0)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "it splits no dynamic size");
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   auto source = memref::ExtractStridedMetadataOp::create(builder, op.getSrc());
   SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
@@ -52,7 +50,8 @@ struct ExpandViewsPass : fpq::impl::ExpandViewsPassBase<ExpandViewsPass> {
     splits.add(expandDynamicSplit);
     RewritePatternSet others(&getContext());
     memref::populateExpandStridedMetadataPatterns(others);
-    // Apart, since upstream's patterns reach through a split to its source.
+    // Splits go first, since upstream's patterns look through one to its
+    // source.
     (void)applyPatternsGreedily(getOperation(), std::move(splits));
     (void)applyPatternsGreedily(getOperation(), std::move(others));
   }

@@ -13,11 +13,6 @@
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -79,10 +74,6 @@ private:
   Exprs getSizes(Value value) { return finder.getSizes(builder, value); }
   Expr toExpr(OpFoldResult size) { return Expr::getIndex(builder, size); }
   Expr toExpr(int64_t size) { return Expr::getIndex(builder, size); }
-  Exprs toExprs(ArrayRef<OpFoldResult> sizes) {
-    return llvm::map_to_vector(sizes,
-                               [&](OpFoldResult size) { return toExpr(size); });
-  }
   Expr multiply(ArrayRef<Expr> sizes) {
     return emitProduct(builder, llvm::map_to_vector(sizes, toSize));
   }
@@ -117,8 +108,8 @@ private:
   void checkNewShape(ValueRange dynamicSizes) {
     auto type = cast<ShapedType>(op->getResult(0).getType());
     if (dynamicSizes.size() == static_cast<size_t>(type.getNumDynamicDims()))
-      checkShape(
-          toExprs(getMixedValues(type.getShape(), dynamicSizes, builder)));
+      checkShape(toIndices(
+          builder, getMixedValues(type.getShape(), dynamicSizes, builder)));
   }
 
   void checkCast() {
@@ -154,7 +145,7 @@ private:
     if (expand.getSrcType().hasStaticShape() &&
         expand.getType().hasStaticShape())
       return;
-    Exprs sizes = toExprs(expand.getMixedOutputShape());
+    Exprs sizes = toIndices(builder, expand.getMixedOutputShape());
     checkShape(sizes);
     for (auto [group, size] : llvm::zip_equal(expand.getReassociationIndices(),
                                               getSizes(expand.getSrc())))
@@ -163,11 +154,11 @@ private:
   }
 
   void checkSlice(OffsetSizeAndStrideOpInterface slice, Value whole) {
-    Exprs sizes = toExprs(slice.getMixedSizes());
+    Exprs sizes = toIndices(builder, slice.getMixedSizes());
     checkShape(sizes);
-    for (auto [offset, size, stride, limit] :
-         llvm::zip_equal(toExprs(slice.getMixedOffsets()), sizes,
-                         toExprs(slice.getMixedStrides()), getSizes(whole))) {
+    for (auto [offset, size, stride, limit] : llvm::zip_equal(
+             toIndices(builder, slice.getMixedOffsets()), sizes,
+             toIndices(builder, slice.getMixedStrides()), getSizes(whole))) {
       Expr endsInside =
           isOneInteger(toSize(stride))
               ? size <= limit - offset
@@ -226,8 +217,8 @@ private:
   void check(tensor::PadOp pad) {
     Exprs sizes = getSizes(pad.getSource());
     for (auto [size, low, high] :
-         llvm::zip_equal(sizes, toExprs(pad.getMixedLowPad()),
-                         toExprs(pad.getMixedHighPad()))) {
+         llvm::zip_equal(sizes, toIndices(builder, pad.getMixedLowPad()),
+                         toIndices(builder, pad.getMixedHighPad()))) {
       emitAssert(max(low, high) <= Scheme::kMaxElements,
                  "the padding of " + name + " is negative, or more than 2^48",
                  "{} and {}", {low, high});
@@ -264,7 +255,7 @@ private:
                    name + " expected a size of " + Twine(expected));
   }
 
-  /// With any other step, a loop would never end.
+  /// A loop whose step is not positive would never end.
   void check(LoopLikeOpInterface loop) {
     for (OpFoldResult step :
          loop.getLoopSteps().value_or(SmallVector<OpFoldResult>())) {
@@ -309,7 +300,7 @@ static void protectArguments(func::FuncOp op) {
   StringRef writable = bufferization::BufferizationDialect::kWritableAttrName;
   if (!op.isPublic() || op.isExternal())
     return;
-  // All at once, since setting one copies the list of all.
+  // They are set together, since setting one copies the whole list.
   SmallVector<DictionaryAttr> all;
   for (auto [index, type] : llvm::enumerate(op.getArgumentTypes())) {
     NamedAttrList attrs(op.getArgAttrDict(index));

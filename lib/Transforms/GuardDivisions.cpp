@@ -3,8 +3,6 @@
 #include "fpq/Builder/ScalarOps.h"
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_GUARDDIVISIONSPASS
 #include "fpq/Transforms/Passes.h.inc"

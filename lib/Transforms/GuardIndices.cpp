@@ -11,9 +11,6 @@
 #include "fpq/Builder/Tensors.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -159,9 +156,7 @@ LogicalResult IndexGuard::emitBefore(linalg::LinalgOp op, Value index) {
     return failure();
   ImplicitLocOpBuilder builder(access->getLoc(), op);
   Expr size = finder.getSizes(builder, shaped)[dim];
-  Exprs loopSizes;
-  for (Range range : op.createLoopRanges(builder, op.getLoc()))
-    loopSizes.push_back(Expr::getIndex(builder, range.size));
+  Exprs loopSizes = emitLoopSizes(builder, op);
   Expr isEmpty = emitIsEmpty(builder, loopSizes);
   auto check = [&](Expr value) {
     emitCheck(isEmpty | (value < size), value, size);
@@ -214,8 +209,8 @@ void fpq::guardWindow(Operation *op, AffineExpr index, ArrayRef<Expr> loopSizes,
                       "it reads from {} to {}, in a dimension of {}",
                       {emitIndexCast(least), emitIndexCast(greatest), size});
 
-  // Only trying each value can tell. A loop that it ignores needs one
-  // iteration.
+  // The range is not tight, so each value is checked. A loop that the index
+  // ignores needs only one iteration.
   SmallVector<OpFoldResult> sizes;
   for (auto [loop, length] : llvm::enumerate(loopSizes))
     sizes.push_back(index.isFunctionOfDim(loop) ? toSize(length)

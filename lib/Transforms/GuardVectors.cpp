@@ -3,7 +3,6 @@
 #include "Guards.h"
 #include "fpq/Builder/Tensors.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;

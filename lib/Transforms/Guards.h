@@ -3,7 +3,7 @@
 #ifndef FPQ_LIB_TRANSFORMS_GUARDS_H
 #define FPQ_LIB_TRANSFORMS_GUARDS_H
 
-#include "fpq/Builder/Expr.h"
+#include "fpq/Builder/Tensors.h"
 
 namespace mlir::fpq {
 

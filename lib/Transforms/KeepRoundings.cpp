@@ -2,8 +2,6 @@
 
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_KEEPROUNDINGSPASS
 #include "fpq/Transforms/Passes.h.inc"

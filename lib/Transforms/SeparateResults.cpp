@@ -4,9 +4,6 @@
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_SEPARATERESULTSPASS
@@ -18,16 +15,15 @@ using namespace mlir::fpq;
 
 Exprs fpq::getBufferSizes(Expr buffer) {
   ImplicitLocOpBuilder &builder = buffer.getBuilder();
-  return llvm::map_to_vector(
-      memref::getMixedSizes(builder, builder.getLoc(), buffer),
-      [&](OpFoldResult size) { return Expr::getIndex(builder, size); });
+  return toIndices(builder,
+                   memref::getMixedSizes(builder, builder.getLoc(), buffer));
 }
 
 Expr fpq::getStart(Expr buffer) {
   return buffer.make<memref::ExtractAlignedPointerAsIndexOp>(buffer);
 }
 
-Value fpq::keepApart(Expr buffer, ArrayRef<Value> others) {
+Value fpq::copyIfAliased(Expr buffer, ArrayRef<Value> others) {
   ImplicitLocOpBuilder &builder = buffer.getBuilder();
   Expr isShared = Expr::getConstant(builder, builder.getI1Type(), 0);
   for (Value other : others)
@@ -56,7 +52,7 @@ static void separateResults(func::ReturnOp op, BufferOriginAnalysis &origins) {
       return origins.isSameAllocation(buffer, other).value_or(true);
     });
     if (!shared.empty())
-      result.set(keepApart({builder, buffer}, shared));
+      result.set(copyIfAliased({builder, buffer}, shared));
     earlier.push_back(buffer);
   }
 }

@@ -2,8 +2,6 @@
 
 #include "fpq/Transforms/Passes.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_SPLITEMPTYTENSORSPASS
 #include "fpq/Transforms/Passes.h.inc"
@@ -12,14 +10,14 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// Uses of one tensor may share a buffer, so a few spare allocations.
+/// Uses of one tensor may share a buffer, so a few of them save allocations.
 static constexpr int kUsesPerEmptyTensor = 16;
 
 namespace {
 struct SplitEmptyTensorsPass
     : fpq::impl::SplitEmptyTensorsPassBase<SplitEmptyTensorsPass> {
   void runOnOperation() override {
-    // Each one's latest copy, and how many uses it has had.
+    // For each empty tensor, its latest copy and that copy's number of uses.
     DenseMap<Operation *, std::pair<Operation *, int>> copies;
     getOperation()->walk([&](Operation *op) {
       for (OpOperand &operand : op->getOpOperands()) {

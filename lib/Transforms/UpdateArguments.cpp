@@ -7,10 +7,6 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/DataLayoutInterfaces.h"
 
 namespace mlir::fpq {
@@ -135,7 +131,7 @@ static void storeResults(func::ReturnOp op, ArrayRef<Value> targets,
           origins.isSameAllocation(buffer, other).value_or(true))
         overwritten.push_back(other);
     if (!overwritten.empty())
-      result.set(keepApart(buffer, overwritten));
+      result.set(copyIfAliased(buffer, overwritten));
   }
   for (auto [result, target] : llvm::zip_equal(op.getOperands(), targets))
     if (target && result != target)

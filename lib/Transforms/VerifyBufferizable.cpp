@@ -1,10 +1,8 @@
 //===- VerifyBufferizable.cpp - Names an op that has no lowering ----------===//
 
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_VERIFYBUFFERIZABLEPASS

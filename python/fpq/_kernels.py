@@ -13,7 +13,7 @@ from ._activations import Activations, ActivationsLike
 from ._arrays import HOST, Cuda, Place, find_place
 from ._builder import Builder, spell_operands
 from ._errors import Error
-from ._objects import get_kernel
+from ._objects import get_kernel, load_kernel, report
 from ._once import cache_once, fill_in
 from ._scheme import Scheme
 from ._sealing import seal
@@ -130,7 +130,9 @@ def prepare(
     if keeper is not HOST:
         keeper.delivery.synchronize()
     product = product._replace(weight=stored)
-    return Prepared(product, compile_product(product, place.target), arguments, [])
+    kernel, remarks = load_kernel(product.write(), place.target)
+    report(remarks)
+    return Prepared(product, kernel, arguments, [])
 
 
 def multiply(prepared: Prepared, place: Place, rows: Any) -> Any:

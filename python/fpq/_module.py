@@ -240,13 +240,14 @@ def build(
     module = _native.Module(text)
     declarations = module.get_public_functions()
     if weights is None and quantize is None and len(text) <= _objects.MAX_SOURCE_BYTES:
-        module = _objects.compile_cached(text, target)
+        module, remarks = _objects.compile_cached(text, target)
     else:
         if weights is not None:
             module.bind_weights(os.fspath(weights))
         if quantize is not None:
             module.run(f"fpq-quantize{{{quantize}}}")
         module.compile(target, None)
-        _objects.report(module.get_remarks())
+        remarks = module.get_remarks()
+    _objects.report(remarks)
     on_device = target.startswith("sm")
     return Module({d[0]: Function(module, on_device, *d) for d in declarations})

@@ -53,7 +53,8 @@ def write_entry(path: Path, entry: bytes) -> None:
             os.replace(file.name, path)
 
 
-def compile_cached(source: bytes, target: str) -> _native.Module:
+def compile_cached(source: bytes, target: str) -> tuple[_native.Module, list[str]]:
+    """Returns the compiled module, and the remarks that compiling it gave."""
     key = hashlib.sha256(f"{identify_compiler()} {target}\n".encode() + source)
     path = get_cache_folder() / key.hexdigest()
     if (entry := read_entry(path)) is None:
@@ -63,12 +64,18 @@ def compile_cached(source: bytes, target: str) -> _native.Module:
         if len(code) <= MAX_OBJECT_BYTES:
             write_entry(path, entry)
     remarks, _, code = entry.partition(b"\n")
-    report(json.loads(remarks))
     module = _native.Module(source)
     module.compile(target, code)
-    return module
+    return module, json.loads(remarks)
+
+
+@cache_once
+def load_kernel(text: str, target: str) -> tuple[_native.Module, list[str]]:
+    return compile_cached(text.encode(), target)
 
 
 @cache_once
 def get_kernel(text: str, target: str) -> _native.Module:
-    return compile_cached(text.encode(), target)
+    kernel, remarks = load_kernel(text, target)
+    report(remarks)
+    return kernel

@@ -5,6 +5,7 @@ The named schemes are those that fpq lists, and the targets are the rows of
 """
 
 import functools
+import re
 import tempfile
 import zlib
 from pathlib import Path
@@ -99,13 +100,19 @@ def test_against_the_reference(name, target, tmp_path):
 
 
 @pytest.mark.parametrize("target", CPU_TARGETS)
-def test_no_pairing_of_names_takes_the_slow_path(target):
+def test_a_pairing_of_names_is_remarked_only_if_it_takes_f32(target):
+    """Each name rounds the activations, and has a kernel as the weights."""
     module, x = Module(), np.zeros((8, 8), np.float32)
     types = [quantized_type(x, name) for name in named_schemes()]
     operands = [(module.parameter(mlir_type, []), mlir_type) for mlir_type in types]
     for lhs in operands:
         for rhs in operands:
             module.matmul(lhs, rhs, x)
-    flags = f"--fpq-set-processor={TARGETS[target].options}", "--fpq-pack-weights"
+    flags = f"--fpq-set-processor={TARGETS[target].options}", "--fpq-plan"
     process = call("fpq-opt", *flags, text=str(module))
-    assert (process.returncode, process.stderr) == (0, "")
+    assert process.returncode == 0, process.stderr
+    engines = re.findall(r'engine = "(\w+)"', process.stdout)
+    assert len(engines) == len(types) ** 2 and set(engines) <= {"int8", "bf16", "f32"}
+    remarks = re.findall("remark: (.*)", process.stderr)
+    assert len(remarks) == engines.count("f32")
+    assert all("still multiplied in f32" in remark for remark in remarks)

@@ -64,10 +64,10 @@ def test_faults_are_named(chip, activations, pattern, replacement, complaint, tm
 @pytest.mark.parametrize(
     ("chip", "activations", "pattern", "replacement"),
     [
-        ("sm_89", "bf16", r"(mma.*?\}, \{%r\d+, )(%r\d+), (%r\d+)", "$1$3, $2"),
+        ("sm_89", "bf16", r"(mma[^}]*\},\s+\{%r\d+, )(%r\d+), (%r\d+)", "$1$3, $2"),
         ("sm_90a", "bf16", r"(wgmma.*?\}, \{%r\d+, )(%r\d+), (%r\d+)", "$1$3, $2"),
         ("sm_100a", "mxfp4", r"(tcgen05\.mma.*)(\[%r\d+\]), (\[%r\d+\])", "$1$3, $2"),
-        ("sm_120a", "mxfp4", r"(mma.*\{[02], )0\};", "$011};"),
+        ("sm_120a", "mxfp4", r"(mma[^;]*\{%rs\d+, )%rs\d+\};", "$011};"),
     ],
 )
 def test_wrong_layouts_give_wrong_products(

@@ -12,9 +12,9 @@
 // ANY: llvm.return
 // ADA: gpu.module @fpq_kernels [#nvvm.target<O = 3, chip = "sm_89"
 // ADA: nvvm.cp.async.shared.global
-// ADA: mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32
+// ADA: nvvm.mma.sync {{.*}}#nvvm.mma_type<bf16>
 // HOPPER: gpu.module @fpq_kernels [#nvvm.target<O = 3, chip = "sm_90a"
-// HOPPER-DAG: cp.async.bulk.tensor.2d
+// HOPPER-DAG: nvvm.cp.async.bulk.tensor
 // HOPPER-DAG: wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16
 // TURING: weights.mlir:3:8: remark: slow path: the matmul takes the plain kernel, since fpq has no tensor-core kernel for sm_75
 
@@ -29,7 +29,7 @@
 // NATIVE: cvt.rn.satfinite.e2m1x2.f32
 
 // RUN: fpq-opt %t/mixed.mlir --fpq-lower-to-nvvm=chip=sm_100a 2>&1 | FileCheck %s --check-prefix=MIXED --implicit-check-not=tcgen05
-// MIXED: remark: both operands are decoded to bf16, since no kernel for sm_100a multiplies mxfp8_e4m3 by nvfp4
+// MIXED: remark: slow path: both operands are decoded to bf16, since no faster kernel for sm_100a multiplies mxfp8_e4m3 by nvfp4
 
 // RUN: not fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=gfx90a 2>&1 | FileCheck %s --check-prefix=CHIP
 // RUN: not fpq-opt %t/math.mlir --fpq-lower-to-nvvm 2>&1 | FileCheck %s --check-prefix=MATH

@@ -150,6 +150,26 @@ def test_static_scale_of_activations():
     assert_product(y, a, q.dequantize(), np.zeros_like(y))
 
 
+def test_rounding_for_nothing_is_remarked_from_every_cache():
+    """No processor multiplies weights with zero points as integers."""
+    x, w = gaussian(2, 128), gaussian(3, 128)
+    for _ in range(2):
+        q = fpq.quantize(w, str(oracle.SCHEMES["uint4"]))
+        with pytest.warns(fpq.Remark, match="still multiplied in f32") as remarks:
+            fpq.matmul(x, q, "int8")
+        assert len(remarks) == 1
+    source = next(iter(q.products.values())).product.write()
+    with pytest.warns(fpq.Remark, match="still multiplied in f32"):
+        fpq.compile(source)
+
+
+@pytest.mark.filterwarnings("error::fpq.Remark")
+@pytest.mark.parametrize(("weights", "activations"), [("mxfp4", "int8"), ("nf4", None)])
+def test_fast_paths_are_quiet(weights, activations):
+    x, q = gaussian(2, 64), fpq.quantize(gaussian(3, 64), weights)
+    assert fpq.matmul(x, q, activations).shape == (2, 3)
+
+
 def test_slow_path_is_remarked():
     x = gaussian(2, 20)
     q = fpq.quantize(gaussian(3, 20), str(oracle.SCHEMES["int3_tiles"]))

@@ -122,6 +122,12 @@ def test_products_run_on_the_kernels(name, transposed):
     assert_close(PRODUCTS[name](w.mT if transposed else w, x), expected)
 
 
+def test_rounding_for_nothing_says_so():
+    w = Weight(fpq.quantize(torch.randn(7, 192), "nf4"), fpq.Activations("int8"))
+    with pytest.warns(fpq.Remark, match="rounded to int8 and still multiplied in f32"):
+        nn.functional.linear(torch.randn(3, 192), w)
+
+
 def test_a_product_that_decodes_says_so():
     (w, floats), x = draw_weight("mxfp4", 32, 64), torch.randn(3, 32)
     with pytest.warns(fpq.Remark, match="decoded for each product"):

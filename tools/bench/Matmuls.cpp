@@ -8,8 +8,8 @@
 #include "fpq/Format/Codec.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
-#include "fpq/Target/CPU/Engines.h"
-#include "fpq/Target/NVVM/Chip.h"
+#include "fpq/Target/CPU/Target.h"
+#include "fpq/Target/NVVM/Target.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
@@ -47,22 +47,28 @@ static Scheme getScheme(StringRef name) {
                         : llvm::ExitOnError()(Scheme::lookup(name));
 }
 
+static PlannedProduct plan(const Target &target, StringRef weights,
+                           StringRef activations) {
+  static MLIRContext context;
+  return PlannedProduct::get(target, getScheme(weights), getScheme(activations),
+                             &context);
+}
+
 extern "C" {
 
 void fpqBenchSetThreads(int threads) { fpqSetThreads(threads); }
 
 const char *fpqBenchEngine(const char *weights, const char *activations,
                            const char *cpu) {
-  return getEngineName(getScheme(weights), getScheme(activations),
-                       llvm::ExitOnError()(Processor::get(cpu, "")))
-      .data();
+  CPUTarget target(llvm::ExitOnError()(Processor::get(cpu, "")));
+  return plan(target, weights, activations).plan.getEngine().data();
 }
 
 int fpqBenchCountSchedules(const char *weights, const char *activations,
                            const char *chip) {
-  return describeSchedules(getScheme(weights), getScheme(activations),
-                           llvm::ExitOnError()(Chip::get(chip)))
-      .size();
+  NVVMTarget target(llvm::ExitOnError()(Chip::get(chip)));
+  auto lowering = plan(target, weights, activations).lowering;
+  return lowering ? lowering->candidates.size() : 0;
 }
 
 int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {
@@ -100,10 +106,10 @@ void *fpqBenchCompile(const char *text, const char *data, const char *passes,
   bindResources(*module, data);
 
   PassManager pm(&matmuls->context);
-
+  TargetOptions target{cpu, "", schedule, splits};
+  llvm::ExitOnError()(selectTarget(target, *chip ? chip : "cpu"));
   if (succeeded(parsePassPipeline(passes, pm)) && succeeded(pm.run(*module)))
-    matmuls->executable =
-        Executable::compile(*module, {cpu, "", false, chip, schedule, splits});
+    matmuls->executable = Executable::compile(*module, target);
   return matmuls->executable ? matmuls.release() : nullptr;
 }
 

@@ -20,13 +20,13 @@ void Launch::run() const {
 // Block
 //===----------------------------------------------------------------------===//
 
-void MemoryBarrier::arrive(const Knowledge &knowledge) {
+void MBarrier::arrive(const Knowledge &knowledge) {
   require(pending-- > 0, "an mbarrier has more arrivals than it expects");
   arriving.merge(knowledge);
   addBytes(0);
 }
 
-void MemoryBarrier::addBytes(int64_t bytes) {
+void MBarrier::addBytes(int64_t bytes) {
   transactionBytes += bytes;
   require(std::abs(transactionBytes) < 1 << 20, "too many bytes in flight");
   if (pending > 0 || transactionBytes != 0)
@@ -63,7 +63,7 @@ void Block::run() {
   require(tensorAllocations.empty(), "tensor memory is still allocated");
 }
 
-MemoryBarrier &Block::getBarrier(uint64_t address) {
+MBarrier &Block::getBarrier(uint64_t address) {
   auto found = memoryBarriers.find(address);
   require(found != memoryBarriers.end() && found->second.expected > 0,
           "the mbarrier is not initialized");
@@ -140,7 +140,7 @@ Knowledge Warp::release() {
 }
 
 void Warp::wait(Role role, uint32_t allowed) {
-  // Other warps hear of tensor memory's moves only after a fence.
+  // Other warps see `tcgen05.ld` and `st` only after a fence.
   Clock &clock = role == TensorMoves ? tensorOrdered : knowledge.ordered;
   uint32_t &done = clock[getAgent(role, index)];
   done = std::max<int64_t>(done, int64_t{groups[role]} - 1 - allowed);

@@ -27,11 +27,11 @@ constexpr uint64_t kSharedWindow = uint64_t{1} << 56;
 constexpr uint64_t kLocalWindow = uint64_t{2} << 56;
 constexpr uint64_t kParameterWindow = uint64_t{3} << 56;
 
-struct MemoryBarrier {
+struct MBarrier {
   int agent;
   int64_t expected = 0, pending = 0, transactionBytes = 0;
   uint32_t phases = 0;
-  /// What this phase's arrivals knew, and what the finished phases' did.
+  /// The vector clocks of this phase's arrivals, and of the finished phases.
   Knowledge arriving = {}, released = {};
 
   void arrive(const Knowledge &knowledge);
@@ -43,13 +43,13 @@ public:
   Block(const Launch &launch, Dim3 index);
   void run();
   /// Returns the mbarrier at a shared or generic address.
-  MemoryBarrier &getBarrier(uint64_t address);
+  MBarrier &getBarrier(uint64_t address);
 
   const Launch &launch;
   const Dim3 index;
   WatchedMemory shared;
   std::deque<Warp> warps;
-  std::map<uint32_t, MemoryBarrier> memoryBarriers;
+  std::map<uint32_t, MBarrier> memoryBarriers;
 
   struct NamedBarrier {
     int arrived = 0;
@@ -92,7 +92,7 @@ public:
   const Instruction &getInstruction() const;
 
   Accessor as(Role role) const;
-  /// Returns what the warp knows, for others, and starts its next epoch.
+  /// Returns the warp's vector clock, for others, and starts its next epoch.
   Knowledge release();
   /// Ends a group of a role's operations, and returns its number.
   uint32_t commit(Role role) { return groups[role]++; }
@@ -111,7 +111,7 @@ public:
   /// The lanes that run the instruction, and those that have not ended.
   uint32_t active = 0, alive;
   Knowledge knowledge;
-  /// What tensor memory's operations know: they learn only through fences.
+  /// The vector clock of `tcgen05` operations, which only fences advance.
   Clock tensorOrdered;
   std::vector<uint8_t> locals;
   /// The generation of the named barrier that the warp waits at.

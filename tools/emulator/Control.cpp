@@ -53,7 +53,7 @@ static Action buildBarrierWait(Instruction &in) {
   };
 }
 
-static Action buildMemoryBarrier(Instruction &in) {
+static Action buildMBarrier(Instruction &in) {
   in.takeAny({"shared", "shared::cta"});
   in.expect({"b64"});
   if (in.take("try_wait"))
@@ -62,7 +62,7 @@ static Action buildMemoryBarrier(Instruction &in) {
     return [address = in.operands.at(1),
             bytes = in.take("expect_tx") ? in[2] : -1](Warp &warp) {
       warp.forEachLane([&](int lane) {
-        MemoryBarrier &barrier =
+        MBarrier &barrier =
             warp.block.getBarrier(warp.getAddress(address, lane));
         if (bytes >= 0)
           barrier.addBytes(uint32_t(warp[bytes][lane]));
@@ -81,7 +81,7 @@ static Action buildMemoryBarrier(Instruction &in) {
       int agent =
           barriers
               .try_emplace(address,
-                           MemoryBarrier{getAgent(Barriers, barriers.size())})
+                           MBarrier{getAgent(Barriers, barriers.size())})
               .first->second.agent;
       uint32_t count = operands.size() > 1 ? warp[operands[1].get()][lane] : 0;
       barriers.at(address) = {agent, count, count};
@@ -142,7 +142,7 @@ Action ptx::buildControl(Instruction &in) {
   if (op == "bar" || op == "barrier")
     return buildBarrier(in);
   if (op == "mbarrier")
-    return buildMemoryBarrier(in);
+    return buildMBarrier(in);
   if (op == "shfl")
     return buildShuffle(in);
   if (op == "elect") {

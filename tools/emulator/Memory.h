@@ -27,7 +27,7 @@ enum Role : uint8_t { Threads, Copies, Matrices, TensorMoves, Barriers };
 
 inline int getAgent(Role role, int index) { return role * kMaxWarps + index; }
 
-/// How far each agent is known to have come.
+/// A vector clock: the last epoch of each agent that happens before now.
 struct Clock : std::array<uint32_t, Barriers * kMaxWarps + kMaxBarriers> {
   Clock() : array{} {}
   void merge(const Clock &other) {
@@ -57,7 +57,7 @@ struct Epoch {
 /// the one between a generic read and a bulk copy over it.
 bool hasImplicitFences();
 
-/// Who touches memory, and what they know by then.
+/// The agent that accesses memory, and its vector clock.
 struct Accessor {
   Epoch epoch;
   const Clock &ordered;

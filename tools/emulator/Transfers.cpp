@@ -172,7 +172,7 @@ static Action buildBulkCopy(Instruction &in) {
   in.expect({"global", "mbarrier::complete_tx::bytes"});
   return [isTensor, operands = in.operands](Warp &warp) {
     warp.forEachLane([&](int lane) {
-      MemoryBarrier &barrier =
+      MBarrier &barrier =
           warp.block.getBarrier(warp.getAddress(operands.back(), lane));
       Accessor who{{barrier.agent, barrier.phases + 1},
                    warp.knowledge.ordered,

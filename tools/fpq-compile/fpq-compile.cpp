@@ -1,13 +1,11 @@
 //===- fpq-compile.cpp - Compiles a module ahead of time ------------------===//
 
 #include "fpq/Execution/AheadOfTime.h"
-#include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/ModuleFile.h"
 #include "fpq/Support/Outputs.h"
 #include "fpq/Target/IREE/IREE.h"
 
 #include "mlir/Pass/PassRegistry.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
@@ -18,40 +16,20 @@ namespace path = llvm::sys::path;
 using llvm::createStringError;
 
 namespace {
-struct Options {
-  cl::OptionCategory category{"fpq-compile options"};
-  cl::opt<std::string> input{cl::Positional, cl::Required, cl::desc("<module>"),
-                             cl::cat(category)};
-  cl::opt<std::string> output{"o", cl::init("-"), cl::value_desc("file"),
-                              cl::desc("By default, standard output"),
-                              cl::cat(category)};
-  cl::opt<std::string> format{
-      "emit",
-      cl::desc("so, obj, llvm, asm, ptx, cubin or vmfb. By default, what the "
-               "output's name says"),
-      cl::cat(category)};
-  cl::opt<std::string> target{"target", cl::init("cpu"),
-                              cl::desc("cpu, reference, an NVIDIA chip such as "
-                                       "sm_90a, or for a vmfb gfx950"),
-                              cl::cat(category)};
-  cl::opt<std::string> cpu{"cpu", cl::desc("A processor's LLVM name, or host"),
-                           cl::cat(category)};
-  cl::opt<std::string> triple{"triple", cl::desc("The target triple"),
-                              cl::cat(category)};
-  cl::opt<std::string> quantize{
-      "quantize", cl::value_desc("options"),
-      cl::desc("First runs --fpq-quantize with these"), cl::cat(category)};
-  cl::opt<std::string> weights{
-      "weights", cl::value_desc("checkpoint"),
-      cl::desc("Where the weights are that the module only names"),
-      cl::cat(category)};
-  cl::opt<std::string> sideFile{
-      "side-file", cl::value_desc("file"),
-      cl::desc("A side file for the weights, which the library maps"),
-      cl::cat(category)};
+struct Options : ModuleFlags {
+  Text output{"o", cl::init("-"), cl::value_desc("file"),
+              Help("By default, standard output"), own};
+  Text format{"emit",
+              Help("so, obj, llvm, asm, ptx, cubin or vmfb. By default, what "
+                   "the output's name says"),
+              own};
+  Text quantize{"quantize", cl::value_desc("options"),
+                Help("First runs --fpq-quantize with these"), own};
+  Text sideFile{"side-file", cl::value_desc("file"),
+                Help("A side file for the weights, which the library maps"),
+                own};
   cl::list<std::string> ireeFlags{"iree-flag",
-                                  cl::desc("A further flag for iree-compile"),
-                                  cl::cat(category)};
+                                  Help("A further flag for iree-compile"), own};
 };
 
 struct Format {
@@ -102,7 +80,7 @@ openOutputs(const Options &options, const Format &format, Outputs &outputs) {
       (!format.code || *format.code >= CodeFormat::PTX))
     return createStringError("--side-file does not go with --emit=" +
                              format.name);
-  if (llvm::Error error = outputs.addInputs(options.input.getValue()))
+  if (llvm::Error error = outputs.addInputs(options.path.getValue()))
     return error;
   if (llvm::Error error = outputs.addCheckpoint(options.weights))
     return error;
@@ -150,22 +128,17 @@ static llvm::Expected<bool> compile(const Options &options) {
   llvm::Expected<Format> format = getFormat(options);
   if (!format)
     return format.takeError();
-  Target target{options.cpu, options.triple, /*reference=*/false,
-                options.target};
-  if (format->code || !target.isAmd())
-    if (llvm::Error error = selectTarget(target, options.target))
-      return error;
+  TargetOptions target{options.cpu, options.triple};
+  if (llvm::Error error = selectTarget(target, options.target, !format->code))
+    return error;
 
   Outputs outputs;
   llvm::Expected<CompiledFiles> files = openOutputs(options, *format, outputs);
   if (!files)
     return files.takeError();
 
-  ModuleFile module(options.input, /*allowsUnregistered=*/!format->code);
-  if (!module.get() ||
-      (!options.weights.empty() &&
-       failed(bindWeights(module.get(), options.weights))) ||
-      failed(quantize(module.get(), options, outputs)) ||
+  ModuleFile module(options, /*allowsUnregistered=*/!format->code);
+  if (!module.get() || failed(quantize(module.get(), options, outputs)) ||
       failed(
           format->code
               ? compileAheadOfTime(module.get(), target, *format->code, *files)

@@ -1,14 +1,11 @@
 //===- fpq-opt.cpp - mlir-opt with fpq ------------------------------------===//
 
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Pipelines/Pipelines.h"
 #include "fpq/Support/Outputs.h"
 #include "fpq/Support/ToolMain.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"

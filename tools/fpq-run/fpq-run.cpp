@@ -1,17 +1,13 @@
 //===- fpq-run.cpp - Runs a function on NumPy files -----------------------===//
 
-#include "fpq/Dialect/FPQ.h"
-#include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
 #include "fpq/Execution/ModuleFile.h"
 #include "fpq/Runtime/Runtime.h"
 #include "fpq/Support/Npy.h"
 #include "fpq/Support/Outputs.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AsmState.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <chrono>
@@ -22,53 +18,22 @@ namespace cl = llvm::cl;
 using llvm::createStringError;
 
 namespace {
-
-struct Options {
-  cl::OptionCategory category{"fpq-run options"};
-  cl::opt<std::string> path{cl::Positional, cl::Required, cl::desc("<module>"),
-                            cl::cat(category)};
-  cl::opt<std::string> entry{"entry", cl::init("main"),
-                             cl::desc("The function to call"),
-                             cl::cat(category)};
+struct Options : ModuleFlags {
+  Text entry{"entry", cl::init("main"), Help("The function to call"), own};
   cl::list<std::string> inputs{"input", cl::value_desc("file.npy"),
-                               cl::desc("One for each argument, in order"),
-                               cl::cat(category)};
-  cl::list<std::string> outputs{
-      "output", cl::value_desc("file.npy"),
-      cl::desc("One for each result, in order, or none"), cl::cat(category)};
-  cl::opt<std::string> weights{
-      "weights", cl::value_desc("checkpoint"),
-      cl::desc("Where the weights are that the module only names"),
-      cl::cat(category)};
-  cl::opt<std::string> target{
-      "target", cl::init("cpu"),
-      cl::desc("cpu, reference, or an NVIDIA chip such as sm_90a"),
-      cl::cat(category)};
-  cl::opt<std::string> cpu{"cpu", cl::desc("A processor's LLVM name, or host"),
-                           cl::cat(category)};
-  cl::opt<std::string> triple{"triple", cl::desc("The target triple"),
-                              cl::cat(category)};
-  cl::opt<int> threads{"threads",
-                       cl::desc("By default, one for each processor"),
-                       cl::cat(category)};
+                               Help("One for each argument, in order"), own};
+  cl::list<std::string> outputs{"output", cl::value_desc("file.npy"),
+                                Help("One for each result, in order, or none"),
+                                own};
+  cl::opt<int> threads{"threads", Help("By default, one for each processor"),
+                       own};
   cl::opt<int> schedule{"schedule", cl::init(-1),
-                        cl::desc("For tuning a GPU: the schedule to take"),
-                        cl::cat(category)};
+                        Help("For tuning: the schedule to take"), own};
   cl::opt<int> splits{"splits",
-                      cl::desc("For tuning a GPU: how many blocks share K"),
-                      cl::cat(category)};
-  cl::opt<bool> benchmark{"benchmark",
-                          cl::desc("Print timings as a line of JSON"),
-                          cl::cat(category)};
+                      Help("For tuning a GPU: how many blocks share K"), own};
+  cl::opt<bool> benchmark{"benchmark", Help("Print timings as a line of JSON"),
+                          own};
 };
-
-/// Stands for an error that a diagnostic has explained already.
-struct Reported : llvm::ErrorInfo<Reported> {
-  static char ID;
-  void log(raw_ostream &) const override {}
-  std::error_code convertToErrorCode() const override { return {}; }
-};
-char Reported::ID;
 
 class Stopwatch {
 public:
@@ -168,14 +133,15 @@ static llvm::Error benchmark(const Executable &executable, StringRef entry,
   return llvm::Error::success();
 }
 
-static llvm::Error run(ModuleOp module, const Target &target,
-                       const Options &options) {
+/// Returns false after a diagnostic.
+static llvm::Expected<bool> run(ModuleOp module, const TargetOptions &target,
+                                const Options &options) {
   llvm::Expected<func::FuncOp> entry = selectEntry(module, options);
   if (!entry)
     return entry.takeError();
   FailureOr<Signature> signature = Signature::get(*entry);
   if (failed(signature))
-    return llvm::make_error<Reported>();
+    return false;
   llvm::Expected<SmallVector<Array>> inputs = readInputs(*signature, options);
   if (!inputs)
     return inputs.takeError();
@@ -188,7 +154,7 @@ static llvm::Error run(ModuleOp module, const Target &target,
   std::unique_ptr<Executable> executable = Executable::compile(module, target);
   double compileTime = compiling.getMilliseconds();
   if (!executable)
-    return llvm::make_error<Reported>();
+    return false;
 
   if (llvm::Error error = executable->place(options.entry, *inputs))
     return error;
@@ -205,26 +171,26 @@ static llvm::Error run(ModuleOp module, const Target &target,
       return error;
   for (auto [stream, result] : llvm::zip(*streams, *results))
     writeNpy(result, *stream);
-  return outputs.commit();
+  if (llvm::Error error = outputs.commit())
+    return error;
+  return true;
 }
 
-static llvm::Error parseAndRun(const Options &options) {
+static llvm::Expected<bool> parseAndRun(const Options &options) {
   if (options.threads.getNumOccurrences() > 0 &&
       (options.threads < 1 || options.threads > kMaxThreads))
     return createStringError("expected 1 to " + Twine(kMaxThreads) +
                              " threads, but got " +
                              Twine(options.threads.getValue()));
-  Target target{options.cpu, options.triple};
-  target.schedule = options.schedule;
-  target.splits = options.splits;
+  TargetOptions target{options.cpu, options.triple, options.schedule,
+                       options.splits};
   if (llvm::Error error = selectTarget(target, options.target))
     return error;
   fpqSetThreads(options.threads);
 
-  ModuleFile module(options.path);
-  if (!module.get() || (!options.weights.empty() &&
-                        failed(bindWeights(module.get(), options.weights))))
-    return llvm::make_error<Reported>();
+  ModuleFile module(options);
+  if (!module.get())
+    return false;
   return run(module.get(), target, options);
 }
 
@@ -236,8 +202,5 @@ int main(int argc, char **argv) {
   Options options;
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a function on NumPy files\n");
-
-  if (llvm::Error error = parseAndRun(options))
-    return tool.finish(std::move(error));
-  return 0;
+  return tool.finish(parseAndRun(options));
 }

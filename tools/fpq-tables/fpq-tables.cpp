@@ -1,8 +1,8 @@
-//===- fpq-tables.cpp - The generated parts of docs/formats.md ------------===//
+//===- fpq-tables.cpp - The generated tables of the manual ----------------===//
 
-#include "Chips.h"
 #include "fpq/Format/Codec.h"
-#include "fpq/Target/CPU/Engines.h"
+#include "fpq/Target/CPU/Target.h"
+#include "fpq/Target/NVVM/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -98,6 +98,13 @@ static void printSchemes(raw_ostream &os) {
 // Targets
 //===----------------------------------------------------------------------===//
 
+static PlannedProduct plan(const Target &target, StringRef weights,
+                           StringRef activations) {
+  static MLIRContext context;
+  return PlannedProduct::get(target, check(Scheme::lookup(weights)),
+                             check(Scheme::lookup(activations)), &context);
+}
+
 static void printTargets(raw_ostream &os) {
   constexpr std::pair<StringRef, StringRef> kProcessors[] = {
       {"x86_64", "znver4"},         {"x86_64", "cascadelake"},
@@ -116,16 +123,106 @@ static void printTargets(raw_ostream &os) {
   os << "\n" << rule << "\n";
 
   for (StringRef name : Scheme::getNames()) {
-    Scheme weights = check(Scheme::lookup(name));
     os << "| `" << name << "` |";
     for (const Processor &processor : processors) {
       SetVector<StringRef> engines;
       for (StringRef activations : {"int8", "bf16", "f16"})
-        engines.insert(getEngineName(
-            weights, check(Scheme::lookup(activations)), processor));
+        engines.insert(
+            plan(CPUTarget(processor), name, activations).plan.getEngine());
       os << " " << llvm::join(engines, ", ") << " |";
     }
     os << "\n";
+  }
+}
+
+namespace {
+/// NVIDIA's published limits: dense TFLOP/s with f32 sums, and TB/s.
+struct Card {
+  StringRef chip, name;
+  double bf16, fp8, fp4, memory;
+};
+
+struct Pairing {
+  StringRef weights, activations;
+};
+} // namespace
+
+static constexpr Card kCards[] = {
+    {"sm_89", "RTX 4090", 165, 330, 0, 1.008},
+    {"sm_90a", "H100 SXM", 989, 1979, 0, 3.35},
+    {"sm_100a", "B200", 2250, 4500, 9000, 8},
+    {"sm_120a", "RTX 5090", 210, 419, 1676, 1.792}};
+
+static std::unique_ptr<ProductLowering> lower(Pairing pairing, StringRef chip) {
+  return plan(NVVMTarget(check(Chip::get(chip))), pairing.weights,
+              pairing.activations)
+      .lowering;
+}
+
+static void printInstructions(raw_ostream &os) {
+  constexpr Pairing kPairings[] = {{"mxfp4", "bf16"},
+                                   {"nf4", "f16"},
+                                   {"fp8_row", "fp8_row"},
+                                   {"fp8_block", "fp8_group"},
+                                   {"nvfp4", "nvfp4"},
+                                   {"mxfp4", "mxfp4"},
+                                   {"mxfp4", "mxfp6_e3m2"},
+                                   {"mxfp4", "mxfp8_e4m3"},
+                                   {"mxfp8_e4m3", "mxfp8_e4m3"},
+                                   {"nvfp4", "mxfp8_e4m3"}};
+  constexpr StringRef kChips[] = {"sm_80", "sm_89", "sm_90a", "sm_100a",
+                                  "sm_120a"};
+  os << "| Weights x activations | " << llvm::join(ArrayRef(kChips), " | ")
+     << " |\n|---|---|---|---|---|---|\n";
+  for (Pairing pairing : kPairings) {
+    os << formatv("| `{0}` x `{1}` |", pairing.weights, pairing.activations);
+    for (StringRef chip : kChips) {
+      std::unique_ptr<ProductLowering> lowering = lower(pairing, chip);
+      // The name of a schedule ends in that of its instruction.
+      SetVector<StringRef> names;
+      for (const ProductLowering::Candidate &each : lowering->candidates)
+        if (each.defaultRows > 0)
+          names.insert(each.schedule.getName().strref().rsplit('_').second);
+      os << " " << llvm::join(names, ", ") << " " << lowering->operandKind
+         << " |";
+    }
+    os << "\n";
+  }
+  os << "| How it was checked |";
+  for ([[maybe_unused]] StringRef chip : kChips)
+    os << " emulated, assembled |";
+  os << "\n";
+}
+
+static void printSchedules(raw_ostream &os) {
+  os << "| Card | Weights x activations | M up to | Tile, M x N x K | Stages | "
+        "Bytes a step | "
+        "Operations a step | Per byte of weights | The card's | Limit |\n"
+        "|---|---|--:|---|--:|--:|--:|--:|--:|---|\n";
+  for (const Card &card : kCards) {
+    for (auto [pairing, peak] :
+         {std::pair(Pairing{"mxfp4", "bf16"}, card.bf16),
+          std::pair(Pairing{"fp8_block", "fp8_group"}, card.fp8),
+          std::pair(Pairing{"nvfp4", "nvfp4"}, card.fp4)}) {
+      std::unique_ptr<ProductLowering> lowering = lower(pairing, card.chip);
+      for (const ProductLowering::Candidate &s : lowering->candidates) {
+        if (s.defaultRows == 0 || peak == 0)
+          continue;
+        ArrayRef<int64_t> tile = s.schedule.getTile();
+        int64_t operations = 2 * llvm::product_of(tile);
+        double intensity = double(operations) / s.weightBytes,
+               balance = peak / card.memory;
+        bool isLast = s.defaultRows == ProductLowering::kAnyRows;
+        os << formatv(
+            "| {0} | `{1}` x `{2}` | {3} | {4} x {5} x {6} | {7} | {8} | {9} | "
+            "{10:F0} | {11:F0} | {12} |\n",
+            card.name, pairing.weights, pairing.activations,
+            isLast ? "any" : std::to_string(s.defaultRows), tile[0], tile[1],
+            tile[2], s.schedule.getStages(), s.weightBytes + s.activationBytes,
+            operations, intensity, balance,
+            intensity < balance ? "memory" : "arithmetic");
+      }
+    }
   }
 }
 

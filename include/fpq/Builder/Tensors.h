@@ -3,6 +3,7 @@
 #ifndef FPQ_BUILDER_TENSORS_H
 #define FPQ_BUILDER_TENSORS_H
 
+#include "fpq/Builder/Dialects.h"
 #include "fpq/Builder/Expr.h"
 
 namespace mlir::fpq {
@@ -72,6 +73,18 @@ Expr emitSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);
 /// than a tensor may have. `name` is the op that is to blame.
 void assertValidShape(ImplicitLocOpBuilder &builder, ArrayRef<Expr> sizes,
                       const Twine &name);
+
+/// Returns `sizes`, or the sizes of the loops of `op`, as indices.
+Exprs toIndices(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes);
+Exprs emitLoopSizes(ImplicitLocOpBuilder &builder, linalg::LinalgOp op);
+
+/// Returns the constant tensor of `values`, which have the size of `type`.
+template <typename T>
+Value emitTable(ImplicitLocOpBuilder &builder, Type type, ArrayRef<T> values) {
+  return arith::ConstantOp::create(
+      builder, DenseElementsAttr::get(
+                   RankedTensorType::get(values.size(), type), values));
+}
 
 /// Returns a size that is known at compile time as an attribute.
 OpFoldResult toSize(Expr size);

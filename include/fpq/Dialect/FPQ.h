@@ -105,6 +105,9 @@ SmallVector<OpFoldResult> getLogicalSizes(OpBuilder &builder, Location loc,
 /// no line to quote.
 Location getFileLoc(Operation *root);
 
+/// Reports `error`, if there is one, at that place.
+LogicalResult report(Operation *root, llvm::Error error);
+
 /// Names `op` and its dialect, for an error message.
 std::string describeOp(Operation *op);
 

@@ -4,6 +4,7 @@
 #define FPQ_DIALECT_FPQATTRS_TD
 
 include "fpq/Dialect/FPQDialect.td"
+include "fpq/Dialect/FPQPlan.td"
 include "fpq/Format/Enums.td"
 
 /// A parameter that is a value of the Format library.

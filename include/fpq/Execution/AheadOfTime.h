@@ -32,7 +32,7 @@ struct CompiledFiles {
 };
 
 /// Lowers `module` in place, and exports each public function to C.
-LogicalResult compileAheadOfTime(ModuleOp module, const Target &target,
+LogicalResult compileAheadOfTime(ModuleOp module, const TargetOptions &target,
                                  CodeFormat format, const CompiledFiles &files);
 
 } // namespace mlir::fpq

@@ -35,16 +35,17 @@ class Executable {
 public:
   /// Lowers `module` in place and compiles it. Returns null after a diagnostic.
   static std::unique_ptr<Executable> compile(ModuleOp module,
-                                             const Target &target);
+                                             const TargetOptions &target);
   /// Splits `compile` in two, so that the object between can be kept. It holds
   /// the weights, and suits only this build of fpq on this kind of processor.
   /// `load` takes the module as it was, and reads only its signatures.
-  static LogicalResult emitObject(ModuleOp module, const Target &target,
+  static LogicalResult emitObject(ModuleOp module, const TargetOptions &target,
                                   raw_ostream &os);
-  static std::unique_ptr<Executable> load(ModuleOp module, const Target &target,
-                                          StringRef object);
+  static std::unique_ptr<Executable>
+  load(ModuleOp module, const TargetOptions &target, StringRef object);
   ~Executable();
 
+  bool isOnDevice() const { return image != nullptr; }
   /// Returns null if there is no such public function.
   const Signature *getSignature(StringRef name) const;
 
@@ -71,7 +72,7 @@ private:
   static std::unique_ptr<Executable> declare(ModuleOp module);
   /// Finds their code in `code`.
   llvm::Error define(llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> code,
-                     const Target &target);
+                     const TargetOptions &target);
 
   llvm::StringMap<Function> functions;
   std::unique_ptr<llvm::orc::LLJIT> jit;

@@ -3,9 +3,9 @@
 #ifndef FPQ_FRONTEND_PASSES_TD
 #define FPQ_FRONTEND_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "fpq/Builder/PassBase.td"
 
-def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
+def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp"> {
   let summary = "Quantizes the weights of float linalg matmuls";
   let description = [{
     Rewrites each f32, bf16 or f16 contraction that has a constant operand as an
@@ -60,10 +60,9 @@ def QuantizePass : Pass<"fpq-quantize", "ModuleOp"> {
     Option<"remarks", "remarks", "bool", "true",
            "Say what became of each matmul">,
   ];
-  let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
 }
 
-def InstrumentPass : Pass<"fpq-instrument", "ModuleOp"> {
+def InstrumentPass : BuilderPass<"fpq-instrument", "ModuleOp"> {
   let summary = "Makes a float function measure its matmuls, for calibration";
   let description = [{
     Adds a last result to `entry`, with a row for each matmul by a constant: the
@@ -76,14 +75,9 @@ def InstrumentPass : Pass<"fpq-instrument", "ModuleOp"> {
     Option<"entry", "entry", "std::string", [{"main"}], "The function">,
     ListOption<"schemes", "schemes", "std::string", "The weights' schemes to try">,
   ];
-  let dependentDialects = [
-    "FPQDialect",
-    "linalg::LinalgDialect",
-    "mlir::math::MathDialect",
-  ];
 }
 
-def RaiseContractionsPass : Pass<"fpq-raise-contractions", "ModuleOp"> {
+def RaiseContractionsPass : BuilderPass<"fpq-raise-contractions", "ModuleOp"> {
   let summary = "Turns float linalg matmuls into fpq.matmul, losing nothing";
   let description = [{
     Lets float matmuls, such as attention's, use the same kernels as quantized
@@ -95,33 +89,22 @@ def RaiseContractionsPass : Pass<"fpq-raise-contractions", "ModuleOp"> {
     Option<"onlyQuantized", "only-quantized", "bool", "false",
            "Take only those that read an fpq.dequantize">,
   ];
-  let dependentDialects = ["FPQDialect", "linalg::LinalgDialect"];
 }
 
-def ConvertScalingExtFToFPQPass : Pass<"convert-scaling-extf-to-fpq"> {
+def ConvertScalingExtFToFPQPass : BuilderPass<"convert-scaling-extf-to-fpq"> {
   let summary = "Replaces `arith.scaling_extf` in linalg with `fpq.dequantize`";
   let description = [{
     The scale must be E8M0, and its block is what the loops that do not index it
     run over. No code or scale changes. Constants are packed at compile time,
     and floats that were unpacked from bytes are read from those.
   }];
-  let dependentDialects = [
-    "cf::ControlFlowDialect",
-    "FPQDialect",
-    "linalg::LinalgDialect",
-  ];
 }
 
-def ConvertTosaToFPQPass : Pass<"convert-tosa-to-fpq"> {
+def ConvertTosaToFPQPass : BuilderPass<"convert-tosa-to-fpq"> {
   let summary = "Converts TOSA's block-scaled matmul and casts";
   let description = [{
     No code or scale changes, and a cast to blocks takes the `floor` rule.
   }];
-  let dependentDialects = [
-    "cf::ControlFlowDialect",
-    "FPQDialect",
-    "linalg::LinalgDialect",
-  ];
 }
 
 #endif // FPQ_FRONTEND_PASSES_TD

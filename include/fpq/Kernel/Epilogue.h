@@ -3,10 +3,7 @@
 #ifndef FPQ_KERNEL_EPILOGUE_H
 #define FPQ_KERNEL_EPILOGUE_H
 
-#include "fpq/Builder/Memory.h"
-#include "fpq/Dialect/FPQ.h"
-
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "fpq/Kernel/KernelFunction.h"
 
 namespace mlir::fpq {
 
@@ -14,7 +11,7 @@ namespace mlir::fpq {
 /// elementwise op that alone reads the result, if there is one.
 class Epilogue {
 public:
-  /// Unless it `fuses`, it takes in no other op.
+  /// That op is left alone unless the epilogue `fuses` it.
   Epilogue(ProductOpInterface op, bool fuses);
 
   /// Returns the op whose result the kernel computes.
@@ -25,18 +22,17 @@ public:
   Value createResult(ImplicitLocOpBuilder &builder) const;
 
   /// What a kernel needs to store sums.
-  struct Target {
+  struct Destination {
     /// One for each input.
     Exprs parameters;
     Pointer result;
     /// The length of the result's rows. Its leading dimensions count as rows.
     Expr columns;
   };
-  /// Returns the kernel's view of each input. `pass` makes it a parameter.
-  Exprs bindInputs(ImplicitLocOpBuilder &builder,
-                   function_ref<Expr(Value)> pass) const;
+  /// Passes the inputs and the `result` to `kernel`.
+  Destination bind(LaunchedKernel &kernel, Value result, Expr columns) const;
   /// Stores an f32 sum, or a vector of them that may run past its row's end.
-  void store(const Target &target, Expr row, Expr column, Expr sums) const;
+  void store(const Destination &target, Expr row, Expr column, Expr sums) const;
 
 private:
   /// A scalar, or a tensor that varies by row, by column, by both or not at

@@ -4,10 +4,7 @@
 #define FPQ_KERNEL_KERNELFUNCTION_H
 
 #include "fpq/Builder/Memory.h"
-#include "fpq/Dialect/FPQ.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "fpq/Builder/Tensors.h"
 
 namespace mlir::fpq {
 
@@ -18,13 +15,18 @@ public:
 
   /// Takes `kernel`, and returns the name to launch.
   StringRef add(func::FuncOp kernel);
-  func::FuncOp lookup(StringRef name) const {
-    return symbols.lookup<func::FuncOp>(name);
+  /// Returns the function that `build` gave for `key`, which it does only once.
+  func::FuncOp getOrAdd(StringRef key, function_ref<func::FuncOp()> build) {
+    func::FuncOp &function = functions[key];
+    if (!function)
+      function = symbols.lookup<func::FuncOp>(add(build()));
+    return function;
   }
 
 private:
   SymbolTable symbols;
   llvm::StringMap<StringAttr> names;
+  llvm::StringMap<func::FuncOp> functions;
 };
 
 /// The address spaces of a kernel's buffers and of its scratch memory.
@@ -44,10 +46,6 @@ public:
   }
   Expr addIndex() { return addParameter(builder.getIndexType()); }
   Pointer addBuffer() { return Pointer(addParameter(pointerType)); }
-  /// Declares the parameter that takes `value`: for a tensor, a pointer.
-  Expr addParameterFor(Value value) {
-    return addParameter(getParameterType(value));
-  }
 
   /// Returns the function, which is in no module yet.
   func::FuncOp finish(ValueRange results = {});
@@ -58,9 +56,6 @@ public:
 
 protected:
   Expr insertParameter(unsigned position, Type type);
-  Type getParameterType(Value value) const {
-    return isa<ShapedType>(value.getType()) ? pointerType : value.getType();
-  }
 
   func::FuncOp function;
   Type pointerType;
@@ -77,9 +72,13 @@ public:
   Expr addOperand(Value value, Type type = {});
   Pointer addInput(Value tensor) { return Pointer(addOperand(tensor)); }
   Pointer addOutput(Value tensor);
+  /// Passes a new tensor as an output.
+  Pointer addResult(ArrayRef<OpFoldResult> sizes, Type elementType) {
+    return addOutput(tensor::EmptyOp::create(caller, sizes, elementType));
+  }
 
   /// Passes whatever `op`, on buffers, uses. Returns its copy in the kernel.
-  linalg::LinalgOp takeIn(linalg::LinalgOp op);
+  linalg::LinalgOp cloneInto(linalg::LinalgOp op);
 
   LaunchOp launch(KernelLibrary &library, Expr tiles, int64_t scratchBytes = 0);
 
@@ -95,8 +94,9 @@ void keepLoopsAsWritten(Operation *root);
 /// Moves the kernels into a new module, which is for the same target.
 OwningOpRef<ModuleOp> takeKernels(ModuleOp module);
 
-/// Returns the outermost linalg ops on buffers that are in no kernel yet.
-SmallVector<linalg::LinalgOp> findOpsToOutline(ModuleOp module);
+/// Returns whether threads can share `loop`: it is parallel, and indexes every
+/// result.
+bool isShareable(linalg::LinalgOp op, unsigned loop);
 
 } // namespace mlir::fpq
 

@@ -1,28 +1,127 @@
-//===- Target.h - What a module is compiled for -----------------*- C++ -*-===//
+//===- Target.h - What a back end provides ----------------------*- C++ -*-===//
+//
+// A target has *engines*, each a kind of multiply-add instruction with the code
+// that feeds it, and an engine has *schedules*. The target only says which fit
+// an op. This library chooses among them, and records the choice as a *plan*.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef FPQ_KERNEL_TARGET_H
 #define FPQ_KERNEL_TARGET_H
 
-#include "mlir/Support/LLVM.h"
-#include "llvm/ADT/StringRef.h"
+#include "fpq/Kernel/Epilogue.h"
 
-#include <string>
+#include "mlir/Pass/PassManager.h"
 
 namespace mlir::fpq {
 
-struct Target {
-  /// The processor and the triple, as `--fpq-set-processor` takes them. With a
-  /// GPU they are the host's.
-  std::string cpu = {}, triple = {};
-  /// Whether to compile the linalg lowering as scalar loops on one thread, to
-  /// check the kernels against.
-  bool reference = false;
-  /// A GPU's name, or nothing for the CPU. Only IREE takes one of AMD's.
-  std::string chip = {};
-  /// As `--fpq-matmul-to-device-kernels` takes them.
-  int schedule = -1, splits = 0;
+/// One row of the table of back ends: what pipelines and tools need to know.
+struct Backend {
+  /// The target's name, or on a device, what the names of its chips start with.
+  StringRef name;
+  bool hasKernels, isOnDevice;
+  /// Lowers ops on buffers to loops. It is null if only IREE can go on.
+  void (*addLoops)(OpPassManager &pm);
+  /// What IREE's flags call such a device, and its compiler.
+  StringRef ireeDevice = {}, ireeCompiler = {};
+};
 
-  bool isAmd() const { return StringRef(chip).starts_with("gfx"); }
+/// The target that a user asks for. `selectTarget` sets the back end.
+struct TargetOptions {
+  /// As `--fpq-set-processor` takes them. With a GPU they are the host's.
+  std::string cpu = {}, triple = {};
+  /// As `--fpq-plan` takes them.
+  int schedule = -1, splits = 0;
+  const Backend *backend = nullptr;
+  std::string chip = {};
+};
+
+/// How one engine computes one product.
+struct ProductLowering {
+  struct Candidate {
+    /// Its `max_rows` is the most that it can take.
+    ScheduleAttr schedule;
+    /// By default it is taken up to this M. With 0 it is only for tuning.
+    int64_t defaultRows;
+    /// What one step of a tile loads into a GPU's shared memory.
+    int64_t weightBytes = 0, activationBytes = 0;
+  };
+  static constexpr int64_t kAnyRows = INT32_MAX;
+
+  ProductLowering(Scheme weights, PackedLayout layout)
+      : weights(std::move(weights)), layout(layout) {}
+  virtual ~ProductLowering() = default;
+
+  /// Returns whether `weight` is packed as the kernel reads it.
+  bool reads(Value weight) const {
+    auto type = dyn_cast<QuantizedTensorType>(weight.getType());
+    return type && type.getScheme() == weights && type.getPacking() == layout;
+  }
+  /// Returns the first candidate that has the fields of `wanted`, or null.
+  const Candidate *findCandidate(ScheduleAttr wanted) const;
+  /// Builds any run-time check of a weight that is about to be packed.
+  virtual void checkWeight(ImplicitLocOpBuilder &builder, Value weight) const {}
+  /// Launches the kernels of `plan`, and returns the result of the epilogue.
+  virtual Value emit(ImplicitLocOpBuilder &builder, ProductOpInterface op,
+                     PlanAttr plan, const Epilogue &epilogue,
+                     KernelLibrary &library) = 0;
+
+  /// The weight as the kernel reads it.
+  Scheme weights;
+  PackedLayout layout;
+  bool dequantizesWeight = false, canSplitK = false;
+  SmallVector<Candidate> candidates;
+  /// The operands that a tensor core reads, as PTX names their type or kind.
+  std::string operandKind;
+  /// What makes it slower than the schemes promise, if anything does.
+  std::string drawback;
+};
+
+class Target {
+public:
+  /// Returns the target that `module` records, or null after a diagnostic.
+  static std::unique_ptr<Target> get(ModuleOp module);
+  virtual ~Target() = default;
+
+  virtual StringRef getName() const = 0;
+  /// Returns the names of the engines, fastest first.
+  virtual SmallVector<StringRef> getEngines() const = 0;
+  /// Returns null if `engine` is not for such schemes. An error is any other
+  /// reason why it cannot compute `op`.
+  virtual llvm::Expected<std::unique_ptr<ProductLowering>>
+  getLowering(ProductOpInterface op, StringRef engine) const = 0;
+  /// Launches a kernel for an op that quantizes, rotates or packs. Returns its
+  /// result, or null to leave it to the linalg lowering.
+  virtual Value emitQuantization(Operation *op,
+                                 KernelLibrary &library) const = 0;
+  /// Launches a kernel for an op on buffers.
+  virtual void emitLinalg(linalg::LinalgOp op,
+                          KernelLibrary &library) const = 0;
+};
+
+/// Lets `Target::get` find the back ends, which depend on this library.
+struct TargetFactory : DialectInterface::Base<TargetFactory> {
+  TargetFactory(Dialect *dialect) : Base(dialect) {}
+  virtual std::unique_ptr<Target> create(ModuleOp module) const = 0;
+};
+
+/// A product's complete plan, and what carries it out.
+struct PlannedProduct {
+  /// Completes the plan on `op`, or fails with the reason why it cannot be
+  /// obeyed. `schedule` and `splits` are the options of `--fpq-plan`.
+  static FailureOr<PlannedProduct> get(const Target &target,
+                                       ProductOpInterface op, int schedule = -1,
+                                       int splits = 0);
+  /// Returns the default for such operands, of any size.
+  static PlannedProduct get(const Target &target, const Scheme &weights,
+                            const Scheme &activations, MLIRContext *context);
+  static constexpr StringLiteral kAttrName = "fpq.plan";
+  void remarkIfSlow(Location loc) const;
+
+  PlanAttr plan;
+  /// Null for the engine `linalg`, which every target has as its last.
+  std::unique_ptr<ProductLowering> lowering;
+  std::string slowPath;
 };
 
 } // namespace mlir::fpq

@@ -18,20 +18,24 @@ void buildImportScaledPipeline(OpPassManager &pm);
 void buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF = false,
                                 StringRef bitcast = {});
 
+/// Plans each matmul for `target`, and packs its weight.
+void buildPackWeightsPipeline(OpPassManager &pm, const TargetOptions &target);
+
 /// Turns fpq's ops into `fpq.launch` and upstream ops on tensors. Unless it
-/// `fuses` them into epilogues, which a GPU needs, other ops stay as they are.
-void buildLowerToLaunchesPipeline(OpPassManager &pm, const Target &target,
-                                  bool fuses);
+/// `fuses` them into epilogues, other ops stay as they are.
+void buildLowerToLaunchesPipeline(OpPassManager &pm,
+                                  const TargetOptions &target, bool fuses);
 
 /// Lowers a module to what `compileForIREE` hands on.
-void buildLowerForIREEPipeline(OpPassManager &pm, const Target &target);
+void buildLowerForIREEPipeline(OpPassManager &pm, const TargetOptions &target);
 
 /// Lowers a whole module to the LLVM dialect, with calls into the runtime. A
 /// GPU's kernels are in a `gpu.module`, and all tensors in its memory.
-void buildLowerToLLVMPipeline(OpPassManager &pm, const Target &target);
+void buildLowerToLLVMPipeline(OpPassManager &pm, const TargetOptions &target);
 
-/// Sets the kind of `target` from "cpu", "reference" or a chip's name.
-llvm::Error selectTarget(Target &target, StringRef name);
+/// Sets the back end of `target` from "cpu", "reference" or a chip's name.
+llvm::Error selectTarget(TargetOptions &target, StringRef name,
+                         bool isForIREE = false);
 
 /// Registers fpq's passes and pipelines by name, once.
 void registerPassesAndPipelines();

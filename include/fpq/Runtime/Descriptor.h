@@ -19,7 +19,7 @@ public:
     return kSizes + 2 * rank;
   }
 
-  /// Appends that of a row-major array to the vector `slots`.
+  /// Appends the descriptor of a row-major array to `slots`.
   template <typename Slots>
   static void append(Slots &slots, const void *data, const int64_t *sizes,
                      int64_t rank) {

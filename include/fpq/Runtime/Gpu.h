@@ -42,7 +42,7 @@ void fpqGpuLaunch(const char *image, const char *name, int64_t blocks,
 /// Frees a module and its constants in every context. Its work must be done.
 void fpqGpuUnload(const char *image);
 
-/// Writes the tensor map by which the copy engine reads boxes of `boxRows` rows
+/// Writes the tensor map by which TMA reads boxes of `boxRows` rows
 /// into swizzled atoms of 128 bytes. With `bits` of 4 or 6, it pads each 16
 /// elements to 16 bytes.
 void fpqGpuMapRows(void *map, void *data, int64_t rows, int64_t rowBytes,

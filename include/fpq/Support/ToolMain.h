@@ -19,7 +19,7 @@ class ToolMain {
 public:
   ToolMain(const char *name, int &argc, char **&argv);
 
-  /// Prints the error, unless it has no message, and returns the exit status.
+  /// Prints any error, and returns the exit status.
   /// False stands for a failure that a diagnostic has explained.
   int finish(llvm::Expected<bool> succeeded) const;
 

@@ -3,9 +3,9 @@
 #ifndef FPQ_TRANSFORMS_PASSES_TD
 #define FPQ_TRANSFORMS_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "fpq/Builder/PassBase.td"
 
-def DecomposePass : Pass<"fpq-decompose"> {
+def DecomposePass : BuilderPass<"fpq-decompose"> {
   let summary = "Expands composite tensor and linalg ops into plain linalg";
   let description = [{
     Applies upstream's decompositions of `linalg.softmax`, `linalg.pack`,
@@ -15,28 +15,17 @@ def DecomposePass : Pass<"fpq-decompose"> {
     forms. `arith.truncf` in a rounding mode becomes one to nearest even, and a
     correction.
   }];
-  let dependentDialects = [
-    "affine::AffineDialect",
-    "linalg::LinalgDialect",
-    "math::MathDialect",
-    "tensor::TensorDialect",
-  ];
 }
 
-def FuseElementwisePass : Pass<"fpq-fuse-elementwise"> {
+def FuseElementwisePass : BuilderPass<"fpq-fuse-elementwise"> {
   let summary = "Fuses linalg ops where that repeats no real work";
   let description = [{
     Applies upstream's elementwise fusion to a producer that is cheap to repeat,
     such as a broadcast or a cast, or whose every element is then computed once.
   }];
-  let dependentDialects = [
-    "affine::AffineDialect",
-    "linalg::LinalgDialect",
-    "tensor::TensorDialect",
-  ];
 }
 
-def LegalizePass : Pass<"fpq-legalize"> {
+def LegalizePass : BuilderPass<"fpq-legalize", "", ["index::IndexDialect"]> {
   let summary = "Rewrites ops that upstream would lower with another meaning";
   let description = [{
     A linalg op that writes only some elements keeps the others. A negative
@@ -44,17 +33,10 @@ def LegalizePass : Pass<"fpq-legalize"> {
     may not fit the stack moves to the heap. Affine ops and `vector.mask` are
     lowered, with no folding.
   }];
-  let dependentDialects = [
-    "arith::ArithDialect",
-    "index::IndexDialect",
-    "memref::MemRefDialect",
-    "scf::SCFDialect",
-    "tensor::TensorDialect",
-    "vector::VectorDialect",
-  ];
 }
 
-def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
+def GuardBuffersPass
+    : BuilderPass<"fpq-guard-buffers", "ModuleOp", ["bufferization::BufferizationDialect"]> {
   let summary = "Keeps compiled code within its buffers, and off its arguments";
   let description = [{
     Checks at run time that the dynamic sizes of an op's operands agree, that
@@ -63,32 +45,18 @@ def GuardBuffersPass : Pass<"fpq-guard-buffers", "ModuleOp"> {
     before the op, unless it is new in every iteration. Marks the tensor arguments
     of public functions as not writable, unless they say otherwise.
   }];
-  let dependentDialects = [
-    "affine::AffineDialect",
-    "bufferization::BufferizationDialect",
-    "cf::ControlFlowDialect",
-    "fpq::FPQDialect",
-    "linalg::LinalgDialect",
-    "tensor::TensorDialect",
-    "vector::VectorDialect",
-  ];
 }
 
-def GuardDivisionsPass : Pass<"fpq-guard-divisions"> {
+def GuardDivisionsPass : BuilderPass<"fpq-guard-divisions"> {
   let summary = "Makes an integer division that would trap an error";
   let description = [{
     A divisor of zero, or a quotient that overflows, would end the host's process.
     It checks ops on scalars and vectors, and none whose divisor is a safe constant.
   }];
-  let dependentDialects = [
-    "arith::ArithDialect",
-    "cf::ControlFlowDialect",
-    "vector::VectorDialect",
-  ];
 }
 
-def ConvertElementwisePass : Pass<"fpq-convert-elementwise"> {
-  let summary = "Upstream's convert-elementwise-to-linalg, but not of choices";
+def ConvertElementwisePass : BuilderPass<"fpq-convert-elementwise"> {
+  let summary = "Upstream's convert-elementwise-to-linalg, but not of whole-tensor selects";
   let description = [{
     A select by one condition stays, since its tensors may differ in size.
 
@@ -100,22 +68,15 @@ def ConvertElementwisePass : Pass<"fpq-convert-elementwise"> {
     Option<"onlyUnsafe", "only-unsafe", "bool", "false",
            "Convert only the ops that are unsafe on tensors">,
   ];
-  let dependentDialects = ["linalg::LinalgDialect", "tensor::TensorDialect"];
 }
 
-def FoldUnitDimsPass : Pass<"fpq-fold-unit-dims"> {
+def FoldUnitDimsPass : BuilderPass<"fpq-fold-unit-dims"> {
   let summary = "Upstream's linalg-fold-unit-extent-dims, but not on windows";
   let description = [{
     With `i` gone from `2 * i + k`, the loop over `k` would take its size from an
     input that is longer than the window. An output that the op reads becomes an
     input only if the op then writes all of it.
   }];
-  let dependentDialects = [
-    "affine::AffineDialect",
-    "linalg::LinalgDialect",
-    "memref::MemRefDialect",
-    "tensor::TensorDialect",
-  ];
 }
 
 def VerifyBufferizablePass : Pass<"fpq-verify-bufferizable"> {
@@ -130,48 +91,37 @@ def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
   }];
 }
 
-def SeparateResultsPass : Pass<"fpq-separate-results", "ModuleOp"> {
+def SeparateResultsPass : BuilderPass<"fpq-separate-results", "ModuleOp"> {
   let summary = "Copies a callee's result that shares a buffer with another";
   let description = [{
-    One-Shot Bufferize takes the results of a call to be apart, so the caller may
+    One-Shot Bufferize assumes that a call's results do not alias, so the caller may
     write to one in place while it still needs the other.
   }];
-  let dependentDialects = [
-    "arith::ArithDialect",
-    "memref::MemRefDialect",
-    "scf::SCFDialect",
-  ];
 }
 
-def ConvertCopiesPass : Pass<"fpq-convert-copies"> {
+def ConvertCopiesPass : BuilderPass<"fpq-convert-copies"> {
   let summary = "Turns memref.copy into linalg.copy";
   let description = [{
     A copy is then compiled like any other op. Upstream lowers a strided one to a
     call of a slow library function.
   }];
-  let dependentDialects = ["linalg::LinalgDialect"];
 }
 
-def DeallocatePass : Pass<"fpq-deallocate", "ModuleOp"> {
+def DeallocatePass
+    : BuilderPass<"fpq-deallocate", "ModuleOp", ["bufferization::BufferizationDialect"]> {
   let summary = "Upstream's ownership-based deallocation, outside kernels";
   let description = [{
     A kernel allocates nothing, and upstream's pass refuses its intrinsics, whose
     effects it does not know.
   }];
-  let dependentDialects = [
-    "bufferization::BufferizationDialect",
-    "memref::MemRefDialect",
-    "scf::SCFDialect",
-  ];
 }
 
-def ExpandViewsPass : Pass<"fpq-expand-views"> {
+def ExpandViewsPass : BuilderPass<"fpq-expand-views"> {
   let summary = "Upstream's expand-strided-metadata, for any dynamic sizes";
   let description = [{
     Upstream's pass crashes on a `memref.expand_shape` that splits a dimension
     into several of dynamic size.
   }];
-  let dependentDialects = ["affine::AffineDialect", "memref::MemRefDialect"];
 }
 
 def KeepRoundingsPass : Pass<"fpq-keep-roundings"> {
@@ -182,44 +132,32 @@ def KeepRoundingsPass : Pass<"fpq-keep-roundings"> {
   }];
 }
 
-def UpdateArgumentsPass : Pass<"fpq-update-arguments", "ModuleOp"> {
+def UpdateArgumentsPass
+    : BuilderPass<"fpq-update-arguments", "ModuleOp", ["bufferization::BufferizationDialect"]> {
   let summary = "Lets the arguments that `fpq.updates` names be written";
   let description = [{
-    With `{fpq.updates = 2}`, argument 2 is the caller's to lose, and holds the
+    With `{fpq.updates = 2}`, argument 2 may be overwritten, and holds the
     result after the call. A key-value cache is then updated in place. A call from
     within the module changes no argument.
   }];
-  let dependentDialects = ["bufferization::BufferizationDialect"];
 }
 
-def DropUpdatedResultsPass : Pass<"fpq-drop-updated-results", "ModuleOp"> {
+def DropUpdatedResultsPass : BuilderPass<"fpq-drop-updated-results", "ModuleOp"> {
   let summary = "After bufferization, moves results into their arguments";
   let description = [{
     Copies a result unless it is in its argument already, and first any other
     result that this would overwrite. Checks at run time that an updated argument
     overlaps no other.
   }];
-  let dependentDialects = [
-    "arith::ArithDialect",
-    "cf::ControlFlowDialect",
-    "fpq::FPQDialect",
-    "memref::MemRefDialect",
-    "scf::SCFDialect",
-  ];
 }
 
-def ExpandDeviceMathPass : Pass<"fpq-expand-device-math"> {
+def ExpandDeviceMathPass : BuilderPass<"fpq-expand-device-math"> {
   let summary = "Expands math ops, so that kernels need no library";
   let description = [{
     Uses upstream's polynomials, which take floats of up to 32 bits. What is
     left without an instruction is an error. It serves GPUs, and IREE's CPU
     executables, which have no C library.
   }];
-  let dependentDialects = [
-    "math::MathDialect",
-    "scf::SCFDialect",
-    "vector::VectorDialect",
-  ];
 }
 
 #endif // FPQ_TRANSFORMS_PASSES_TD

@@ -1,10 +1,8 @@
 //===- Header.cpp - A library's names, and its C header -------------------===//
 
 #include "Interface.h"
-#include "fpq/Dialect/FPQ.h"
 #include "fpq/Execution/AheadOfTime.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/xxhash.h"

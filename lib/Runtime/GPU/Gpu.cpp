@@ -149,7 +149,7 @@ struct Context {
 static std::mutex mutex;
 static thread_local void *currentStream = nullptr;
 
-/// They last as the driver does, so a module may be unloaded while the process
+/// The map is never destroyed, since a module may be unloaded while the process
 /// exits.
 static std::map<void *, Context> &getContexts() {
   static auto *contexts = new std::map<void *, Context>;
@@ -305,7 +305,7 @@ void fpqGpuMapRows(void *map, void *data, int64_t rows, int64_t rowBytes,
            stride = rowBytes;
   uint32_t box[] = {128, uint32_t(boxRows)}, steps[] = {1, 1};
   withContext([&](Context &context) {
-    // Otherwise the launch that follows names both chips.
+    // On an older chip, the launch that follows gives a clearer error.
     if (context.capability >= (bits < 8 ? 100 : 90))
       cuTensorMapEncodeTiled(map,
                              bits == 4   ? kMapPadded4

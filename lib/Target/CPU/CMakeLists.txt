@@ -1,22 +1,21 @@
 add_fpq_library(FPQTargetCPU
   KeepLoopsScalar.cpp
   LaunchToCalls.cpp
-  MatmulToKernels.cpp
-  OutlineKernels.cpp
-  PackWeights.cpp
-  QuantizeToKernels.cpp
+  LinalgKernel.cpp
+  QuantizeKernel.cpp
   Stages.cpp
   VectorizeKernels.cpp
-  Kernel/Activations.cpp
-  Kernel/BitVectors.cpp
-  Kernel/ChunkKernel.cpp
-  Kernel/DotEngines.cpp
-  Kernel/ElementDecoders.cpp
-  Kernel/InstructionSet.cpp
-  Kernel/KernelPlan.cpp
-  Kernel/MatmulKernel.cpp
-  Kernel/RegisterTile.cpp
-  Kernel/ScaleAppliers.cpp
-  Kernel/Segments.cpp
+  Matmul/Activations.cpp
+  Matmul/Lowering.cpp
+  Matmul/MatmulKernel.cpp
+  Matmul/Segments.cpp
+  Parts/BitVectors.cpp
+  Parts/ChunkKernel.cpp
+  Parts/DotEngines.cpp
+  Parts/ElementDecoders.cpp
+  Parts/InstructionSet.cpp
+  Parts/Microkernel.cpp
+  Parts/RegisterTile.cpp
+  Parts/ScaleAppliers.cpp
   LINK_LIBS FPQKernel FPQTargetHost
 )

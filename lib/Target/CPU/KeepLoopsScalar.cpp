@@ -3,8 +3,6 @@
 #include "fpq/Kernel/KernelFunction.h"
 #include "fpq/Target/CPU/Passes.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_KEEPLOOPSSCALARPASS
 #include "fpq/Target/CPU/Passes.h.inc"

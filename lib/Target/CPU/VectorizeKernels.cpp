@@ -10,15 +10,8 @@
 #include "fpq/Kernel/KernelFunction.h"
 #include "fpq/Target/CPU/Passes.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::fpq {
@@ -84,17 +77,13 @@ class VectorLoops {
 public:
   VectorLoops(linalg::LinalgOp op, unsigned vectorLoop)
       : builder(op.getLoc(), op), op(op), vectorLoop(vectorLoop),
-        indices(op.getNumLoops()) {
+        sizes(emitLoopSizes(builder, op)), indices(op.getNumLoops()) {
     for (auto [index, init] : llvm::enumerate(op.getDpsInitsMutable()))
       if (!variesAlong(op, init, vectorLoop))
         reductions.push_back({&init, matchCombiner(op, index)});
   }
 
-  void emit() {
-    for (Range range : op.createLoopRanges(builder, op.getLoc()))
-      sizes.push_back(Expr::getIndex(builder, range.size));
-    emitOuterLoops(0);
-  }
+  void emit() { emitOuterLoops(0); }
 
 private:
   /// A result that the vector loop reduces into.

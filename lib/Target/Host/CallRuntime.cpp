@@ -3,8 +3,6 @@
 #include "fpq/Target/Host/Passes.h"
 #include "fpq/Target/Host/RuntimeCaller.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -24,21 +22,19 @@ public:
     ImplicitLocOpBuilder builder(op.getLoc(), op);
     auto kernel = symbols.lookup<func::FuncOp>(op.getKernel());
     ArrayRef<Type> parameters = kernel.getArgumentTypes().drop_back(2);
-    auto fields = llvm::map_to_vector(
-        parameters, [&](Type type) { return getFieldType(type); });
-    if (op.getNumResults() != 0 || llvm::is_contained(fields, nullptr)) {
+    Type layout = getLayout(kernel);
+    if (op.getNumResults() != 0 || !layout) {
       hasFailed = true;
       op.emitOpError("expected buffers and scalars that LLVM has");
       return;
     }
-    auto layout = LLVM::LLVMStructType::getLiteral(op.getContext(), fields);
     Value args = getStackSlot(op, layout);
     for (auto [index, operand, parameter] :
          llvm::enumerate(op.getKernelOperands(), parameters))
       storeArgument(builder, operand, parameter,
                     getField(builder, layout, args, index));
     Value trampoline =
-        LLVM::AddressOfOp::create(builder, getTrampoline(kernel, layout));
+        LLVM::AddressOfOp::create(builder, getTrampoline(kernel));
     Value scratchBytes = LLVM::ConstantOp::create(builder, builder.getI64Type(),
                                                   op.getScratchBytesAttr());
     call(builder, "fpqParallelFor",
@@ -94,7 +90,7 @@ private:
   }
 
   /// Returns the function that the runtime calls for each tile.
-  LLVM::LLVMFuncOp getTrampoline(func::FuncOp kernel, Type layout) {
+  LLVM::LLVMFuncOp getTrampoline(func::FuncOp kernel) {
     LLVM::LLVMFuncOp &trampoline = trampolines[kernel];
     if (trampoline)
       return trampoline;
@@ -108,12 +104,8 @@ private:
     symbols.insert(trampoline);
     builder.setInsertionPointToStart(trampoline.addEntryBlock(builder));
 
-    SmallVector<Value> arguments;
-    for (auto [index, parameter] :
-         llvm::enumerate(kernel.getArgumentTypes().drop_back(2)))
-      arguments.push_back(loadArgument(
-          builder, parameter,
-          getField(builder, layout, trampoline.getArgument(0), index)));
+    SmallVector<Value> arguments =
+        loadArguments(builder, kernel, trampoline.getArgument(0));
     arguments.push_back(
         castTo(builder, builder.getIndexType(), trampoline.getArgument(1)));
     arguments.push_back(trampoline.getArgument(2));

@@ -18,7 +18,8 @@ using namespace mlir;
 using namespace mlir::fpq;
 
 static LogicalResult verifyOnlyLLVM(ModuleOp module) {
-  // A cast that is left is only a sign of another op, which is the one to name.
+  // A leftover cast comes from another unlowered op, so the error names that
+  // op.
   Operation *culprit = nullptr;
   module.walk([&](Operation *op) {
     if (!isa<ModuleOp, gpu::GPUModuleOp>(op) &&

@@ -111,3 +111,33 @@ Value RuntimeCaller::loadArgument(ImplicitLocOpBuilder &builder, Type parameter,
                                           cast<MemRefType>(parameter), value);
   return castTo(builder, parameter, value);
 }
+
+Type RuntimeCaller::getLayout(func::FuncOp kernel) {
+  SmallVector<Type> fields;
+  // As a vector, a tensor map is aligned to its size.
+  for (auto [index, type] :
+       llvm::enumerate(kernel.getArgumentTypes().drop_back(2)))
+    fields.push_back(
+        kernel.getArgAttr(index, kTensorMapAttr)
+            ? VectorType::get(kTensorMapBytes / 8,
+                              IntegerType::get(type.getContext(), 64))
+            : getFieldType(type));
+  if (llvm::is_contained(fields, nullptr))
+    return nullptr;
+  return LLVM::LLVMStructType::getLiteral(kernel.getContext(), fields);
+}
+
+SmallVector<Value> RuntimeCaller::loadArguments(ImplicitLocOpBuilder &builder,
+                                                func::FuncOp kernel,
+                                                Value fields) {
+  Type layout = getLayout(kernel);
+  SmallVector<Value> arguments;
+  for (auto [index, type] :
+       llvm::enumerate(kernel.getArgumentTypes().drop_back(2))) {
+    Value field = getField(builder, layout, fields, index);
+    arguments.push_back(kernel.getArgAttr(index, kTensorMapAttr)
+                            ? field
+                            : loadArgument(builder, type, field));
+  }
+  return arguments;
+}

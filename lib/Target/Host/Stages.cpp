@@ -12,7 +12,7 @@ using namespace mlir;
 using namespace mlir::fpq;
 
 /// Most processors have no bf16 arithmetic, and LLVM would call a library.
-static void addNarrowFloatEmulation(OpPassManager &pm) {
+static void addBF16Emulation(OpPassManager &pm) {
   pm.addPass(math::createMathExtendToSupportedTypes());
   pm.addPass(createKeepRoundingsPass());
   arith::ArithEmulateUnsupportedFloatsOptions emulation;
@@ -25,7 +25,7 @@ static void addNarrowFloatEmulation(OpPassManager &pm) {
 }
 
 void fpq::addConversionToLLVM(OpPassManager &pm) {
-  addNarrowFloatEmulation(pm);
+  addBF16Emulation(pm);
   pm.addPass(createSCFToControlFlowPass());
   pm.addPass(createCallRuntimePass());
 

@@ -11,7 +11,6 @@
 #include "fpq/Target/Host/Processor.h"
 #include "fpq/Target/NVVM/Chip.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/VersionTuple.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -19,8 +18,7 @@ using namespace mlir;
 using namespace mlir::fpq;
 using llvm::createStringError;
 
-/// The first whose workgroups have local memory on a CPU, and the last one
-/// tried.
+/// The first release with workgroup-local memory on a CPU, and the last tested.
 static constexpr llvm::VersionTuple kVersion(3, 14);
 
 static llvm::Expected<std::string> findCompiler(Workspace &workspace) {
@@ -41,8 +39,8 @@ static llvm::Expected<std::string> findCompiler(Workspace &workspace) {
   return compiler;
 }
 
-/// Outputs that hold anything are tied to their results. IREE would copy empty
-/// ones too.
+/// Initialized outputs are tied to their results. Empty ones are not, since
+/// IREE would copy them.
 static void replaceWithDispatch(LaunchOp op, bool isOnDevice) {
   OpBuilder builder(op);
   SmallVector<Value> arguments, argumentSizes, resultSizes;
@@ -125,13 +123,11 @@ static void print(ModuleOp module, StringRef executable, raw_ostream &os) {
 }
 
 static llvm::Expected<SmallVector<std::string>>
-getTargetFlags(const Target &target) {
-  if (target.isAmd())
-    return SmallVector<std::string>{"--iree-hal-target-device=hip",
-                                    "--iree-rocm-target=" + target.chip};
-  if (!target.chip.empty())
-    return SmallVector<std::string>{"--iree-hal-target-device=cuda",
-                                    "--iree-cuda-target=" + target.chip};
+getTargetFlags(const TargetOptions &target) {
+  if (const Backend &backend = *target.backend; backend.isOnDevice)
+    return SmallVector<std::string>{
+        "--iree-hal-target-device=" + backend.ireeDevice.str(),
+        "--iree-" + backend.ireeCompiler.str() + "-target=" + target.chip};
   llvm::Expected<Processor> processor =
       Processor::get(target.cpu, target.triple);
   if (!processor)
@@ -149,25 +145,23 @@ getTargetFlags(const Target &target) {
 }
 
 LogicalResult fpq::compileForIREE(
-    ModuleOp module, Target target,
-    function_ref<void(OpPassManager &, const Target &)> buildLowering,
+    ModuleOp module, TargetOptions target,
+    function_ref<void(OpPassManager &, const TargetOptions &)> buildLowering,
     ArrayRef<std::string> flags, raw_ostream &os) {
-  auto fail = [&](llvm::Error error) -> LogicalResult {
-    return emitError(getFileLoc(module)) << toString(std::move(error));
-  };
-  // A dispatch cannot pass a tensor map, so later chips take sm_89's kernels.
-  bool isCuda = !target.chip.empty() && !target.isAmd();
+  bool isCuda = target.backend->isOnDevice && target.backend->hasKernels;
   if (isCuda) {
-    llvm::Expected<Chip> chip = Chip::get(target.chip);
-    if (!chip)
-      return fail(chip.takeError());
-    target.chip = chip->capability > 89 ? "sm_89" : chip->target;
+    Chip chip = cantFail(Chip::get(target.chip));
+    target.chip = chip.has(Chip::TMA) ? "sm_89" : chip.target;
+    if (chip.has(Chip::TMA))
+      emitRemark(getFileLoc(module),
+                 "slow path: the module takes sm_89's kernels, "
+                 "since a dispatch cannot pass a tensor map");
   }
   Workspace workspace;
   llvm::Expected<std::string> compiler = findCompiler(workspace);
   auto command = compiler ? getTargetFlags(target) : compiler.takeError();
   if (!command)
-    return fail(command.takeError());
+    return report(module, command.takeError());
 
   module.getContext()->allowUnregisteredDialects();
   PassManager pm(module.getContext());
@@ -184,10 +178,8 @@ LogicalResult fpq::compileForIREE(
         return executable.takeError();
       });
   if (!source)
-    return fail(source.takeError());
+    return report(module, source.takeError());
   command->insert(command->begin(), {*compiler, *source});
   llvm::append_range(*command, flags);
-  if (llvm::Error error = workspace.produce(*command, os))
-    return fail(std::move(error));
-  return success();
+  return report(module, workspace.produce(*command, os));
 }

@@ -9,12 +9,10 @@
 #include "Backends.h"
 #include "fpq/Kernel/KernelFunction.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// More would take longer to make again than the barrier does.
+/// Recomputing a larger result would take longer than the barrier does.
 static constexpr int64_t kMaxRepeatedBytes = 16 << 10;
 
 /// From 8 workgroups for each thread on, IREE hands out 8 at once, and so
@@ -109,7 +107,7 @@ private:
 void iree::formWorkgroups(ModuleOp module) {
   SmallVector<LaunchOp> launches;
   module.walk([&](LaunchOp op) { launches.push_back(op); });
-  // Users go first, so that what they all repeat is then dead.
+  // Users go first, so that a launch which they all repeat is then dead.
   KernelLibrary library(module);
   for (LaunchOp op : llvm::reverse(launches)) {
     ImplicitLocOpBuilder builder(op.getLoc(), op);

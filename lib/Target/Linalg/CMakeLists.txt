@@ -4,7 +4,6 @@ add_fpq_library(FPQTargetLinalg
   Hadamard.cpp
   NestedScales.cpp
   Pack.cpp
-  Products.cpp
   Quantize.cpp
   ScaleSearch.cpp
   SplitTensors.cpp

@@ -4,8 +4,6 @@
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Target/Linalg/Passes.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 namespace mlir::fpq {
 #define GEN_PASS_DEF_CONVERTFPQTOSCALINGEXTFPASS
 #include "fpq/Target/Linalg/Passes.h.inc"

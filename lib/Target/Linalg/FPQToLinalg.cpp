@@ -1,14 +1,10 @@
 //===- FPQToLinalg.cpp - The meaning of each op ---------------------------===//
 
 #include "Lowerings.h"
-#include "fpq/Builder/StoredTensor.h"
-#include "fpq/Builder/Tensors.h"
+#include "fpq/Builder/Sizes.h"
+#include "fpq/Kernel/Products.h"
 #include "fpq/Target/Linalg/Passes.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -48,6 +44,23 @@ static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GatherOp op) {
   });
 }
 
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, MatmulOp op) {
+  assertSharedSizes(builder, op);
+  int64_t rank = op.getType().getRank();
+  AffineMap map = AffineMap::getMultiDimIdentityMap(rank + 1, op.getContext())
+                      .dropResult(rank - 2)
+                      .getMinorSubMap(getLogicalType(op.getRhs()).getRank());
+  IndexedTensor weights{
+      emitDequantize(builder, op.getRhs(), builder.getF32Type()), map};
+  return emitSumOfProducts(builder, op, weights,
+                           [](ArrayRef<Expr> x) { return x[0]; });
+}
+
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GroupedMatmulOp op) {
+  assertSharedSizes(builder, op);
+  return emitPlainProduct(builder, op);
+}
+
 namespace {
 struct ConvertFPQToLinalgPass
     : fpq::impl::ConvertFPQToLinalgPassBase<ConvertFPQToLinalgPass> {
@@ -70,7 +83,7 @@ struct ConvertFPQToLinalgPass
       if (!result.use_empty()) {
         Value lowered = llvm::TypeSwitch<Operation *, Value>(op).Case<Ops...>(
             [&](auto op) { return lowerToLinalg(builder, op); });
-        // It may know other sizes at compile time.
+        // The lowered type may have other static sizes than the op's.
         if (lowered.getType() != result.getType())
           lowered = tensor::CastOp::create(builder, result.getType(), lowered);
         result.replaceAllUsesWith(lowered);

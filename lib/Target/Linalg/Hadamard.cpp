@@ -16,9 +16,7 @@ Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, HadamardOp op) {
   Value values = emitConvert(builder, op.getInput(), f32);
 
   if (std::optional<ArrayRef<int8_t>> signs = op.getSigns()) {
-    Value table = arith::ConstantOp::create(
-        builder, DenseElementsAttr::get(
-                     RankedTensorType::get(size, builder.getI8Type()), *signs));
+    Value table = emitTable(builder, builder.getI8Type(), *signs);
     values = emitMap(
         builder, sizes, f32, atSameIndex(values), [&](ArrayRef<Expr> x) {
           return x[0] *

@@ -5,14 +5,11 @@
 
 #include "fpq/Builder/StoredTensor.h"
 #include "fpq/Builder/Tensors.h"
-#include "fpq/Dialect/FPQ.h"
 
 namespace mlir::fpq {
 
 /// Each returns the value that replaces `op`.
-Value lowerToLinalg(ImplicitLocOpBuilder &builder, GroupedMatmulOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, HadamardOp op);
-Value lowerToLinalg(ImplicitLocOpBuilder &builder, MatmulOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, QuantizeOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, ReshapeOp op);

@@ -2,8 +2,6 @@
 
 #include "Lowerings.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -63,10 +61,7 @@ void fpq::nestScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
         return select(isNan(x[0]), kNestedNanCode, code);
       });
 
-  ArrayRef<float> map = inner.getElement().getCodebookValues();
-  Value table = arith::ConstantOp::create(
-      builder,
-      DenseElementsAttr::get(RankedTensorType::get(map.size(), f32), map));
+  Value table = emitTable(builder, f32, inner.getElement().getCodebookValues());
   parts.nestedMap = emitMap(
       builder, getLogicalSizes(builder, builder.getLoc(), table), f32,
       {atSameIndex(table), atLeadingIndices(numbers, 1)},

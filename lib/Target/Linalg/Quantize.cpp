@@ -13,9 +13,6 @@
 #include "fpq/Builder/StoredTensor.h"
 #include "fpq/Builder/Tensors.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 using namespace mlir::fpq;
 

@@ -4,7 +4,6 @@
 #include "fpq/Builder/Sizes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -72,27 +71,21 @@ static void assertKeepsBlocks(ImplicitLocOpBuilder &builder,
                               const Scheme &scheme,
                               ArrayRef<OpFoldResult> before,
                               ArrayRef<OpFoldResult> after) {
-  auto toExpr = [&](OpFoldResult size) {
-    return Expr::getIndex(builder, size);
-  };
-  assertValidShape(builder, llvm::map_to_vector(after, toExpr), "fpq.reshape");
+  Exprs from = toIndices(builder, before), to = toIndices(builder, after);
+  assertValidShape(builder, to, "fpq.reshape");
   assertSameSize(builder, builder.getLoc(),
                  toSize(emitProduct(builder, before)),
                  toSize(emitProduct(builder, after)),
                  "fpq.reshape changes the number of elements");
 
   Expr keeps = Expr::getConstant(builder, builder.getI1Type(), 1);
-  for (auto [from, to] : llvm::zip_equal(before.take_back(scheme.getRank()),
-                                         after.take_back(scheme.getRank())))
-    keeps = keeps & isEqual(toExpr(from), toExpr(to));
+  for (int64_t dim = -scheme.getRank(); dim < 0; ++dim)
+    keeps = keeps & isEqual(from.end()[dim], to.end()[dim]);
   int64_t granule = scheme.getGranule(0, 1);
   if (scheme.canRegroupRows())
-    keeps = keeps | isEqual((toExpr(before.back()) % granule) |
-                                (toExpr(after.back()) % granule),
-                            0);
+    keeps = keeps | isEqual((from.back() % granule) | (to.back() % granule), 0);
   emitAssert(keeps, "fpq.reshape would cut or join blocks",
-             "rows of {} become rows of {}",
-             {toExpr(before.back()), toExpr(after.back())});
+             "rows of {} become rows of {}", {from.back(), to.back()});
 }
 
 Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, ReshapeOp op) {

@@ -2,24 +2,22 @@ add_fpq_library(FPQTargetNVVM
   CallRuntime.cpp
   Chip.cpp
   DeviceCode.cpp
-  EntryPoints.cpp
+  LinalgKernel.cpp
   LowerAssertions.cpp
-  MatmulToKernels.cpp
   MoveBuffers.cpp
-  OutlineKernels.cpp
-  PackWeights.cpp
-  QuantizeToKernels.cpp
+  QuantizeKernel.cpp
   Stages.cpp
-  Kernel/Engines.cpp
-  Kernel/FragmentDecoders.cpp
-  Kernel/Instructions.cpp
-  Kernel/MatmulKernel.cpp
-  Kernel/MatmulPlan.cpp
-  Kernel/Operands.cpp
-  Kernel/RegisterKernel.cpp
-  Kernel/RegisterTile.cpp
-  Kernel/RowKernel.cpp
-  Kernel/Schedules.cpp
-  Kernel/TensorMemoryKernel.cpp
+  Matmul/Lowering.cpp
+  Matmul/MatmulKernel.cpp
+  Matmul/Operands.cpp
+  Matmul/RegisterKernel.cpp
+  Matmul/TensorMemoryKernel.cpp
+  Parts/Engines.cpp
+  Parts/FragmentDecoders.cpp
+  Parts/Instructions.cpp
+  Parts/MmaConfig.cpp
+  Parts/RegisterTile.cpp
+  Parts/RowKernel.cpp
+  Parts/Tiling.cpp
   LINK_LIBS FPQKernel FPQSupport FPQTargetHost
 )

@@ -1,14 +1,10 @@
 //===- CallRuntime.cpp - Splits host code from kernels --------------------===//
 
-#include "EntryPoints.h"
-#include "Kernel/DeviceKernel.h"
-#include "fpq/Builder/Tensors.h"
+#include "Parts/DeviceKernel.h"
 #include "fpq/Target/NVVM/Chip.h"
 #include "fpq/Target/NVVM/Passes.h"
 
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Interfaces/DataLayoutInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -32,18 +28,102 @@ static int64_t getElementBytes(Type buffer) {
       DataLayout().getTypeSize(getElementTypeOrSelf(buffer)));
 }
 
+static Value addParameter(LLVM::LLVMFuncOp entry, Type type) {
+  Value parameter = entry.front().addArgument(type, entry.getLoc());
+  entry.setFunctionType(LLVM::LLVMFunctionType::get(
+      entry.getFunctionType().getReturnType(),
+      llvm::to_vector(entry.front().getArgumentTypes())));
+  return parameter;
+}
+
+/// The one parameter is the struct that the host fills.
+static Value receiveStruct(ImplicitLocOpBuilder &builder,
+                           LLVM::LLVMFuncOp entry, Type layout) {
+  Value fields = addParameter(entry, builder.getType<LLVM::LLVMPointerType>());
+  entry.setArgAttrs(
+      0,
+      {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(layout)},
+       {LLVM::LLVMDialect::getAlignAttrName(),
+        builder.getI64IntegerAttr(kTensorMapBytes)},
+       {NVVM::NVVMDialect::getGridConstantAttrName(), builder.getUnitAttr()}});
+  return fields;
+}
+
+/// The parameters are the buffers, and then each scalar as one or two i32.
+static SmallVector<Value> receiveFlat(ImplicitLocOpBuilder &builder,
+                                      LLVM::LLVMFuncOp entry,
+                                      func::FuncOp kernel) {
+  ArrayRef<Type> types = kernel.getArgumentTypes().drop_back(2);
+  auto arguments = llvm::map_to_vector<6>(types, [&](Type type) {
+    return isa<LLVM::LLVMPointerType>(type) ? addParameter(entry, type)
+                                            : nullptr;
+  });
+  auto addWord = [&] {
+    return Expr(builder, addParameter(entry, builder.getI32Type()));
+  };
+  for (auto [argument, type] : llvm::zip_equal(arguments, types)) {
+    if (argument)
+      continue;
+    int width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+    Expr bits = addWord().toInt(width);
+    if (width > 32)
+      bits = bits | addWord().toInt(width) << 32;
+    argument = type.isIndex() ? bits.to(type) : bits.bitcast(type);
+  }
+  return arguments;
+}
+
 namespace {
-class DeviceCaller : public EntryPoints {
+class DeviceCaller : public RuntimeCaller {
 public:
-  DeviceCaller(ModuleOp module, const Chip &chip) : EntryPoints(module, chip) {
+  DeviceCaller(ModuleOp module, const Chip &chip) : RuntimeCaller(module) {
     ImplicitLocOpBuilder builder(module.getLoc(), module.getContext());
     auto bytes = LLVM::LLVMArrayType::get(builder.getI8Type(), 0);
+    Attribute target = NVVM::NVVMTargetAttr::get(
+        module.getContext(), /*optLevel=*/3, "nvptx64-nvidia-cuda", chip.target,
+        chip.ptxVersion);
+    kernels = gpu::GPUModuleOp::create(builder, "fpq_kernels", target);
+    symbols.insert(kernels);
     image = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/true,
                                    LLVM::Linkage::External, kDeviceImageSymbol,
                                    Attribute());
     if (Operation *other = symbols.lookup(kDeviceImageSymbol))
       fail(other) << "the name " << kDeviceImageSymbol << " is reserved";
     symbols.insert(image);
+    builder.setInsertionPointToStart(kernels.getBody());
+    // The swizzle of a tile repeats at this alignment.
+    shared = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/false,
+                                    LLVM::Linkage::External, "fpq_shared",
+                                    Attribute(), 8 * kAtomBytes, kSharedSpace);
+  }
+
+  /// Makes `kernel` an entry point of the `gpu.module`.
+  void moveToDevice(func::FuncOp kernel, bool isFlat) {
+    auto builder =
+        ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernels.getBody());
+    auto entry = LLVM::LLVMFuncOp::create(
+        builder, kernel.getName(),
+        LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(), {}));
+    entry->setDialectAttrs(kernel->getDialectAttrs());
+    entry->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                   builder.getUnitAttr());
+    builder.setInsertionPointToStart(entry.addEntryBlock(builder));
+    SmallVector<Value> arguments =
+        isFlat
+            ? receiveFlat(builder, entry, kernel)
+            : loadArguments(builder, kernel,
+                            receiveStruct(builder, entry, getLayout(kernel)));
+    arguments.push_back(
+        Expr(builder, NVVM::BlockIdXOp::create(builder, builder.getI32Type()))
+            .to(builder.getIndexType()));
+    arguments.push_back(LLVM::AddressOfOp::create(builder, shared));
+
+    IRRewriter rewriter(builder);
+    rewriter.eraseOp(kernel.front().getTerminator());
+    rewriter.inlineBlockBefore(&kernel.front(),
+                               LLVM::ReturnOp::create(builder, ValueRange()),
+                               arguments);
+    kernel.erase();
   }
 
   void lowerHostOp(Operation *op) {
@@ -82,7 +162,7 @@ private:
 
   void lower(ImplicitLocOpBuilder &builder, LaunchOp op) {
     auto kernel = symbols.lookup<func::FuncOp>(op.getKernel());
-    LLVM::LLVMStructType layout = getLayout(kernel);
+    Type layout = getLayout(kernel);
     Value args = getStackSlot(op, layout);
     auto constant = [&](int64_t value) -> Value {
       return Expr::getIndex(builder, value);
@@ -182,7 +262,8 @@ private:
     op.replaceAllUsesWith(loadArgument(builder, op.getType(), slot));
   }
 
-  LLVM::GlobalOp image;
+  gpu::GPUModuleOp kernels;
+  LLVM::GlobalOp image, shared;
   SymbolTableCollection callees;
 };
 

@@ -15,21 +15,24 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-static constexpr StringLiteral kChipAttr = "fpq.chip";
+static constexpr int kAda = Chip::MmaSync | Chip::FP8;
+static constexpr int kBlackwell =
+    kAda | Chip::TMA | Chip::BlockScaled | Chip::CtaCopies;
 
 // PTX 8.4 needs a driver from 550 on, and 8.8 one from 575 on.
 static constexpr Chip kChips[] = {
-    {"sm_75", 75, "+ptx84", 40, 64 << 10},
-    {"sm_80", 80, "+ptx84", 108, 163 << 10},
-    {"sm_86", 86, "+ptx84", 84, 99 << 10},
-    {"sm_89", 89, "+ptx84", 128, 99 << 10},
-    {"sm_90a", 90, "+ptx84", 132, 227 << 10},
-    {"sm_100a", 100, "+ptx88", 148, 227 << 10},
-    {"sm_120a", 120, "+ptx88", 170, 99 << 10},
+    {"sm_75", 75, "+ptx84", 40, 64 << 10, 0},
+    {"sm_80", 80, "+ptx84", 108, 163 << 10, Chip::MmaSync},
+    {"sm_86", 86, "+ptx84", 84, 99 << 10, Chip::MmaSync},
+    {"sm_89", 89, "+ptx84", 128, 99 << 10, kAda},
+    {"sm_90a", 90, "+ptx84", 132, 227 << 10, kAda | Chip::TMA | Chip::Wgmma},
+    {"sm_100a", 100, "+ptx88", 148, 227 << 10,
+     kBlackwell | Chip::Tcgen05 | Chip::WidensFP8},
+    {"sm_120a", 120, "+ptx88", 170, 99 << 10, kBlackwell},
 };
 
-/// Chips with no kernels of their own, and whose PTX they take.
-static constexpr std::pair<int, int> kStandIns[] = {
+/// Pairs a chip that has no row with the one whose PTX it runs.
+static constexpr std::pair<int, int> kFallbacks[] = {
     {87, 86}, {88, 86}, {101, 89}, {103, 89}, {110, 89}, {121, 89}};
 
 llvm::Expected<Chip> Chip::get(StringRef name) {
@@ -40,10 +43,10 @@ llvm::Expected<Chip> Chip::get(StringRef name) {
       (rest.empty() || (capability >= 90 && (rest == "a" || rest == "f")));
   SmallVector<std::string> names;
   // A chip that is later than all here runs the PTX of the last plain one.
-  if (capability > llvm::max_element(kStandIns)->first)
+  if (capability > llvm::max_element(kFallbacks)->first)
     capability = 89;
-  for (auto [own, standIn] : kStandIns)
-    capability = capability == own ? standIn : capability;
+  for (auto [own, fallback] : kFallbacks)
+    capability = capability == own ? fallback : capability;
   for (const Chip &chip : kChips) {
     if (isNamed && chip.capability == capability)
       return chip;
@@ -53,7 +56,7 @@ llvm::Expected<Chip> Chip::get(StringRef name) {
     return llvm::createStringError("chip '" + name +
                                    "' is too old; fpq needs " +
                                    kChips[0].target + " or later");
-  for (auto [own, standIn] : kStandIns)
+  for (auto [own, fallback] : kFallbacks)
     names.push_back("sm_" + std::to_string(own));
   return llvm::createStringError(
       "unknown chip '" + name + "'; the known ones are " +
@@ -61,7 +64,7 @@ llvm::Expected<Chip> Chip::get(StringRef name) {
 }
 
 FailureOr<Chip> Chip::get(ModuleOp module) {
-  auto name = module->getAttrOfType<StringAttr>(kChipAttr);
+  auto name = module->getAttrOfType<StringAttr>(kAttrName);
   return diagnose(get(name ? name.getValue() : ""),
                   [&] { return emitError(getFileLoc(module)); });
 }
@@ -69,9 +72,9 @@ FailureOr<Chip> Chip::get(ModuleOp module) {
 bool Chip::converts(const Element &element) const {
   StringRef name = element.getName();
   if (name == "f8E4M3FN" || name == "f8E5M2")
-    return capability >= 89;
+    return has(FP8);
   return element.getKind() == Element::Kind::Float &&
-         element.getBitWidth() < 8 && capability >= 100;
+         element.getBitWidth() < 8 && has(BlockScaled);
 }
 
 namespace {
@@ -79,7 +82,8 @@ struct SetChipPass : fpq::impl::SetChipPassBase<SetChipPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    getOperation()->setAttr(kChipAttr, StringAttr::get(&getContext(), chip));
+    getOperation()->setAttr(Chip::kAttrName,
+                            StringAttr::get(&getContext(), chip));
     if (failed(Chip::get(getOperation())))
       signalPassFailure();
   }

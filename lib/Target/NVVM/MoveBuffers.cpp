@@ -1,10 +1,7 @@
 //===- MoveBuffers.cpp - Buffers to the GPU's memory ----------------------===//
 
-#include "Kernel/DeviceKernel.h"
+#include "Parts/DeviceKernel.h"
 #include "fpq/Target/NVVM/Passes.h"
-
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_MOVEBUFFERSTODEVICEPASS

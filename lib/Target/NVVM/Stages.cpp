@@ -1,5 +1,6 @@
 //===- Stages.cpp - From buffers to a GPU's kernels -----------------------===//
 
+#include "fpq/Kernel/Passes.h"
 #include "fpq/Target/NVVM/Passes.h"
 #include "fpq/Transforms/Passes.h"
 
@@ -26,10 +27,10 @@ static void addConversionToNVVM(OpPassManager &pm, bool flatParameters) {
 
 void fpq::addDeviceLoops(OpPassManager &pm) {
   pm.addPass(createMoveBuffersToDevicePass());
-  pm.addPass(createOutlineDeviceKernelsPass());
+  pm.addPass(createOutlineKernelsPass());
   addCanonicalizer(pm);
   addDeallocation(pm);
-  pm.addPass(createOutlineDeviceKernelsPass());
+  pm.addPass(createOutlineKernelsPass());
   addLoopsAndAddresses(pm);
   addConversionToNVVM(pm, /*flatParameters=*/false);
 }

@@ -3,6 +3,8 @@
 #ifndef FPQ_TARGET_CPU_PASSES_H
 #define FPQ_TARGET_CPU_PASSES_H
 
+#include "fpq/Builder/Dialects.h"
+
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::fpq {
@@ -11,8 +13,9 @@ namespace mlir::fpq {
 #define GEN_PASS_REGISTRATION
 #include "fpq/Target/CPU/Passes.h.inc"
 
-/// Lowers ops on buffers to loops: with `optimize`, vectorized ones in kernels.
-void addCPULoops(OpPassManager &pm, bool optimize);
+/// Lower ops on buffers to vectorized loops in kernels, or to scalar ones.
+void addCPULoops(OpPassManager &pm);
+void addScalarLoops(OpPassManager &pm);
 
 /// Lowers a module of kernels alone, for another host to launch.
 void buildLowerKernelsPipeline(OpPassManager &pm);

@@ -9,13 +9,16 @@
 #ifndef FPQ_TARGET_HOST_RUNTIMECALLER_H
 #define FPQ_TARGET_HOST_RUNTIMECALLER_H
 
-#include "fpq/Dialect/FPQ.h"
+#include "fpq/Builder/Dialects.h"
 
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/ImplicitLocOpBuilder.h"
 
 namespace mlir::fpq {
+
+/// Marks a parameter that takes a tensor map of its operand's rows. It holds
+/// the arguments of `fpqGpuMapRows` that the operand does not give.
+constexpr StringLiteral kTensorMapAttr = "fpq.tensor_map";
+constexpr int64_t kTensorMapBytes = 128;
 
 /// What lowering ops to calls of the runtime takes.
 class RuntimeCaller {
@@ -41,6 +44,11 @@ protected:
   /// Returns the field that holds a parameter, or null if LLVM has no such
   /// type.
   Type getFieldType(Type parameter);
+  /// Returns the struct of a kernel's arguments, or null if a field is.
+  Type getLayout(func::FuncOp kernel);
+  /// In a kernel's entry point, loads its arguments from that struct.
+  SmallVector<Value> loadArguments(ImplicitLocOpBuilder &builder,
+                                   func::FuncOp kernel, Value fields);
   Value getField(ImplicitLocOpBuilder &builder, Type layout, Value fields,
                  size_t index);
   void storeArgument(ImplicitLocOpBuilder &builder, Value operand,

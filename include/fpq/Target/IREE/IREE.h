@@ -16,8 +16,8 @@ namespace mlir::fpq {
 /// linalg, and an AMD chip, whose name starts with `gfx`, gets
 /// `arith.scaling_extf`.
 LogicalResult compileForIREE(
-    ModuleOp module, Target target,
-    function_ref<void(OpPassManager &, const Target &)> buildLowering,
+    ModuleOp module, TargetOptions target,
+    function_ref<void(OpPassManager &, const TargetOptions &)> buildLowering,
     ArrayRef<std::string> flags, raw_ostream &os);
 
 } // namespace mlir::fpq

@@ -3,6 +3,8 @@
 #ifndef FPQ_TARGET_LINALG_PASSES_H
 #define FPQ_TARGET_LINALG_PASSES_H
 
+#include "fpq/Builder/Dialects.h"
+
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::fpq {

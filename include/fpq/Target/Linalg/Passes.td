@@ -3,25 +3,18 @@
 #ifndef FPQ_TARGET_LINALG_PASSES_TD
 #define FPQ_TARGET_LINALG_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "fpq/Builder/PassBase.td"
 
-def ConvertFPQToLinalgPass : Pass<"convert-fpq-to-linalg"> {
+def ConvertFPQToLinalgPass : BuilderPass<"convert-fpq-to-linalg"> {
   let summary = "Expands fpq's computing ops into linalg on their stored parts";
   let description = [{
     Rewrites them with integer and f32 arithmetic, between `fpq.disassemble` and
     `fpq.assemble`, which `--fpq-split-tensors` then removes. This defines what
     each op means: the host codec and every fast path agree with it.
   }];
-  let dependentDialects = [
-    "arith::ArithDialect",
-    "cf::ControlFlowDialect",
-    "linalg::LinalgDialect",
-    "scf::SCFDialect",
-    "tensor::TensorDialect",
-  ];
 }
 
-def SplitTensorsPass : Pass<"fpq-split-tensors", "ModuleOp"> {
+def SplitTensorsPass : BuilderPass<"fpq-split-tensors", "ModuleOp"> {
   let summary = "Replaces each quantized value with its stored parts";
   let description = [{
     Converts `!fpq.tensor` to builtin tensors in function signatures, calls and
@@ -33,14 +26,9 @@ def SplitTensorsPass : Pass<"fpq-split-tensors", "ModuleOp"> {
     Option<"keepAssertions", "keep-assertions", "bool", "false",
            "Leave `fpq.assert`, which otherwise becomes `cf.assert`">,
   ];
-  let dependentDialects = [
-    "arith::ArithDialect",
-    "cf::ControlFlowDialect",
-    "tensor::TensorDialect",
-  ];
 }
 
-def ConvertFPQToScalingExtFPass : Pass<"convert-fpq-to-scaling-extf"> {
+def ConvertFPQToScalingExtFPass : BuilderPass<"convert-fpq-to-scaling-extf"> {
   let summary = "Decodes MX operands with `arith.scaling_extf`";
   let description = [{
     A matmul of two becomes one `linalg.generic` of elements and scales, over
@@ -49,11 +37,6 @@ def ConvertFPQToScalingExtFPass : Pass<"convert-fpq-to-scaling-extf"> {
   let options = [
     Option<"bitcast", "bitcast", "std::string", "",
            "An unregistered op that reads bytes as narrow floats, such as flow.tensor.bitcast">,
-  ];
-  let dependentDialects = [
-    "cf::ControlFlowDialect",
-    "FPQDialect",
-    "linalg::LinalgDialect",
   ];
 }
 

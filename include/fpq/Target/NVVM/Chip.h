@@ -14,6 +14,23 @@ constexpr StringLiteral kDeviceImageSymbol = "fpq_gpu_image";
 
 /// One row of the table of NVIDIA chips.
 struct Chip {
+  enum Feature : uint8_t {
+    /// `mma.sync` on bf16, and `cp.async`.
+    MmaSync = 1 << 0,
+    /// Conversions and products of FP8.
+    FP8 = 1 << 1,
+    TMA = 1 << 2,
+    Wgmma = 1 << 3,
+    /// Products with block scales, and conversions of FP4 and FP6.
+    BlockScaled = 1 << 4,
+    Tcgen05 = 1 << 5,
+    /// TMA can name `shared::cta`. On sm_120a `shared::cluster` costs a call.
+    CtaCopies = 1 << 6,
+    /// `mma.sync` widens FP8 in registers.
+    WidensFP8 = 1 << 7,
+  };
+  static constexpr StringLiteral kAttrName = "fpq.chip";
+
   /// The error lists the names.
   static llvm::Expected<Chip> get(StringRef name);
   /// Returns what `--fpq-set-chip` left in `module`.
@@ -27,29 +44,13 @@ struct Chip {
   int64_t multiprocessors;
   /// What one thread block may have.
   int64_t sharedBytes;
+  int features;
 
+  bool has(Feature feature) const { return features & feature; }
   /// Returns whether an instruction converts pairs of `element` to and from
   /// wider floats.
   bool converts(const Element &element) const;
 };
-
-/// A matmul's schedule, for the docs and for tuning.
-struct ScheduleSummary {
-  StringRef instruction;
-  /// The type or the `.kind` that the instruction reads.
-  std::string operands;
-  /// It is taken up to this M. With 0 it is only a candidate for tuning.
-  int64_t maxRows;
-  int64_t rows, columns, step, stages;
-  /// What one step of a tile loads.
-  int64_t weightBytes, activationBytes;
-};
-
-/// Lists those that the pipeline's `schedule` option counts. A pairing that
-/// takes the plain kernel has none.
-SmallVector<ScheduleSummary> describeSchedules(const Scheme &weights,
-                                               const Scheme &activations,
-                                               const Chip &chip);
 
 } // namespace mlir::fpq
 

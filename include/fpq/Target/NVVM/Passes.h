@@ -3,7 +3,6 @@
 #ifndef FPQ_TARGET_NVVM_PASSES_H
 #define FPQ_TARGET_NVVM_PASSES_H
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/Pass.h"
 

@@ -5,19 +5,6 @@
 
 include "mlir/Pass/PassBase.td"
 
-defvar KernelDialects = [
-  "affine::AffineDialect",
-  "cf::ControlFlowDialect",
-  "FPQDialect",
-  "func::FuncDialect",
-  "linalg::LinalgDialect",
-  "math::MathDialect",
-  "memref::MemRefDialect",
-  "NVVM::NVVMDialect",
-  "scf::SCFDialect",
-  "vector::VectorDialect",
-];
-
 def SetChipPass : Pass<"fpq-set-chip", "ModuleOp"> {
   let summary = "Records the GPU that the module is compiled for";
   let description = [{
@@ -27,53 +14,12 @@ def SetChipPass : Pass<"fpq-set-chip", "ModuleOp"> {
   let options = [Option<"chip", "chip", "std::string", "", "A name such as sm_90a">];
 }
 
-def PackDeviceWeightsPass : Pass<"fpq-pack-device-weights", "ModuleOp"> {
-  let summary = "Gives each matmul its weight in its tensor-core kernel's layout";
-  let dependentDialects = KernelDialects;
-}
-
-def ConvertMatmulToDeviceKernelsPass : Pass<"fpq-matmul-to-device-kernels", "ModuleOp"> {
-  let summary = "Generates tensor-core kernels for each matmul, and launches them";
-  let description = [{
-    M picks the schedule, at run time if it is dynamic. The epilogue takes in
-    what it does on the CPU. A matmul that fits no tensor core becomes a linalg
-    op that decodes each weight where it is used, with a remark.
-  }];
-  let options = [
-    Option<"schedule", "schedule", "int", "-1",
-           "For tuning: take this one of the schedules that fit, for any M">,
-    Option<"splits", "splits", "int", "0",
-           "For tuning: split K among this many thread blocks">,
-  ];
-  let dependentDialects = KernelDialects;
-}
-
-def ConvertQuantizeToDeviceKernelsPass : Pass<"fpq-quantize-to-device-kernels", "ModuleOp"> {
-  let summary = "Generates GPU kernels that rotate, quantize and swizzle in one pass";
-  let description = [{
-    Takes each `fpq.quantize` to bare elements, to whole rows or matrices, or to
-    blocks of 8 to 256 within a row whose size is a power of two. An
-    `fpq.hadamard` of up to 256 before it, and a swizzling `fpq.pack` after it,
-    join the kernel. The rest is left to the linalg lowering.
-  }];
-  let dependentDialects = KernelDialects;
-}
-
 def MoveBuffersToDevicePass : Pass<"fpq-move-buffers-to-device", "ModuleOp"> {
   let summary = "Puts every buffer in the GPU's global memory";
   let description = [{
     A store by the host becomes a `linalg.fill`, so that a graph can capture it.
   }];
   let dependentDialects = ["linalg::LinalgDialect", "memref::MemRefDialect"];
-}
-
-def OutlineDeviceKernelsPass : Pass<"fpq-outline-device-kernels", "ModuleOp"> {
-  let summary = "Moves each linalg op on buffers into a GPU kernel, and launches it";
-  let description = [{
-    Each result has a thread, or for a long reduction a warp or a block, which
-    combines in a fixed order.
-  }];
-  let dependentDialects = KernelDialects;
 }
 
 def CallDeviceRuntimePass : Pass<"fpq-call-device-runtime", "ModuleOp"> {

@@ -1,0 +1,62 @@
+//===- Microkernel.h - The parts for two schemes ----------------*- C++ -*-===//
+
+#ifndef FPQ_LIB_TARGET_CPU_PARTS_MICROKERNEL_H
+#define FPQ_LIB_TARGET_CPU_PARTS_MICROKERNEL_H
+
+#include "Parts.h"
+#include "fpq/Format/Layout.h"
+#include "fpq/Format/PackedLayout.h"
+
+namespace mlir::fpq::cpu {
+
+/// The parts that multiply one scheme of activations by one scheme of weights.
+struct Microkernel {
+  /// Returns nothing unless `engine` multiplies such operands exactly.
+  static std::optional<Microkernel> get(StringRef engine, const Scheme &weights,
+                                        const Scheme &activations,
+                                        const InstructionSet &isa);
+
+  Scheme weights;
+  int64_t lanes;
+  Blocking blocking;
+  /// How many of K share their scales.
+  int64_t step;
+  std::unique_ptr<ElementDecoder> decoder;
+  std::unique_ptr<ScaleApplier> scaler;
+  std::unique_ptr<DotEngine> engine;
+  /// For a byte engine, the value of an activation's unit and of a weight's.
+  float activationUnit = 1;
+  float weightUnit = 1;
+
+  bool scalesSums() const { return scaler->scalesSums(); }
+  int64_t getColumns() const { return lanes * blocking.vectors; }
+  /// Returns the width of a staged register tile.
+  int64_t getStripColumns() const { return lanes * blocking.stagedVectors; }
+  PackedLayout getLayout() const {
+    return {getColumns(), decoder->wordBits, step};
+  }
+
+  int64_t getGroupsPerStep() const { return step / decoder->groupLength; }
+  int64_t getOperandsPerGroup() const {
+    return decoder->groupLength * engine->elementBits / 32;
+  }
+  /// Returns the size of a step of a panel's packed data.
+  int64_t getPackedStepBytes() const {
+    return step * getColumns() * weights.getElement().getBitWidth() / 8;
+  }
+
+  ActivationRecord getRecord(Pointer start) const {
+    return {start, step * engine->elementBits / 8};
+  }
+  int64_t getRecordBytes() const {
+    return getRecord({}).valueBytes +
+           (scalesSums() ? ActivationRecord::kTrailerBytes : 0);
+  }
+};
+
+/// Returns whether runs of `step` along a row each have one scale.
+bool liesWithinBlock(int64_t step, const Scheme &scheme);
+
+} // namespace mlir::fpq::cpu
+
+#endif // FPQ_LIB_TARGET_CPU_PARTS_MICROKERNEL_H

@@ -1,0 +1,167 @@
+//===- Engines.cpp - Tensor cores that sum in registers -------------------===//
+
+#include "Parts.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::nvvm;
+using llvm::formatv;
+
+/// An instruction reads this much of each row of activations.
+static constexpr int64_t kInstructionBytes = 32;
+
+static std::string getOperandTypes(const MmaConfig &mma) {
+  return getPtxName(mma.weightOperand) + "." +
+         getPtxName(mma.activationOperand);
+}
+
+/// Returns the atom that has an instruction's activations.
+static Pointer getAtom(const MmaRun &product, int64_t instruction) {
+  return product.activations + instruction * kInstructionBytes / kAtomBytes *
+                                   product.tiling.rows * kAtomBytes;
+}
+
+/// Returns two registers for each run of 8 in the 16 rows from `first` on.
+static Exprs loadActivations(const MmaRun &product, int64_t instruction,
+                             int64_t first) {
+  ImplicitLocOpBuilder &builder = product.lane.getBuilder();
+  const MmaConfig &mma = product.tiling.mma;
+  int64_t rows = std::min<int64_t>(product.tiling.rows, 16);
+  Expr row = (product.lane % 8 + product.lane / 16 * 8) % rows;
+  Expr chunk = (product.lane / 8 % 2 + instruction * 2 % 8) ^ (row % 8);
+  Pointer source = getAtom(product, instruction) +
+                   (row * kAtomBytes + chunk * 16) + first * kAtomBytes;
+
+  using Elements = NVVM::LdStMatrixEltType;
+  int64_t bits = mma.getMappedBits(mma.activationOperand);
+  Value registers = NVVM::LdMatrixOp::create(
+      builder, getResultsType(rows / 4, builder.getI32Type()),
+      source.getAddress(), rows / 4, NVVM::MMALayout::row,
+      builder.getAttr<NVVM::LdStMatrixShapeAttr>(8, bits < 8 ? 16 : 8),
+      bits == 4   ? Elements::B8X16_B4X16_P64
+      : bits == 6 ? Elements::B8X16_B6X16_P32
+                  : Elements::B16);
+  // In a byte, E2M1 takes the middle bits.
+  return llvm::map_to_vector(unpackResults(builder, registers), [&](Expr word) {
+    return word << (bits == 4 ? 2 : 0);
+  });
+}
+
+static Value multiplyFragment(const MmaRun &product, int64_t instruction,
+                              int64_t fragment, int64_t run,
+                              ArrayRef<Expr> activations, ArrayRef<Expr> sums) {
+  ImplicitLocOpBuilder &builder = product.lane.getBuilder();
+  const MmaConfig &mma = product.tiling.mma;
+  auto toOperands = [&](ArrayRef<Expr> words) {
+    return llvm::map_to_vector(words, [&](Expr word) -> Value {
+      return mma.weightOperand.getName() == "f16"
+                 ? toPair(word, mma.weightOperand)
+                 : word;
+    });
+  };
+  auto a = toOperands(ArrayRef(product.weights[instruction - product.first])
+                          .slice(4 * fragment, 4));
+  auto b = toOperands(activations);
+  auto c = llvm::to_vector_of<Value>(sums);
+  Type results = getResultsType(4, builder.getF32Type());
+  std::array<int64_t, 3> shape = {16, 8, mma.getDepth()};
+  std::array types = {
+      *NVVM::symbolizeMMATypes(getPtxName(mma.weightOperand)),
+      *NVVM::symbolizeMMATypes(getPtxName(mma.activationOperand))};
+  if (mma.arithmetic == Arithmetic::Float16)
+    return NVVM::MmaOp::create(builder, results, a, b, c, shape, std::nullopt,
+                               std::nullopt, types, std::nullopt);
+  // `nvvm.mma.sync` takes no FP8, but LLVM has the intrinsic.
+  if (mma.arithmetic == Arithmetic::FP8)
+    return LLVM::CallIntrinsicOp::create(
+               builder, results,
+               builder.getStringAttr("llvm.nvvm.mma.m16n8k32.row.col.f32." +
+                                     getOperandTypes(mma) + ".f32"),
+               llvm::to_vector(llvm::concat<Value>(a, b, c)))
+        .getResult(0);
+
+  int64_t count = mma.getScalesPerInstruction(), scale = instruction * count;
+  auto getI16 = [&](int64_t value) {
+    return Expr::getConstant(builder, builder.getI16Type(), value);
+  };
+  return NVVM::MmaBlockScaleOp::create(
+      builder, results, a, b, c, product.weightScales[fragment][scale / 4],
+      getI16(scale % 4), getI16(0),
+      product.activationScales[run / 4][scale / 4], getI16(scale % 4),
+      getI16(run % 4), shape, types,
+      *NVVM::symbolizeScaleVecSize(formatv("x{0}", count).str()),
+      *NVVM::symbolizeBlockScaleFormat("u" +
+                                       getPtxName(*mma.weights.getScale())),
+      *NVVM::symbolizeMMABlockScaleKind(mma.getKind()));
+}
+
+Exprs nvvm::emitMmaSync(const MmaRun &product, Exprs sums) {
+  ImplicitLocOpBuilder &builder = product.lane.getBuilder();
+  int64_t runs = product.tiling.rows / 8, fragments = product.tiling.fragments;
+  sums.resize(fragments * runs * 4,
+              Expr::getConstant(builder, builder.getF32Type(), 0));
+  for (int64_t instruction : llvm::seq<int64_t>(
+           product.first, product.first + product.weights.size())) {
+    Exprs activations;
+    for (int64_t run = 0; run < runs; ++run) {
+      if (run % 2 == 0)
+        activations = loadActivations(product, instruction, run * 8);
+      for (int64_t fragment = 0; fragment < fragments; ++fragment) {
+        auto own = MutableArrayRef(sums).slice((fragment * runs + run) * 4, 4);
+        Value added =
+            multiplyFragment(product, instruction, fragment, run,
+                             ArrayRef(activations).slice(run % 2 * 2, 2), own);
+        llvm::copy(unpackResults(builder, added), own.begin());
+      }
+    }
+  }
+  return sums;
+}
+
+/// This is inline PTX, since `nvvm.wgmma.mma_async` takes no operand from
+/// registers and LLVM has no intrinsic. The fence and the wait are in the same
+/// text, so that LLVM cannot move a register that is in flight.
+Exprs nvvm::emitWgmma(const MmaRun &product, Exprs sums) {
+  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62;
+  const MmaConfig &mma = product.tiling.mma;
+  size_t count = product.tiling.rows / 2;
+  // The first operands are tied to the results, which start as `sums`.
+  SmallVector<std::string> constraints;
+  auto operands = llvm::to_vector_of<Value>(sums);
+  for (size_t i = 0; i < sums.size(); ++i)
+    constraints.push_back(std::to_string(i));
+  auto getNames = [](size_t begin, size_t end) {
+    return llvm::join(
+        llvm::map_range(llvm::seq(begin, end),
+                        [](size_t i) { return "$" + std::to_string(i); }),
+        ", ");
+  };
+  auto addOperands = [&](ArrayRef<Expr> values, StringRef constraint) {
+    llvm::append_range(operands, values);
+    constraints.append(values.size(), constraint.str());
+    size_t end = count + operands.size();
+    return getNames(end - values.size(), end);
+  };
+
+  Expr start = describeMatrix(product.activations, 8 * kAtomBytes);
+  start = start | start.likeBits(kSwizzle128);
+  std::string text = "wgmma.fence.sync.aligned;\n";
+  for (auto [i, weights] : llvm::enumerate(product.weights)) {
+    int64_t byte = (product.first + i) * kInstructionBytes;
+    int64_t offset = byte / kAtomBytes * product.tiling.rows * kAtomBytes +
+                     byte % kAtomBytes;
+    std::string registers = addOperands(weights, "r");
+    text += formatv(
+        "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2} {{{3}}, "
+        "{{{4}}, {5}, {6}, 1, 1{7};\n",
+        product.tiling.rows, mma.getDepth(), getOperandTypes(mma),
+        getNames(0, count), registers, addOperands(start + offset / 16, "l"),
+        /*adds=*/i > 0 || !sums.empty() ? 1 : 0,
+        /*transposes=*/mma.arithmetic == Arithmetic::Float16 ? ", 0" : "");
+  }
+  text += "wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;";
+  return emitInlinePtx(product.lane.getBuilder(), count, text, operands,
+                       constraints);
+}

@@ -1,0 +1,58 @@
+//===- RowKernel.h - A GPU pass over a float tensor -------------*- C++ -*-===//
+//
+// Each warp takes 256 elements of a row, and each lane 8 of those. That is
+// whole bytes of any element, and blocks and rotations then stay within a warp.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FPQ_LIB_TARGET_NVVM_PARTS_ROWKERNEL_H
+#define FPQ_LIB_TARGET_NVVM_PARTS_ROWKERNEL_H
+
+#include "DeviceKernel.h"
+
+namespace mlir::fpq::nvvm {
+
+constexpr int64_t kPieceLength = 8;
+constexpr int64_t kWarpLength = kPieceLength * kLanes;
+
+/// A thread's elements, as f32. Past the tensor they are zeros.
+struct Piece {
+  Expr row, first;
+  Exprs values;
+  /// The warp's place among all.
+  Expr warp;
+};
+
+class RowKernel : public DeviceKernel {
+public:
+  /// Reads `input`, or if that is a short `fpq.hadamard`, its operand. The rows
+  /// are padded to a multiple of `rowGranule`.
+  RowKernel(ImplicitLocOpBuilder &caller, Value input, int64_t rowGranule = 1);
+
+  /// Returns the rotation that a kernel which reads `input` fuses, or null.
+  static HadamardOp getRotation(Value input);
+
+  /// Builds `body`, which all lanes of a warp run.
+  void forOwnPiece(function_ref<void(const Piece &)> body);
+  /// Stores the 8 `codes` of `width` bits, or the part of them that lies within
+  /// rows of `rowBytes`.
+  void storeCodes(const Piece &piece, Pointer data, Expr rowBytes,
+                  ArrayRef<Expr> codes, int width, bool isWhole);
+  ValueRange launchWarps(KernelLibrary &library);
+
+  /// The input's sizes, in the kernel.
+  Expr rows, length;
+
+private:
+  Exprs load(Pointer floats, Expr row, Expr first);
+  void rotate(Exprs &values, Pointer signs, Expr first);
+
+  HadamardOp rotation;
+  Value input;
+  /// In the caller.
+  Expr warps;
+};
+
+} // namespace mlir::fpq::nvvm
+
+#endif // FPQ_LIB_TARGET_NVVM_PARTS_ROWKERNEL_H
