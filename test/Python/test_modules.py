@@ -113,6 +113,8 @@ libc = ctypes.CDLL(None)
 libc.mallinfo2.restype = Heap
 def count_bytes():
     gc.collect()
+    # It keeps the names that attributes were looked up by, and fills up by chance.
+    sys._clear_type_cache()
     heap = libc.mallinfo2()
     return heap.uordblks + heap.hblkhd
 x = np.ones((2, 64), "f4")
