@@ -91,13 +91,12 @@ def calibrate(
 def list_steps(layer: Sensitivity) -> list[tuple[int, float, Scheme]]:
     """Returns the bytes and loss of each scheme that beats all smaller ones."""
     steps: list[tuple[int, float, Scheme]] = []
-    for scheme in sorted(
-        layer.losses, key=lambda s: (s.count_bytes(layer.shape), layer.losses[s])
-    ):
-        if not steps or layer.losses[scheme] < steps[-1][1]:
-            steps.append(
-                (scheme.count_bytes(layer.shape), layer.losses[scheme], scheme)
-            )
+    options = [
+        (s.count_bytes(layer.shape), loss, s) for s, loss in layer.losses.items()
+    ]
+    for nbytes, loss, scheme in sorted(options, key=lambda option: option[:2]):
+        if not steps or loss < steps[-1][1]:
+            steps.append((nbytes, loss, scheme))
     return steps
 
 
@@ -139,17 +138,12 @@ def mix(
         offer(name)
     while queue:
         _, name, start, index = heapq.heappop(queue)
-        if (
-            chosen[name] == start
-            and (cost := steps[name][index][0] - steps[name][start][0]) <= spare
-        ):
+        cost = steps[name][index][0] - steps[name][start][0]
+        if chosen[name] == start and cost <= spare:
             chosen[name], spare = index, spare - cost
             offer(name)
-    return Recipe(
-        {
-            name: Choice(
-                steps[name][chosen[name]][2], layer.get_activations(activations)
-            )
-            for name, layer in layers.items()
-        }
-    )
+    choices = {
+        name: Choice(steps[name][chosen[name]][2], layer.get_activations(activations))
+        for name, layer in layers.items()
+    }
+    return Recipe(choices)

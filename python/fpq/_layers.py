@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import enum
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ._gain import explain_no_gain
@@ -47,6 +47,11 @@ class Layer(NamedTuple):
         return math.prod(self.shape) * self.itemsize
 
 
+def list_some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 1} more" if names[1:] else ""
+    return f"'{names[0]}'{more}"
+
+
 @dataclasses.dataclass
 class Selection:
     """What becomes of each tensor, by its name."""
@@ -82,9 +87,8 @@ class Selection:
 
         lines = [f"{count_bytes(self.reasons):,} bytes stay in floats:"]
         for reason in sorted(groups, key=lambda each: -count_bytes(groups[each])):
-            first, *others = names = groups[reason]
-            more = f" and {len(others)} more" if others else ""
-            lines.append(f"  {count_bytes(names):,} in {reason} ('{first}'{more})")
+            names = groups[reason]
+            lines.append(f"  {count_bytes(names):,} in {reason} ({list_some(names)})")
         return lines if groups else []
 
 

@@ -34,13 +34,7 @@ class TensorType:
     def describe(self) -> _Type: ...
     def get_parts(self) -> list[tuple[str, _Type]]: ...
     def quantize(
-        self,
-        values: Any,
-        rule: str,
-        rounding: str,
-        seed: int,
-        scale: Any,
-        /,
+        self, values: Any, rule: str, rounding: str, seed: int, scale: Any, /
     ) -> list[NDArray[Any]]: ...
     def dequantize(self, parts: Sequence[Any], /) -> NDArray[Any]: ...
     def pack(

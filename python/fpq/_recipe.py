@@ -10,7 +10,6 @@ from ._activations import Activations
 from ._scheme import Scheme
 
 VERSION = 1
-KEYS = ["weights", "activations", "scale_rule", "activation_scale"]
 
 
 class Choice(NamedTuple):
@@ -21,13 +20,13 @@ class Choice(NamedTuple):
 
 def describe_choice(choice: Choice) -> dict[str, Any]:
     how = choice.activations
-    values = (
-        choice.weights.name,
-        how and how.scheme,
-        choice.scale_rule,
-        how and how.scale,
-    )
-    return {key: value for key, value in zip(KEYS, values, strict=True) if value}
+    fields = {
+        "weights": choice.weights.name,
+        "activations": how and how.scheme,
+        "scale_rule": choice.scale_rule,
+        "activation_scale": how and how.scale,
+    }
+    return {key: value for key, value in fields.items() if value}
 
 
 @dataclasses.dataclass
@@ -47,10 +46,8 @@ class Recipe:
         Args:
             path: A JSON file, as docs/accuracy.md describes it.
         """
-        layers = {}
-        for name, weights, inputs, rule, scale in _native.read_recipe(
-            os.fsencode(path)
-        ):
+        layers, rows = {}, _native.read_recipe(os.fsencode(path))
+        for name, weights, inputs, rule, scale in rows:
             how = Activations(inputs, scale=scale or None) if inputs else None
             layers[name] = Choice(Scheme(weights), how, rule or None)
         return cls(layers)

@@ -131,10 +131,8 @@ class Study:
             quantize = functools.partial(fpq.torch.quantize_, **schemes, exclude=HEAD)
             yield (name, "plain"), quantize
             if weights in (*MX_ELEMENTS, "nvfp4"):
-                yield (
-                    (name, "torchao"),
-                    functools.partial(emulate_with_torchao, **schemes),
-                )
+                peer = functools.partial(emulate_with_torchao, **schemes)
+                yield (name, "torchao"), peer
             if (weights, activations) not in REFINED:
                 continue
             refine = functools.partial(
@@ -143,17 +141,13 @@ class Study:
             if recovers:
                 yield (name, "refined"), refine
             if recovers and activations == "nvfp4":
-                yield (
-                    (name, f"refined, rank {RANK}"),
-                    functools.partial(refine, rank=RANK),
-                )
+                with_branch = functools.partial(refine, rank=RANK)
+                yield (name, f"refined, rank {RANK}"), with_branch
         if recovers:
             yield ("mixed x f32", "plain"), self.mix
             for seed in range(5):
-                yield (
-                    ("mixed x f32", f"shuffled {seed}"),
-                    functools.partial(self.mix, seed=seed),
-                )
+                shuffle = functools.partial(self.mix, seed=seed)
+                yield ("mixed x f32", f"shuffled {seed}"), shuffle
 
     def measure(self, change: Change) -> dict[str, float]:
         model, start = copy.deepcopy(self.model), time.perf_counter()
@@ -174,11 +168,8 @@ def print_table(results: dict[Row, dict[str, dict[str, float]]]) -> None:
             f"{models[name]['perplexity']:.2f}" if name in models else ""
             for name in MODELS
         ]
-        print(
-            "|",
-            " | ".join([*row, "" if np.isnan(bits) else f"{bits:.2f}", *cells]),
-            "|",
-        )
+        cells = [*row, "" if np.isnan(bits) else f"{bits:.2f}", *cells]
+        print(f"| {' | '.join(cells)} |")
 
 
 def main() -> None:

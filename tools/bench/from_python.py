@@ -52,10 +52,8 @@ def report(threads: int) -> None:
         "torchao, nvfp4": (theirs, 8),
     }
     for scheme in ("mxfp4", "nvfp4"):
-        contenders[f"fpq, {scheme}"] = (
-            fpq.torch.quantize_(copy.deepcopy(floats), scheme),
-            64,
-        )
+        ours = fpq.torch.quantize_(copy.deepcopy(floats), scheme)
+        contenders[f"fpq, {scheme}"] = ours, 64
     turns = [
         [measure_rate(*each) for each in contenders.values()] for _ in range(1 + TURNS)
     ]

@@ -92,7 +92,9 @@ class Ggml:
             name
             for name, flag in NATIVE_FLAGS.items()
             if flag in flags and not getattr(self, f"cpu_has_{name}")()
-        ] + ["repack"] * ("repack" not in self.layouts)
+        ]
+        if "repack" not in self.layouts:
+            missing.append("repack")
         if missing:
             raise SystemExit(
                 f"bench: this ggml lacks its {', '.join(missing)} kernels, so it is"
@@ -123,15 +125,8 @@ class GgmlMatmul:
         if not self.supported:
             return
         data = np.empty(self.stored_bytes, np.uint8)
-        ggml.quantize_chunk(
-            kind,
-            weights.values.ctypes.data,
-            data.ctypes.data,
-            0,
-            weights.n,
-            weights.k,
-            None,
-        )
+        source, target = weights.values.ctypes.data, data.ctypes.data
+        ggml.quantize_chunk(kind, source, target, 0, weights.n, weights.k, None)
         for copy in self.copies:
             ggml.backend_tensor_set(copy, data.ctypes.data, 0, data.nbytes)
 

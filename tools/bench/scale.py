@@ -57,17 +57,10 @@ class Llama(NamedTuple):
                 return np.ones(shape, BF16)
             return np.resize(np.roll(pool, rng.integers(len(pool))), shape)
 
-        entries = {
-            f"{name}.weight": Entry(
-                "",
-                shape,
-                None,
-                BF16,
-                2 * int(np.prod(shape)),
-                functools.partial(draw, shape),
-            )
-            for name, shape in self.list_shapes().items()
-        }
+        entries = {}
+        for name, shape in self.list_shapes().items():
+            nbytes, read = 2 * int(np.prod(shape)), functools.partial(draw, shape)
+            entries[f"{name}.weight"] = Entry("", shape, None, BF16, nbytes, read)
         config = {
             "model_type": "llama",
             "num_hidden_layers": self.layers,
@@ -113,17 +106,10 @@ def report_growth(tools: Path, folder: Path) -> None:
         module = fpq.export.write_module(fpq.open_checkpoint(folder / "floats"), 64)
         (folder / "m.mlir").write_text(module)
         for target, activations in (("cpu", "int8"), ("sm_90a", "bf16")):
-            cost = measure(
-                folder,
-                *(
-                    tools / "fpq-compile",
-                    "m.mlir",
-                    "--weights=floats",
-                    f"--target={target}",
-                ),
-                f"--quantize=activations={activations} remarks=false",
-                *("--side-file=w", "-o", "m.o"),
-            )
+            command = tools / "fpq-compile", "m.mlir", "--weights=floats", "-o", "m.o"
+            quantize = f"--quantize=activations={activations} remarks=false"
+            flags = f"--target={target}", quantize, "--side-file=w"
+            cost = measure(folder, *command, *flags)
             cells.append(f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB")
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -97,19 +97,15 @@ def main() -> None:
     windows = test[: 32 * BATCH * WINDOW].view(-1, BATCH, WINDOW)
 
     def report(name: str, model: Any) -> None:
-        print(
-            f"| {name} | {np.log(fpq.torch.evaluate(model, windows).perplexity):.4f} |",
-            flush=True,
-        )
+        loss = np.log(fpq.torch.evaluate(model, windows).perplexity)
+        print(f"| {name} | {loss:.4f} |", flush=True)
 
     print("| Model | Loss on the test text |\n|---|--:|")
     floats, curves = build(), {}
     for name in ("float", "fp8", "mxfp8", "nvfp4"):
-        model = (
-            floats
-            if name == "float"
-            else fpq.torch.train_in_(build(), name, exclude=HEAD)
-        )
+        model = floats
+        if name != "float":
+            model = fpq.torch.train_in_(build(), name, exclude=HEAD)
         curves[name] = train(model, text, STEPS, 3e-3)
         report(f"trained in {name}", model)
     arguments.plot.write_text(draw(curves))
@@ -119,10 +115,8 @@ def main() -> None:
     for model in (floats, aware):
         train(model, text, TUNING_STEPS, 5e-4, seed=1)
     report("tuned in float", floats)
-    report(
-        "that, rounded to W4A4",
-        fpq.torch.quantize_(floats, SCHEME, SCHEME, exclude=HEAD),
-    )
+    rounded = fpq.torch.quantize_(floats, SCHEME, SCHEME, exclude=HEAD)
+    report("that, rounded to W4A4", rounded)
     report("tuned aware of W4A4", fpq.torch.finish_qat_(aware))
 
 

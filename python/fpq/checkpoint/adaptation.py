@@ -9,11 +9,11 @@ import numpy as np
 
 from .._errors import Error, Remark
 from .._gain import explain_no_gain
-from .._layers import NO_GAIN, Role, Selection
+from .._layers import NO_GAIN, Role, Selection, list_some
 from .._scheme import Scheme
 from .._tensor import quantize
 from .._types import F32, Array
-from .compressed_fitting import get_format_key, list_some, widen
+from .compressed_fitting import get_format_key, widen
 from .consumers import CONSUMERS, Consumers
 from .entries import swap_matrix
 from .structure import Structure, describe
@@ -112,9 +112,9 @@ def adapt(
 ) -> list[list[str]]:
     """Changes a selection so that `format` stores its tensors as they are.
 
-    Schemes are find_nearested, and layers that a consumer would not load are left in
-    floats. The names may be a checkpoint's or the model's. Returns the groups of
-    tensors to quantize under one scale, which `get_shared_scale` gives.
+    Each scheme becomes the nearest that the layout has, and layers that would not
+    load are left in floats. The names may be a checkpoint's or the model's. Returns
+    the groups of tensors to quantize under one scale, which `get_shared_scale` gives.
     """
     verify_format(format, consumer)
     if structure is None:

@@ -18,9 +18,8 @@ from .files import Stored
 @functools.cache
 def get_nf4_values() -> list[float]:
     codes = np.arange(16, dtype=BYTE)
-    values: list[float] = (
-        QuantizedTensor.from_codes("nf4", codes, np.ones(1, F32)).dequantize().tolist()
-    )
+    q = QuantizedTensor.from_codes("nf4", codes, np.ones(1, F32))
+    values: list[float] = q.dequantize().tolist()
     return values
 
 
@@ -47,11 +46,8 @@ def read_tensor(arrays: Arrays, name: str, state: Config, codes: Stored) -> Entr
     if run:
         offset = np.array(state.require("nested_offset", float), F32)
         for part, length in (("absmax", -(-blocks // run)), ("quant_map", 256)):
-            stored.append(
-                arrays.take(f"{name}.nested_{part}", codes).expect(
-                    (length,), dtypes=(F32,)
-                )
-            )
+            array = arrays.take(f"{name}.nested_{part}", codes)
+            stored.append(array.expect((length,), dtypes=(F32,)))
     # Blocks that cross rows are cut into pieces that do not, each with their scale.
     piece = math.gcd(block, shape[-1])
     nested = f", nested = {run}" if run and piece == block else ""
@@ -67,10 +63,8 @@ def read_tensor(arrays: Arrays, name: str, state: Config, codes: Stored) -> Entr
         if nested:
             return [data, absmax, outer[0], offset, outer[1]]
         if run:
-            absmax = (
-                outer[1][absmax] * np.repeat(outer[0], min(run, blocks))[:blocks]
-                + offset
-            )
+            factors = np.repeat(outer[0], min(run, blocks))[:blocks]
+            absmax = outer[1][absmax] * factors + offset
         return [data, np.repeat(absmax, min(block, size) // piece)[: size // piece]]
 
     with codes.blamed():

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._activations import Activations
 from .._errors import Error, Remark
-from .._layers import Role
+from .._layers import Role, list_some
 from .._native import Span
 from .._recipe import Choice
 from .._scheme import Scheme
@@ -37,11 +37,6 @@ ROUNDED = (
     "Transformers and vLLM hold scales in the model's type,"
     " so codes are kept and scales are rounded to it"
 )
-
-
-def list_some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 1} more" if names[1:] else ""
-    return f"'{names[0]}'{more}"
 
 
 def get_format_key(choice: Choice | None) -> tuple[object, ...] | None:

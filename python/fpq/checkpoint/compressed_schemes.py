@@ -26,19 +26,14 @@ def get_args(scheme: Scheme, is_input: bool) -> dict[str, Any]:
         row = "token" if is_input else "channel"
         args["strategy"] = row if len(scheme.block) == 1 else "tensor"
     elif len(scheme.block) == 1:
-        args |= {
-            "strategy": "tensor_group" if scheme.outer else "group",
-            "group_size": scheme.block[0],
-        }
+        args["strategy"] = "tensor_group" if scheme.outer else "group"
+        args["group_size"] = scheme.block[0]
     else:
-        args |= {
-            "strategy": "block",
-            "block_structure": [size or 0 for size in scheme.block],
-        }
+        args["strategy"] = "block"
+        args["block_structure"] = [size or 0 for size in scheme.block]
     if scheme.scale in (E4M3, E8M0):
-        args["scale_dtype"] = (
-            f"torch.{'uint8' if scheme.scale == E8M0 else 'float8_e4m3fn'}"
-        )
+        dtype = "uint8" if scheme.scale == E8M0 else "float8_e4m3fn"
+        args["scale_dtype"] = f"torch.{dtype}"
     return args
 
 

@@ -155,11 +155,8 @@ def read_integers(
         if zeros and zeros[0].dtype == I32:
             columns = np.ascontiguousarray(zeros[0].T).view(BYTE)
             return [data, scale, unpack_codes(columns, bits, grid[0]).T]
-        return [
-            data,
-            scale,
-            *(zero.view(BYTE) + BYTE.type(1 << (bits - 1)) for zero in zeros),
-        ]
+        bias = BYTE.type(1 << (bits - 1))
+        return [data, scale, *(zero.view(BYTE) + bias for zero in zeros)]
 
     return assemble(f"{layer}.weight", scheme, shape, stored, convert, **fields)
 
@@ -186,26 +183,19 @@ def read_tensor(arrays: Arrays, groups: Groups, layer: str, scales: Stored) -> E
         return read_integers(
             arrays, layer, scheme, codes, scales, activations=activations
         )
-    n, row_bytes = codes.expect(
-        dtypes=(BYTE if scheme.element_bits == 4 else NARROW[E4M3],)
-    ).get_matrix_shape()
+    dtype = BYTE if scheme.element_bits == 4 else NARROW[E4M3]
+    n, row_bytes = codes.expect(dtypes=(dtype,)).get_matrix_shape()
     stored = [codes, scales]
     if scheme.outer:
         stored.append(arrays.take(f"{name}_global_scale", codes))
-    return assemble(
-        name,
-        scheme,
-        (n, row_bytes * 8 // scheme.element_bits),
-        stored,
-        activations=activations,
-    )
+    shape = n, row_bytes * 8 // scheme.element_bits
+    return assemble(name, scheme, shape, stored, activations=activations)
 
 
 def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
     sparsity = config.get_section("sparsity_config").get("format", str)
-    if sparsity not in (None, "dense") or config.get_section(
-        "transform_config"
-    ).fields.get("config_groups"):
+    transforms = config.get_section("transform_config").fields.get("config_groups")
+    if sparsity not in (None, "dense") or transforms:
         raise config.complain("fpq reads no sparsity_config and no transform_config")
     groups = Groups(config)
     for layer, scales in arrays.find(".weight_scale"):

@@ -105,11 +105,8 @@ def convert(
     checkpoint = open_checkpoint(source)
     if options.calibration and (checkpoint.method or options.scale_rule):
         raise Error("--calibration takes floats, and no --scale-rule")
-    if (
-        options.calibration
-        and options.format != "fpq"
-        and (options.activations or options.rank)
-    ):
+    needs_own_layout = options.activations or options.rank
+    if options.calibration and options.format != "fpq" and needs_own_layout:
         raise Error(
             "with --calibration, --activations and --rank need fpq's own layout"
         )

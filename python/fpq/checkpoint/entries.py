@@ -1,6 +1,7 @@
 """A checkpoint's tensors, described before any is read."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -68,14 +69,8 @@ class Entry:
         if isinstance(tensor, Entry):
             return dataclasses.replace(tensor, name=name)
         if isinstance(tensor, QuantizedTensor):
-            return cls(
-                name,
-                tensor.shape,
-                tensor.scheme,
-                F32,
-                tensor.nbytes,
-                lambda: tensor.to("cpu"),
-            )
+            read = functools.partial(tensor.to, "cpu")
+            return cls(name, tensor.shape, tensor.scheme, F32, tensor.nbytes, read)
         array = to_numpy(tensor)
         return cls(name, array.shape, None, array.dtype, array.nbytes, lambda: array)
 
@@ -245,11 +240,8 @@ def assemble(
 
     def pad(data: Array) -> Array:
         missing = parts[0].shape[-1] - data.shape[-1]
-        return (
-            np.pad(data, [(0, 0)] * (data.ndim - 1) + [(0, missing)])
-            if missing
-            else data
-        )
+        widths = [(0, 0)] * (data.ndim - 1) + [(0, missing)]
+        return np.pad(data, widths) if missing else data
 
     def read() -> QuantizedTensor:
         values = [stored.read() for stored in arrays]
@@ -272,15 +264,8 @@ def assemble(
                 shapes.append(part.shape[:-1])
             is_byte = part.dtype == BYTE and stored.dtype.itemsize == 1
             stored.expect(*shapes, dtypes=() if is_byte else (part.dtype,))
-    return Entry(
-        name,
-        shape,
-        scheme,
-        F32,
-        sum(stored.nbytes for stored in arrays),
-        read,
-        **fields,
-    )
+    nbytes = sum(stored.nbytes for stored in arrays)
+    return Entry(name, shape, scheme, F32, nbytes, read, **fields)
 
 
 def describe_floats(
@@ -296,16 +281,10 @@ def describe_floats(
             and name.endswith("weight")
         )
         if are_codes or (method != "fpq" and SATELLITE.search(name)):
-            raise stored.complain(
-                (
-                    "is part of a quantized tensor whose other parts are missing,"
-                    f" or are not {method}'s"
-                )
-                if method
-                else (
-                    "is part of a quantized tensor, but no config.json names the method"
-                )
-            )
+            fault = ", but no config.json names the method"
+            if method:
+                fault = f" whose other parts are missing, or are not {method}'s"
+            raise stored.complain(f"is part of a quantized tensor{fault}")
         is_transposed = len(shape) > 1 and bool(re.search(transposed, name))
         yield Entry(
             name, shape, None, stored.dtype, stored.nbytes, stored.read, is_transposed

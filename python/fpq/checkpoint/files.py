@@ -69,11 +69,8 @@ class Stored:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def read(self) -> Array:
-        return (
-            self.file.read_bytes(self.offset, self.nbytes)
-            .view(self.dtype)
-            .reshape(self.shape)
-        )
+        data = self.file.read_bytes(self.offset, self.nbytes)
+        return data.view(self.dtype).reshape(self.shape)
 
     def complain(self, fault: str) -> Error:
         return Error(f"{self.file.name}: tensor '{self.name}' {fault}")

@@ -15,7 +15,7 @@ from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor
 from .._types import BYTE, F32, FLOATS, NARROW, Array, Shape
-from .entries import Arrays, Entry, assemble
+from .entries import Arrays, Entry, assemble, swap_matrix
 from .files import Stored
 
 #: The rows and columns that share a scale. None stands for all of them.
@@ -25,10 +25,6 @@ ROW: Block = 1, None
 E2M1 = "f4E2M1FN"
 STACK = re.compile(r"experts\.(gate_up|up|down)_proj$")
 SCALE_TYPES = FLOATS | {BYTE: "f8E8M0FNU", NARROW["f8E8M0FNU"]: "f8E8M0FNU"}
-
-
-def swap_sizes(shape: Shape) -> Shape:
-    return *shape[:-2], *shape[:-3:-1]
 
 
 def swap_axes(array: Array) -> Array:
@@ -86,10 +82,10 @@ def describe(
 
     Those are the stored rows, unless both arrays are `packed_in_columns`.
     """
-    shape = swap_sizes(codes.shape) if packed_in_columns else codes.shape
+    shape = swap_matrix(codes.shape) if packed_in_columns else codes.shape
     if element == E2M1:
         shape = *shape[:-1], 2 * shape[-1]
-    stored_shape = swap_sizes(shape) if packed_in_columns else shape
+    stored_shape = swap_matrix(shape) if packed_in_columns else shape
     stored_block = (block[1], block[0]) if packed_in_columns else block
     grid = get_grid(stored_shape, stored_block)
     if not fits(scales, stored_shape, stored_block):
@@ -129,7 +125,7 @@ def transpose(entry: Entry) -> Entry:
     assert entry.scheme
     rows, columns = (1, *entry.scheme.block)[-2:]
     scheme = entry.scheme.with_blocks(block=(columns, rows))
-    shape, bits = swap_sizes(entry.shape), scheme.element_bits
+    shape, bits = swap_matrix(entry.shape), scheme.element_bits
 
     def read() -> QuantizedTensor:
         data, scales, *others = entry.read().parts

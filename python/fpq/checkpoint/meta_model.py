@@ -135,31 +135,21 @@ class Locator:
         }
         self.heads, self.towers = list_head_modules(model), list_tower_modules(model)
         self.initialized = list_initialized_linears(model)
-        self.renamings: list[Any] = []
-        self.converters: list[Any] = []
+        self.names = None
         if hasattr(model, "base_model_prefix"):
             from transformers.conversion_mapping import get_model_conversion_mapping
 
-            for step in get_model_conversion_mapping(model):
-                is_converter = hasattr(step, "operations")
-                (self.converters if is_converter else self.renamings).append(step)
+            from ..torch.integrations.conversions import Names
+
+            self.names = Names(model, get_model_conversion_mapping(model))
 
     def rename(self, name: str) -> tuple[str, list[Any]]:
         """Returns a tensor's name in the model, and the operations on the way."""
-        if not hasattr(self.model, "base_model_prefix"):
+        if not self.names:
             return name, []
-        from transformers.core_model_loading import rename_source_key
-
-        key, pattern = rename_source_key(
-            name,
-            self.renamings,
-            self.converters,
-            self.model.base_model_prefix,
-            self.state,
-        )
-        if key not in self.state and name in self.state:
-            return name, []
-        used = (c.operations for c in self.converters if pattern in c.source_patterns)
+        key, pattern = self.names.resolve(name)
+        converters = self.names.converters
+        used = (c.operations for c in converters if pattern in c.source_patterns)
         return key, next(used, [])
 
     def find_projections(self, name: str, key: str) -> list[str]:

@@ -268,9 +268,8 @@ class Writer:
 
         # The weights come last, so a folder that a reader takes is complete.
         with blaming(folder.path):
-            write_json(
-                folder.add("config.json", self.list_sources(of_config=True)), fields
-            )
+            path = folder.add("config.json", self.list_sources(of_config=True))
+            write_json(path, fields)
             sources = self.list_sources()
             listing: dict[str, str] = {}
             for number, (path, tensors) in enumerate(shards.items(), 1):
@@ -280,7 +279,5 @@ class Writer:
                 listing |= dict.fromkeys(tensors, name)
             if len(shards) > 1:
                 metadata = {"total_size": self.tensor_bytes}
-                write_json(
-                    folder.add(prefix + INDEX, sources),
-                    {"metadata": metadata, "weight_map": listing},
-                )
+                index = {"metadata": metadata, "weight_map": listing}
+                write_json(folder.add(prefix + INDEX, sources), index)

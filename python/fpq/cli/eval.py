@@ -14,14 +14,9 @@ from . import plan
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("text", type=Path, help="a file in UTF-8")
+    plan.add_scheme_arguments(parser, "quantize a float checkpoint first")
     parser.add_argument(
-        "--weights", metavar="SCHEME", help="quantize a float checkpoint first"
-    )
-    parser.add_argument(
-        "--recipe", type=Path, help="the same, with a scheme for each layer"
-    )
-    parser.add_argument(
-        "--activations", metavar="SCHEME", help="or 'stored', for the checkpoint's own"
+        "--recipe", type=Path, help="as --weights, with a scheme for each layer"
     )
     parser.add_argument(
         "--reference",
@@ -62,9 +57,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error(f"{source}: has another vocabulary")
     quality = evaluate(model, tqdm(windows, unit=" windows", disable=None), reference)
     if arguments.json:
-        print(
-            json.dumps(quality._asdict() | {"tokens": len(windows) * arguments.window})
-        )
+        tokens = len(windows) * arguments.window
+        print(json.dumps(quality._asdict() | {"tokens": tokens}))
         return
     print(
         f"perplexity {quality.perplexity:.3f},"

@@ -19,12 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, help="the .mlir file"
     )
-    parser.add_argument(
-        "--weights", metavar="SCHEME", help="quantize a float checkpoint first"
-    )
-    parser.add_argument(
-        "--activations", metavar="SCHEME", help="or 'stored', for the checkpoint's own"
-    )
+    plan.add_scheme_arguments(parser, "quantize a float checkpoint first")
     parser.add_argument(
         "--context", type=int, default=1024, help="the tokens that the cache holds"
     )
@@ -39,11 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.activations and not any(entry.scheme for entry in entries):
         raise Error("--activations needs quantized weights; pass --weights")
     planned = Checkpoint(source.path, source.method, source.config, entries)
-    module = write_module(
-        planned,
-        arguments.context,
-        arguments.activations or ("stored" if arguments.recipe else None),
-    )
+    activations = arguments.activations or ("stored" if arguments.recipe else None)
+    module = write_module(planned, arguments.context, activations)
     weights, converted = source.path, None
     with Outputs([*source.list_files(), arguments.recipe]) as outputs:
         # The tools map floats and fpq's own layout. Any other is converted to that.

@@ -8,17 +8,13 @@ from typing import Any
 from .. import _language as language
 from .._errors import Error
 from ..checkpoint import open_checkpoint
+from . import plan
 from .text import escape_controls
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="?", default="A compiler is a program that")
-    parser.add_argument(
-        "--weights", metavar="SCHEME", help="for a float checkpoint, nvfp4 by default"
-    )
-    parser.add_argument(
-        "--activations", metavar="SCHEME", help="or 'stored', for the checkpoint's own"
-    )
+    plan.add_scheme_arguments(parser, "for a float checkpoint, nvfp4 by default")
     parser.add_argument("--tokens", type=int, default=64, help="the most to add")
     parser.add_argument(
         "--temperature", type=float, default=0, help="0 takes the likeliest token"
@@ -85,11 +81,9 @@ def run(arguments: argparse.Namespace) -> None:
             f"the prompt has {length} tokens; it needs one,"
             f" and with --tokens at most {limit}"
         )
-    sampling = (
-        {"do_sample": True, "temperature": arguments.temperature}
-        if arguments.temperature
-        else {"do_sample": False}
-    )
+    sampling: dict[str, Any] = {"do_sample": bool(arguments.temperature)}
+    if arguments.temperature:
+        sampling["temperature"] = arguments.temperature
     # This compiles the kernels.
     model.generate(**inputs, max_new_tokens=1)
 

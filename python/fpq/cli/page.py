@@ -33,11 +33,12 @@ def escape(text: str) -> str:
     return html.escape(make_printable(text))
 
 
+def get_color(index: int) -> str:
+    return COLORS[index % len(COLORS)]
+
+
 def label(index: int, name: str) -> str:
-    return (
-        '<span style="color:'
-        f' {COLORS[index % len(COLORS)]}">&#9632;</span> {escape(name)}'
-    )
+    return f'<span style="color: {get_color(index)}">&#9632;</span> {escape(name)}'
 
 
 def spell_error(fields: Json) -> str:
@@ -61,24 +62,18 @@ def draw_grid(index: int, grid: Json) -> str:
         f"V{140 - 130 * count / tallest:.1f}H{place(edge)}" for edge, count in steps
     )
     weight = min(0.7, 3 / math.sqrt(len(grid["values"])))
-    return "".join(
-        [
-            f"<figure><figcaption>{label(index, grid['scheme'])}</figcaption>",
-            '<svg viewBox="0 0 340 165" role="img" aria-label="Weights over the grid">',
-            (
-                f'<path d="M5 140{outline}V140Z" fill="{COLORS[index % len(COLORS)]}"'
-                ' opacity=".6"/>'
-            ),
-            *(
-                (
-                    f'<line x1="{place(v)}" x2="{place(v)}" y1="5" y2="145"'
-                    f' stroke-width="{weight:.2f}"/>'
-                )
-                for v in grid["values"]
-            ),
-            *(f'<text x="{place(v)}" y="160">{v}</text>' for v in (-1, 0, 1)),
-            "</svg></figure>",
-        ]
+    shapes = [
+        f'<path d="M5 140{outline}V140Z" fill="{get_color(index)}" opacity=".6"/>'
+    ]
+    shapes += [
+        f'<line x1="{x}" x2="{x}" y1="5" y2="145" stroke-width="{weight:.2f}"/>'
+        for x in map(place, grid["values"])
+    ]
+    shapes += [f'<text x="{place(v)}" y="160">{v}</text>' for v in (-1, 0, 1)]
+    return (
+        f"<figure><figcaption>{label(index, grid['scheme'])}</figcaption>"
+        '<svg viewBox="0 0 340 165" role="img" aria-label="Weights over the grid">'
+        f"{''.join(shapes)}</svg></figure>"
     )
 
 
@@ -109,7 +104,7 @@ def draw_errors(studies: Sequence[Json]) -> str:
             title = f"<title>{escape(layer['name'])}: {spell_error(layer)}</title>"
             shapes.append(
                 f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.2"'
-                f' fill="{COLORS[index % len(COLORS)]}">{title}</circle>'
+                f' fill="{get_color(index)}">{title}</circle>'
             )
     figure = (
         '<svg viewBox="0 0 1000 160" role="img" aria-label="Error by'
@@ -142,7 +137,7 @@ def draw_tradeoff(studies: Sequence[Json]) -> str:
         title = f"<title>{escape(studies[index]['name'])}</title>"
         shapes.append(
             f'<circle cx="{place(bits)}" cy="{150 - 140 * error / top:.1f}" r="6"'
-            f' opacity=".8" fill="{COLORS[index % len(COLORS)]}">{title}</circle>'
+            f' opacity=".8" fill="{get_color(index)}">{title}</circle>'
         )
     return (
         '<h2>Error against bits</h2><svg viewBox="0 0 1000 175"'
@@ -156,16 +151,14 @@ def list_layers(studies: Sequence[Json]) -> str:
         heads += [label(index, study["name"]), "Error"]
     by_name = [{layer["name"]: layer for layer in study["layers"]} for study in studies]
     rows = []
-    for name, any_layer in {
-        k: v for layers in by_name for k, v in layers.items()
-    }.items():
+    all_layers = {name: layer for layers in by_name for name, layer in layers.items()}
+    for name, any_layer in all_layers.items():
         rows.append([escape(name), " &times; ".join(map(str, any_layer["shape"]))])
         for layer in (layers.get(name) for layers in by_name):
-            rows[-1] += (
-                [spell_bytes(layer["bytes"]), spell_error(layer)]
-                if layer
-                else ["floats", ""]
-            )
+            if layer:
+                rows[-1] += [spell_bytes(layer["bytes"]), spell_error(layer)]
+            else:
+                rows[-1] += ["floats", ""]
     return draw_table(heads, rows)
 
 

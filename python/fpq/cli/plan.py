@@ -28,6 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_scheme_arguments(parser: argparse.ArgumentParser, weights_help: str) -> None:
+    parser.add_argument("--weights", metavar="SCHEME", help=weights_help)
+    parser.add_argument(
+        "--activations", metavar="SCHEME", help="or 'stored', for the checkpoint's own"
+    )
+
+
 def get_options(arguments: argparse.Namespace) -> Options:
     names = {field.name for field in dataclasses.fields(Options)}
     return Options(**{k: v for k, v in vars(arguments).items() if k in names})

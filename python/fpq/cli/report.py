@@ -56,12 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def with_code(q: QuantizedTensor, codes: Any) -> Array:
     """Returns what `codes` would decode to under the scales of `q`."""
     codes = np.broadcast_to(codes, (*np.shape(codes)[:-1], q.shape[-1])).astype(BYTE)
-    data = np.broadcast_to(
-        pack_codes(codes, q.scheme.element_bits, q.parts[0].shape[-1]), q.parts[0].shape
-    )
-    values: Array = QuantizedTensor(
-        q.scheme, q.shape, [data, *q.parts[1:]]
-    ).dequantize()
+    rows = pack_codes(codes, q.scheme.element_bits, q.parts[0].shape[-1])
+    parts = [np.broadcast_to(rows, q.parts[0].shape), *q.parts[1:]]
+    values: Array = QuantizedTensor(q.scheme, q.shape, parts).dequantize()
     return values
 
 
@@ -70,9 +67,8 @@ def get_grid(scheme: Scheme) -> Array:
     """Returns each code's value, with the finite ones between -1 and 1."""
     count = 2**scheme.element_bits
     shape = (1,) * (len(scheme.block) - 2) + (count, 1)
-    values = with_code(
-        quantize(np.ones(shape, F32), scheme), np.arange(count)[:, None]
-    ).reshape(-1)
+    ones = quantize(np.ones(shape, F32), scheme)
+    values = with_code(ones, np.arange(count)[:, None]).reshape(-1)
     values[~np.isfinite(values)] = np.nan
     grid: Array = values / np.nanmax(abs(values))
     return 2 * grid - 1 if scheme.has_zero_points else grid
@@ -86,9 +82,8 @@ def count_over_grid(q: QuantizedTensor, w: Array) -> Array:
     low, high = (with_code(q, [code]).reshape(-1)[sample] for code in codes)
     with np.errstate(all="ignore"):
         shares = (w.reshape(-1)[sample].astype(F32) - low) / (high - low)
-    units = grid[codes[0]] + shares[np.isfinite(shares)] * (
-        grid[codes[1]] - grid[codes[0]]
-    )
+    least, most = grid[codes[0]], grid[codes[1]]
+    units = least + shares[np.isfinite(shares)] * (most - least)
     counts: Array = np.histogram(units, EDGES)[0] * (q.size / SAMPLES)
     return counts
 
@@ -139,19 +134,14 @@ class Study:
     def measure(self) -> dict[str, Any]:
         layers, totals = [], np.zeros(2)
         counts: dict[Scheme, Array] = {}
-        for entry in show_progress(
-            [
-                e
-                for e in self.entries
-                if e.scheme and e.size and not e.name.endswith(BRANCH)
-            ]
-        ):
+        quantized = (e for e in self.entries if e.scheme and e.size)
+        weights = [e for e in quantized if not e.name.endswith(BRANCH)]
+        for entry in show_progress(weights):
             q, w = entry.read(), self.read_reference(entry)
             decoded = q.dequantize()
             if q.scheme.element_bits <= 8:
-                counts[q.scheme] = counts.get(q.scheme, 0) + count_over_grid(
-                    q, decoded if w is None else w
-                )
+                histogram = count_over_grid(q, decoded if w is None else w)
+                counts[q.scheme] = counts.get(q.scheme, 0) + histogram
             sums = (
                 (0.0, 0.0) if w is None else (sum_squares(w), sum_squares(decoded - w))
             )
@@ -196,9 +186,8 @@ def list_studies(
         for scheme in dict.fromkeys(map(Scheme, arguments.weights or usual))
     ]
     if arguments.recipe:
-        studies.append(
-            Study(arguments.recipe, plan.make(checkpoint, None, arguments), checkpoint)
-        )
+        entries = plan.make(checkpoint, None, arguments)
+        studies.append(Study(arguments.recipe, entries, checkpoint))
     return studies
 
 

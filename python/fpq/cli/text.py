@@ -24,11 +24,9 @@ def print_note(text: str) -> None:
 def spell_bytes(count: int) -> str:
     """Formats a size, rounded down so that none shows as 1024.00 of its unit."""
     power = min((max(count, 1).bit_length() - 1) // 10, 4)
-    return (
-        f"{100 * count // 1024**power / 100:.2f} {' KMGT'[power]}iB"
-        if power
-        else f"{count} B"
-    )
+    if not power:
+        return f"{count} B"
+    return f"{100 * count // 1024**power / 100:.2f} {' KMGT'[power]}iB"
 
 
 def count_bits(nbytes: int, size: int) -> float:

@@ -78,9 +78,7 @@ def is_adapter_key(key: str) -> bool:
 
 
 def attach_adapters(
-    model: nn.Module,
-    state: Mapping[str, Tensor],
-    rename: Callable[[str], str] = str,
+    model: nn.Module, state: Mapping[str, Tensor], rename: Callable[[str], str] = str
 ) -> None:
     """Freezes a model, and gives it stored adapters. `rename` finds their weights."""
     adapters = {}

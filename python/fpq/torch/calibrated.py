@@ -28,11 +28,8 @@ def refine_plan(checkpoint: Checkpoint, plan: Plan, options: Options) -> list[En
     parameters = {}
     for name in plan.selection.choices:
         parameter, converter = names.resolve(name)
-        if (
-            not converter
-            and parameter in layers
-            and layers[parameter].role is Role.LINEAR
-        ):
+        layer = layers.get(parameter)
+        if not converter and layer and layer.role is Role.LINEAR:
             parameters[name] = parameter
 
     choices = {parameters[name]: plan.selection.choices[name] for name in parameters}
@@ -45,10 +42,7 @@ def refine_plan(checkpoint: Checkpoint, plan: Plan, options: Options) -> list[En
 
     entries = []
     for entry in plan.entries:
-        w = (
-            model.get_parameter(parameters[entry.name])
-            if entry.name in parameters
-            else None
-        )
+        parameter = parameters.get(entry.name, "")
+        w = model.get_parameter(parameter) if parameter else None
         entries += describe(entry.name, w) if isinstance(w, Weight) else [entry]
     return entries

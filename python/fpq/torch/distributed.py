@@ -1,7 +1,6 @@
 """Quantized matrices across the processes of `torch.distributed`.
 
-A matrix is cut along `dim`: 0 for its rows, and 1 along them. The shards hold the
-very codes and scales that the whole would.
+The shards hold the very codes and scales that the whole would.
 """
 
 import math
@@ -20,6 +19,15 @@ from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array
 from .weight import Weight
 
+__all__ = [
+    "ColumnParallelLinear",
+    "RowParallelLinear",
+    "all_gather",
+    "find_range",
+    "quantize_shard",
+    "shard",
+]
+
 Group = Any
 
 
@@ -30,10 +38,16 @@ def get_block(scheme: Scheme, dim: int) -> int | None:
 
 
 def find_range(scheme: Scheme, size: int, dim: int, group: Group = None) -> slice:
-    """Returns this process's share, which is whole blocks and whole bytes."""
-    granule = math.lcm(
-        get_block(scheme, dim) or 1, 8 // math.gcd(scheme.element_bits, 8) if dim else 1
-    )
+    """Returns this process's share, which is whole blocks and whole bytes.
+
+    Args:
+        scheme: How the matrix is stored.
+        size: Its size along `dim`.
+        dim: 0 to cut between rows, or 1 along them.
+        group: The process group, by default all processes.
+    """
+    whole_bytes = 8 // math.gcd(scheme.element_bits, 8) if dim else 1
+    granule = math.lcm(get_block(scheme, dim) or 1, whole_bytes)
     count = -(-size // granule)
     rank = dist.get_rank(group)
     world = dist.get_world_size(group)
@@ -50,7 +64,13 @@ def is_cut(scheme: Scheme, part: str, dim: int) -> bool:
 
 
 def shard(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTensor:
-    """Returns this process's share of a matrix that each has whole."""
+    """Returns this process's share of a matrix that each has whole.
+
+    Args:
+        q: The whole matrix.
+        dim: 0 to cut between rows, or 1 along them.
+        group: The process group, by default all processes.
+    """
     span, scheme = find_range(q.scheme, q.shape[dim], dim, group), q.scheme
     before, own = (
         [*q.shape[:dim], size, *q.shape[dim + 1 :]]
@@ -61,9 +81,8 @@ def shard(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTensor:
         q.to("cpu").parts, scheme.get_parts(before), scheme.get_parts(own), strict=True
     ):
         if is_cut(scheme, part.name, dim):
-            array = array.take(
-                range(skipped.shape[dim], skipped.shape[dim] + part.shape[dim]), dim
-            )
+            start = skipped.shape[dim]
+            array = array.take(range(start, start + part.shape[dim]), dim)
         parts.append(seal(array))
     return QuantizedTensor(scheme, own, parts)
 
@@ -83,7 +102,11 @@ def quantize_shard(
 ) -> QuantizedTensor:
     """Encodes this process's floats, having agreed on any scale that spans them all.
 
-    `find_range` says which floats those must be.
+    Args:
+        w: The share that `find_range` gives.
+        scheme: How to store it.
+        dim: 0 to cut between rows, or 1 along them.
+        group: The process group, by default all processes.
     """
     scheme, w = Scheme(scheme), w.detach()
     spans = get_block(scheme, dim) is None
@@ -93,9 +116,8 @@ def quantize_shard(
         )
     if scheme.outer:
         amax = find_largest(to_numpy(w.nan_to_num(0, 0, 0).abs().max()), group)
-        return quantize(
-            w, scheme, scale=quantize(amax.reshape(1, 1), scheme).to("cpu").parts[-1]
-        )
+        scale = quantize(amax.reshape(1, 1), scheme).to("cpu").parts[-1]
+        return quantize(w, scheme, scale=scale)
     q = quantize(w, scheme)
     if not spans or q.scales is None:
         return q
@@ -105,7 +127,13 @@ def quantize_shard(
 
 
 def all_gather(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTensor:
-    """Returns the whole matrix. Its codes and scales travel as they are stored."""
+    """Returns the whole matrix. Its codes and scales travel as they are stored.
+
+    Args:
+        q: This process's share.
+        dim: The dimension that was cut.
+        group: The process group, by default all processes.
+    """
     scheme, device, world = q.scheme, get_device(group), dist.get_world_size(group)
     sizes = [torch.zeros(1, dtype=torch.int64, device=device) for _ in range(world)]
     dist.all_gather(sizes, torch.tensor([q.shape[dim]], device=device), group)
@@ -142,11 +170,8 @@ class Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return (
-            gradient if ctx.is_forward else Sum.add_up(gradient, ctx.group),
-            None,
-            None,
-        )
+        total = gradient if ctx.is_forward else Sum.add_up(gradient, ctx.group)
+        return total, None, None
 
     @staticmethod
     def add_up(x: Tensor, group: Group) -> Tensor:
@@ -170,9 +195,8 @@ class ParallelLinear(nn.Module):
             Scheme(scheme), layer.weight.shape[dim], dim, group
         )
         w = layer.weight[self.span] if dim == 0 else layer.weight[:, self.span]
-        self.weight = Weight(
-            quantize_shard(w, scheme, dim, group), None, w.dtype, w.device
-        )
+        q = quantize_shard(w, scheme, dim, group)
+        self.weight = Weight(q, None, w.dtype, w.device)
         self.group = group
 
 
@@ -180,6 +204,11 @@ class ColumnParallelLinear(ParallelLinear):
     """Takes all input features, and gives this process's share of the outputs.
 
     They are cut in whole blocks, so that a `RowParallelLinear` can take them on.
+
+    Args:
+        layer: The whole layer, in floats.
+        scheme: How to store its weight.
+        group: The process group, by default all processes.
     """
 
     def __init__(
@@ -187,11 +216,8 @@ class ColumnParallelLinear(ParallelLinear):
     ) -> None:
         span = find_range(Scheme(scheme), layer.out_features, 1, group)
         super().__init__(layer, scheme, 0, span, group)
-        self.bias = (
-            None
-            if layer.bias is None
-            else nn.Parameter(layer.bias.detach()[self.span].clone())
-        )
+        bias = None if layer.bias is None else layer.bias.detach()[self.span]
+        self.bias = None if bias is None else nn.Parameter(bias.clone())
 
     def forward(self, input: Tensor) -> Tensor:
         x = Sum.apply(input, self.group, False)
@@ -199,7 +225,13 @@ class ColumnParallelLinear(ParallelLinear):
 
 
 class RowParallelLinear(ParallelLinear):
-    """Takes this process's share of the input features, and gives all outputs."""
+    """Takes this process's share of the input features, and gives all outputs.
+
+    Args:
+        layer: The whole layer, in floats.
+        scheme: How to store its weight.
+        group: The process group, by default all processes.
+    """
 
     def __init__(
         self, layer: nn.Linear, scheme: str | Scheme, group: Group = None

@@ -10,6 +10,7 @@ from .._arrays import get_torch_host
 from .._errors import Error, Remark
 from .._types import F32
 from ..checkpoint import Entry
+from .adapters import is_adapter_key
 from .weight import Encoded, Matrix, Weight
 
 # The halves of fused experts are stored apart if they have scales of their own.
@@ -82,6 +83,10 @@ def read_floats(entry: Entry) -> Tensor:
     return tensor
 
 
+def read_adapters(entries: Mapping[str, Entry]) -> dict[str, Tensor]:
+    return {key: read_floats(e) for key, e in entries.items() if is_adapter_key(key)}
+
+
 def find_additions(name: str, entries: Mapping[str, Entry]) -> list[Entry | None]:
     """Returns a layer's smoothing, `down` and `up`, having checked their shapes."""
     entry, names = entries[name], name_additions(name)
@@ -95,11 +100,8 @@ def find_additions(name: str, entries: Mapping[str, Entry]) -> list[Entry | None
         down = up = None
     rows, length = entry.shape
     rank = up.shape[-1] if up else 0
-    for each, shape in (
-        (smoothing, (length,)),
-        (down, (rank, length)),
-        (up, (rows, rank)),
-    ):
+    shapes = (length,), (rank, length), (rows, rank)
+    for each, shape in zip((smoothing, down, up), shapes, strict=True):
         if each and each.shape != shape:
             raise Error(
                 f"tensor '{each.name}' has the shape {each.shape}, but its layer takes"

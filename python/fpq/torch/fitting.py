@@ -104,9 +104,8 @@ class Inputs:
         self.row_weights = limit_rows(exact, actual)
         self.hadamard = math.gcd(method.hadamard, exact[0].shape[1])
         if method.smoothing:
-            balance = measure_channels(torch.cat([*weights])) / measure_channels(
-                torch.cat([*actual])
-            )
+            in_weights = measure_channels(torch.cat([*weights]))
+            balance = in_weights / measure_channels(torch.cat([*actual]))
             self.smoothing = balance.sqrt().bfloat16().float()
             actual = [x * self.smoothing for x in actual]
         self.smoothed = actual
@@ -135,9 +134,8 @@ class Inputs:
 def split_off(w: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """Returns the bf16 factors `up` and `down` of the best approximation."""
     u, strengths, v = torch.linalg.svd(w, full_matrices=False)
-    return (u[:, :rank] * strengths[:rank]).bfloat16().float(), v[
-        :rank
-    ].bfloat16().float()
+    up, down = u[:, :rank] * strengths[:rank], v[:rank]
+    return up.bfloat16().float(), down.bfloat16().float()
 
 
 def fit(
@@ -163,18 +161,13 @@ def fit(
         # The weight that best maps these rounded inputs to the float model's outputs.
         wanted = w.double() @ inputs.cross + residual * inputs.damping
         if has_branch:
-            wanted -= up.double() @ inputs.correlate(
-                [x @ down.T for x in inputs.smoothed]
-            )
+            reduced = [x @ down.T for x in inputs.smoothed]
+            wanted -= up.double() @ inputs.correlate(reduced)
         residual = torch.linalg.solve(inputs.hessian, wanted.T).T.float()
 
     if method.search:
-        q = gptq.search_scales(
-            residual.numpy(),
-            choice.weights,
-            inputs.hessian.diagonal().float().numpy(),
-            peak,
-        )
+        importance = inputs.hessian.diagonal().float().numpy()
+        q = gptq.search_scales(residual.numpy(), choice.weights, importance, peak)
     else:
         scheme, rule = choice.weights, choice.scale_rule
         scale = None if peak is None else get_shared_scale(scheme, peak, rule)

@@ -1,15 +1,13 @@
 """Low-rank adapters on a frozen quantized model, with no other library."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.distributed.tensor import DTensor
 
 from .. import checkpoint
-from .._arrays import get_torch_host
 from .._errors import Error, expect
 from .._layers import Role
 from .._rules import Patterns, Rules
@@ -20,6 +18,7 @@ from .adapters import (
     is_adapter_key,
     list_adapters,
 )
+from .entries import read_adapters
 from .integrations import connect
 from .layers import find_layers, is_called, is_conv1d, list_owners
 from .quantization import is_quantized, verify_unsharded
@@ -117,12 +116,7 @@ def load_lora_(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
         path: What `save_lora` wrote.
     """
     verify_unsharded(model)
-    state: Mapping[str, Tensor] = {
-        name: get_torch_host().upload(entry.read())
-        for name, entry in checkpoint.open_checkpoint(path).items()
-        if is_adapter_key(name)
-    }
-    if not state:
+    if not (state := read_adapters(checkpoint.open_checkpoint(path))):
         raise Error(f"{os.fspath(path)}: holds no adapters of add_lora_'s")
     attach_adapters(model, state)
     connect(model)

@@ -46,17 +46,14 @@ def watch_inputs(
     def note(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
         x = args[0]
         if id(x) not in copies:
-            copies[id(x)] = (
-                x,
-                x.reshape(-1, x.shape[-1]).to("cpu", torch.float32, copy=True),
-            )
+            rows = x.reshape(-1, x.shape[-1])
+            copies[id(x)] = x, rows.to("cpu", torch.float32, copy=True)
         seen.inputs[name].append(copies[id(x)][1])
         if stops:
             raise ReachedError
 
-    with watching(
-        {name: model.get_submodule(name) for name in names}, note, before=True
-    ):
+    layers = {name: model.get_submodule(name) for name in names}
+    with watching(layers, note, before=True):
         for run in runs:
             with contextlib.suppress(ReachedError):
                 seen.outputs.append(run())
@@ -81,11 +78,8 @@ def find_blocks(
     last: list[Tensor] = []
 
     def note(name: str, block: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
-        if (
-            args
-            and name.endswith(f".{len(calls[-1])}")
-            and (not calls[-1] or args[0] is last[0])
-        ):
+        is_next = name.endswith(f".{len(calls[-1])}")
+        if args and is_next and (not calls[-1] or args[0] is last[0]):
             calls[-1].append((None if calls[-1] else args[0], args[1:], kwargs))
             last[:] = [get_first(output)]
 
@@ -93,11 +87,8 @@ def find_blocks(
         for sample in samples:
             calls.append([])
             feed(model, sample)
-    return (
-        (list(blocks), calls)
-        if all(len(each) == len(blocks) for each in calls)
-        else ([], [])
-    )
+    is_chain = all(len(each) == len(blocks) for each in calls)
+    return (list(blocks), calls) if is_chain else ([], [])
 
 
 class Refiner(NamedTuple):
@@ -139,16 +130,10 @@ class Refiner(NamedTuple):
             block: [n for n in self.choices if f"{n}.".startswith(f"{block}.")]
             for block in blocks
         }
-        outside = self.choices.keys() - {
-            name for names in inside.values() for name in names
-        }
+        outside = self.choices.keys() - set().union(*inside.values())
         if len(outside) > MAX_OUTSIDE_BLOCKS:
-            report(
-                [
-                    f"{len(outside)} layers are in no chain of blocks, so the whole"
-                    " model runs again for each"
-                ]
-            )
+            cause = f"{len(outside)} layers are in no chain of blocks"
+            report([f"{cause}, so the whole model runs again for each"])
         whole: list[Run] = [
             functools.partial(discard, self.model, sample) for sample in samples
         ]
@@ -157,9 +142,8 @@ class Refiner(NamedTuple):
 
         def bind(index: int, states: Sequence[Tensor]) -> list[Run]:
             def call(x: Tensor, args: Any, kwargs: Any) -> Tensor:
-                return get_first(
-                    self.model.get_submodule(blocks[index])(x.clone(), *args, **kwargs)
-                )
+                block = self.model.get_submodule(blocks[index])
+                return get_first(block(x.clone(), *args, **kwargs))
 
             return [
                 functools.partial(call, x, *each[index][1:])
@@ -214,15 +198,24 @@ def refine_(
     consumer: str | None = None,
     progress: Callable[[str], Any] = str,
 ) -> nn.Module:
-    """As `quantize_`, but fits each linear layer to samples of the model's input.
+    """Quantizes as `quantize_` does, but fits each linear layer to sample inputs.
 
     Experts, and layers that no sample reaches, are rounded to nearest.
 
     Args:
+        model: Any module. It is returned.
         samples: Each is the model's one argument, its arguments, or its keywords.
+        weights: A scheme, or a dict from patterns to schemes, as for `quantize_`.
+        activations: The same for the layers' inputs.
         method: What to do beyond rounding, by default the best known.
         rank: That of a bf16 branch beside each weight. With smoothing, it is SVDQuant.
-        progress: Hears the name of each layer that is done.
+        recipe: A scheme for each layer, in place of `weights` and `activations`.
+        include: A regular expression or a list of names, for the only layers to take.
+        exclude: The same, for layers to leave.
+        embeddings: Whether to take embedding tables, and a head that is tied to one.
+        format: The layout that it will be saved in.
+        consumer: "vllm" or "transformers", if that layout is for this one alone.
+        progress: Is called with the name of each layer that is done.
     """
     expect(method, Method | None, "an fpq.torch.Method")
     expect(rank, int, "a whole number for the rank")

@@ -100,9 +100,8 @@ def list_entries(model: nn.Module) -> Iterator[Entry]:
         verify_state(named, {})
         firsts: dict[Any, str] = {}
         for name, tensor in named.items():
-            firsts.setdefault(
-                identify(tensor) if isinstance(tensor, Tensor) else name, name
-            )
+            key = identify(tensor) if isinstance(tensor, Tensor) else name
+            firsts.setdefault(key, name)
         state = gather({name: named[name] for name in firsts.values()}).items()
     return (entry for name, tensor in state for entry in describe(name, tensor))
 

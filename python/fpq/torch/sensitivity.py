@@ -27,11 +27,8 @@ def feed(model: nn.Module, sample: Sample) -> Any:
         sample, Tensor | tuple | Mapping, "a tensor, arguments or keywords as a sample"
     )
     # A cache would grow each time that a block is run again.
-    options = (
-        {"use_cache": False}
-        if hasattr(getattr(model, "config", None), "use_cache")
-        else {}
-    )
+    has_cache = hasattr(getattr(model, "config", None), "use_cache")
+    options = {"use_cache": False} if has_cache else {}
     if isinstance(sample, Mapping):
         return model(**{**sample, **options})
     return model(*sample if isinstance(sample, tuple) else (sample,), **options)
@@ -48,14 +45,12 @@ def watching(
     """Calls `hook(name, layer, args, kwargs)`, and unless `before` with the output."""
     with contextlib.ExitStack() as stack:
         for name, layer in layers.items():
-            register = (
-                layer.register_forward_pre_hook
-                if before
-                else layer.register_forward_hook
-            )
-            stack.enter_context(
-                register(functools.partial(hook, name), with_kwargs=True)
-            )
+            named = functools.partial(hook, name)
+            if before:
+                handle = layer.register_forward_pre_hook(named, with_kwargs=True)
+            else:
+                handle = layer.register_forward_hook(named, with_kwargs=True)
+            stack.enter_context(handle)
         yield
 
 
@@ -106,9 +101,8 @@ def calibrate(
     calls: list[tuple[str, Tensor, Tensor]] = []
 
     def note(name: str, layer: nn.Module, args: Any, kwargs: Any, y: Tensor) -> Tensor:
-        calls.append(
-            (name, args[0].detach().reshape(-1, args[0].shape[-1]), y.requires_grad_())
-        )
+        rows = args[0].detach().reshape(-1, args[0].shape[-1])
+        calls.append((name, rows, y.requires_grad_()))
         # The model may write over it.
         return y.clone()
 

@@ -56,16 +56,11 @@ class Product(torch.autograd.Function):
             lhs, rhs, _ = precision.forward
             x = round_trip(x, lhs.scheme, lhs.scale_rule)
             w = round_trip(w, rhs.scheme, rhs.scale_rule)
-        by_input = (
-            multiply(gradient, w.T, precision.by_input)
-            if ctx.needs_input_grad[0]
-            else None
-        )
-        by_weight = (
-            multiply(gradient.T, x.T, precision.by_weight)
-            if ctx.needs_input_grad[1]
-            else None
-        )
+        by_input = by_weight = None
+        if ctx.needs_input_grad[0]:
+            by_input = multiply(gradient, w.T, precision.by_input)
+        if ctx.needs_input_grad[1]:
+            by_weight = multiply(gradient.T, x.T, precision.by_weight)
         return by_input, by_weight, None
 
 
@@ -92,9 +87,8 @@ class TrainedForward:
 
 def is_plain_linear(model: nn.Module, owner: Owner) -> bool:
     """Returns whether a layer computes as a linear one, which a subclass may not."""
-    is_plain = type(owner.module).forward is nn.Linear.forward or is_conv1d(
-        owner.module
-    )
+    layer = owner.module
+    is_plain = type(layer).forward is nn.Linear.forward or is_conv1d(layer)
     return is_plain and is_called(model, owner)
 
 
@@ -202,15 +196,10 @@ def finish_qat_(model: nn.Module) -> nn.Module:
     for name, owners in list_owners(model).items():
         (_, layer, attribute), *_ = owners
         forward = layer.forward
-        if (
-            isinstance(forward, TrainedForward)
-            and forward.choice
-            and attribute == "weight"
-        ):
+        choice = forward.choice if isinstance(forward, TrainedForward) else None
+        if choice and attribute == "weight":
             w = owners[0].tensor
-            weights[name] = quantize_parameter(
-                name, w, forward.choice, is_conv1d(layer)
-            )
+            weights[name] = quantize_parameter(name, w, choice, is_conv1d(layer))
             layers |= {owner.module for owner in owners}
     if not weights:
         raise Error(

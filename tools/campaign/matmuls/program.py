@@ -44,10 +44,10 @@ def draw_scheme(rng):
 
 
 def draw_recipe(rng, scheme):
-    rules = ["ceil", "rceil", "even"] * (scheme.scale == E8M0)
+    rules = ["ceil", "rceil", "even"] if scheme.scale == E8M0 else []
     if scheme.scale and not isinstance(scheme.element, oracle.Unsigned):
         is_fp4 = scheme.element.spelling == "f4E2M1FN" and scheme.scale != E8M0
-        rules += ["mse"] + ["four_over_six"] * is_fp4
+        rules += ["mse", "four_over_six"] if is_fp4 else ["mse"]
     attributes = []
     if rules and rng.random() < 0.3:
         attributes.append(f'scale_rule = "{pick(rng, *rules)}"')

@@ -241,5 +241,6 @@ def draw_updates(main, results):
         if new and main.module.chance(0.6):
             updates[len(results)] = index
             results.append(main.pick_recent(new))
-            results += [state] * main.module.chance(0.3)
+            if main.module.chance(0.3):
+                results.append(state)
     return updates

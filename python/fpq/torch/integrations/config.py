@@ -20,6 +20,17 @@ class QuantizationMethod(enum.StrEnum):
     FPQ = "fpq"
 
 
+class Quantizer:
+    """What fpq's quantizers for Transformers and for diffusers have in common."""
+
+    is_trainable = is_compileable = True
+
+    def validate_environment(self, *_: Any, **options: Any) -> None:
+        devices = options.get("device_map")
+        if isinstance(devices, dict) and "disk" in devices.values():
+            raise Error("a quantized model cannot be offloaded to disk")
+
+
 class FpqConfig(QuantizationConfigMixin):
     """Makes `from_pretrained` quantize each weight as it is loaded.
 
@@ -62,7 +73,11 @@ class FpqConfig(QuantizationConfigMixin):
         self.get_rules()
 
     def choose(self, model: Any) -> Selection:
-        """Returns what becomes of each weight of `model`."""
+        """Returns what becomes of each weight.
+
+        Args:
+            model: The model that is being loaded, which may be on the meta device.
+        """
         return choose(
             model, self.get_rules(), self.embeddings, self.format, self.consumer
         )

@@ -47,9 +47,8 @@ IGNORED = "fpq_part"
 def split_kinds(conversions: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """Returns those that only rename, and those that have ops."""
     renamings = [each for each in conversions if isinstance(each, WeightRenaming)]
-    return renamings, [
-        each for each in conversions if isinstance(each, WeightConverter)
-    ]
+    converters = [each for each in conversions if isinstance(each, WeightConverter)]
+    return renamings, converters
 
 
 def run_converter(
@@ -80,10 +79,8 @@ class Names:
     """Finds where Transformers loads a checkpoint's tensors to."""
 
     def __init__(self, model: Any, conversions: Sequence[Any]) -> None:
-        self.prefix, self.state = (
-            model.base_model_prefix,
-            dict.fromkeys(model.state_dict(), True),
-        )
+        self.prefix = model.base_model_prefix
+        self.state = dict.fromkeys(model.state_dict(), True)
         self.renamings, self.converters = split_kinds(conversions)
 
     def resolve(self, name: str) -> tuple[str, str | None]:
@@ -137,16 +134,14 @@ class Loader(WeightConverter):
             groups[target].append((name, pattern))
         for target, sources in groups.items():
             entries = [entry for name, _ in sources for entry in members[name]]
-            if target not in self.names.state or not any(
-                entry.scheme for entry in entries
-            ):
+            first = next((entry for entry in entries if entry.scheme), None)
+            if target not in self.names.state or not first:
                 continue
             self.sources[target] = sources
             for entry in entries:
                 for key in list_keys(entry):
                     self.claim(key, IGNORED)
                 self.claim(entry.name, target if entry.scheme else IGNORED)
-            first = next(entry for entry in entries if entry.scheme)
             self.claim(list_keys(first)[-1], target)
 
     def __deepcopy__(self, memo: Any) -> "Loader":
@@ -236,9 +231,8 @@ def get_conversions(model: Any) -> list[Any]:
 def to_plain(tensor: Tensor) -> Tensor:
     """Unpacks a weight once, before it is cut into many."""
     if isinstance(tensor, Weight) and isinstance(tensor.shared.contents, Encoded):
-        return Weight.wrap(
-            tensor.shared.contents.to_plain(), tensor.dtype, tensor.window
-        )
+        plain = tensor.shared.contents.to_plain()
+        return Weight.wrap(plain, tensor.dtype, tensor.window)
     return tensor
 
 
@@ -249,9 +243,8 @@ def revert(
 
     A weight keeps the model's name and form if it would otherwise lose its codes.
     """
-    renamings, converters = split_kinds(
-        [c.reverse_transform() for c in conversions[::-1]]
-    )
+    inverses = [each.reverse_transform() for each in conversions[::-1]]
+    renamings, converters = split_kinds(inverses)
     groups = collections.defaultdict(list)
     for name in sorted(state, key=dot_natural_key):
         if is_adapter_key(name):

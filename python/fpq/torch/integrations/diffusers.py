@@ -17,16 +17,16 @@ from ..._layers import Selection
 from ...checkpoint import Entry, own
 from .. import integrations, quantization, saving
 from ..adapters import attach_adapters, is_adapter_key
-from ..entries import find_additions, read_floats, read_tensor
-from .config import FpqConfig
+from ..entries import find_additions, read_adapters, read_tensor
+from .config import FpqConfig, Quantizer
 from .conversions import list_keys, settle
 
 Model = ModelMixin
 
 
-class FpqQuantizer(DiffusersQuantizer):
+class FpqQuantizer(Quantizer, DiffusersQuantizer):
     quantization_config: Any
-    use_keep_in_fp32_modules = True
+    is_serializable = use_keep_in_fp32_modules = True
 
     def __init__(self, quantization_config: Any, **options: Any) -> None:
         super().__init__(quantization_config, **options)
@@ -35,23 +35,6 @@ class FpqQuantizer(DiffusersQuantizer):
         #: The keys that are not the model's, with the weight that each one starts.
         self.claims: dict[str, str | None] = {}
         self.selection: Selection | None = None
-
-    @property
-    def is_serializable(self) -> bool:
-        return True
-
-    @property
-    def is_trainable(self) -> bool:
-        return True
-
-    @property
-    def is_compileable(self) -> bool:
-        return True
-
-    def validate_environment(self, *_: Any, **options: Any) -> None:
-        devices = options.get("device_map")
-        if isinstance(devices, dict) and "disk" in devices.values():
-            raise Error("a quantized model cannot be offloaded to disk")
 
     def maybe_update_loaded_keys(
         self, loaded_keys: list[str], checkpoint_files: list[str]
@@ -117,9 +100,7 @@ class FpqQuantizer(DiffusersQuantizer):
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
         if self.selection:
             quantization.report(self.selection)
-        if adapters := {
-            k: read_floats(e) for k, e in self.entries.items() if is_adapter_key(k)
-        }:
+        if adapters := read_adapters(self.entries):
             attach_adapters(model, adapters)
         self.entries, self.claims, self.selection = {}, {}, None
         # diffusers takes this for a promise that `half` and `float` cannot work.

@@ -23,12 +23,12 @@ from ..._errors import Error
 from ..._layers import Selection
 from ...checkpoint import Entry, own
 from .. import integrations, quantization, saving
-from ..adapters import attach_adapters, is_adapter_key, list_adapters
-from ..entries import read_floats
+from ..adapters import attach_adapters, list_adapters
+from ..entries import read_adapters
 from ..layers import list_owners
 from ..weight import Weight
 from ..weight.functions import grouped_mm, implements
-from .config import FpqConfig
+from .config import FpqConfig, Quantizer
 from .conversions import (
     IGNORED,
     Loader,
@@ -61,7 +61,7 @@ class Quantize(ConversionOps):
 
 
 @register_quantizer("fpq")
-class FpqQuantizer(HfQuantizer):
+class FpqQuantizer(Quantizer, HfQuantizer):
     quantization_config: FpqConfig
 
     def __init__(self, quantization_config: FpqConfig, **options: Any) -> None:
@@ -78,19 +78,6 @@ class FpqQuantizer(HfQuantizer):
 
     def is_serializable(self, *_: Any, **__: Any) -> bool:
         return True
-
-    @property
-    def is_trainable(self) -> bool:
-        return True
-
-    @property
-    def is_compileable(self) -> bool:
-        return True
-
-    def validate_environment(self, *_: Any, **options: Any) -> None:
-        devices = options.get("device_map")
-        if isinstance(devices, dict) and "disk" in devices.values():
-            raise Error("a quantized model cannot be offloaded to disk")
 
     def update_attn_implementation(self, config: Any) -> Any:
         """No other hook sees the configuration before the model is built."""
@@ -126,12 +113,9 @@ class FpqQuantizer(HfQuantizer):
             return weight_conversions
         ignored = model._keys_to_ignore_on_load_unexpected or ()
         model._keys_to_ignore_on_load_unexpected = {*ignored, f"^{IGNORED}$"}
-        stacking = stack_unknown_experts(model, self.entries)
-        weight_conversions = [*weight_conversions, *stacking]
-        self.loader, self.stacking = (
-            Loader(model, weight_conversions, self.entries),
-            stacking,
-        )
+        self.stacking = stack_unknown_experts(model, self.entries)
+        weight_conversions = [*weight_conversions, *self.stacking]
+        self.loader = Loader(model, weight_conversions, self.entries)
         return [self.loader, *weight_conversions]
 
     def get_new_dtype(self, converter: Any, param: Any, dtype: Any) -> Any:
@@ -175,9 +159,7 @@ class FpqQuantizer(HfQuantizer):
                     selection.leave(name, "new layers, which are still to be trained")
             quantization.round_to_nearest(model, selection)
             quantization.report(selection)
-        adapters = {
-            k: read_floats(e) for k, e in self.entries.items() if is_adapter_key(k)
-        }
+        adapters = read_adapters(self.entries)
         if adapters and (loader := self.loader):
             attach_adapters(model, adapters, lambda name: loader.names.resolve(name)[0])
         if self.stacking:
@@ -202,9 +184,8 @@ class FpqQuantizer(HfQuantizer):
         state = frame and frame.f_back and frame.f_back.f_locals.get("state_dict")
         if getattr(model, "_hf_peft_config_loaded", False):
             return state, {}  # Only the adapters are saved.
-        if not any(map(saving.is_quantized, model.parameters())) and not list_adapters(
-            model
-        ):
+        has_codes = any(map(saving.is_quantized, model.parameters()))
+        if not has_codes and not list_adapters(model):
             quantization.dequantize_(model)  # Merging has left no codes.
             return state, {}
         flattened = saving.flatten(list_state(model, state))
@@ -271,13 +252,11 @@ def list_state(
     """Returns what a checkpoint of the model holds, with each tied tensor once."""
     verify_loadable(model)
     state = dict(model.state_dict() if state is None else state)
-    for copy_name, name in model.get_expanded_tied_weights_keys(
-        all_submodels=True
-    ).items():
-        if {copy_name, name} <= state.keys() and saving.are_tied(
-            state[copy_name], state[name]
-        ):
-            del state[copy_name]
+    tied = model.get_expanded_tied_weights_keys(all_submodels=True)
+    for alias, name in tied.items():
+        has_both = alias in state and name in state
+        if has_both and saving.are_tied(state[alias], state[name]):
+            del state[alias]
     for name in model._keys_to_ignore_on_save or ():
         state.pop(name, None)
     return revert(model, list_conversions(model), saving.gather(state))

@@ -86,7 +86,13 @@ class Weight(Tensor):
         dtype: torch.dtype,
         window: View | None = None,
     ) -> "Weight":
-        """Returns a weight that shows `window` of the contents, or else all."""
+        """Returns a weight over existing contents, with no copy.
+
+        Args:
+            contents: Codes, a shard of them, floats, or another weight's storage.
+            dtype: The type of the inputs and results.
+            window: The elements that it shows, by default all.
+        """
         shared = contents if isinstance(contents, Storage) else Storage(contents)
         match shared.contents:
             case Encoded() as encoded:
@@ -104,7 +110,11 @@ class Weight(Tensor):
         return weight
 
     def show(self, window: View) -> "Weight":
-        """Returns another view of the same storage."""
+        """Returns another view of the same storage.
+
+        Args:
+            window: The view's sizes, strides and offset.
+        """
         with torch.inference_mode(self.is_inference()):
             return Weight.wrap(self.shared, self.element, window)
 
@@ -126,9 +136,8 @@ class Weight(Tensor):
         contents = self.shared.contents
         if isinstance(contents, Tensor):
             raise Error("the weight has been written to, and now holds floats")
-        return (contents.skeleton if isinstance(contents, Shard) else contents).pieces[
-            0
-        ]
+        encoded = contents.skeleton if isinstance(contents, Shard) else contents
+        return encoded.pieces[0]
 
     @property
     def scheme(self) -> Scheme:
