@@ -58,10 +58,8 @@ class Product(NamedTuple):
             x = b.quantize(x, self.activations, self.scale_rule, scale=scale)
         y = b.matmul(x, w, group_sizes)
         if self.has_bias:
-            bias, out = (
-                spell_operands(b.argument((n,))),
-                spell_operands(b.empty(y.shape)),
-            )
+            bias = spell_operands(b.argument((n,)))
+            out = spell_operands(b.empty(y.shape))
             rows = b.op(f"linalg.broadcast ins({bias}) outs({out}) dimensions = [0]")
             y = b.tensor(f"arith.addf {y.name}, {rows} :", y.shape)
         return b.finish(b.convert(y, self.element))

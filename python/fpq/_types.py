@@ -52,6 +52,10 @@ NUMBERS = {
 DYNAMIC = -1
 
 
+def swap_matrix(sizes: Shape) -> Shape:
+    return (*sizes[:-2], *reversed(sizes[-2:]))
+
+
 class ValueType(NamedTuple):
     """A scalar has no shape, and only a quantized tensor has a scheme."""
 

@@ -76,9 +76,8 @@ def prepare_block(workspace: Workspace) -> Run:
         for name, shape in resources.find_shapes(text).items()
     }
     (workspace.folder / "float.mlir").write_text(resources.attach(text, weights))
-    np.save(
-        workspace.folder / "input.npy", rng.standard_normal((TOKENS, 1024), np.float32)
-    )
+    x = rng.standard_normal((TOKENS, 1024), np.float32)
+    np.save(workspace.folder / "input.npy", x)
     workspace.convert_to_bytecode()
     return workspace.run("f32", "float.mlirbc")
 
@@ -132,9 +131,8 @@ def main() -> None:
     workspace = Workspace(arguments.build / "bin", arguments.build / "demo" / label)
     workspace.folder.mkdir(parents=True, exist_ok=True)
     if arguments.model:
-        runs = [
-            prepare_model(workspace, SHORT_NAMES.get(arguments.model, arguments.model))
-        ]
+        name = SHORT_NAMES.get(arguments.model, arguments.model)
+        runs = [prepare_model(workspace, name)]
     else:
         runs = [prepare_block(workspace)]
 

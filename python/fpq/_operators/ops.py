@@ -69,9 +69,8 @@ def describe_decoded(
     parts: list[Tensor], stored: str, dtype: torch.dtype, rows: Tensor | None
 ) -> Tensor:
     shape = get_shape(stored)
-    return parts[0].new_empty(
-        shape if rows is None else (rows.shape[0], shape[-1]), dtype=dtype
-    )
+    sizes = shape if rows is None else (rows.shape[0], shape[-1])
+    return parts[0].new_empty(sizes, dtype=dtype)
 
 
 @torch.library.custom_op("fpq::hadamard", mutates_args=())
@@ -108,9 +107,8 @@ def propagate(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
         by_input = casts.multiply(gradient, weight.T)
     else:
         groups = zip(gradient.split(ctx.sizes.tolist()), weight, strict=True)
-        by_input = torch.cat(
-            [casts.multiply(rows, expert.T) for rows, expert in groups]
-        )
+        products = [casts.multiply(rows, expert.T) for rows, expert in groups]
+        by_input = torch.cat(products)
     by_bias = gradient.float().sum(0) if ctx.needs_input_grad[7] else None
     return by_input, [None] * len(ctx.parts), *[None] * 5, by_bias, None
 

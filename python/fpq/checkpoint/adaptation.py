@@ -12,10 +12,9 @@ from .._gain import explain_no_gain
 from .._layers import NO_GAIN, Role, Selection, list_some
 from .._scheme import Scheme
 from .._tensor import quantize
-from .._types import F32, Array
+from .._types import F32, Array, swap_matrix
 from .compressed_fitting import get_format_key, widen
 from .consumers import CONSUMERS, Consumers
-from .entries import swap_matrix
 from .structure import Structure, describe
 
 FORMATS = "fpq", "compressed-tensors"

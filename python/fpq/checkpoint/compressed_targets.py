@@ -68,16 +68,9 @@ class Targets:
         return names | {rf"re:{re.escape(stack)}\.\d+\." for stack in stacks}
 
     def list_ignored(self) -> list[str]:
-        floats = {
-            name: place
-            for name, place in self.places.items()
-            if name not in self.quantized
-        }
-        layers = {
-            name
-            for name, place in floats.items()
-            if place.role in (Role.LINEAR, Role.ROUTER)
-        }
+        floats = {n: p for n, p in self.places.items() if n not in self.quantized}
+        roles = Role.LINEAR, Role.ROUTER
+        layers = {name for name, place in floats.items() if place.role in roles}
         taken = self.spell(self.quantized)
         linears = self.consumers.structure.linears or []
         names = (self.spell(layers) | {*linears, "lm_head"}) - taken

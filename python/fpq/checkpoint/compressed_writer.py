@@ -57,25 +57,18 @@ class Encoder:
         layout = get_format(scheme, entry.activations)
         q, bits = entry.read(), scheme.element_bits
         scales = q.parts[1] if scheme.scale == E8M0 else q.scales
-        arrays = {
-            "weight_scale": scales.reshape(1)
-            if scheme.block == (None, None)
-            else scales
-        }
+        is_per_tensor = scheme.block == (None, None)
+        arrays = {"weight_scale": scales.reshape(1) if is_per_tensor else scales}
         if layout == "pack-quantized":
-            codes = q.codes.view(BYTE) ^ (
-                0 if scheme.has_zero_points else 1 << (bits - 1)
-            )
-            arrays |= {
-                "weight_packed": pack_words(codes, bits),
-                "weight_shape": np.array(q.shape, I64),
-            }
+            sign = 0 if scheme.has_zero_points else 1 << (bits - 1)
+            arrays["weight_packed"] = pack_words(q.codes.view(BYTE) ^ sign, bits)
+            arrays["weight_shape"] = np.array(q.shape, I64)
             if scheme.has_zero_points:
                 arrays["weight_zero_point"] = pack_words(q.parts[2].T, bits).T
+        elif bits == 4:
+            arrays["weight_packed"] = q.parts[0]
         else:
-            arrays |= (
-                {"weight_packed": q.parts[0]} if bits == 4 else {"weight": q.codes}
-            )
+            arrays["weight"] = q.codes
         if scheme.outer:
             arrays["weight_global_scale"] = q.parts[2].reshape(1)
         group = {
@@ -92,15 +85,10 @@ class Encoder:
     def get_config(self) -> dict[str, Any]:
         ranked = sorted(self.groups.items(), key=lambda item: -len(item[1]))
         targets = Targets(self.consumers, [n for _, names in ranked for n in names])
-        groups = {
-            f"group_{index}": json.loads(group)
-            | {
-                "targets": targets.list_names(names)
-                if index
-                else targets.list_classes(names)
-            }
-            for index, (group, names) in enumerate(ranked)
-        }
+        groups = {}
+        for index, (group, names) in enumerate(ranked):
+            listed = targets.list_names(names) if index else targets.list_classes(names)
+            groups[f"group_{index}"] = json.loads(group) | {"targets": listed}
         layouts = {group["format"] for group in groups.values()} or {"dense"}
         if self.consumers.transformers and targets.converts_floats:
             groups["float_experts"] = FLOAT_EXPERTS

@@ -207,7 +207,7 @@ class Consumers:
         return groups
 
     def settle_dtype(self, choices: dict[str, Choice]) -> None:
-        """Makes the model's type bf16 if its schemes need that, and find_nearests them.
+        """Makes the model's type bf16 if its schemes need that, and adapts them.
 
         Transformers decodes the formats with 8-bit scales to bf16 whatever the
         model's type is, and then fails to multiply by them.

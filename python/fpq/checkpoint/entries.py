@@ -16,7 +16,7 @@ from .._errors import Error
 from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor
-from .._types import BYTE, F32, FLOATS, Array, DType, Shape
+from .._types import BYTE, F32, FLOATS, Array, DType, Shape, swap_matrix
 from . import companions
 from .files import File, Stored
 from .source import Folder
@@ -37,10 +37,6 @@ ADDITIONS = *BRANCH, ".smoothing"
 SATELLITE = re.compile(
     r"(weight_(packed|scale\w*|g_idx)|pre_quant_scale|qweight|\.absmax|_proj_scales|weight\.(data|scales))$"
 )
-
-
-def swap_matrix(shape: Shape) -> Shape:
-    return (*shape[:-2], *shape[:-3:-1])
 
 
 @dataclasses.dataclass(frozen=True)

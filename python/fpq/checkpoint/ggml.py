@@ -86,9 +86,8 @@ def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> E
 
     scheme, split = Scheme(FORMATS[kind.name].scheme), FORMATS[kind.name].split
     if outer:
-        scheme = (
-            Scheme("nvfp4").for_each_matrix() if len(shape) > 2 else Scheme("nvfp4")
-        )
+        scheme = Scheme("nvfp4")
+        scheme = scheme.for_each_matrix() if len(shape) > 2 else scheme
         scales = outer.expect(shape[:-2] or (1,), dtypes=(F32,)).read()
         if not (np.isfinite(scales) & (scales > 0)).all():
             raise outer.complain("must hold positive scales")
@@ -99,9 +98,8 @@ def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> E
         rows = pack_codes(codes.reshape(shape), scheme.element_bits, data.shape[-1])
         return [rows, np.ascontiguousarray(scales).view(grid.dtype), *others]
 
-    return assemble(
-        stored.name, scheme, shape, [stored, outer] if outer else [stored], convert
-    )
+    arrays = [stored, outer] if outer else [stored]
+    return assemble(stored.name, scheme, shape, arrays, convert)
 
 
 def open_reader(path: Path) -> Any:
@@ -146,13 +144,8 @@ def list_entries(reader: Any, file: File) -> list[Entry]:
     for tensor in reader.tensors:
         kind, shape = tensor.tensor_type, tuple(map(int, tensor.shape[::-1]))
         sizes = shape if kind.name in DTYPES else (int(tensor.n_bytes),)
-        stored = Stored(
-            file,
-            tensor.name,
-            DTYPES.get(kind.name, BYTE),
-            sizes,
-            int(tensor.data_offset),
-        )
+        dtype, offset = DTYPES.get(kind.name, BYTE), int(tensor.data_offset)
+        stored = Stored(file, tensor.name, dtype, sizes, offset)
         arrays[tensor.name] = stored, kind, shape
     for name, (stored, kind, shape) in list(arrays.items()):
         if kind.name in DTYPES:
@@ -165,12 +158,8 @@ def list_entries(reader: Any, file: File) -> list[Entry]:
         )
         entry = describe(stored, kind, shape, outer)
         if inputs:
-            entry = dataclasses.replace(
-                entry,
-                activations=Activations(
-                    "nvfp4", scale=float(inputs.read().max(initial=0))
-                ),
-            )
+            how = Activations("nvfp4", scale=float(inputs.read().max(initial=0)))
+            entry = dataclasses.replace(entry, activations=how)
         entries.append(entry)
     return entries + [
         Entry(s.name, s.shape, None, s.dtype, s.nbytes, s.read)

@@ -103,11 +103,9 @@ class GgufCheckpoint(Checkpoint):
                         f"{self.path}: tensor '{entry.name}' has rows that"
                         f" {heads[layer]} heads cannot share"
                     )
-                entry = dataclasses.replace(
-                    entry, read=functools.partial(unpair_rows, entry, heads[layer])
-                )
+                read = functools.partial(unpair_rows, entry, heads[layer])
+                entry = dataclasses.replace(entry, read=read)
             prefix = f"model.layers.{place[1]}." if place else ""
-            entries.append(
-                dataclasses.replace(entry, name=f"{prefix}{LLAMA_NAMES[layer]}.{kind}")
-            )
+            name = f"{prefix}{LLAMA_NAMES[layer]}.{kind}"
+            entries.append(dataclasses.replace(entry, name=name))
         return Checkpoint(self.path, self.method, config, entries, self.origin)

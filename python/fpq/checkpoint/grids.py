@@ -14,8 +14,8 @@ from .._bits import pack_codes, unpack_codes
 from .._scheme import Scheme
 from .._sealing import seal
 from .._tensor import QuantizedTensor
-from .._types import BYTE, F32, FLOATS, NARROW, Array, Shape
-from .entries import Arrays, Entry, assemble, swap_matrix
+from .._types import BYTE, F32, FLOATS, NARROW, Array, Shape, swap_matrix
+from .entries import Arrays, Entry, assemble
 from .files import Stored
 
 #: The rows and columns that share a scale. None stands for all of them.

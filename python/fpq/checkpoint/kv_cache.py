@@ -102,9 +102,8 @@ def read(
 
 def get_fields(config: Mapping[str, Any], format: str) -> dict[str, Any]:
     """Returns what a new `quantization_config` takes over from the model's."""
-    cache = respell(
-        Config("config.json", dict(config)).get_section("quantization_config")
-    )
+    model = Config("config.json", dict(config))
+    cache = respell(model.get_section("quantization_config"))
     if format != "fpq" and ALGORITHM in cache:
         raise Error(
             f"the KV cache's scheme is '{cache[ALGORITHM]}', and vLLM loads only FP8"

@@ -104,9 +104,8 @@ class Folder:
             raise Error(f"{self.folder}: has no .safetensors file{remark}")
         if match := re.fullmatch(r"(.*-)(\d+)(-of-(\d+)\.safetensors)", shards[0]):
             for number in range(min(int(match[2]), 1), int(match[4]) + 1):
-                if (
-                    name := f"{match[1]}{number:0{len(match[2])}}{match[3]}"
-                ) not in shards:
+                name = f"{match[1]}{number:0{len(match[2])}}{match[3]}"
+                if name not in shards:
                     raise Error(f"{self.folder}: the shard {name} is missing")
 
 
@@ -129,11 +128,8 @@ class Remote(Folder):
         import huggingface_hub
 
         with asking_hub(self.repository):
-            return sorted(
-                name
-                for name in huggingface_hub.list_repo_files(self.repository)
-                if "/" not in name
-            )
+            names = huggingface_hub.list_repo_files(self.repository)
+        return sorted(name for name in names if "/" not in name)
 
     def open(self, name: str) -> File:
         import huggingface_hub
@@ -158,12 +154,8 @@ class Remote(Folder):
         file = File(f"{self.repository}/{name}", read_bytes, header.metadata)
         start = 8 + int.from_bytes(read_bytes(0, 8).tobytes(), "little")
         for tensor, fields in header.tensors.items():
-            file.add(
-                tensor,
-                fields.dtype,
-                tuple(fields.shape),
-                start + fields.data_offsets[0],
-            )
+            offset = start + fields.data_offsets[0]
+            file.add(tensor, fields.dtype, tuple(fields.shape), offset)
         return file
 
 

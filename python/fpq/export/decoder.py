@@ -86,15 +86,11 @@ class Decoder(WeightWriter, abc.ABC):
 
     def rms_norm(self, x: Value, layer: str) -> Value:
         squares = self.generic("tk->t", [x], "%r = arith.mulf %a, %a : f32")
-        body = (
-            MEAN.format(size=x.shape[1], result="%mean")
-            + "\n"
-            + INVERSE_ROOT.format(epsilon=self.epsilon)
-        )
-        factors = self.generic("t->t", [squares], body)
-        return self.generic(
-            "tk,t,k->tk", [x, factors, self.vector(f"{layer}.weight", x)], SCALE
-        )
+        mean = MEAN.format(size=x.shape[1], result="%mean")
+        root = INVERSE_ROOT.format(epsilon=self.epsilon)
+        factors = self.generic("t->t", [squares], f"{mean}\n{root}")
+        weight = self.vector(f"{layer}.weight", x)
+        return self.generic("tk,t,k->tk", [x, factors, weight], SCALE)
 
     def split_last(self, x: Value, *sizes: int) -> Value:
         shape, last = (*x.shape[:-1], *sizes), len(x.shape) - 1
@@ -109,9 +105,8 @@ class Decoder(WeightWriter, abc.ABC):
         return self.tensor(text, (*x.shape[:kept], size))
 
     def split_heads(self, x: Value) -> Value:
-        return self.generic(
-            "thd->htd", [self.split_last(x, self.kv_heads, self.head_size)], COPY
-        )
+        heads = self.split_last(x, self.kv_heads, self.head_size)
+        return self.generic("thd->htd", [heads], COPY)
 
     def extend(self, cache: int, layer: int, x: Value) -> Value:
         """Adds `x` to a layer's cache, and returns all of that so far."""
@@ -126,15 +121,13 @@ class Decoder(WeightWriter, abc.ABC):
         """All are [kv_heads, tokens, head_size]; `q` has groups after its heads."""
         k, v = self.extend(0, layer, k), self.extend(1, layer, v)
         scores = self.generic("hgtd,hsd->hgts", [q, k], MULTIPLY)
-        scores = self.generic(
-            "hgts->hgts", [scores], MASK.format(factor=self.head_size**-0.5)
-        )
+        mask = MASK.format(factor=self.head_size**-0.5)
+        scores = self.generic("hgts->hgts", [scores], mask)
         out = self.empty(scores.shape)
         softmax = f"linalg.softmax dimension(3) ins({spell_operands(scores)})"
         shares = self.tensor(f"{softmax} outs({spell_operands(out)}) ->", out.shape)
-        mixed = self.generic(
-            "hgtd->thgd", [self.generic("hgts,hsd->hgtd", [shares, v], MULTIPLY)], COPY
-        )
+        mixed = self.generic("hgts,hsd->hgtd", [shares, v], MULTIPLY)
+        mixed = self.generic("hgtd->thgd", [mixed], COPY)
         return self.join_last(mixed, 3, self.heads * self.head_size)
 
     def write(self, name: str) -> str:

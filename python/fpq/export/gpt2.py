@@ -31,40 +31,30 @@ class Gpt2(Decoder):
 
     def embed(self, tokens: Value) -> Value:
         places = self.floats(self.require("wpe.weight", None, self.width))
-        return self.add(
-            super().embed(tokens),
-            self.slice(places, ["%position", 0], [self.length, self.width]),
-        )
+        x, sizes = super().embed(tokens), [self.length, self.width]
+        return self.add(x, self.slice(places, ["%position", 0], sizes))
 
     def layer_norm(self, x: Value, layer: str) -> Value:
-        means = self.generic(
-            "t->t",
-            [self.generic("tk->t", [x], COPY)],
-            MEAN.format(size=self.width, result="%r"),
-        )
-        x = self.rms_norm(
-            self.generic("tk,t->tk", [x, means], "%r = arith.subf %a, %b : f32"), layer
-        )
+        sums = self.generic("tk->t", [x], COPY)
+        means = self.generic("t->t", [sums], MEAN.format(size=self.width, result="%r"))
+        centered = self.generic("tk,t->tk", [x, means], "%r = arith.subf %a, %b : f32")
+        x = self.rms_norm(centered, layer)
         return self.generic("tk,k->tk", [x, self.vector(f"{layer}.bias", x)], ADD)
 
     def run_layer(self, x: Value, layer: int) -> Value:
         name, width = f"h.{layer}", self.width
-        joined = self.linear(
-            self.layer_norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn", 3 * width
-        )
+        h = self.layer_norm(x, f"{name}.ln_1")
+        joined = self.linear(h, f"{name}.attn.c_attn", 3 * width)
         q, k, v = (
             self.slice(joined, [0, i * width], [self.length, width]) for i in range(3)
         )
-        q = self.generic(
-            "thgd->hgtd", [self.split_last(q, self.heads, 1, self.head_size)], COPY
-        )
+        q = self.split_last(q, self.heads, 1, self.head_size)
+        q = self.generic("thgd->hgtd", [q], COPY)
         mixed = self.attend(q, self.split_heads(k), self.split_heads(v), layer)
         x = self.add(x, self.linear(mixed, f"{name}.attn.c_proj", width))
         h = self.linear(self.layer_norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc")
-        return self.add(
-            x,
-            self.linear(self.generic("tk->tk", [h], GELU), f"{name}.mlp.c_proj", width),
-        )
+        h = self.generic("tk->tk", [h], GELU)
+        return self.add(x, self.linear(h, f"{name}.mlp.c_proj", width))
 
     def run_last_norm(self, x: Value) -> Value:
         return self.layer_norm(x, "ln_f")

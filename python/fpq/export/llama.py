@@ -3,7 +3,6 @@
 import numpy as np
 
 from .._builder import Value
-from .._config import Config
 from .._types import Array
 from .decoder import Decoder
 
@@ -30,33 +29,24 @@ class Llama(Decoder):
         self.epsilon = self.config.get("rms_norm_eps", float) or 1e-6
         self.expect("hidden_act", "silu")
         window = self.config.get("sliding_window", int)
-        if (
-            window
-            and window < self.context
-            and self.config.fields.get("use_sliding_window", True)
-        ):
+        slides = self.config.fields.get("use_sliding_window", True)
+        if window and window < self.context and slides:
             raise self.config.complain(
                 f"the context may be at most the sliding window, {window}"
             )
         angles = np.outer(np.arange(self.context), self.get_frequencies())
         cos, sin = np.cos(angles), np.sin(angles)
         # What each half of a head adds to both.
-        self.tables["rope"] = np.array([[cos, sin], [-sin, cos]], np.float32).swapaxes(
-            1, 2
-        )
+        rotation = np.array([[cos, sin], [-sin, cos]], np.float32)
+        self.tables["rope"] = rotation.swapaxes(1, 2)
 
     def get_frequencies(self) -> Array:
-        sections = map(self.config.get_section, ("rope_scaling", "rope_parameters"))
-        rope = next(
-            (section for section in sections if section.fields),
-            Config(self.config.place, {}),
-        )
-        theta = (
-            rope.get("rope_theta", float) or self.config.get("rope_theta", float) or 1e4
-        )
-        frequencies: Array = theta ** -(
-            np.arange(0, self.head_size, 2) / self.head_size
-        )
+        rope = self.config.get_section("rope_scaling")
+        if not rope.fields:
+            rope = self.config.get_section("rope_parameters")
+        theta = rope.get("rope_theta", float) or self.config.get("rope_theta", float)
+        exponents = np.arange(0, self.head_size, 2) / self.head_size
+        frequencies: Array = (theta or 1e4) ** -exponents
         kind = rope.get("rope_type", str) or rope.get("type", str) or "default"
         if kind == "default":
             return frequencies
@@ -64,11 +54,8 @@ class Llama(Decoder):
             raise rope.complain(
                 f"fpq exports the default RoPE and llama3's, but not '{kind}'"
             )
-        turns = (
-            frequencies
-            * rope.require("original_max_position_embeddings", int)
-            / (2 * np.pi)
-        )
+        context = rope.require("original_max_position_embeddings", int)
+        turns = frequencies * context / (2 * np.pi)
         bounds = [rope.require(f"{end}_freq_factor", float) for end in ("low", "high")]
         frequencies *= np.interp(turns, bounds, [1 / rope.require("factor", float), 1])
         return frequencies
@@ -97,9 +84,8 @@ class Llama(Decoder):
 
     def run_layer(self, x: Value, layer: int) -> Value:
         name, size = f"layers.{layer}", self.count("intermediate_size")
-        x = self.add(
-            x, self.run_attention(self.rms_norm(x, f"{name}.input_layernorm"), layer)
-        )
+        h = self.rms_norm(x, f"{name}.input_layernorm")
+        x = self.add(x, self.run_attention(h, layer))
         h = self.rms_norm(x, f"{name}.post_attention_layernorm")
         halves = [
             self.linear(h, f"{name}.mlp.{half}_proj", size) for half in ("gate", "up")

@@ -61,9 +61,8 @@ class WeightWriter(Builder):
         table, width = self.stored(entry), entry.shape[1]
         if entry.scheme:
             return self.gather(table, tokens)
-        body = LOOK_UP.format(
-            table=table, result="%r" if table.element == "f32" else "%narrow"
-        )
+        result = "%r" if table.element == "f32" else "%narrow"
+        body = LOOK_UP.format(table=table, result=result)
         if table.element != "f32":
             body += f"\n%r = arith.extf %narrow : {table.element} to f32"
         return self.generic("t->tk", [tokens], body, k=width)

@@ -55,12 +55,8 @@ class Layers:
     choice: Choice | None
 
     def takes(self, name: str, w: Any, transposed: bool) -> bool:
-        if (
-            not isinstance(w, torch.nn.Parameter)
-            or isinstance(w, Weight)
-            or w.ndim != 2
-            or w.dtype not in ELEMENTS
-        ):
+        is_plain = isinstance(w, torch.nn.Parameter) and not isinstance(w, Weight)
+        if not is_plain or w.ndim != 2 or w.dtype not in ELEMENTS:
             return False
         shape = (w.mT if transposed else w).shape
         reason = self.choice and explain_no_gain(self.choice.weights, shape, w.itemsize)

@@ -50,36 +50,25 @@ def search_scales(
     A global scale suits `peak`, by default the largest magnitude in `w`.
     """
     length = scheme.block[0] or w.shape[1]
-    factors = (
-        [0.5, 2]
-        if scheme.scale == "f8E8M0FNU"
-        else [0.8, 0.87, 0.93, 1.07, 1.15, 1.25, 1.35, 1.5]
-    )
+    factors = [0.8, 0.87, 0.93, 1.07, 1.15, 1.25, 1.35, 1.5]
+    if scheme.scale == "f8E8M0FNU":
+        factors = [0.5, 2]
     # As in four-over-six, the global scale leaves room for the larger ones.
     span = w if peak is None else peak.reshape(1, 1)
     outer = quantize(span * F32.type(1.75), scheme).parts[2:]
     least, best = np.full(1, np.inf, F32), None
+    given, f32_scheme = outer[0] if outer else None, with_f32_scales(scheme, length)
     for factor in (1, *factors):
-        trial = quantize(
-            w * F32.type(factor), scheme, scale=outer[0] if outer else None
-        )
-        rounded = quantize(
-            w, with_f32_scales(scheme, length), scale=decode_scales(trial)
-        )
-        errors = np.add.reduceat(
-            (rounded.dequantize() - w) ** 2 * importance,
-            range(0, w.shape[1], length),
-            1,
-        )
+        trial = quantize(w * F32.type(factor), scheme, scale=given)
+        rounded = quantize(w, f32_scheme, scale=decode_scales(trial))
+        squares = (rounded.dequantize() - w) ** 2 * importance
+        errors = np.add.reduceat(squares, range(0, w.shape[1], length), 1)
         if best is None:
             best = [rounded.codes.copy(), trial.parts[1].copy()]
         is_better = errors < least
         least = np.fmin(least, errors)
-        np.copyto(
-            best[0].view(BYTE),
-            rounded.codes.view(BYTE),
-            where=is_better.repeat(length, 1)[:, : w.shape[1]],
-        )
+        in_better_block = is_better.repeat(length, 1)[:, : w.shape[1]]
+        np.copyto(best[0].view(BYTE), rounded.codes.view(BYTE), where=in_better_block)
         np.copyto(best[1], trial.parts[1], where=is_better)
     assert best
     return QuantizedTensor.from_codes(scheme, *best, *outer)
@@ -112,7 +101,6 @@ def round_with_feedback(
                 shares[first + i, first + i + 1 : first + len(run)], errors[i], alpha=-1
             )
         columns[first + RUN :] -= shares[first : first + RUN, first + RUN :].T @ errors
-    codes = quantize(columns, scheme, scale=scales[blocks]).codes[
-        order.argsort().numpy()
-    ]
+    in_order = order.argsort().numpy()
+    codes = quantize(columns, scheme, scale=scales[blocks]).codes[in_order]
     return QuantizedTensor.from_codes(start.scheme, codes.T, *start.parts[1:])

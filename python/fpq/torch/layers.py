@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from .._layers import Layer, Role
+from .._types import swap_matrix
 
 # Transformers has no base class for either, but names their classes alike.
 ROUTER_CLASS = re.compile(r"(Router|Gating|Mo[eE]\w*Gate)$")
@@ -142,9 +143,7 @@ def find_layers(model: nn.Module) -> dict[str, Layer]:
         spellings += [owner.name for owner in owners if owner.attribute != "weight"]
         names = (name.replace(".base_layer", "") for name in spellings)
         transposed = orientations == {True}
-        shape = tuple(tensor.shape)
-        if transposed:
-            shape = (*shape[:-2], shape[-1], shape[-2])
+        shape = swap_matrix(tensor.shape) if transposed else tuple(tensor.shape)
         return Layer(tuple(names), role, shape, tensor.dtype.itemsize, transposed)
 
     return {

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._types import Array, Shape
+from ..._types import Array, Shape, swap_matrix
 from . import rows
 from .matrix import Matrix
 
@@ -41,11 +41,7 @@ class View(NamedTuple):
         return all(size == 1 or actual == wanted for size, actual, wanted in strides)
 
     def transpose(self) -> "View":
-        return View(swap_last(self.size), swap_last(self.stride), self.offset)
-
-
-def swap_last(sizes: Shape) -> Shape:
-    return (*sizes[:-2], *reversed(sizes[-2:]))
+        return View(swap_matrix(self.size), swap_matrix(self.stride), self.offset)
 
 
 class Slot(NamedTuple):
@@ -80,7 +76,7 @@ class Encoded:
     @functools.cached_property
     def whole(self) -> View:
         shape = self.row_shape
-        return View.whole(swap_last(shape) if self.transposed else shape)
+        return View.whole(swap_matrix(shape) if self.transposed else shape)
 
     def map(self, function: Callable[[Any], Any]) -> "Encoded":
         pieces = tuple(piece.map(function) for piece in self.pieces)
@@ -195,10 +191,8 @@ def join(contents: Sequence[Encoded], axis: int) -> Encoded | None:
 
 def stack(contents: Sequence[Encoded], axis: int) -> Encoded | None:
     """As `torch.stack`, of matrices into experts."""
-    if (
-        axis not in (0, -3)
-        or len({(e.transposed, len(e.pieces)) for e in contents}) > 1
-    ):
+    kinds = {(each.transposed, len(each.pieces)) for each in contents}
+    if axis not in (0, -3) or len(kinds) > 1:
         return None
     groups = zip(*(each.pieces for each in contents), strict=True)
     pieces = [*map(rows.stack_experts, groups)]

@@ -56,11 +56,8 @@ def describe(contents: Encoded | Shard | Tensor) -> dict[str, Any]:
     else:
         encoded, fields = contents.to_plain(), {}
     pieces = [*map(describe_matrix, encoded.pieces)]
-    return {
-        "version": VERSION,
-        "pieces": pieces,
-        "transposed": encoded.transposed,
-    } | fields
+    header = {"version": VERSION, "pieces": pieces, "transposed": encoded.transposed}
+    return header | fields
 
 
 def restore(state: dict[str, Any]) -> Encoded | Shard | Tensor:
@@ -75,6 +72,5 @@ def restore(state: dict[str, Any]) -> Encoded | Shard | Tensor:
     encoded = Encoded(tuple(map(restore_matrix, state["pieces"])), state["transposed"])
     if "rows" not in state:
         return encoded
-    return Shard(
-        encoded.map(lambda slot: Slot(*slot)), state["rows"], state["is_blank"]
-    )
+    skeleton = encoded.map(lambda slot: Slot(*slot))
+    return Shard(skeleton, state["rows"], state["is_blank"])
