@@ -160,7 +160,9 @@ def simplify(program, case):
     for index, size in program.measure(case).items():
         unit = max(program.lhs.hadamard, program.rhs.hadamard) if index == "k" else 1
         middle = size // unit // 2 * unit
-        for half in (np.s_[:middle], np.s_[middle:]) * (middle > 0):
+        if middle == 0:
+            continue
+        for half in (np.s_[:middle], np.s_[middle:]):
             arrays = (
                 x[tuple(half if i == index else np.s_[:] for i in indices)].copy()
                 for x, indices in zip(case, program.indices, strict=True)

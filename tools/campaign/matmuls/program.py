@@ -39,7 +39,9 @@ def draw_scheme(rng):
     if rng.random() < 0.1:
         return oracle.Scheme(element)
     outers = ["global = f32", "divisor = f32", "global = f32 per_matrix"]
-    outers += [f"nested = {rng.integers(1, 9)}"] * (scale == "f32")
+    nested = f"nested = {rng.integers(1, 9)}"
+    if scale == "f32":
+        outers.append(nested)
     return oracle.Scheme(element, block, scale, pick(rng, "", pick(rng, *outers)))
 
 
@@ -191,7 +193,8 @@ class Program:
 
     def list_inputs(self, case):
         """The operands come twice, so that returning one stops no fusion."""
-        return [*[case.a, *[case.w] * (not self.is_constant)] * 2, case.c]
+        operands = [case.a] if self.is_constant else [case.a, case.w]
+        return [*operands, *operands, case.c]
 
     def write(self, case):
         """The module returns what `expose` has it, and then the product."""
