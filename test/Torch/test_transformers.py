@@ -292,3 +292,11 @@ def test_loading_for_compressed_tensors(tmp_path):
 def test_an_argument_of_the_wrong_kind(call):
     with pytest.raises(fpq.Error, match=r"expected|the device|is no model"):
         call(build("llama"))
+
+
+def test_an_older_transformers_is_named(monkeypatch):
+    monkeypatch.setattr(
+        "fpq.torch.integrations.transformers.transformers.__version__", "5.17.0"
+    )
+    with pytest.raises(fpq.Error, match=r"needs Transformers 5\.27 or later"):
+        fpq.torch.load(STORED / "command")

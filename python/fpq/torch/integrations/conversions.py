@@ -20,8 +20,6 @@ from transformers.core_model_loading import (
     Transpose,
     WeightConverter,
     WeightRenaming,
-    apply_converters,
-    apply_renamings,
     dot_natural_key,
     rename_source_key,
 )
@@ -49,6 +47,14 @@ def split_kinds(conversions: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     renamings = [each for each in conversions if isinstance(each, WeightRenaming)]
     converters = [each for each in conversions if isinstance(each, WeightConverter)]
     return renamings, converters
+
+
+def apply_renamings(name: str, renamings: list[Any]) -> str:
+    return rename_source_key(name, renamings, [])[0]
+
+
+def apply_converters(name: str, converters: list[Any]) -> tuple[str, str | None]:
+    return rename_source_key(name, [], converters)
 
 
 def run_converter(

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
+from packaging.version import Version
 from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.core_model_loading import ConversionOps
@@ -39,6 +41,7 @@ from .conversions import (
 )
 
 Model = PreTrainedModel
+MIN_VERSION = Version("5.27")
 
 register_quantization_config("fpq")(FpqConfig)
 # Transformers' experts call this where PyTorch has no grouped matmul of its own.
@@ -78,6 +81,15 @@ class FpqQuantizer(Quantizer, HfQuantizer):
 
     def is_serializable(self, *_: Any, **__: Any) -> bool:
         return True
+
+    def validate_environment(self, *arguments: Any, **options: Any) -> None:
+        # Earlier versions neither tell a quantizer the model, nor ask it for types.
+        if Version(transformers.__version__).release < MIN_VERSION.release:
+            raise Error(
+                f"loading needs Transformers {MIN_VERSION} or later, but"
+                f" {transformers.__version__} is installed"
+            )
+        super().validate_environment(*arguments, **options)
 
     def update_attn_implementation(self, config: Any) -> Any:
         """No other hook sees the configuration before the model is built."""
