@@ -21,10 +21,18 @@ static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op,
                                       PatternRewriter &rewriter) {
   if (!op.hasPureTensorSemantics())
     return rewriter.notifyMatchFailure(op, "it is on buffers");
-  FailureOr<SmallVector<Value>> results = op.decomposeOperation(rewriter);
-  if (succeeded(results))
-    rewriter.replaceOp(op, *results);
-  return results;
+  // Upstream takes the input's type for the output's, though folding a cast may
+  // have made either one more static.
+  Value input = op.getInput();
+  Value output = rewriter.createOrFold<tensor::CastOp>(
+      op.getLoc(), input.getType(), op.getOutput());
+  auto alike = linalg::SoftmaxOp::create(rewriter, op.getLoc(), input.getType(),
+                                         input, output, op.getDimension());
+  Value result = alike.decomposeOperation(rewriter)->front();
+  rewriter.eraseOp(alike);
+  rewriter.replaceOpWithNewOp<tensor::CastOp>(op, op->getResultTypes().front(),
+                                              result);
+  return success();
 }
 
 static LogicalResult decomposePack(linalg::PackOp op,

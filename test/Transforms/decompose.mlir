@@ -10,6 +10,15 @@ func.func @softmax(%x: tensor<2x8xf32>) -> tensor<2x8xf32> {
   return %y : tensor<2x8xf32>
 }
 
+// CHECK-LABEL: func @softmax_of_unlike_types
+// CHECK-NOT: linalg.softmax
+// CHECK: arith.divf
+// CHECK: tensor.cast %{{.*}} : tensor<2x?xf32> to tensor<?x8xf32>
+func.func @softmax_of_unlike_types(%x: tensor<2x?xf32>, %out: tensor<?x8xf32>) -> tensor<?x8xf32> {
+  %y = linalg.softmax dimension(1) ins(%x : tensor<2x?xf32>) outs(%out : tensor<?x8xf32>) -> tensor<?x8xf32>
+  return %y : tensor<?x8xf32>
+}
+
 // CHECK-LABEL: func @concat
 // CHECK: %[[HALF:.*]] = tensor.insert_slice %arg0 into %{{.*}}[0] [4] [1]
 // CHECK: tensor.insert_slice %arg1 into %[[HALF]][4] [4] [1]
