@@ -6,7 +6,6 @@
 #include "fpq/Execution/Checkpoint.h"
 
 #include "mlir/CAPI/Utils.h"
-#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 using namespace mlir::fpq;

@@ -40,14 +40,15 @@ void LayerIndex::add(StringRef entry) {
 
 SmallVector<StringRef> LayerIndex::find(StringRef layer) const {
   SmallVector<StringRef> matches;
-  StringRef end = layer;
-  do {
-    if (auto exact = entries.find(end); exact != entries.end())
+  auto addExact = [&](StringRef name) {
+    if (auto exact = entries.find(name); exact != entries.end())
       matches.push_back(*exact);
-    if (end.size() == layer.size())
-      llvm::append_range(matches, bySuffix.lookup(layer));
-    end = dropPrefix(end);
-  } while (!end.empty());
+  };
+  addExact(layer);
+  if (auto longer = bySuffix.find(layer); longer != bySuffix.end())
+    llvm::append_range(matches, longer->second);
+  for (StringRef end = dropPrefix(layer); !end.empty(); end = dropPrefix(end))
+    addExact(end);
   return matches;
 }
 

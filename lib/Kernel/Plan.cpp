@@ -38,14 +38,14 @@ getLowering(const Target &target, ProductOpInterface op, StringRef engine) {
 /// Sets `engine` to the fastest that fits, unless it names one already.
 static llvm::Expected<PlannedProduct>
 chooseEngine(const Target &target, ProductOpInterface op, StringRef &engine) {
-  std::string mismatch = "no faster kernel for " + target.getName().str() +
-                         " multiplies " +
-                         stringifyScheme(getSchemeOf(op.getLhs())) + " by " +
-                         stringifyScheme(getSchemeOf(op.getRhs()));
   // Why a faster engine for these schemes was passed over, if one was.
   std::string obstacle;
   auto explain = [&](const std::string &drawback) {
-    return drawback + ", since " + (obstacle.empty() ? mismatch : obstacle);
+    if (!obstacle.empty())
+      return drawback + ", since " + obstacle;
+    return drawback + ", since no faster kernel for " + target.getName().str() +
+           " multiplies " + stringifyScheme(getSchemeOf(op.getLhs())) + " by " +
+           stringifyScheme(getSchemeOf(op.getRhs()));
   };
   for (StringRef name : target.getEngines()) {
     std::unique_ptr<ProductLowering> lowering;

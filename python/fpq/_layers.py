@@ -66,6 +66,15 @@ class Selection:
     #: The tensors that are to share one global scale.
     groups: list[list[str]] = dataclasses.field(default_factory=list)
 
+    def choose_if_smaller(self, name: str, choice: Choice) -> None:
+        """Leaves the layer in floats if the scheme would save nothing."""
+        layer = self.layers[name]
+        if detail := explain_no_gain(choice.weights, layer.shape, layer.itemsize):
+            self.leave(name, NO_GAIN)
+            self.details[name] = detail
+        else:
+            self.choices[name] = choice
+
     def leave(self, name: str, reason: str) -> None:
         """Leaves a tensor in floats. `reason` is a noun phrase for all such."""
         self.choices.pop(name, None)
@@ -126,9 +135,6 @@ def select(
             selection.leave(name, layer.role.value)
         elif not choice or any(map(rules.refuses, layer.names)):
             selection.leave(name, NOT_CHOSEN)
-        elif detail := explain_no_gain(choice.weights, layer.shape, layer.itemsize):
-            selection.leave(name, NO_GAIN)
-            selection.details[name] = detail
         else:
-            selection.choices[name] = choice
+            selection.choose_if_smaller(name, choice)
     return selection

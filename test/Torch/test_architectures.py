@@ -12,25 +12,12 @@ import torch
 
 import fpq
 import fpq.torch
-from architectures import ARCHITECTURES, build, get_auto_class, run
-from fpq.torch import Weight
-from tiny_transformers import assert_close
+from architectures import ARCHITECTURES, build, get_auto_class, load, run
+from tiny_transformers import assert_close, list_quantized
 
 SLICE = ["qwen2", "falcon", "qwen3_moe", "llama4_text", "jamba", "nomic_bert", "bart"]
 SLICE += ["whisper", "gemma3"]
 NAMES = list(ARCHITECTURES) if os.environ.get("FPQ_ALL_ARCHITECTURES") else SLICE
-
-
-def load(name, folder):
-    model, found = get_auto_class(name).from_pretrained(
-        folder, output_loading_info=True
-    )
-    assert not any(found.values()), found
-    return model
-
-
-def list_quantized(model):
-    return {name for name, w in model.named_parameters() if isinstance(w, Weight)}
 
 
 @pytest.mark.filterwarnings("error:.*decode:fpq.Remark")

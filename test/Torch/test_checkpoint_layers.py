@@ -3,7 +3,6 @@
 import json
 import sys
 
-import diffusers
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -17,6 +16,7 @@ from decoding import list_quantized
 from fpq._layers import Role
 from fpq.checkpoint import structure
 from scripts import run_script
+from tiny_diffusers import build_flux
 
 pytestmark = pytest.mark.filterwarnings("ignore::fpq.Remark")
 # Tied and untied, Conv1D, stacks of three kinds, routers that are linear layers,
@@ -181,15 +181,7 @@ def test_base_model_prefix(tmp_path):
 
 
 def test_diffusers(tmp_path):
-    model = diffusers.FluxTransformer2DModel(
-        num_layers=1,
-        num_single_layers=1,
-        attention_head_dim=32,
-        num_attention_heads=2,
-        joint_attention_dim=64,
-        pooled_projection_dim=64,
-        axes_dims_rope=(8, 12, 12),
-    )
+    model = build_flux()
     model.save_pretrained(tmp_path / "floats")
     summary = fpq.quantize_checkpoint(tmp_path / "floats", tmp_path / "q")
     linears = {

@@ -6,7 +6,7 @@ import torch
 
 import fpq
 import fpq.torch
-from architectures import build, get_auto_class, run
+from architectures import build, load, run
 from decoding import list_quantized, read_quantization, write_decoded
 from fpq._layers import select
 from fpq._rules import Rules
@@ -16,13 +16,6 @@ from tiny_transformers import assert_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::fpq.Remark")
 FORMAT = "compressed-tensors"
-
-
-def load(name, folder, **options):
-    auto = get_auto_class(name)
-    model, notes = auto.from_pretrained(folder, output_loading_info=True, **options)
-    assert not any(notes.values()), notes
-    return model
 
 
 def assert_loads(name, quantized, floats):

@@ -17,13 +17,15 @@ import fpq.torch
 from folders import snapshot
 from fpq.torch import FpqConfig, Weight
 from scripts import run_script
-from tiny_transformers import assert_close, build, decode_weights, get_logits
+from tiny_transformers import (
+    assert_close,
+    build,
+    decode_weights,
+    get_logits,
+    list_quantized,
+)
 
 STORED = Path(__file__).parent / "Inputs/version1"
-
-
-def list_quantized(model):
-    return {name for name, w in model.named_parameters() if isinstance(w, Weight)}
 
 
 @pytest.mark.parametrize("name", ["gpt2", "mixtral"])

@@ -234,3 +234,11 @@ def run(name, model):
         output.get(key) for key in ("logits", "pooler_output", "last_hidden_state")
     )
     return next(each for each in results if each is not None).float()
+
+
+def load(name, folder, **options):
+    """Loads a model, which must miss no tensor and leave none over."""
+    auto = get_auto_class(name)
+    model, notes = auto.from_pretrained(folder, output_loading_info=True, **options)
+    assert not any(notes.values()), notes
+    return model

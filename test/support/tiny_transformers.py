@@ -5,6 +5,7 @@ import torch
 import transformers
 
 import oracle
+from fpq.torch import Weight
 
 SIZES = {
     "vocab_size": 96,
@@ -93,3 +94,7 @@ def get_logits(model, tokens=TOKENS):
 def assert_close(actual, expected, tolerance=1e-5):
     assert actual.shape == expected.shape
     assert (actual - expected).norm() < tolerance * expected.norm()
+
+
+def list_quantized(model):
+    return {name for name, w in model.named_parameters() if isinstance(w, Weight)}

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error, Remark
-from .._gain import explain_no_gain
-from .._layers import NO_GAIN, Role, Selection, list_some
+from .._layers import Role, Selection, list_some
 from .._scheme import Scheme
 from .._tensor import quantize
 from .._types import F32, Array, swap_matrix
@@ -62,11 +61,8 @@ def leave_misfits(selection: Selection, consumers: Consumers) -> None:
             consumers.structure.places[name].transposed = layer.transposed
         if reason := consumers.find_misfit(name, layer.shape, choice):
             selection.leave(name, reason)
-        elif detail := explain_no_gain(choice.weights, layer.shape, layer.itemsize):
-            selection.leave(name, NO_GAIN)
-            selection.details[name] = detail
         else:
-            selection.choices[name] = choice
+            selection.choose_if_smaller(name, choice)
 
 
 def unify_schemes(selection: Selection, consumers: Consumers) -> None:

@@ -21,14 +21,14 @@ from . import companions
 from .files import File, Stored
 from .source import Folder
 
-EXPERTS = re.compile(r"experts\.(gate_up|up|down)_proj$|_exps\.weight$")
+EXPERTS = r"experts\.(gate_up|up|down)_proj$|_exps\.weight$"
 # The weights that each kind of model holds as [K, N].
 TRANSPOSED = {
     **dict.fromkeys(
         ["gpt2", "gpt-sw3", "imagegpt", "openai-gpt", "decision_transformer"],
         r"\.(c_\w+|q_attn)\.weight$",
     ),
-    **dict.fromkeys(["gpt_oss", "llama4", "llama4_text"], EXPERTS.pattern),
+    **dict.fromkeys(["gpt_oss", "llama4", "llama4_text"], EXPERTS),
 }
 # What refinement adds to a layer: the factors of a low-rank branch, and a smoothing.
 BRANCH = ".down", ".up"

@@ -102,25 +102,26 @@ def implements(*keys: Any) -> Callable[[Handler], Handler]:
     return register
 
 
-@implements(torch.nn.functional.linear)
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
-    operand = find_operand(weight, transposed=False)
-    if not operand or operand.is_stack or isinstance(input, Weight):
+def apply_linear(operand: Operand | None, x: Tensor, bias: Tensor | None) -> Any:
+    if not operand or operand.is_stack or isinstance(x, Weight):
         return NotImplemented
     if bias is None or bias.shape == operand.encoded.row_shape[-2:-1]:
-        return operand.multiply(autocast(input), bias)
-    y = operand.multiply(autocast(input))
+        return operand.multiply(autocast(x), bias)
+    y = operand.multiply(autocast(x))
     return y + bias.to(y.dtype)
+
+
+@implements(torch.nn.functional.linear)
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    return apply_linear(find_operand(weight, transposed=False), input, bias)
 
 
 @implements(torch.addmm, Tensor.addmm, aten.addmm.default)
 def addmm(*args: Any, **options: Any) -> Any:
-    if len(args) != 3 or options or not isinstance(args[2], Weight):
+    if len(args) != 3 or options:
         return NotImplemented
     bias, x, weight = args
-    if not find_operand(weight, transposed=True):
-        return NotImplemented
-    return linear(x, weight.show(weight.window.transpose()), bias)
+    return apply_linear(find_operand(weight, transposed=True), x, bias)
 
 
 @implements(torch.matmul, Tensor.matmul, Tensor.__matmul__)
