@@ -8,6 +8,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static void require(const char *error) {
@@ -15,13 +16,6 @@ static void require(const char *error) {
     fprintf(stderr, "generate: %s\n", error);
     exit(1);
   }
-}
-
-static void allocate(FpqArray *array, size_t elementBytes) {
-  size_t count = 1;
-  for (int dim = 0; dim < array->rank; ++dim)
-    count *= array->sizes[dim];
-  array->data = calloc(count, elementBytes);
 }
 
 static char **readVocabulary(const char *path, int64_t count) {
@@ -58,33 +52,37 @@ int main(int argc, char **argv) {
   if (argc < 5)
     require("usage: generate WEIGHTS VOCABULARY COUNT TOKEN...");
   FpqArray prompt = model_prefill_ARG0, token = model_decode_ARG0;
-  FpqArray keys = model_decode_ARG2, values = model_decode_ARG3;
   FpqArray logits = model_decode_RESULT0;
   require(model_load_weights(argv[1]));
   char **pieces = readVocabulary(argv[2], logits.sizes[0]);
   int64_t count = strtoll(argv[3], NULL, 10), length = argc - 4, next = 0;
 
   prompt.sizes[0] = length;
-  allocate(&prompt, sizeof(int64_t));
+  prompt.data = calloc(length, sizeof(int64_t));
   for (int64_t i = 0; i < length; ++i)
     ((int64_t *)prompt.data)[i] = strtoll(argv[4 + i], NULL, 10);
   token.data = &next;
-  // Each call adds its tokens to these, in place.
-  allocate(&keys, sizeof(float));
-  allocate(&values, sizeof(float));
+  // The arrays of the key-value cache. Each call adds its tokens, in place.
+  FpqArray cache[] = model_decode_STATE;
+  size_t bytes[] = model_decode_STATE_BYTES;
+  for (size_t i = 0; i < sizeof(bytes) / sizeof(bytes[0]); ++i)
+    cache[i].data =
+        memset(aligned_alloc(64, (bytes[i] + 63) / 64 * 64), 0, bytes[i]);
 
   // The first call also maps the weights' pages, and starts the threads.
   double times[3] = {0};
   for (int run = 0; run < 2; ++run) {
     times[0] = getMilliseconds();
-    require(model_prefill(&prompt, 0, &keys, &values, &logits));
+    require(
+        model_prefill(&prompt, 0, model_prefill_STATE_ARGS(cache), &logits));
     next = takeLikeliest(&logits);
   }
   times[1] = getMilliseconds();
   for (int64_t i = 0; i < count; ++i) {
     fputs(pieces[next], stdout);
     fflush(stdout);
-    require(model_decode(&token, length + i, &keys, &values, &logits));
+    require(model_decode(&token, length + i, model_decode_STATE_ARGS(cache),
+                         &logits));
     next = takeLikeliest(&logits);
   }
   times[2] = getMilliseconds();

@@ -8,6 +8,7 @@ add_fpq_library(FPQBuilder
   ScaleTensors.cpp
   Scales.cpp
   Sizes.cpp
+  Slices.cpp
   StoredTensor.cpp
   Tensors.cpp
   LINK_LIBS FPQDialect

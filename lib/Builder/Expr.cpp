@@ -214,6 +214,10 @@ Expr fpq::max(const Operand &a, const Operand &b) {
   return isFloat(x) ? select(x < y, y, x) : binary<arith::MaxUIOp>(x, y);
 }
 
+Expr fpq::clampSigned(Expr value, const Operand &limit) {
+  return min(binary<arith::MaxSIOp>(value, 0), limit);
+}
+
 Expr fpq::ceilDiv(const Operand &a, const Operand &b) {
   auto [x, y] = Operand::unify(a, b);
   return (x + (y - 1)) / y;

@@ -72,16 +72,30 @@ void fpq::assertSameSize(OpBuilder &builder, Location loc, OpFoldResult first,
   createAssert(builder, loc, same, message, "{} and {}", sizes);
 }
 
-void fpq::assertSharedSizes(OpBuilder &builder, ProductOpInterface op) {
-  Location loc = op.getLoc();
-  for (const SharedSize &size : op.getSharedSizes()) {
+static void assertSizesAgree(OpBuilder &builder, Location loc, StringRef name,
+                             ArrayRef<SharedSize> sizes) {
+  for (const SharedSize &size : sizes) {
     OpFoldResult first =
         getLogicalSize(builder, loc, size.first, size.firstDim);
     OpFoldResult second =
         getLogicalSize(builder, loc, size.second, size.secondDim);
     assertSameSize(builder, loc, first, second,
-                   "the operands of a matmul disagree on " + size.name);
+                   "the operands of " + name + " disagree on " + size.name);
   }
+}
+
+void fpq::assertSharedSizes(OpBuilder &builder, ProductOpInterface op) {
+  assertSizesAgree(builder, op.getLoc(), "a matmul", op.getSharedSizes());
+}
+
+void fpq::assertSharedSizes(OpBuilder &builder, AttentionOp op) {
+  // The result's sizes are the operands', so only a static one can disagree.
+  auto sizes =
+      llvm::filter_to_vector(op.getSharedSizes(), [&](const SharedSize &size) {
+        return size.second != op.getResult() ||
+               !op.getType().isDynamicDim(size.secondDim);
+      });
+  assertSizesAgree(builder, op.getLoc(), "an attention", sizes);
 }
 
 void fpq::assertWholeRuns(OpBuilder &builder, HadamardOp op) {

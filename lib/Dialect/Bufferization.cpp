@@ -57,7 +57,8 @@ struct LaunchOpInterface
     ValueRange results = ValueRange(buffers).drop_front(inputCount);
     LaunchOp::create(rewriter, loc, TypeRange(), launch.getKernel(),
                      launch.getTiles(), launch.getScratchBytes(),
-                     ValueRange(operands).take_front(inputCount), outputs);
+                     ValueRange(operands).take_front(inputCount), outputs)
+        ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     for (auto [output, result] : llvm::zip_equal(outputs, results))
       if (output != result &&
           failed(options.createMemCpy(rewriter, loc, output, result)))

@@ -1,4 +1,5 @@
 add_fpq_library(FPQDialect
+  AttentionOp.cpp
   Bufferization.cpp
   Bytecode.cpp
   Constants.cpp

@@ -12,12 +12,13 @@ using namespace mlir::fpq;
 
 static int64_t getRank(Value value) { return getLogicalType(value).getRank(); }
 
-static LogicalResult verifySharedSizes(ProductOpInterface op) {
-  for (const SharedSize &size : op.getSharedSizes()) {
+LogicalResult fpq::verifySharedSizes(Operation *op,
+                                     ArrayRef<SharedSize> sizes) {
+  for (const SharedSize &size : sizes) {
     int64_t a = getLogicalType(size.first).getDimSize(size.firstDim);
     int64_t b = getLogicalType(size.second).getDimSize(size.secondDim);
     if (failed(verifyCompatibleDims({a, b})))
-      return op.emitOpError()
+      return op->emitOpError()
              << "expected the same " << size.name << " in "
              << size.first.getType() << " and " << size.second.getType()
              << ", but got " << a << " and " << b;
@@ -33,16 +34,18 @@ static SmallVector<SharedSize> getMatrixSizes(ProductOpInterface op) {
           {"N", op.getRhs(), rhsRank - 2, op.getInit(), rank - 1}};
 }
 
-/// Multiplies by a quantized tensor rather than by its f32 copy. A narrower
-/// copy is rounded, so its values differ.
+DequantizeOp fpq::getExactDequantize(Value value) {
+  auto op = value.getDefiningOp<DequantizeOp>();
+  return op && op.getType().getElementType().isF32() ? op : nullptr;
+}
+
+/// Multiplies by a quantized tensor rather than by its f32 copy.
 static LogicalResult bypassDequantize(ProductOpInterface op,
                                       PatternRewriter &rewriter) {
   for (OpOperand *operand : {&op.getLhsMutable(), &op.getRhsMutable()}) {
-    auto source = operand->get().getDefiningOp<DequantizeOp>();
-    if (!source || !source.getType().getElementType().isF32())
-      continue;
-    if (source.getInput().getType().getPacking() &&
-        operand == &op.getLhsMutable())
+    DequantizeOp source = getExactDequantize(operand->get());
+    if (!source || (source.getInput().getType().getPacking() &&
+                    operand == &op.getLhsMutable()))
       continue;
     rewriter.modifyOpInPlace(op, [&] { operand->set(source.getInput()); });
     return success();
@@ -77,7 +80,7 @@ LogicalResult MatmulOp::verify() {
     return emitOpError() << "expected the right operand to have rank 2 or the "
                             "left one's rank, but got "
                          << rhsRank;
-  return verifySharedSizes(*this); // C3
+  return verifySharedSizes(*this, getSharedSizes()); // C3
 }
 
 LogicalResult MatmulOp::canonicalize(MatmulOp op, PatternRewriter &rewriter) {
@@ -99,7 +102,7 @@ LogicalResult GroupedMatmulOp::verify() {
   if (ArrayRef(ranks) != ArrayRef<int64_t>{2, 3, 1, 2}) // C1
     return emitOpError() << "expected operands of ranks 2, 3, 1, 2, but got "
                          << ArrayRef(ranks);
-  return verifySharedSizes(*this); // C2
+  return verifySharedSizes(*this, getSharedSizes()); // C2
 }
 
 LogicalResult GroupedMatmulOp::canonicalize(GroupedMatmulOp op,

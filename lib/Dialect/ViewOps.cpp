@@ -1,4 +1,4 @@
-//===- ViewOps.cpp - fpq.slice and fpq.reshape ----------------------------===//
+//===- ViewOps.cpp - Slices and reshapes ----------------------------------===//
 //
 // These check what is known at compile time. The lowering checks the rest.
 //
@@ -26,6 +26,31 @@ static bool mayDivide(int64_t granule, int64_t size) {
   return ShapedType::isDynamic(size) || size % granule == 0;
 }
 
+/// Checks that the box of `offsets` and `sizes` is whole blocks of `type`.
+static LogicalResult verifyBox(Operation *op, QuantizedTensorType type,
+                               ArrayRef<int64_t> offsets,
+                               ArrayRef<int64_t> sizes) {
+  if (type.getScheme().getNestedRun()) // C2
+    return op->emitOpError("cannot cut nested scales, which run across rows");
+  for (auto [dim, whole, offset, size] :
+       llvm::enumerate(type.getShape(), offsets, sizes)) { // C3
+    int64_t least = std::max<int64_t>(size, 0);
+    if ((ShapedType::isStatic(offset) && offset < 0) ||
+        (ShapedType::isStatic(whole) &&
+         std::max<int64_t>(offset, 0) > whole - least))
+      return op->emitOpError()
+             << "runs past dimension " << dim << " of " << type;
+    int64_t granule = type.getScheme().getGranule(dim, type.getRank());
+    bool mayReachEnd = ShapedType::isDynamic(whole) ||
+                       ShapedType::isDynamic(offset) || offset + least == whole;
+    if (!mayDivide(granule, offset) ||
+        !(mayDivide(granule, size) || mayReachEnd))
+      return op->emitOpError() << "expected to cut dimension " << dim << " of "
+                               << type << " at multiples of " << granule;
+  }
+  return success();
+}
+
 LogicalResult SliceOp::verify() {
   QuantizedTensorType from = getInput().getType();
   int64_t rank = from.getRank();
@@ -38,25 +63,19 @@ LogicalResult SliceOp::verify() {
   if (getType().getShape() != getStaticSizes()) // C1
     return emitOpError() << "expected a result with the slice's sizes, but got "
                          << getType();
-  if (from.getScheme().getNestedRun()) // C2
-    return emitOpError("cannot cut nested scales, which run across rows");
+  return verifyBox(*this, from, getStaticOffsets(), getStaticSizes());
+}
 
-  for (auto [dim, whole, offset, size] : llvm::enumerate(
-           from.getShape(), getStaticOffsets(), getStaticSizes())) { // C3
-    int64_t least = std::max<int64_t>(size, 0);
-    if ((ShapedType::isStatic(offset) && offset < 0) ||
-        (ShapedType::isStatic(whole) &&
-         std::max<int64_t>(offset, 0) > whole - least))
-      return emitOpError() << "runs past dimension " << dim << " of " << from;
-    int64_t granule = from.getScheme().getGranule(dim, rank);
-    bool mayReachEnd = ShapedType::isDynamic(whole) ||
-                       ShapedType::isDynamic(offset) || offset + least == whole;
-    if (!mayDivide(granule, offset) ||
-        !(mayDivide(granule, size) || mayReachEnd))
-      return emitOpError() << "expected to cut dimension " << dim << " of "
-                           << from << " at multiples of " << granule;
-  }
-  return success();
+LogicalResult InsertSliceOp::verify() {
+  QuantizedTensorType source = getSource().getType();
+  if (source.getRank() != getType().getRank()) // C1
+    return emitOpError() << "expected a source of rank " << getType().getRank()
+                         << ", but got " << source;
+  if (failed(verifySameEncoding(*this, source, getType())) ||
+      failed(verifyListOfOperandsOrIntegers(*this, "offset", source.getRank(),
+                                            getStaticOffsets(), getOffsets())))
+    return failure();
+  return verifyBox(*this, getType(), getStaticOffsets(), source.getShape());
 }
 
 LogicalResult ReshapeOp::verify() {

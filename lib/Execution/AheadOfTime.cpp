@@ -88,9 +88,7 @@ LogicalResult fpq::compileAheadOfTime(ModuleOp module,
                      "PTX and cubins need a GPU as the target, such as sm_90a");
   FailureOr<Interface> interface = Interface::get(
       module, files.name, target.backend->isOnDevice, files.weights != nullptr);
-  PassManager pm(module.getContext());
-  buildLowerToLLVMPipeline(pm, target);
-  if (failed(interface) || failed(pm.run(module)))
+  if (failed(interface) || failed(target.run(module, buildLowerToLLVMPipeline)))
     return failure();
   return report(
       module, onlyKernels ? emitKernels(module, target.chip, format, files.code)

@@ -4,6 +4,8 @@ add_fpq_library(FPQExecution
   Executable.cpp
   Jit.cpp
   ModuleFile.cpp
+  PerfMap.cpp
+  Profile.cpp
   Library/Exports.cpp
   Library/Header.cpp
   Library/SideFile.cpp

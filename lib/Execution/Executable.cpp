@@ -3,6 +3,7 @@
 #include "fpq/Execution/Executable.h"
 
 #include "Jit.h"
+#include "fpq/Frontend/Passes.h"
 #include "fpq/Runtime/Descriptor.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
@@ -21,6 +22,7 @@ using llvm::createStringError;
 
 void fpq::registerExecutionDialects(DialectRegistry &registry) {
   registerDialects(registry);
+  registerForeignDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerGPUDialectTranslation(registry);
@@ -51,12 +53,24 @@ static LogicalResult appendArrays(FunctionOpInterface function, TypeRange types,
 FailureOr<Signature> Signature::get(FunctionOpInterface function) {
   Signature signature;
   SmallVector<Type> results;
-  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
-    if (!function.getResultAttr(index, kUpdatesAttr))
+  DenseSet<uint64_t> updated;
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+    Attribute argument = function.getResultAttr(index, kUpdatesAttr);
+    if (!argument)
       results.push_back(type);
-  if (failed(appendArrays(function, function.getArgumentTypes(),
-                          signature.arguments)) ||
-      failed(appendArrays(function, results, signature.results)))
+    else if (auto number = dyn_cast<IntegerAttr>(argument))
+      updated.insert(number.getValue().getLimitedValue(UINT32_MAX));
+  }
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
+    size_t first = signature.arguments.size();
+    if (failed(appendArrays(function, type, signature.arguments)))
+      return failure();
+    for (size_t array : llvm::seq(first, signature.arguments.size()))
+      if (updated.contains(index) &&
+          isa<TensorType>(signature.arguments[array]))
+        signature.updated.push_back(array);
+  }
+  if (failed(appendArrays(function, results, signature.results)))
     return failure();
   return signature;
 }
@@ -134,9 +148,7 @@ static FailureOr<Translation> translateForHost(ModuleOp module,
   for (func::FuncOp function : getPublicFunctions(module))
     entries.emplace_back(function.getName());
 
-  PassManager pm(module.getContext());
-  buildLowerToLLVMPipeline(pm, target);
-  if (failed(pm.run(module)))
+  if (failed(target.run(module, buildLowerToLLVMPipeline)))
     return failure();
   llvm::Expected<Translation> translation = translateWithDeviceCode(module);
   if (!translation)

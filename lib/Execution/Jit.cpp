@@ -2,6 +2,8 @@
 
 #include "Jit.h"
 
+#include "PerfMap.h"
+#include "fpq/Execution/Profile.h"
 #include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 
@@ -21,6 +23,8 @@ fpq::createJit(const Processor &processor,
   llvm::StringMap<const void *> addresses = {
       {"__truncdfbf2", reinterpret_cast<void *>(fpqTruncateF64ToBF16)},
       {"__truncsfbf2", reinterpret_cast<void *>(fpqTruncateToBF16)},
+      {"fpqStartTimer", reinterpret_cast<void *>(Profile::startTimer)},
+      {"fpqStopTimer", reinterpret_cast<void *>(Profile::stopTimer)},
       FPQ_SYMBOL(fpqAlloc),
       FPQ_SYMBOL(fpqFail),
       FPQ_SYMBOL(fpqFailWithValues),
@@ -44,6 +48,7 @@ fpq::createJit(const Processor &processor,
   auto jit = orc::LLJITBuilder().setJITTargetMachineBuilder(target).create();
   if (!jit)
     return jit;
+  listFunctionsForPerf(**jit);
   // A host such as Python has these loaded, but not among its global symbols.
   for (const char *library : {"libgcc_s.so.1", "libm.so.6"}) {
     auto generator = orc::DynamicLibrarySearchGenerator::Load(

@@ -5,9 +5,36 @@
 #include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
 
+#include "mlir/IR/AsmState.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Support/Timing.h"
 
 using namespace mlir;
+
+fpq::ModuleFlags::ModuleFlags() {
+  registerAsmPrinterCLOptions();
+  registerMLIRContextCLOptions();
+  registerPassManagerCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  SmallVector<llvm::cl::Option *> reproducers;
+  for (const auto &[name, flag] : llvm::cl::getRegisteredOptions()) {
+    if (name.starts_with("mlir-pass-pipeline-"))
+      reproducers.push_back(flag);
+    else if (name.starts_with("mlir-"))
+      flag->addCategory(category);
+  }
+  // A reproducer is for fpq-opt, which can run it.
+  for (llvm::cl::Option *flag : reproducers)
+    flag->removeArgument();
+}
+
+llvm::Error fpq::ModuleFlags::addInputs(Outputs &outputs) const {
+  if (llvm::Error error = outputs.addInputs(path.getValue()))
+    return error;
+  if (llvm::Error error = outputs.addCheckpoint(weights))
+    return error;
+  return outputs.reservePrintTree(getPathFlag("mlir-print-ir-tree-dir"));
+}
 
 fpq::ModuleFile::ModuleFile(const ModuleFlags &flags, bool allowsUnregistered) {
   DialectRegistry registry;

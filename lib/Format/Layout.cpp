@@ -129,3 +129,10 @@ int64_t mlir::fpq::getStoredBytes(const Scheme &scheme, ArrayRef<int64_t> shape,
     bytes += part.getByteSize(shape);
   return bytes;
 }
+
+bool PartLayout::dependsOn(int64_t dim) const {
+  return llvm::any_of(extents, [&](const Extent &extent) {
+    return llvm::any_of(extent.runs,
+                        [&](Extent::Runs runs) { return runs.dim == dim; });
+  });
+}

@@ -2,6 +2,7 @@ add_fpq_library(FPQFrontend
   Candidates.cpp
   ConstantView.cpp
   Contraction.cpp
+  ForeignDialects.cpp
   Globals.cpp
   ImportScalingExtF.cpp
   ImportTosa.cpp
@@ -12,5 +13,13 @@ add_fpq_library(FPQFrontend
   RaiseContractions.cpp
   Recipe.cpp
   Weight.cpp
+  Attention/Axes.cpp
+  Attention/Diagonals.cpp
+  Attention/ImportAttention.cpp
+  Attention/Masks.cpp
+  Attention/RaiseAttention.cpp
+  Attention/Softmax.cpp
+  Attention/SymbolicSize.cpp
+  Attention/Terms.cpp
   LINK_LIBS FPQBuilder FPQSupport
 )

@@ -1,9 +1,13 @@
 add_fpq_library(FPQKernel
+  Attention.cpp
   Epilogue.cpp
   KernelFunction.cpp
   Launches.cpp
   PackWeights.cpp
   Plan.cpp
   Products.cpp
+  Profile.cpp
+  StridedView.cpp
+  Target.cpp
   LINK_LIBS FPQBuilder
 )

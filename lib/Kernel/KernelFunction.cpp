@@ -9,7 +9,8 @@
 using namespace mlir;
 using namespace mlir::fpq;
 
-StringRef KernelLibrary::add(func::FuncOp kernel) {
+/// Returns a text that only equal kernels share.
+static std::string printKernel(func::FuncOp kernel) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   kernel.print(stream, OpPrintingFlags().printGenericOpForm());
@@ -18,7 +19,11 @@ StringRef KernelLibrary::add(func::FuncOp kernel) {
     if (isa<AssertOp, cf::AssertOp>(op))
       stream << op->getLoc();
   });
-  StringAttr &name = names[text];
+  return text;
+}
+
+StringRef KernelLibrary::add(func::FuncOp kernel) {
+  StringAttr &name = names[printKernel(kernel)];
   if (name)
     kernel.erase();
   else
@@ -73,6 +78,12 @@ Expr LaunchedKernel::addOperand(Value value, Type type) {
   return insertParameter(inputs.size() - 1, type);
 }
 
+Expr LaunchedKernel::addSize(Expr size) {
+  if (std::optional<int64_t> constant = getConstantIntValue(Value(size)))
+    return Expr::getIndex(builder, *constant);
+  return addOperand(size);
+}
+
 Pointer LaunchedKernel::addOutput(Value tensor) {
   outputs.push_back(tensor);
   return addBuffer();
@@ -113,12 +124,29 @@ linalg::LinalgOp LaunchedKernel::cloneInto(linalg::LinalgOp op) {
   return cast<linalg::LinalgOp>(builder.clone(*op, mapping));
 }
 
-LaunchOp LaunchedKernel::launch(KernelLibrary &library, Expr tiles,
-                                int64_t scratchBytes) {
+LaunchOp LaunchedKernel::createLaunch(StringRef name, Expr tiles,
+                                      int64_t scratchBytes) {
   auto results = llvm::filter_to_vector(ValueRange(outputs).getTypes(),
                                         llvm::IsaPred<TensorType>);
-  return LaunchOp::create(caller, results, library.add(finish()), tiles,
-                          scratchBytes, inputs, outputs);
+  return LaunchOp::create(caller, results, name, tiles, scratchBytes, inputs,
+                          outputs);
+}
+
+LaunchOp LaunchedKernel::launch(KernelLibrary &library, Expr tiles,
+                                int64_t scratchBytes) {
+  return createLaunch(library.add(finish()), tiles, scratchBytes);
+}
+
+LaunchOp LaunchedKernel::launchOnce(KernelLibrary &library, Expr tiles,
+                                    int64_t scratchBytes, StringRef key,
+                                    function_ref<void()> body) {
+  OwningOpRef<func::FuncOp> unfinished = function;
+  func::FuncOp built = library.getOrAdd(printKernel(function) + key.str(), [&] {
+    unfinished.release();
+    body();
+    return finish();
+  });
+  return createLaunch(built.getName(), tiles, scratchBytes);
 }
 
 bool fpq::isShareable(linalg::LinalgOp op, unsigned loop) {

@@ -1,11 +1,13 @@
 //===- Launches.cpp - Replaces ops with a target's kernels ----------------===//
 
 #include "fpq/Builder/Sizes.h"
+#include "fpq/Kernel/Attention.h"
 #include "fpq/Kernel/Passes.h"
 #include "fpq/Kernel/Products.h"
 #include "fpq/Kernel/Target.h"
 
 namespace mlir::fpq {
+#define GEN_PASS_DEF_CONVERTATTENTIONTOKERNELSPASS
 #define GEN_PASS_DEF_CONVERTMATMULTOKERNELSPASS
 #define GEN_PASS_DEF_CONVERTQUANTIZETOKERNELSPASS
 #define GEN_PASS_DEF_OUTLINEKERNELSPASS
@@ -60,13 +62,39 @@ struct ConvertMatmulToKernelsPass
       ImplicitLocOpBuilder builder(op.getLoc(), epilogue.getLastOp());
       Value result = epilogue.getLastOp()->getResult(0);
       assertSharedSizes(builder, op);
-      result.replaceAllUsesWith(
+      Value lowered =
           lowering
               ? lowering->emit(builder, op, planned->plan, epilogue, library)
               : builder.createOrFold<tensor::CastOp>(
-                    result.getType(), emitPlainProduct(builder, op)));
+                    result.getType(), emitPlainProduct(builder, op));
+      if (auto launch = lowered.getDefiningOp<LaunchOp>())
+        launch->setAttr(kPlanAttr, planned->plan);
+      result.replaceAllUsesWith(lowered);
       eraseWithUsers(op);
     }
+  }
+};
+
+struct ConvertAttentionToKernelsPass
+    : KernelPass<fpq::impl::ConvertAttentionToKernelsPassBase<
+          ConvertAttentionToKernelsPass>> {
+  void lower(const Target &target, KernelLibrary &library) override {
+    getOperation().walk([&](AttentionOp op) {
+      IRRewriter rewriter(op);
+      (void)readQuantizedOperands(op, rewriter);
+      FailureOr<PlannedAttention> planned = PlannedAttention::get(target, op);
+      if (failed(planned))
+        return signalPassFailure();
+      if (!op->hasAttr(kPlanAttr))
+        planned->remarkIfSlow(op.getLoc());
+      ImplicitLocOpBuilder builder(op.getLoc(), op);
+      Value result =
+          planned->lowering
+              ? planned->lowering->emit(builder, op, planned->plan, library)
+              : emitPlainAttention(builder, op);
+      rewriter.replaceOp(
+          op, builder.createOrFold<tensor::CastOp>(op.getType(), result));
+    });
   }
 };
 

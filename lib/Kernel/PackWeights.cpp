@@ -59,7 +59,7 @@ struct PackWeightsPass : fpq::impl::PackWeightsPassBase<PackWeightsPass> {
       FailureOr<PlannedProduct> planned = PlannedProduct::get(*target, op);
       if (failed(planned))
         return signalPassFailure();
-      if (!op->hasAttr(PlannedProduct::kAttrName))
+      if (!op->hasAttr(kPlanAttr))
         planned->remarkIfSlow(op.getLoc());
       if (planned->lowering)
         packWeight(op, *planned->lowering);

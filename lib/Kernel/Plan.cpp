@@ -1,4 +1,4 @@
-//===- Plan.cpp - Chooses each product's kernel ---------------------------===//
+//===- Plan.cpp - Chooses each op's kernel --------------------------------===//
 
 #include "fpq/Kernel/Passes.h"
 #include "fpq/Kernel/Target.h"
@@ -15,14 +15,6 @@ using namespace mlir::fpq;
 using llvm::createStringError;
 
 static constexpr StringLiteral kLinalgEngine = "linalg";
-
-std::unique_ptr<Target> Target::get(ModuleOp module) {
-  auto *dialect = module.getContext()->getLoadedDialect<FPQDialect>();
-  if (auto *factory = dialect->getRegisteredInterface<TargetFactory>())
-    return factory->create(module);
-  emitError(getFileLoc(module), "no target is known; call registerDialects");
-  return nullptr;
-}
 
 /// Also refuses an engine that cannot read the weight as it is already packed.
 static llvm::Expected<std::unique_ptr<ProductLowering>>
@@ -56,8 +48,9 @@ chooseEngine(const Target &target, ProductOpInterface op, StringRef &engine) {
       std::string drawback = lowering->drawback;
       if (drawback.empty() && !obstacle.empty())
         drawback = "the matmul takes the engine '" + name.str() + "'";
-      return PlannedProduct{nullptr, std::move(lowering),
-                            drawback.empty() ? "" : explain(drawback)};
+      return PlannedProduct{
+          {nullptr, drawback.empty() ? "" : explain(drawback)},
+          std::move(lowering)};
     }
     if (engine == name)
       return createStringError(
@@ -73,12 +66,11 @@ chooseEngine(const Target &target, ProductOpInterface op, StringRef &engine) {
         " or " + kLinalgEngine + ", but got " +
         debugString(StringAttr::get(op.getContext(), engine)));
   engine = kLinalgEngine;
-  return PlannedProduct{nullptr, nullptr,
-                        explain("the matmul takes the plain kernel")};
+  return PlannedProduct{{nullptr, explain("the matmul takes the plain kernel")},
+                        nullptr};
 }
 
-const ProductLowering::Candidate *
-ProductLowering::findCandidate(ScheduleAttr wanted) const {
+const Lowering::Candidate *Lowering::findCandidate(ScheduleAttr wanted) const {
   auto agrees = [](auto given, auto own) { return !given || given == own; };
   for (const Candidate &candidate : candidates)
     if (ScheduleAttr own = candidate.schedule;
@@ -103,84 +95,142 @@ static std::optional<int64_t> getStaticRows(ProductOpInterface op) {
 
 /// Completes the `given` schedules, or else takes the default ones. Leaves out
 /// those that the op's M cannot reach.
-static llvm::Expected<ArrayAttr>
-chooseSchedules(const ProductLowering &lowering, ProductOpInterface op,
-                ArrayAttr given) {
-  llvm::MapVector<const ProductLowering::Candidate *, int64_t> limits;
+static llvm::Expected<ArrayAttr> chooseSchedules(const Lowering &lowering,
+                                                 MLIRContext *context,
+                                                 std::optional<int64_t> rows,
+                                                 ArrayAttr given) {
+  llvm::MapVector<const Lowering::Candidate *, int64_t> limits;
   SmallVector<Attribute> all, chosen;
-  for (const ProductLowering::Candidate &candidate : lowering.candidates) {
+  for (const Lowering::Candidate &candidate : lowering.candidates) {
     all.push_back(candidate.schedule);
     if (!given && candidate.defaultRows > 0)
       limits[&candidate] = candidate.defaultRows;
   }
   for (Attribute entry : given ? given.getValue() : ArrayRef<Attribute>()) {
     auto wanted = cast<ScheduleAttr>(entry);
-    const ProductLowering::Candidate *found = lowering.findCandidate(wanted);
+    const Lowering::Candidate *found = lowering.findCandidate(wanted);
     if (!found || limits.contains(found))
-      return createStringError(
-          "expected schedules from " +
-          debugString(ArrayAttr::get(op.getContext(), all)) +
-          ", each at most once, but got " + debugString(given));
+      return createStringError("expected schedules from " +
+                               debugString(ArrayAttr::get(context, all)) +
+                               ", each at most once, but got " +
+                               debugString(given));
     limits[found] = wanted.getMaxRows() ? wanted.getMaxRows()
                                         : found->schedule.getMaxRows();
   }
 
-  std::optional<int64_t> rows = getStaticRows(op);
   for (auto [candidate, limit] : limits) {
-    bool takesAny = limit == 0 || limit >= ProductLowering::kAnyRows;
+    bool takesAny = limit == 0 || limit >= Lowering::kAnyRows;
     if (!takesAny && rows > limit)
       continue;
     ScheduleAttr own = candidate->schedule;
-    chosen.push_back(ScheduleAttr::get(op.getContext(), own.getName(),
-                                       own.getTile(), own.getWarps(),
-                                       own.getStages(), takesAny ? 0 : limit));
+    chosen.push_back(ScheduleAttr::get(context, own.getName(), own.getTile(),
+                                       own.getWarps(), own.getStages(),
+                                       takesAny ? 0 : limit));
     if (takesAny || rows)
-      return ArrayAttr::get(op.getContext(), chosen);
+      return ArrayAttr::get(context, chosen);
   }
   return createStringError(
       "none of its schedules takes " +
       (rows ? "an M of " + std::to_string(*rows) : "any M, which is dynamic"));
 }
 
+static InFlightDiagnostic refusePlan(Operation *op) {
+  return emitError(op->getLoc(), "cannot follow the ")
+         << (isa<AttentionOp>(op) ? "attention" : "matmul") << "'s plan: ";
+}
+
+/// Returns the plan on `op`, which is empty if it has none.
+static FailureOr<PlanAttr> getGivenPlan(Operation *op) {
+  Attribute given = op->getAttr(kPlanAttr);
+  if (!given)
+    return PlanAttr::get(op->getContext(), nullptr, 0, nullptr);
+  if (auto plan = dyn_cast<PlanAttr>(given))
+    return plan;
+  return refusePlan(op) << "expected a #fpq.plan, but got " << given;
+}
+
+/// Returns the plan of `engine`, whose `lowering` is null if it is linalg.
+static FailureOr<PlanAttr> completePlan(Operation *op, StringRef engine,
+                                        const Lowering *lowering,
+                                        std::optional<int64_t> rows,
+                                        ArrayAttr given, uint32_t splits) {
+  MLIRContext *context = op->getContext();
+  FailureOr<ArrayAttr> schedules = given;
+  if (lowering)
+    schedules = diagnose(chooseSchedules(*lowering, context, rows, given),
+                         [&] { return refusePlan(op); });
+  else if (given)
+    return refusePlan(op) << "the engine '" << engine << "' has no schedules";
+  if (failed(schedules))
+    return failure();
+  if (splits > 1 && !(lowering && lowering->canSplitK))
+    return refusePlan(op) << "the engine '" << engine << "' does not split K";
+  return PlanAttr::get(context, StringAttr::get(context, engine), splits,
+                       *schedules);
+}
+
 FailureOr<PlannedProduct> PlannedProduct::get(const Target &target,
                                               ProductOpInterface op,
                                               int schedule, int splits) {
-  Builder builder(op);
-  auto refuse = [&] {
-    return emitError(op.getLoc(), "cannot follow the matmul's plan: ");
-  };
-  auto given = dyn_cast<PlanAttr>(
-      op->hasAttr(kAttrName) ? op->getAttr(kAttrName)
-                             : builder.getAttr<PlanAttr>(nullptr, 0, nullptr));
-  if (!given)
-    return refuse() << "expected a #fpq.plan, but got "
-                    << op->getAttr(kAttrName);
-  StringRef engine = given.getEngine() ? given.getEngine().getValue() : "";
-  FailureOr<PlannedProduct> planned =
-      diagnose(chooseEngine(target, op, engine), refuse);
+  FailureOr<PlanAttr> given = getGivenPlan(op);
+  if (failed(given))
+    return failure();
+  StringRef engine = given->getEngine() ? given->getEngine().getValue() : "";
+  FailureOr<PlannedProduct> planned = diagnose(chooseEngine(target, op, engine),
+                                               [&] { return refusePlan(op); });
   if (failed(planned))
     return failure();
 
-  const ProductLowering *lowering = planned->lowering.get();
-  FailureOr<ArrayAttr> schedules = given.getSchedules();
-  uint32_t parts = given.getSplits();
+  const Lowering *lowering = planned->lowering.get();
+  ArrayAttr schedules = given->getSchedules();
+  uint32_t parts = given->getSplits();
   if (lowering) {
     if (schedule >= static_cast<int>(lowering->candidates.size()))
-      return refuse() << "it has only " << lowering->candidates.size()
-                      << " schedules";
-    if (schedule >= 0 && !*schedules)
-      schedules = builder.getArrayAttr(lowering->candidates[schedule].schedule);
+      return refusePlan(op)
+             << "it has only " << lowering->candidates.size() << " schedules";
+    if (schedule >= 0 && !schedules)
+      schedules = ArrayAttr::get(op.getContext(),
+                                 lowering->candidates[schedule].schedule);
     parts = parts ? parts : std::max(splits, 0);
-    schedules = diagnose(chooseSchedules(*lowering, op, *schedules), refuse);
-    if (failed(schedules))
-      return failure();
-  } else if (*schedules) {
-    return refuse() << "the engine '" << engine << "' has no schedules";
   }
-  if (parts > 1 && !(lowering && lowering->canSplitK))
-    return refuse() << "the engine '" << engine << "' does not split K";
-  planned->plan = builder.getAttr<PlanAttr>(builder.getStringAttr(engine),
-                                            parts, *schedules);
+  FailureOr<PlanAttr> plan =
+      completePlan(op, engine, lowering, getStaticRows(op), schedules, parts);
+  if (failed(plan))
+    return failure();
+  planned->plan = *plan;
+  return planned;
+}
+
+FailureOr<PlannedAttention> PlannedAttention::get(const Target &target,
+                                                  AttentionOp op) {
+  FailureOr<PlanAttr> given = getGivenPlan(op);
+  if (failed(given))
+    return failure();
+  StringRef wanted = given->getEngine() ? given->getEngine().getValue() : "";
+  PlannedAttention planned;
+  std::string obstacle =
+      wanted == kLinalgEngine
+          ? "its plan asks for that"
+          : toString(
+                target.getAttentionLowering(op).moveInto(planned.lowering));
+  StringRef engine =
+      planned.lowering ? planned.lowering->engine : StringRef(kLinalgEngine);
+  if (!wanted.empty() && wanted != engine)
+    return refusePlan(op) << "expected the engine '" << engine << "', but got "
+                          << given->getEngine()
+                          << (obstacle.empty() ? "" : "; " + obstacle);
+  planned.slowPath =
+      planned.lowering ? planned.lowering->drawback
+                       : "the attention stores every score, since " + obstacle;
+
+  int64_t tokens = op.getQuery().getType().getShape().end()[-2];
+  FailureOr<PlanAttr> plan = completePlan(
+      op, engine, planned.lowering.get(),
+      ShapedType::isStatic(tokens) ? std::optional(tokens) : std::nullopt,
+      given->getSchedules(), given->getSplits());
+  if (failed(plan))
+    return failure();
+  planned.plan = *plan;
   return planned;
 }
 
@@ -200,7 +250,7 @@ PlannedProduct PlannedProduct::get(const Target &target, const Scheme &weights,
   return *get(target, MatmulOp::create(builder, matrix, block.getArguments()));
 }
 
-void PlannedProduct::remarkIfSlow(Location loc) const {
+void Planned::remarkIfSlow(Location loc) const {
   if (!slowPath.empty())
     emitRemark(loc) << "slow path: " << slowPath;
 }
@@ -213,12 +263,17 @@ struct PlanPass : fpq::impl::PlanPassBase<PlanPass> {
     std::unique_ptr<Target> target = Target::get(getOperation());
     if (!target)
       return signalPassFailure();
-    getOperation().walk([&](ProductOpInterface op) {
-      auto planned = PlannedProduct::get(*target, op, schedule, splits);
+    auto record = [&](Operation *op, auto planned) {
       if (failed(planned))
         return signalPassFailure();
-      planned->remarkIfSlow(op.getLoc());
-      op->setAttr(PlannedProduct::kAttrName, planned->plan);
+      planned->remarkIfSlow(op->getLoc());
+      op->setAttr(kPlanAttr, planned->plan);
+    };
+    getOperation().walk([&](Operation *op) {
+      if (auto product = dyn_cast<ProductOpInterface>(op))
+        record(op, PlannedProduct::get(*target, product, schedule, splits));
+      else if (auto attention = dyn_cast<AttentionOp>(op))
+        record(op, PlannedAttention::get(*target, attention));
     });
   }
 };

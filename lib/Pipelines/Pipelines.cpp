@@ -72,6 +72,7 @@ void fpq::buildLowerToLaunchesPipeline(OpPassManager &pm,
                                        const TargetOptions &target,
                                        bool fuses) {
   addTarget(pm, target);
+  pm.addPass(createConvertAttentionToKernelsPass());
   addKernels(pm, target, fuses);
   addLinalgLowering(pm);
   if (fuses)
@@ -90,6 +91,7 @@ void fpq::buildLowerForIREEPipeline(OpPassManager &pm,
 void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
                                    const TargetOptions &target) {
   addTarget(pm, target);
+  pm.addPass(createImportAttentionPass());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createLegalizePass());
   pm.addPass(createUpdateArgumentsPass());
@@ -98,6 +100,9 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
   pm.addPass(createGuardDivisionsPass());
   addImport(pm);
   if (target.backend->hasKernels) {
+    if (!target.backend->isOnDevice)
+      pm.addPass(createRaiseAttentionPass());
+    pm.addPass(createConvertAttentionToKernelsPass());
     pm.addPass(createRaiseContractionsPass());
     addKernels(pm, target, /*fuses=*/true);
   }
@@ -110,5 +115,9 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
     addFusion(pm);
   addBufferization(pm);
   target.backend->addLoops(pm);
+  if (target.profiles)
+    pm.addPass(createProfileLaunchesPass());
+  if (target.backend->isOnDevice)
+    target.backend->addDeviceCode(pm);
   addConversionToLLVM(pm);
 }

@@ -19,12 +19,12 @@ using namespace mlir;
 using namespace mlir::fpq;
 
 // clang-format off
-// name, has kernels, is on a device, loops, IREE's device and compiler
+// name, has kernels, is on a device, loops, device code, IREE's device and compiler
 static constexpr Backend
     kCPU       {"cpu",       true,  false, addCPULoops},
     kReference {"reference", false, false, addScalarLoops},
-    kNVVM      {"sm",        true,  true,  addDeviceLoops, "cuda", "cuda"},
-    kAMD       {"gfx",       false, true,  nullptr,        "hip",  "rocm"};
+    kNVVM      {"sm",        true,  true,  addDeviceLoops, addDeviceCode, "cuda", "cuda"},
+    kAMD       {"gfx",       false, true,  nullptr,        nullptr,       "hip",  "rocm"};
 // clang-format on
 
 namespace {

@@ -4,6 +4,7 @@
 
 #include "fpq/Support/Text.h"
 
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Signals.h"
 
 #include <unistd.h>
@@ -81,4 +82,10 @@ int ToolMain::finish(llvm::Expected<bool> succeeded) const {
   getTerminal() << name << ": error: " << toString(succeeded.takeError())
                 << "\n";
   return 1;
+}
+
+StringRef mlir::fpq::getPathFlag(StringRef name) {
+  llvm::cl::Option *flag = llvm::cl::getRegisteredOptions().lookup(name);
+  assert(flag && "upstream has renamed the flag");
+  return static_cast<llvm::cl::opt<std::string> *>(flag)->getValue();
 }

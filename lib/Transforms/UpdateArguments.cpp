@@ -39,11 +39,11 @@ static LogicalResult updateArgument(func::FuncOp function, unsigned result) {
   Type type = function.getResultTypes()[result];
   if (argument >= function.getNumArguments() ||
       function.getArgAttr(argument, kUpdatedAttr) ||
-      !isa<RankedTensorType>(type) ||
+      !isa<RankedTensorType, QuantizedTensorType>(type) ||
       function.getArgumentTypes()[argument] != type)
     return emitError(function.getLoc())
            << "'" << kUpdatesAttr << "' of result " << result
-           << " must be the index of a builtin tensor of its type, which no "
+           << " must be the index of a tensor of its type, which no "
               "other updates";
 
   function.setArgAttr(argument, kUpdatedAttr, index);
@@ -106,7 +106,10 @@ static void assertNoOverlap(func::FuncOp function) {
       emitAssert(min(span.end, other.end) <= max(span.begin, other.begin),
                  "argument " + Twine(span.argument) +
                      " is updated in place, but overlaps argument " +
-                     Twine(other.argument));
+                     Twine(other.argument),
+                 "they have {} and {} bytes, and share {}",
+                 {span.end - span.begin, other.end - other.begin,
+                  min(span.end, other.end) - max(span.begin, other.begin)});
     others.push_back(span);
   }
 }
@@ -117,24 +120,30 @@ static void storeResults(func::ReturnOp op, ArrayRef<Value> targets,
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   for (auto [result, target] : llvm::zip_equal(op->getOpOperands(), targets)) {
     Expr buffer(builder, result.get());
-    if (!isa<MemRefType>(buffer.getType()))
-      continue;
+    // A quantized tensor may have a size among its parts.
+    bool isBuffer = isa<MemRefType>(buffer.getType());
+    auto getSizes = [&](Expr value) {
+      return isBuffer ? getBufferSizes(value) : Exprs{value};
+    };
     if (target)
-      for (auto [size, room] : llvm::zip_equal(
-               getBufferSizes(buffer), getBufferSizes({builder, target})))
+      for (auto [size, room] :
+           llvm::zip_equal(getSizes(buffer), getSizes({builder, target})))
         assertSameSize(builder, op.getLoc(), toSize(size), toSize(room),
                        "a result and the argument that it updates disagree on "
                        "a size");
+    if (!isBuffer)
+      continue;
     SmallVector<Value> overwritten;
     for (Value other : targets)
-      if (other && other != target && result.get() != target &&
+      if (other && isa<MemRefType>(other.getType()) && other != target &&
+          result.get() != target &&
           origins.isSameAllocation(buffer, other).value_or(true))
         overwritten.push_back(other);
     if (!overwritten.empty())
       result.set(copyIfAliased(buffer, overwritten));
   }
   for (auto [result, target] : llvm::zip_equal(op.getOperands(), targets))
-    if (target && result != target)
+    if (target && isa<MemRefType>(target.getType()) && result != target)
       emitIf(isEqual(getStart({builder, result}), getStart({builder, target})) ^
                  1,
              [&, result = result, target = target] {
@@ -142,20 +151,44 @@ static void storeResults(func::ReturnOp op, ArrayRef<Value> targets,
              });
 }
 
+/// Moves the checks of the arguments' sizes and of scalar arguments to the
+/// front, so that a call which they refuse has written nothing.
+static void hoistAssertions(func::FuncOp function) {
+  Block &entry = function.front();
+  DenseSet<Operation *> movable;
+  SmallVector<Operation *> hoisted;
+  auto isMovable = [&](Value value) {
+    return !value.getDefiningOp() || movable.contains(value.getDefiningOp());
+  };
+  for (Operation &op : entry.without_terminator()) {
+    // In their old order, a division stays behind the check of its divisor.
+    bool isCheck = isa<AssertOp, cf::AssertOp>(op);
+    if ((isCheck || (isMemoryEffectFree(&op) && op.getNumRegions() == 0)) &&
+        llvm::none_of(op.getResultTypes(), llvm::IsaPred<ShapedType>) &&
+        llvm::all_of(op.getOperands(), isMovable)) {
+      movable.insert(&op);
+      hoisted.push_back(&op);
+    }
+  }
+  for (Operation *op : llvm::reverse(hoisted))
+    op->moveBefore(&entry, entry.begin());
+}
+
 static void dropUpdatingResults(func::FuncOp function) {
   BitVector results = getUpdatingResults(function);
   if (results.none() || function.isExternal())
     return;
   assertNoOverlap(function);
-  DenseMap<Attribute, Value> updated;
-  for (BlockArgument argument : function.getArguments())
+  // The parts of a quantized tensor have one name, and are in the same order.
+  DenseMap<Attribute, SmallVector<Value>> updated;
+  for (BlockArgument argument : llvm::reverse(function.getArguments()))
     if (Attribute name =
             function.removeArgAttr(argument.getArgNumber(), kUpdatedAttr))
-      updated[name] = argument;
+      updated[name].push_back(argument);
   SmallVector<Value> targets(results.size());
   for (unsigned result : results.set_bits())
     targets[result] =
-        updated.lookup(function.getResultAttr(result, kUpdatesAttr));
+        updated[function.getResultAttr(result, kUpdatesAttr)].pop_back_val();
 
   BufferOriginAnalysis origins(function);
   for (auto op : function.getOps<func::ReturnOp>()) {
@@ -163,6 +196,7 @@ static void dropUpdatingResults(func::FuncOp function) {
     op->eraseOperands(results);
   }
   (void)function.eraseResults(results);
+  hoistAssertions(function);
 }
 
 namespace {

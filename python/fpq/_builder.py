@@ -39,13 +39,17 @@ def spell_list(sizes: Iterable[Size]) -> str:
     return f"[{', '.join(map(str, sizes))}]"
 
 
-def spell_resource(name: str) -> str:
+def spell_string(name: str) -> str:
     """Escapes any byte of a name that could end its string."""
     text = "".join(
         chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}"
         for b in name.encode()
     )
-    return f'dense_resource<"{text}">'
+    return f'"{text}"'
+
+
+def spell_resource(name: str) -> str:
+    return f"dense_resource<{spell_string(name)}>"
 
 
 class Builder:
@@ -176,7 +180,8 @@ class Builder:
         """Takes a box out of `x`. A size of None drops its dimension."""
         box = offsets, [size or 1 for size in sizes], [1] * len(sizes)
         text = f"tensor.extract_slice {x.name}{''.join(map(spell_list, box))}"
-        return self.tensor(f"{text} : {x.type} to", [size for size in sizes if size])
+        shape = [size for size in sizes if size]
+        return self.tensor(f"{text} : {x.type} to", shape, x.element)
 
     def convert(self, x: Value, element: str) -> Value:
         """Converts floats to f32, or from it."""
@@ -218,6 +223,25 @@ class Builder:
 
     def dequantize(self, q: Value, element: str = "f32") -> Value:
         return self.tensor(f"fpq.dequantize {spell_operands(q)} ->", q.shape, element)
+
+    def assemble(self, parts: Sequence[Value], shape: Shape, scheme: str) -> Value:
+        text = f"fpq.assemble {spell_operands(*parts)} ->"
+        return self.tensor(text, shape, "f32", scheme)
+
+    def disassemble(self, q: Value, like: Sequence[Value]) -> list[Value]:
+        """Returns the parts of `q`, which have the types of `like`."""
+        name, types = f"%v{len(self.lines)}", ", ".join(part.type for part in like)
+        text = f"fpq.disassemble {spell_operands(q)} -> {types}"
+        self.lines.append(f"{name}:{len(like)} = {text}")
+        return [part._replace(name=f"{name}#{i}") for i, part in enumerate(like)]
+
+    def attention(self, q: Value, k: Value, v: Value, offset: str, label: str) -> Value:
+        """Adds a causal `fpq.attention`. A profile shows it under `label`."""
+        names, _, types = spell_operands(q, k, v).partition(" : ")
+        text = f"fpq.attention {names} causal({offset}) : {types} ->"
+        result = self.tensor(text, (*q.shape[:-1], v.shape[-1]), q.element)
+        self.lines[-1] += f" loc({spell_string(label)})"
+        return result
 
     def gather(self, table: Value, rows: Value, element: str = "f32") -> Value:
         text = f"fpq.gather {table.name}[{rows.name}] : {table.type}, {rows.type} ->"

@@ -15,7 +15,7 @@ from ._once import share
 from ._scheme import Scheme
 from ._sealing import SealedDeviceArray, seal
 from ._tensor import QuantizedTensor
-from ._types import DYNAMIC, ValueType
+from ._types import DYNAMIC, Shape, ValueType
 
 Source = str | bytes | os.PathLike[str]
 
@@ -92,6 +92,19 @@ class Function:
             array = array.view(np.int16)
         return place.lend(array)
 
+    def lend_updated_parts(self, scheme: str, shape: Shape, parts: Any) -> list[Any]:
+        """A `QuantizedTensor` is read-only, so the caller keeps the arrays itself."""
+        names = [part.name for part in Scheme(scheme).get_parts(shape)]
+        names += ["row length"] * (shape[-1] == DYNAMIC)
+        if not isinstance(parts, list | tuple) or len(parts) != len(names):
+            raise Error(
+                f"it is updated, so it must be a list of its {', '.join(names)}"
+            )
+        if shape[-1] != DYNAMIC:
+            return [self.lend_array(part, True) for part in parts]
+        arrays = [self.lend_array(part, True) for part in parts[:-1]]
+        return [*arrays, np.array(parts[-1], np.int64)]
+
     def lend(self, index: int, value: Any) -> list[Any]:
         kind = self.arguments[index]
         if kind.shape is None:
@@ -102,6 +115,8 @@ class Function:
             return [HOST.lend(number)]
         if not kind.scheme:
             return [self.lend_array(value, index in self.updates)]
+        if index in self.updates:
+            return self.lend_updated_parts(kind.scheme, kind.shape, value)
         if not isinstance(value, QuantizedTensor) or value.scheme.name != kind.scheme:
             raise Error(f"expected a QuantizedTensor in {kind.scheme}")
         if len(value.shape) != len(kind.shape) or any(

@@ -8,6 +8,7 @@ import pytest
 
 import targets
 from campaign.matmuls import __main__ as campaign
+from campaign.runner import split_paths
 from targets import TARGETS
 
 
@@ -15,7 +16,7 @@ from targets import TARGETS
 def test_random_programs(path):
     """The folder and the host take every seed, whether or not `path` is skipped."""
     seed = campaign.PATHS[2:].index(path)
-    paths, skipped = campaign.split_paths(["folder", "host", path])
+    paths, skipped = split_paths(["folder", "host", path])
     assert campaign.try_program(seed, 20, paths) == ""
     if skipped:
         pytest.skip(skipped[path])

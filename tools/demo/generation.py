@@ -21,7 +21,12 @@ LINK = (
 
 
 def build(
-    tools: Path, folder: Path, model: Checkpoint, options: str, context: int = 512
+    tools: Path,
+    folder: Path,
+    model: Checkpoint,
+    options: str,
+    context: int = 512,
+    kv_cache: str = "f32",
 ) -> None:
     """Leaves the program, its library and their weights in `folder`."""
     inputs = (
@@ -30,7 +35,7 @@ def build(
     )
     outputs = "--side-file=model.weights", "-o", "libmodel.so"
     command = [str(tools / "fpq-compile"), "-", *inputs, *outputs]
-    module = export.write_module(model, context)
+    module = export.write_module(model, context, kv_cache=kv_cache)
     subprocess.run(command, input=module.encode(), cwd=folder, check=True)
     subprocess.run(LINK, cwd=folder, check=True)
 

@@ -80,9 +80,7 @@ openOutputs(const Options &options, const Format &format, Outputs &outputs) {
       (!format.code || *format.code >= CodeFormat::PTX))
     return createStringError("--side-file does not go with --emit=" +
                              format.name);
-  if (llvm::Error error = outputs.addInputs(options.path.getValue()))
-    return error;
-  if (llvm::Error error = outputs.addCheckpoint(options.weights))
+  if (llvm::Error error = options.addInputs(outputs))
     return error;
 
   auto code = outputs.open(options.output, format.file);
@@ -109,18 +107,20 @@ openOutputs(const Options &options, const Format &format, Outputs &outputs) {
   return files;
 }
 
-static LogicalResult quantize(ModuleOp module, const Options &options,
-                              Outputs &outputs) {
+static LogicalResult quantize(ModuleOp module, const TargetOptions &target,
+                              const Options &options, Outputs &outputs) {
   if (options.quantize.getNumOccurrences() == 0)
     return success();
   registerPassesAndPipelines();
-  PassManager pm(module.getContext());
+  OpPassManager pm(ModuleOp::getOperationName());
   if (failed(parsePassPipeline("fpq-quantize{" + options.quantize + "}", pm)))
     return failure();
   if (llvm::Error error = outputs.addFilesOf(pm))
     return emitError(UnknownLoc::get(module.getContext()))
            << toString(std::move(error));
-  return pm.run(module);
+  return target.run(module, [&](OpPassManager &passes, const TargetOptions &) {
+    passes = std::move(pm);
+  });
 }
 
 /// Returns false after a diagnostic.
@@ -129,6 +129,7 @@ static llvm::Expected<bool> compile(const Options &options) {
   if (!format)
     return format.takeError();
   TargetOptions target{options.cpu, options.triple};
+  target.takesPassFlags = true;
   if (llvm::Error error = selectTarget(target, options.target, !format->code))
     return error;
 
@@ -138,7 +139,8 @@ static llvm::Expected<bool> compile(const Options &options) {
     return files.takeError();
 
   ModuleFile module(options, /*allowsUnregistered=*/!format->code);
-  if (!module.get() || failed(quantize(module.get(), options, outputs)) ||
+  if (!module.get() ||
+      failed(quantize(module.get(), target, options, outputs)) ||
       failed(
           format->code
               ? compileAheadOfTime(module.get(), target, *format->code, *files)

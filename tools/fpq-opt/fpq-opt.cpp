@@ -1,5 +1,6 @@
 //===- fpq-opt.cpp - mlir-opt with fpq ------------------------------------===//
 
+#include "fpq/Frontend/Passes.h"
 #include "fpq/Pipelines/Pipelines.h"
 #include "fpq/Support/Outputs.h"
 #include "fpq/Support/ToolMain.h"
@@ -59,21 +60,15 @@ static fpq::FileFormat getFormat(const MlirOptMainConfig &config) {
   return {"MLIR text, without --emit-bytecode", ".mlir .txt"};
 }
 
-/// Returns the path in a flag of the pass manager's, which has no getter.
-static StringRef getPathFlag(StringRef name) {
-  llvm::cl::Option *flag = llvm::cl::getRegisteredOptions().lookup(name);
-  assert(flag && "upstream has renamed the flag");
-  return static_cast<llvm::cl::opt<std::string> *>(flag)->getValue();
-}
-
 /// Reserves the files that upstream's own flags write.
 static llvm::Error reserveFilesOfFlags(const MlirOptMainConfig &config,
                                        fpq::Outputs &outputs) {
   std::string remarks = config.getRemarksOutputFile();
   const tracing::DebugConfig &debug = config.getDebugConfig();
-  for (StringRef path : {config.getReproducerFilename(), StringRef(remarks),
-                         debug.getLogActionsTo(), debug.getProfileActionsTo(),
-                         getPathFlag("mlir-pass-pipeline-crash-reproducer")})
+  for (StringRef path :
+       {config.getReproducerFilename(), StringRef(remarks),
+        debug.getLogActionsTo(), debug.getProfileActionsTo(),
+        fpq::getPathFlag("mlir-pass-pipeline-crash-reproducer")})
     if (llvm::Error error = outputs.reserve(path))
       return error;
   return llvm::Error::success();
@@ -110,7 +105,8 @@ static llvm::Expected<bool> optimize(StringRef inputPath, StringRef outputPath,
       return failure();
     llvm::Error error = outputs.addFilesOf(pm);
     if (!error)
-      error = outputs.reservePrintTree(getPathFlag("mlir-print-ir-tree-dir"));
+      error =
+          outputs.reservePrintTree(fpq::getPathFlag("mlir-print-ir-tree-dir"));
     if (error)
       return emitError(UnknownLoc::get(pm.getContext()))
              << toString(std::move(error));
@@ -128,6 +124,7 @@ int main(int argc, char **argv) {
   fpq::registerPassesAndPipelines();
   DialectRegistry registry;
   fpq::registerDialects(registry);
+  fpq::registerForeignDialects(registry);
   fpq::registerSingleModuleExtension(registry);
 
   auto [input, output] =

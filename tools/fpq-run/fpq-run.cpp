@@ -2,6 +2,7 @@
 
 #include "fpq/Execution/Executable.h"
 #include "fpq/Execution/ModuleFile.h"
+#include "fpq/Execution/Profile.h"
 #include "fpq/Runtime/Runtime.h"
 #include "fpq/Support/Npy.h"
 #include "fpq/Support/Outputs.h"
@@ -33,6 +34,9 @@ struct Options : ModuleFlags {
                       Help("For tuning a GPU: how many blocks share K"), own};
   cl::opt<bool> benchmark{"benchmark", Help("Print timings as a line of JSON"),
                           own};
+  cl::opt<bool> profile{"profile",
+                        Help("Print each kernel's time, share and plan"), own};
+  cl::opt<bool> json{"json", Help("Print the profile as JSON"), own};
 };
 
 class Stopwatch {
@@ -96,11 +100,9 @@ static llvm::Expected<SmallVector<Array>> readInputs(const Signature &signature,
 
 static llvm::Expected<SmallVector<raw_ostream *>>
 openOutputs(const Options &options, Outputs &outputs) {
-  SmallVector<std::string> inputs = {options.path};
-  llvm::append_range(inputs, options.inputs);
-  if (llvm::Error error = outputs.addInputs(inputs))
+  if (llvm::Error error = outputs.addInputs(options.inputs))
     return error;
-  if (llvm::Error error = outputs.addCheckpoint(options.weights))
+  if (llvm::Error error = options.addInputs(outputs))
     return error;
   SmallVector<raw_ostream *> streams;
   for (const std::string &path : options.outputs) {
@@ -113,8 +115,9 @@ openOutputs(const Options &options, Outputs &outputs) {
 }
 
 /// Times at least five calls, and at least half a second of them.
-static llvm::Error benchmark(const Executable &executable, StringRef entry,
-                             ArrayRef<Array> inputs, double compileTime) {
+static llvm::Expected<std::vector<double>>
+timeCalls(const Executable &executable, StringRef entry,
+          ArrayRef<Array> inputs) {
   std::vector<double> times;
   for (Stopwatch total; times.size() < 5 || total.getMilliseconds() < 500;) {
     Stopwatch call;
@@ -124,12 +127,32 @@ static llvm::Error benchmark(const Executable &executable, StringRef entry,
       return error;
     times.push_back(call.getMilliseconds());
   }
+  return times;
+}
+
+/// Prints a benchmark, a profile or both.
+static llvm::Error measure(const Executable &executable, ModuleOp module,
+                           const Options &options, ArrayRef<Array> inputs,
+                           double compileTime) {
+  std::optional<Profile> profile;
+  if (options.profile)
+    profile.emplace(module, executable.isOnDevice());
+  std::vector<double> times;
+  if (llvm::Error error =
+          timeCalls(executable, options.entry, inputs).moveInto(times))
+    return error;
+  auto runs = static_cast<int64_t>(times.size());
+  if (profile && options.json)
+    profile->printJSON(llvm::outs(), runs, llvm::sum_of(times));
+  else if (profile)
+    profile->printTable(llvm::outs(), runs, llvm::sum_of(times));
   llvm::sort(times);
-  llvm::outs()
-      << llvm::formatv(
-             R"({{"compile_ms": {0:F1}, "best_ms": {1:F6}, "median_ms": {2:F6}, "runs": {3}})",
-             compileTime, times.front(), times[times.size() / 2], times.size())
-      << "\n";
+  if (options.benchmark)
+    llvm::outs()
+        << llvm::formatv(
+               R"({{"compile_ms": {0:F1}, "best_ms": {1:F6}, "median_ms": {2:F6}, "runs": {3}})",
+               compileTime, times.front(), times[runs / 2], runs)
+        << "\n";
   return llvm::Error::success();
 }
 
@@ -165,9 +188,9 @@ static llvm::Expected<bool> run(ModuleOp module, const TargetOptions &target,
   for (Array &result : *results)
     if (llvm::Error error = result.download().moveInto(result))
       return error;
-  if (options.benchmark)
+  if (options.benchmark || options.profile)
     if (llvm::Error error =
-            benchmark(*executable, options.entry, *inputs, compileTime))
+            measure(*executable, module, options, *inputs, compileTime))
       return error;
   for (auto [stream, result] : llvm::zip(*streams, *results))
     writeNpy(result, *stream);
@@ -186,6 +209,13 @@ static llvm::Expected<bool> parseAndRun(const Options &options) {
                        options.splits};
   if (llvm::Error error = selectTarget(target, options.target))
     return error;
+  if (options.json && !options.profile)
+    return createStringError("--json needs --profile");
+  if (options.profile && !target.backend->hasKernels)
+    return createStringError("the target '" + options.target +
+                             "' has no kernels to profile");
+  target.profiles = options.profile;
+  target.takesPassFlags = true;
   fpqSetThreads(options.threads);
 
   ModuleFile module(options);

@@ -24,6 +24,8 @@
 
 namespace mlir::fpq {
 
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
 /// An SSA value, and the builder that the ops which use it are made with.
 class Expr {
 public:
@@ -134,6 +136,8 @@ Expr isNan(Expr value);
 /// The result is `a` if a float is NaN.
 Expr min(const Operand &a, const Operand &b);
 Expr max(const Operand &a, const Operand &b);
+/// Limits the signed integer `value` to [0, `limit`].
+Expr clampSigned(Expr value, const Operand &limit);
 Expr ceilDiv(const Operand &a, const Operand &b);
 Expr select(Expr condition, const Operand &ifTrue, const Operand &ifFalse);
 /// Returns the elements at `indices` of `a` followed by `b`.

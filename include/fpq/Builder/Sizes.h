@@ -30,6 +30,7 @@ void assertWholeRuns(OpBuilder &builder, HadamardOp op);
 
 /// Fails at run time unless the operands of `op` agree on their sizes.
 void assertSharedSizes(OpBuilder &builder, ProductOpInterface op);
+void assertSharedSizes(OpBuilder &builder, AttentionOp op);
 
 } // namespace mlir::fpq
 

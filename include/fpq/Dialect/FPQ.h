@@ -70,6 +70,12 @@ constexpr StringLiteral kUpdatesAttr = "fpq.updates";
 /// measures.
 constexpr StringLiteral kLayersAttr = "fpq.layers";
 
+/// On an op, its `#fpq.plan`. Its launch keeps it, for a profile to show.
+constexpr StringLiteral kPlanAttr = "fpq.plan";
+
+/// On a module, what `--fpq-profile-launches` knows of each launch.
+constexpr StringLiteral kLaunchesAttr = "fpq.launches";
+
 /// Marks a generated kernel, which allocates nothing.
 constexpr StringLiteral kKernelAttr = "fpq.kernel";
 
@@ -100,6 +106,17 @@ OpFoldResult getLogicalSize(OpBuilder &builder, Location loc, Value value,
                             int64_t dim);
 SmallVector<OpFoldResult> getLogicalSizes(OpBuilder &builder, Location loc,
                                           Value value);
+
+/// Checks the static ones among the `sizes` of `op`.
+LogicalResult verifySharedSizes(Operation *op, ArrayRef<SharedSize> sizes);
+
+/// Returns the op that decodes `value` to f32, or null. A narrower copy is
+/// rounded, so its values differ from the quantized tensor's.
+DequantizeOp getExactDequantize(Value value);
+
+/// Has `op` read quantized keys and values in place of their f32 copies. Fails
+/// if it reads no such copy.
+LogicalResult readQuantizedOperands(AttentionOp op, RewriterBase &rewriter);
 
 /// Returns where to report something about the whole of `root`: its file, with
 /// no line to quote.

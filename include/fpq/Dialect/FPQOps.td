@@ -192,6 +192,70 @@ def FPQ_GroupedMatmulOp : FPQ_ProductOp<"grouped_matmul"> {
   }];
 }
 
+def FPQ_AttentionOp : FPQ_Op<"attention", [
+    Pure, AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface, ["reifyResultShapes"]>]> {
+  let summary = "Scaled dot-product attention, over float or quantized keys and values";
+  let description = [{
+    `softmax(scale * query key^T + mask) value`, for each head. With H heads of
+    queries and Hkv of keys, query head `h` reads key head `h / (H / Hkv)`.
+
+    | Clause | Meaning |
+    |---|---|
+    | `scale` | By default `1 / sqrt(D)` |
+    | `soft_cap c` | A scaled score `x` becomes `c * tanh(x / c)`, before the mask is added |
+    | `mask` | Added to the scores. A score of minus infinity is masked |
+    | `causal(offset)` | Query `t` sees key `s` only if `s <= t + offset`. The offset is signed. With a cache it is the first query's position |
+    | `window w` | It also needs `s > t + offset - w` |
+    | `sinks` | One more score for each head, which joins the softmax and has no value |
+    | `nan_if_all_masked` | A query that sees no key gives NaN, as a plain softmax does. By default it gives zeros, as PyTorch's attention does |
+
+    The arithmetic is f32, on the decoded operands, and is rounded once to the
+    result's type. It has an [error bound](../attention.md#accuracy).
+
+    ```mlir
+    %y = fpq.attention %q, %k, %v causal(%position) window 128
+        : tensor<9x?x64xf32>, !fpq.tensor<3x?x64xf32, int8>, tensor<3x?x64xf16>
+        -> tensor<9x?x64xf32>
+    ```
+
+    - (C1) `query` is [..., H, T, D], `key` is [..., Hkv, S, D], `value` is
+      [..., Hkv, S, Dv], and the result is [..., H, T, Dv].
+    - (C2) `mask` is [..., H, T, S], where any static size but the last may be 1,
+      to broadcast. `sinks` is [H].
+    - (C3) The operands agree on those. Dynamic sizes are checked at run time.
+    - (C4) Hkv divides H. This too is checked at run time if it is dynamic.
+    - (C5) A window is 1 to 2^48, and needs a causal offset.
+    - (C6) A soft cap is positive and finite.
+  }];
+  let arguments = (ins FPQ_FloatTensor:$query,
+                       AnyTypeOf<[FPQ_FloatTensor, FPQ_PlainTensor]>:$key,
+                       AnyTypeOf<[FPQ_FloatTensor, FPQ_PlainTensor]>:$value,
+                       Optional<F32>:$scale,
+                       Optional<FPQ_FloatTensor>:$mask,
+                       Optional<FPQ_FloatTensor>:$sinks,
+                       Optional<Index>:$causal_offset,
+                       OptionalAttr<I64Attr>:$window,
+                       OptionalAttr<F32Attr>:$soft_cap,
+                       UnitAttr:$nan_if_all_masked);
+  let results = (outs FPQ_FloatTensor:$result);
+  let assemblyFormat = [{
+    $query `,` $key `,` $value
+    oilist(`scale` `(` $scale `)` | `soft_cap` $soft_cap
+         | `mask` `(` $mask `:` type($mask) `)`
+         | `causal` `(` $causal_offset `)` | `window` $window
+         | `sinks` `(` $sinks `:` type($sinks) `)`
+         | `nan_if_all_masked` $nan_if_all_masked)
+    attr-dict `:` type($query) `,` type($key) `,` type($value) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// Returns the dimensions that must agree.
+    SmallVector<SharedSize> getSharedSizes();
+  }];
+  let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
 def FPQ_GatherOp : FPQ_Op<"gather", [Pure]> {
   let summary = "Decodes chosen rows of a quantized table";
   let description = [{
@@ -275,6 +339,36 @@ def FPQ_SliceOp : FPQ_Op<"slice", [Pure, AttrSizedOperandSegments]> {
     attr-dict `:` qualified(type($input)) `->` qualified(type($result))
   }];
   let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def FPQ_InsertSliceOp : FPQ_Op<"insert_slice",
+    [Pure, AllTypesMatch<["dest", "result"]>]> {
+  let summary = "Writes whole blocks into a quantized tensor";
+  let description = [{
+    As `tensor.insert_slice`, with the sizes of `source`. No value changes. Once
+    bufferized it writes in place, so it can append to a key-value cache.
+
+    ```mlir
+    %new = fpq.insert_slice %keys into %cache[0, %position, 0]
+        : !fpq.tensor<3x?x64xf32, int8> into !fpq.tensor<3x4096x64xf32, int8>
+    ```
+
+    - (C1) Both tensors have the same rank, scheme and float type.
+    - (C2) The scales are not nested: those run across rows.
+    - (C3) `source` covers a slice that `fpq.slice` could take from `dest`.
+    - (C4) A scale that covers more than that slice, as a global one does, is the
+      same in both tensors. Give it to `fpq.quantize` as its `scale`. This is
+      checked at run time.
+  }];
+  let arguments = (ins FPQ_PlainTensor:$source, FPQ_PlainTensor:$dest,
+                       Variadic<Index>:$offsets,
+                       DenseI64ArrayAttr:$static_offsets);
+  let results = (outs FPQ_PlainTensor:$result);
+  let assemblyFormat = [{
+    $source `into` $dest `` custom<DynamicIndexList>($offsets, $static_offsets)
+    attr-dict `:` qualified(type($source)) `into` qualified(type($dest))
+  }];
   let hasVerifier = 1;
 }
 

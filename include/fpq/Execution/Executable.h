@@ -22,6 +22,8 @@ struct Signature {
   /// Builtin tensors and scalars.
   SmallVector<Type> arguments;
   SmallVector<Type> results;
+  /// The indices of the `arguments` that are updated in place, in order.
+  SmallVector<size_t> updated;
 
   /// Fails with a diagnostic if `function` has a type that no array holds.
   static FailureOr<Signature> get(FunctionOpInterface function);

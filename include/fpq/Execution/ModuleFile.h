@@ -3,6 +3,7 @@
 #ifndef FPQ_EXECUTION_MODULEFILE_H
 #define FPQ_EXECUTION_MODULEFILE_H
 
+#include "fpq/Support/Outputs.h"
 #include "fpq/Support/ToolMain.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -17,6 +18,11 @@ namespace mlir::fpq {
 struct ModuleFlags {
   using Text = llvm::cl::opt<std::string>;
   using Help = llvm::cl::desc;
+
+  /// Also registers MLIR's flags for printing and timing passes.
+  ModuleFlags();
+  /// Has `outputs` protect the module and its weights, also from those flags.
+  llvm::Error addInputs(Outputs &outputs) const;
 
   llvm::cl::OptionCategory category{"fpq options"};
   llvm::cl::cat own{category};

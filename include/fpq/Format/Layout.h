@@ -83,6 +83,8 @@ struct PartLayout {
   /// The float type of the entries. Empty if they are integers.
   llvm::StringRef floatName;
 
+  /// Returns whether the part has more entries as the tensor's `dim` grows.
+  bool dependsOn(int64_t dim) const;
   llvm::SmallVector<int64_t> getShape(llvm::ArrayRef<int64_t> shape) const;
   /// Returns the part's size, for a tensor of static shape.
   int64_t getByteSize(llvm::ArrayRef<int64_t> shape) const;

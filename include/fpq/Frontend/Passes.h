@@ -13,6 +13,10 @@ namespace mlir::fpq {
 #define GEN_PASS_REGISTRATION
 #include "fpq/Frontend/Passes.h.inc"
 
+/// Lets torch-mlir's and IREE's attention ops be parsed in generic form, unless
+/// `registry` has their real dialects already.
+void registerForeignDialects(DialectRegistry &registry);
+
 } // namespace mlir::fpq
 
 #endif // FPQ_FRONTEND_PASSES_H

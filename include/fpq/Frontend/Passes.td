@@ -91,6 +91,24 @@ def RaiseContractionsPass : BuilderPass<"fpq-raise-contractions", "ModuleOp"> {
   ];
 }
 
+def RaiseAttentionPass : BuilderPass<"fpq-raise-attention"> {
+  let summary = "Turns two contractions around a softmax into fpq.attention";
+  let description = [{
+    Follows elements through reshapes, transposes and broadcasts, so it does not
+    depend on how a frontend spells or fuses the steps. It finds the scale, a soft
+    cap, masks and repeated key heads, and knows a causal or windowed mask as such.
+    [The manual](../attention.md#what-is-raised) says what it leaves alone.
+  }];
+}
+
+def ImportAttentionPass : BuilderPass<"fpq-import-attention"> {
+  let summary = "Expands the attention ops of torch-mlir and IREE into linalg";
+  let description = [{
+    Takes `tm_tensor.attention` and `iree_linalg_ext.attention`, in generic form.
+    A row that is fully masked gives zeros.
+  }];
+}
+
 def ConvertScalingExtFToFPQPass : BuilderPass<"convert-scaling-extf-to-fpq"> {
   let summary = "Replaces `arith.scaling_extf` in linalg with `fpq.dequantize`";
   let description = [{

@@ -70,6 +70,8 @@ public:
 
   /// These declare parameters, in any order, and say what is passed for them.
   Expr addOperand(Value value, Type type = {});
+  /// Passes an index, unless it is a constant, which the kernel then holds.
+  Expr addSize(Expr size);
   Pointer addInput(Value tensor) { return Pointer(addOperand(tensor)); }
   Pointer addOutput(Value tensor);
   /// Passes a new tensor as an output.
@@ -81,10 +83,16 @@ public:
   linalg::LinalgOp cloneInto(linalg::LinalgOp op);
 
   LaunchOp launch(KernelLibrary &library, Expr tiles, int64_t scratchBytes = 0);
+  /// The same, for a kernel whose parameters are all declared, and whose `body`
+  /// depends only on them and on `key`. It builds each such body once.
+  LaunchOp launchOnce(KernelLibrary &library, Expr tiles, int64_t scratchBytes,
+                      StringRef key, function_ref<void()> body);
 
   ImplicitLocOpBuilder &caller;
 
 private:
+  LaunchOp createLaunch(StringRef name, Expr tiles, int64_t scratchBytes);
+
   SmallVector<Value> inputs, outputs;
 };
 

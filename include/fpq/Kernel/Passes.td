@@ -6,7 +6,7 @@
 include "fpq/Builder/PassBase.td"
 
 def PlanPass : BuilderPass<"fpq-plan", "ModuleOp"> {
-  let summary = "Chooses each matmul's kernel, and writes it on the op as `#fpq.plan`";
+  let summary = "Chooses the kernel of each matmul and attention, and writes it on the op as `#fpq.plan`";
   let description = [{
     Takes the target's fastest exact engine. A plan that is already there is
     completed and obeyed, or refused with the reason. A slow path gets a remark.
@@ -39,6 +39,14 @@ def ConvertMatmulToKernelsPass
   let options = [Option<"fuse", "fuse", "bool", "true", "Fuse that op">];
 }
 
+def ConvertAttentionToKernelsPass : BuilderPass<"fpq-attention-to-kernels", "ModuleOp"> {
+  let summary = "Generates the kernels of each attention's plan, and launches them";
+  let description = [{
+    The kernels read a slice of a cache where it lies. An attention with no
+    kernel, as on a GPU, becomes linalg, with a remark.
+  }];
+}
+
 def ConvertQuantizeToKernelsPass
     : BuilderPass<"fpq-quantize-to-kernels", "ModuleOp", ["NVVM::NVVMDialect"]> {
   let summary = "Generates kernels that rotate and quantize in one pass";
@@ -58,6 +66,16 @@ def OutlineKernelsPass : BuilderPass<"fpq-outline-kernels", "ModuleOp", ["NVVM::
     split. On a GPU each result has a thread, or for a long reduction a warp or a
     block, which combines in a fixed order. Equal kernels are merged, so a model's
     layers are compiled once.
+  }];
+}
+
+def ProfileLaunchesPass : BuilderPass<"fpq-profile-launches", "ModuleOp"> {
+  let summary = "Times each launch, for `fpq-run --profile`";
+  let description = [{
+    Calls `fpqStartTimer` before each `fpq.launch` on buffers, and `fpqStopTimer`
+    with its number after it. The module's attribute `fpq.launches` has each one's
+    kernel, location, plan and layer. The layer is the name of the weight that it
+    reads, or else the name in its location.
   }];
 }
 

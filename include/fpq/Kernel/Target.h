@@ -22,6 +22,8 @@ struct Backend {
   bool hasKernels, isOnDevice;
   /// Lowers ops on buffers to loops. It is null if only IREE can go on.
   void (*addLoops)(OpPassManager &pm);
+  /// On a device, lowers the kernels and their launches.
+  void (*addDeviceCode)(OpPassManager &pm) = nullptr;
   /// What IREE's flags call such a device, and its compiler.
   StringRef ireeDevice = {}, ireeCompiler = {};
 };
@@ -34,10 +36,19 @@ struct TargetOptions {
   int schedule = -1, splits = 0;
   const Backend *backend = nullptr;
   std::string chip = {};
+  /// Whether the code times its launches, for a `Profile`.
+  bool profiles = false;
+  /// Whether the process has MLIR's flags for printing and timing passes.
+  bool takesPassFlags = false;
+
+  /// Runs the passes that `build` adds for this target.
+  LogicalResult
+  run(ModuleOp module,
+      function_ref<void(OpPassManager &, const TargetOptions &)> build) const;
 };
 
-/// How one engine computes one product.
-struct ProductLowering {
+/// How one engine computes one op.
+struct Lowering {
   struct Candidate {
     /// Its `max_rows` is the most that it can take.
     ScheduleAttr schedule;
@@ -48,17 +59,26 @@ struct ProductLowering {
   };
   static constexpr int64_t kAnyRows = INT32_MAX;
 
+  virtual ~Lowering() = default;
+
+  /// Returns the first candidate that has the fields of `wanted`, or null.
+  const Candidate *findCandidate(ScheduleAttr wanted) const;
+
+  SmallVector<Candidate> candidates;
+  bool canSplitK = false;
+  /// What makes it slower than the schemes promise, if anything does.
+  std::string drawback;
+};
+
+struct ProductLowering : Lowering {
   ProductLowering(Scheme weights, PackedLayout layout)
       : weights(std::move(weights)), layout(layout) {}
-  virtual ~ProductLowering() = default;
 
   /// Returns whether `weight` is packed as the kernel reads it.
   bool reads(Value weight) const {
     auto type = dyn_cast<QuantizedTensorType>(weight.getType());
     return type && type.getScheme() == weights && type.getPacking() == layout;
   }
-  /// Returns the first candidate that has the fields of `wanted`, or null.
-  const Candidate *findCandidate(ScheduleAttr wanted) const;
   /// Builds any run-time check of a weight that is about to be packed.
   virtual void checkWeight(ImplicitLocOpBuilder &builder, Value weight) const {}
   /// Launches the kernels of `plan`, and returns the result of the epilogue.
@@ -69,12 +89,18 @@ struct ProductLowering {
   /// The weight as the kernel reads it.
   Scheme weights;
   PackedLayout layout;
-  bool dequantizesWeight = false, canSplitK = false;
-  SmallVector<Candidate> candidates;
+  bool dequantizesWeight = false;
   /// The operands that a tensor core reads, as PTX names their type or kind.
   std::string operandKind;
-  /// What makes it slower than the schemes promise, if anything does.
-  std::string drawback;
+};
+
+/// Its schedules count an attention's queries as their M.
+struct AttentionLowering : Lowering {
+  /// Checks the sizes, launches the kernels of `plan`, and returns the result.
+  virtual Value emit(ImplicitLocOpBuilder &builder, AttentionOp op,
+                     PlanAttr plan, KernelLibrary &library) = 0;
+
+  StringRef engine;
 };
 
 class Target {
@@ -90,6 +116,9 @@ public:
   /// reason why it cannot compute `op`.
   virtual llvm::Expected<std::unique_ptr<ProductLowering>>
   getLowering(ProductOpInterface op, StringRef engine) const = 0;
+  /// An error is the reason why no engine computes `op`.
+  virtual llvm::Expected<std::unique_ptr<AttentionLowering>>
+  getAttentionLowering(AttentionOp op) const;
   /// Launches a kernel for an op that quantizes, rotates or packs. Returns its
   /// result, or null to leave it to the linalg lowering.
   virtual Value emitQuantization(Operation *op,
@@ -105,8 +134,16 @@ struct TargetFactory : DialectInterface::Base<TargetFactory> {
   virtual std::unique_ptr<Target> create(ModuleOp module) const = 0;
 };
 
-/// A product's complete plan, and what carries it out.
-struct PlannedProduct {
+/// An op's complete plan.
+struct Planned {
+  void remarkIfSlow(Location loc) const;
+
+  PlanAttr plan;
+  std::string slowPath;
+};
+
+/// A product's plan, and what carries it out.
+struct PlannedProduct : Planned {
   /// Completes the plan on `op`, or fails with the reason why it cannot be
   /// obeyed. `schedule` and `splits` are the options of `--fpq-plan`.
   static FailureOr<PlannedProduct> get(const Target &target,
@@ -115,13 +152,16 @@ struct PlannedProduct {
   /// Returns the default for such operands, of any size.
   static PlannedProduct get(const Target &target, const Scheme &weights,
                             const Scheme &activations, MLIRContext *context);
-  static constexpr StringLiteral kAttrName = "fpq.plan";
-  void remarkIfSlow(Location loc) const;
 
-  PlanAttr plan;
   /// Null for the engine `linalg`, which every target has as its last.
   std::unique_ptr<ProductLowering> lowering;
-  std::string slowPath;
+};
+
+/// The same for an attention.
+struct PlannedAttention : Planned {
+  static FailureOr<PlannedAttention> get(const Target &target, AttentionOp op);
+
+  std::unique_ptr<AttentionLowering> lowering;
 };
 
 } // namespace mlir::fpq

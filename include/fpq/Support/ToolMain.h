@@ -13,6 +13,9 @@ namespace mlir::fpq {
 /// on. Diagnostics quote users' names and source lines.
 raw_ostream &getTerminal();
 
+/// Returns the path in a flag of the pass manager's, which has no getter.
+StringRef getPathFlag(StringRef name);
+
 /// As `llvm::InitLLVM`, but running out of memory is an error like any other,
 /// and a crash always ends the process.
 class ToolMain {

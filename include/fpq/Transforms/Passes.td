@@ -147,7 +147,8 @@ def DropUpdatedResultsPass : BuilderPass<"fpq-drop-updated-results", "ModuleOp">
   let description = [{
     Copies a result unless it is in its argument already, and first any other
     result that this would overwrite. Checks at run time that an updated argument
-    overlaps no other.
+    overlaps no other. That check, and all others of the arguments' sizes and of
+    scalars, come before the first write.
   }];
 }
 

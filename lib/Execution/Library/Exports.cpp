@@ -83,7 +83,7 @@ void Interface::define(Translation &translation,
       value.setLinkage(llvm::GlobalValue::InternalLinkage);
 
   for (auto [function, wrapper] : llvm::zip_equal(functions, wrappers)) {
-    const auto &[arguments, results] = function.signature;
+    const auto &[arguments, results, updated] = function.signature;
     auto parameters = llvm::map_to_vector(
         arguments, [&](Type type) { return getParameterType(types, type); });
     parameters.append(results.size(), pointer);

@@ -66,6 +66,34 @@ FailureOr<Interface> Interface::get(ModuleOp module, StringRef name,
   return interface;
 }
 
+/// Says how to allocate the arguments that a function updates, such as a
+/// key-value cache, whatever their number and types.
+static void printState(raw_ostream &os, StringRef symbol,
+                       const Signature &signature) {
+  SmallVector<std::string> arrays, sizes, pointers;
+  for (auto [position, index] : llvm::enumerate(signature.updated)) {
+    auto type = cast<RankedTensorType>(signature.arguments[index]);
+    if (!type.hasStaticShape() || index != signature.updated[0] + position)
+      return;
+    arrays.push_back(formatv("{0}_ARG{1}", symbol, index));
+    sizes.push_back(std::to_string(
+        type.getNumElements() * Array::getElementBytes(type.getElementType())));
+    pointers.push_back(formatv("&(state)[{0}]", position));
+  }
+  if (arrays.empty())
+    return;
+  os << formatv(
+      R"(/* Its state is arguments {1} to {2}, which it updates in place. Give each array
+   of STATE its own STATE_BYTES of zeros, and pass them as STATE_ARGS. */
+#define {0}_STATE {{{3}}
+#define {0}_STATE_BYTES {{{4}}
+#define {0}_STATE_ARGS(state) {5}
+)",
+      symbol, signature.updated.front(), signature.updated.back(),
+      llvm::join(arrays, ", "), llvm::join(sizes, ", "),
+      llvm::join(pointers, ", "));
+}
+
 static void printFunction(raw_ostream &os, StringRef symbol,
                           const Signature &signature) {
   SmallVector<std::string> parameters;
@@ -92,6 +120,7 @@ static void printFunction(raw_ostream &os, StringRef symbol,
                     llvm::make_range(sizes.begin(), sizes.end()));
     }
   }
+  printState(os, symbol, signature);
   os << formatv("const char *{0}({1});\n\n", symbol,
                 parameters.empty() ? "void" : llvm::join(parameters, ", "));
 }

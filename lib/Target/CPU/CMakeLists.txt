@@ -5,6 +5,10 @@ add_fpq_library(FPQTargetCPU
   QuantizeKernel.cpp
   Stages.cpp
   VectorizeKernels.cpp
+  Attention/AttentionKernel.cpp
+  Attention/Lowering.cpp
+  Attention/StreamingKernel.cpp
+  Attention/TiledKernel.cpp
   Matmul/Activations.cpp
   Matmul/Lowering.cpp
   Matmul/MatmulKernel.cpp
@@ -16,6 +20,8 @@ add_fpq_library(FPQTargetCPU
   Parts/InstructionSet.cpp
   Parts/Microkernel.cpp
   Parts/RegisterTile.cpp
+  Parts/RowReader.cpp
   Parts/ScaleAppliers.cpp
+  Parts/Shuffles.cpp
   LINK_LIBS FPQKernel FPQTargetHost
 )

@@ -2,6 +2,7 @@
 
 #include "Parts/BitVectors.h"
 #include "Parts/ChunkKernel.h"
+#include "Parts/Shuffles.h"
 #include "fpq/Builder/Codec.h"
 #include "fpq/Builder/ScaleTensors.h"
 #include "fpq/Builder/Sizes.h"
@@ -27,19 +28,6 @@ static bool hasKernel(QuantizeOp op) {
          block >= kChunkLanes && block <= kMaxBlockSize &&
          scheme.hasPlainScales() && !op.hasGivenBlockScales() &&
          !isSearch(op.getOptions().rule);
-}
-
-/// Returns the vector of each vector's largest element. A tree of pairwise
-/// shuffles takes a third of the work of reducing each alone.
-static Expr getMaxOfEach(Exprs vectors) {
-  auto evens = llvm::map_to_vector(llvm::seq(kChunkLanes),
-                                   [](int64_t i) { return 2 * i; });
-  auto odds = llvm::map_to_vector(evens, [](int64_t i) { return i + 1; });
-  for (; vectors.size() > 1; vectors.truncate(vectors.size() / 2))
-    for (size_t i = 0; i < vectors.size(); i += 2)
-      vectors[i / 2] = max(shuffleTwo(vectors[i], vectors[i + 1], evens),
-                           shuffleTwo(vectors[i], vectors[i + 1], odds));
-  return vectors.front();
 }
 
 namespace {
@@ -120,9 +108,10 @@ private:
         largest[i / block] =
             i % block == 0 ? bits : max(largest[i / block], bits);
       }
+      Expr maxima =
+          reduceEach(largest, [](Expr a, Expr b) { return max(a, b); });
       Expr codes =
-          emitChooseScale(scheme, options.rule, getMaxOfEach(largest), global)
-              .toInt(width);
+          emitChooseScale(scheme, options.rule, maxima, global).toInt(width);
       (target + first * (width / 8)).storeFirst(blocks - first, codes);
       (chunk.spare + first * 4).store(emitDecodeScale(scheme, codes, global));
     });

@@ -85,6 +85,8 @@ private:
     if (auto loc = builder.getLoc()->findInstanceOf<FileLineColLoc>())
       stream << loc.getFilename().getValue() << ":" << loc.getLine() << ":"
              << loc.getColumn() << ": ";
+    else if (auto named = builder.getLoc()->findInstanceOf<NameLoc>())
+      stream << named.getName().getValue() << ": ";
     stream << message;
     return getString(builder, text);
   }

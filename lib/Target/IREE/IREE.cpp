@@ -164,9 +164,7 @@ LogicalResult fpq::compileForIREE(
     return report(module, command.takeError());
 
   module.getContext()->allowUnregisteredDialects();
-  PassManager pm(module.getContext());
-  buildLowering(pm, target);
-  if (failed(pm.run(module)))
+  if (failed(target.run(module, buildLowering)))
     return failure();
 
   llvm::Expected<std::string> source =

@@ -2,6 +2,7 @@
 
 #include "Lowerings.h"
 #include "fpq/Builder/Sizes.h"
+#include "fpq/Kernel/Attention.h"
 #include "fpq/Kernel/Products.h"
 #include "fpq/Target/Linalg/Passes.h"
 
@@ -14,6 +15,10 @@ namespace mlir::fpq {
 
 using namespace mlir;
 using namespace mlir::fpq;
+
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, AttentionOp op) {
+  return emitPlainAttention(builder, op);
+}
 
 static Value lowerToLinalg(ImplicitLocOpBuilder &builder, DequantizeOp op) {
   return emitDequantize(builder, op.getInput(), op.getType().getElementType());
@@ -65,8 +70,8 @@ namespace {
 struct ConvertFPQToLinalgPass
     : fpq::impl::ConvertFPQToLinalgPassBase<ConvertFPQToLinalgPass> {
   void runOnOperation() override {
-    convert<DequantizeOp, GatherOp, GroupedMatmulOp, HadamardOp, MatmulOp,
-            PackOp, QuantizeOp, ReshapeOp, SliceOp>();
+    convert<AttentionOp, DequantizeOp, GatherOp, GroupedMatmulOp, HadamardOp,
+            InsertSliceOp, MatmulOp, PackOp, QuantizeOp, ReshapeOp, SliceOp>();
   }
 
   template <typename... Ops>

@@ -10,6 +10,7 @@ namespace mlir::fpq {
 
 /// Each returns the value that replaces `op`.
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, HadamardOp op);
+Value lowerToLinalg(ImplicitLocOpBuilder &builder, InsertSliceOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, PackOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, QuantizeOp op);
 Value lowerToLinalg(ImplicitLocOpBuilder &builder, ReshapeOp op);

@@ -2,69 +2,69 @@
 
 #include "Lowerings.h"
 #include "fpq/Builder/Sizes.h"
+#include "fpq/Builder/Slices.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// Returns a tensor of `type` and `sizes`, each of whose parts is `view` of the
-/// same part of `input`.
-static Value
-viewParts(ImplicitLocOpBuilder &builder, Value input, QuantizedTensorType type,
-          ArrayRef<OpFoldResult> sizes,
-          function_ref<Value(Value, const PartLayout &, ArrayRef<OpFoldResult>)>
-              view) {
-  SmallVector<Value> parts = DisassembleOp::create(builder, input).getParts();
-  for (auto [part, layout] :
-       llvm::zip_equal(parts, type.getPartLayouts().toList(type.getScheme()))) {
-    SmallVector<OpFoldResult> partSizes =
-        getPartSizes(builder, builder.getLoc(), layout, sizes);
-    // Upstream refuses an empty slice at the end of a dimension.
-    if (llvm::any_of(partSizes, isZeroInteger))
-      part = tensor::EmptyOp::create(builder, partSizes,
-                                     getElementTypeOrSelf(part));
-    else if (!partSizes.empty() || getLogicalType(part).getRank() > 0)
-      part = view(part, layout, partSizes);
-  }
-  return emitAssemble(builder, type,
-                      Parts<Value>::fromList(type.getScheme(), parts), sizes);
+Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, SliceOp op) {
+  return emitAssemble(
+      builder, op.getType(), emitParts(builder, op),
+      getMixedValues(op.getStaticSizes(), op.getSizes(), builder));
 }
 
-Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, SliceOp op) {
-  SmallVector<OpFoldResult> offsets =
-      getMixedValues(op.getStaticOffsets(), op.getOffsets(), builder);
-  SmallVector<OpFoldResult> sizes =
-      getMixedValues(op.getStaticSizes(), op.getSizes(), builder);
-  for (int64_t dim = 0, rank = op.getType().getRank(); dim < rank; ++dim) {
-    Expr whole = emitSize(builder, op.getInput(), dim);
-    Expr offset = Expr::getIndex(builder, offsets[dim]);
-    Expr size = Expr::getIndex(builder, sizes[dim]);
-    int64_t granule = op.getType().getScheme().getGranule(dim, rank);
-    emitAssert((offset <= whole) & (size <= whole - offset),
-               "a slice runs past its tensor",
-               "offset {} and size {}, in a dimension of {}",
-               {offset, size, whole});
-    emitAssert(isEqual(offset % granule, 0) &
-                   (isEqual(size % granule, 0) | isEqual(offset + size, whole)),
-               "fpq.slice must cut dimension " + Twine(dim) +
-                   " at multiples of " + Twine(granule),
-               "offset {} and size {}", {offset, size});
-  }
-
-  return viewParts(
-      builder, op.getInput(), op.getType(), sizes,
-      [&](Value part, const PartLayout &layout,
-          ArrayRef<OpFoldResult> partSizes) -> Value {
-        SmallVector<OpFoldResult> corner =
-            getPartSizes(builder, op.getLoc(), layout, offsets);
-        for (auto [offset, extent] : llvm::zip_equal(corner, layout.extents))
-          if (extent.runs.empty())
-            offset = builder.getIndexAttr(0);
-        SmallVector<OpFoldResult> ones(corner.size(), builder.getIndexAttr(1));
-        return tensor::ExtractSliceOp::create(builder, part, corner, partSizes,
-                                              ones);
+/// Returns the scales to store over the `old` ones. Where other elements share
+/// those, the `given` ones must be the same, unless they are an empty tensor's.
+static Value emitSharedScales(Expr isShared, Expr isEmpty, Value given,
+                              Value old) {
+  ImplicitLocOpBuilder &builder = isShared.getBuilder();
+  Expr mayDiffer = (isShared ^ 1) | isEmpty;
+  return emitMap(
+      builder, tensor::getMixedSizes(builder, builder.getLoc(), old),
+      getElementTypeOrSelf(old), {atSameIndex(given), atSameIndex(old)},
+      [&](ArrayRef<Expr> x) {
+        int width = x[0].getBitWidth();
+        emitAssert(mayDiffer | isEqual(x[0].asInt(width), x[1].asInt(width)),
+                   "fpq.insert_slice would change a scale that other elements "
+                   "of its destination share");
+        return select(isShared, x[1], x[0]);
       });
+}
+
+Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, InsertSliceOp op) {
+  Location loc = op.getLoc();
+  QuantizedTensorType type = op.getType();
+  const Scheme &scheme = type.getScheme();
+  Box box{getMixedValues(op.getStaticOffsets(), op.getOffsets(), builder),
+          getLogicalSizes(builder, loc, op.getSource())};
+  box.assertWholeBlocksOf(builder, op.getDest(), "fpq.insert_slice");
+  if (llvm::any_of(box.sizes, isZeroInteger))
+    return op.getDest();
+
+  SmallVector<OpFoldResult> sizes = getLogicalSizes(builder, loc, op.getDest());
+  Expr isEmpty = isEqual(emitProduct(builder, box.sizes), 0);
+  Parts<Value> from = emitParts(builder, op.getSource());
+  Parts<Value> to = emitParts(builder, op.getDest());
+  SmallVector<PartLayout> layouts = type.getPartLayouts().toList(scheme);
+  // The data goes last, so that a refused source leaves it as it was.
+  for (auto member : llvm::reverse(Parts<Value>::getMembers(scheme))) {
+    PartLayout layout = layouts.pop_back_val();
+    // An entry reaches past the box if it spans a dimension that the box cuts.
+    Expr isShared = isEmpty.like(0);
+    for (auto [dim, size] : llvm::enumerate(sizes))
+      if (!layout.dependsOn(dim))
+        isShared = isShared | (Expr::getIndex(builder, box.sizes[dim]) <
+                               Expr::getIndex(builder, size));
+    Box cut = box.getPart(builder, layout);
+    Value entries = from.*member;
+    if (!isZeroInteger(toSize(isShared)))
+      entries = emitSharedScales(isShared, isEmpty, entries,
+                                 cut.extract(builder, to.*member));
+    to.*member = cut.insert(builder, entries, to.*member);
+  }
+  return emitAssemble(builder, type, to, sizes);
 }
 
 static void assertKeepsBlocks(ImplicitLocOpBuilder &builder,
@@ -88,22 +88,33 @@ static void assertKeepsBlocks(ImplicitLocOpBuilder &builder,
              "rows of {} become rows of {}", {from.back(), to.back()});
 }
 
+static Value reshapePart(ImplicitLocOpBuilder &builder, Value part,
+                         ArrayRef<OpFoldResult> sizes) {
+  RankedTensorType type = getLogicalType(part);
+  if (llvm::any_of(sizes, isZeroInteger))
+    return tensor::EmptyOp::create(builder, sizes, type.getElementType());
+  if (sizes.empty() && type.getRank() == 0)
+    return part;
+  Value shape = tensor::FromElementsOp::create(
+      builder, RankedTensorType::get(sizes.size(), builder.getIndexType()),
+      getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes));
+  return tensor::ReshapeOp::create(
+      builder, type.clone(decomposeMixedValues(sizes).first), part, shape);
+}
+
 Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, ReshapeOp op) {
   SmallVector<OpFoldResult> sizes =
       getMixedValues(op.getType().getShape(), op.getSizes(), builder);
   assertKeepsBlocks(builder, op.getType().getScheme(),
                     getLogicalSizes(builder, op.getLoc(), op.getInput()),
                     sizes);
-  return viewParts(
-      builder, op.getInput(), op.getType(), sizes,
-      [&](Value part, const PartLayout &,
-          ArrayRef<OpFoldResult> partSizes) -> Value {
-        auto type =
-            getLogicalType(part).clone(decomposeMixedValues(partSizes).first);
-        Value shape = tensor::FromElementsOp::create(
-            builder,
-            RankedTensorType::get(partSizes.size(), builder.getIndexType()),
-            getValueOrCreateConstantIndexOp(builder, op.getLoc(), partSizes));
-        return tensor::ReshapeOp::create(builder, type, part, shape);
-      });
+  const Scheme &scheme = op.getType().getScheme();
+  SmallVector<Value> parts =
+      DisassembleOp::create(builder, op.getInput()).getParts();
+  for (auto [part, layout] :
+       llvm::zip_equal(parts, op.getType().getPartLayouts().toList(scheme)))
+    part = reshapePart(builder, part,
+                       getPartSizes(builder, op.getLoc(), layout, sizes));
+  return emitAssemble(builder, op.getType(),
+                      Parts<Value>::fromList(scheme, parts), sizes);
 }

@@ -32,6 +32,9 @@ void fpq::addDeviceLoops(OpPassManager &pm) {
   addDeallocation(pm);
   pm.addPass(createOutlineKernelsPass());
   addLoopsAndAddresses(pm);
+}
+
+void fpq::addDeviceCode(OpPassManager &pm) {
   addConversionToNVVM(pm, /*flatParameters=*/false);
 }
 

@@ -23,6 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--context", type=int, default=1024, help="the tokens that the cache holds"
     )
+    parser.add_argument(
+        "--kv-cache",
+        metavar="SCHEME",
+        default="f32",
+        help="how keys and values are stored: f32, f16, bf16, or a scheme such as int8",
+    )
     plan.add_arguments(parser)
 
 
@@ -35,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("--activations needs quantized weights; pass --weights")
     planned = Checkpoint(source.path, source.method, source.config, entries)
     activations = arguments.activations or ("stored" if arguments.recipe else None)
-    module = write_module(planned, arguments.context, activations)
+    module = write_module(planned, arguments.context, activations, arguments.kv_cache)
     weights, converted = source.path, None
     with Outputs([*source.list_files(), arguments.recipe]) as outputs:
         # The tools map floats and fpq's own layout. Any other is converted to that.

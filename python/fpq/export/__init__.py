@@ -9,6 +9,7 @@ from .._config import Config
 from .._errors import Error
 from .._types import DYNAMIC
 from ..checkpoint import Checkpoint
+from .cache import CacheFormat
 from .decoder import Decoder
 from .gpt2 import Gpt2
 from .llama import Llama
@@ -23,7 +24,10 @@ ARCHITECTURES: dict[str, type[Decoder]] = {
 
 
 def write_module(
-    checkpoint: Checkpoint, context: int, activations: str | None = None
+    checkpoint: Checkpoint,
+    context: int,
+    activations: str | None = None,
+    kv_cache: str = "f32",
 ) -> str:
     """Returns MLIR that names each weight as `checkpoint` does."""
     config = Config(str(checkpoint.folder / "config.json"), checkpoint.config)
@@ -35,8 +39,9 @@ def write_module(
         raise Error(
             f"expected a context of 1 to {MAX_CONTEXT} tokens, but got {context}"
         )
+    cache = CacheFormat(kv_cache)
     prefill, decode = (
-        ARCHITECTURES[kind](checkpoint, config, context, activations, length)
+        ARCHITECTURES[kind](checkpoint, config, context, activations, cache, length)
         for length in (DYNAMIC, 1)
     )
     text = prefill.write("prefill") + decode.write("decode")

@@ -2,21 +2,14 @@
 
 import abc
 
-from .._builder import ADD, MULTIPLY, Value, spell_list, spell_operands
+from .._builder import ADD, Value, spell_list
 from .._config import Config
 from .._types import Array
 from ..checkpoint import Checkpoint
+from .cache import Cache, CacheFormat
 from .weights import WeightWriter
 
 COPY = "%r = arith.bitcast %a : f32 to f32"
-MASK = """%row = linalg.index 2 : index
-%column = linalg.index 3 : index
-%own = arith.addi %row, %position : index
-%is_past = arith.cmpi ule, %column, %own : index
-%factor = arith.constant {factor:.9e} : f32
-%score = arith.mulf %a, %factor : f32
-%never = arith.constant 0xFF800000 : f32
-%r = arith.select %is_past, %score, %never : f32"""
 MEAN = """%count = arith.constant {size}.0 : f32
 {result} = arith.divf %a, %count : f32"""
 INVERSE_ROOT = """%epsilon = arith.constant {epsilon:.9e} : f32
@@ -42,6 +35,7 @@ class Decoder(WeightWriter, abc.ABC):
         config: Config,
         context: int,
         activations: str | None,
+        cache: CacheFormat,
         length: int,
     ) -> None:
         super().__init__(checkpoint, activations)
@@ -49,11 +43,15 @@ class Decoder(WeightWriter, abc.ABC):
         #: The constants that are in no checkpoint.
         self.tables: dict[str, Array] = {}
         self.configure()
+        if self.heads % self.kv_heads:
+            raise config.complain(
+                f"{self.kv_heads} heads of keys do not divide {self.heads} of queries"
+            )
         shape = self.layers, self.kv_heads, context, self.head_size
         self.tokens = self.argument((length,), "i64", "%tokens")
         self.length = self.tokens.shape[0]
         self.parameter("index", "%position")
-        self.caches = [self.argument(shape, name=name) for name in ("%keys", "%values")]
+        self.keys, self.values = (Cache(self, shape, cache) for _ in range(2))
 
     @abc.abstractmethod
     def configure(self) -> None:
@@ -105,35 +103,46 @@ class Decoder(WeightWriter, abc.ABC):
         return self.tensor(text, (*x.shape[:kept], size))
 
     def split_heads(self, x: Value) -> Value:
-        heads = self.split_last(x, self.kv_heads, self.head_size)
+        heads = self.split_last(x, int(x.shape[1]) // self.head_size, self.head_size)
         return self.generic("thd->htd", [heads], COPY)
 
-    def extend(self, cache: int, layer: int, x: Value) -> Value:
-        """Adds `x` to a layer's cache, and returns all of that so far."""
-        whole = self.caches[cache]
-        box = f"[{layer}, 0, %position, 0]{spell_list([1, *x.shape])}[1, 1, 1, 1]"
-        text = f"tensor.insert_slice {x.name} into {whole.name}{box} : {x.type} into"
-        self.caches[cache] = self.tensor(text, whole.shape)
-        sizes = [None, x.shape[0], "%end", x.shape[2]]
-        return self.slice(self.caches[cache], [layer, 0, 0, 0], sizes)
+    def add_batch(self, x: Value) -> Value:
+        shape = (1, *x.shape)
+        text = f"tensor.expand_shape {x.name} [[0, 1], [2], [3]] output_shape"
+        return self.tensor(f"{text} {spell_list(shape)} : {x.type} into", shape)
 
     def attend(self, q: Value, k: Value, v: Value, layer: int) -> Value:
-        """All are [kv_heads, tokens, head_size]; `q` has groups after its heads."""
-        k, v = self.extend(0, layer, k), self.extend(1, layer, v)
-        scores = self.generic("hgtd,hsd->hgts", [q, k], MULTIPLY)
-        mask = MASK.format(factor=self.head_size**-0.5)
-        scores = self.generic("hgts->hgts", [scores], mask)
-        out = self.empty(scores.shape)
-        softmax = f"linalg.softmax dimension(3) ins({spell_operands(scores)})"
-        shares = self.tensor(f"{softmax} outs({spell_operands(out)}) ->", out.shape)
-        mixed = self.generic("hgts,hsd->hgtd", [shares, v], MULTIPLY)
-        mixed = self.generic("hgtd->thgd", [mixed], COPY)
-        return self.join_last(mixed, 3, self.heads * self.head_size)
+        """All are [heads, tokens, head_size]. Returns [tokens, heads * head_size]."""
+        # The rotation is its own inverse, and keeps the products of q and k.
+        size = self.keys.rotation
+        q, k, v = (self.hadamard(self.add_batch(x), size) for x in (q, k, v))
+        keys, values = self.keys.extend(layer, k), self.values.extend(layer, v)
+        mixed = self.attention(
+            q, keys, values, "%position", f"layers.{layer}.attention"
+        )
+        mixed = self.hadamard(mixed, size)
+        text = (
+            f"tensor.collapse_shape {mixed.name} [[0, 1], [2], [3]] : {mixed.type} into"
+        )
+        mixed = self.generic("htd->thd", [self.tensor(text, mixed.shape[1:])], COPY)
+        return self.join_last(mixed, 2, self.heads * self.head_size)
+
+    def check_room(self, length: str) -> None:
+        """Compares as unsigned, which also refuses a negative position."""
+        context = self.op(f"arith.constant {self.context} : index")
+        last = self.op("arith.maxui %position, %end : index")
+        fits = self.op(f"arith.cmpi ule, {last}, {context} : index")
+        self.lines.append(
+            f'fpq.assert {fits}, "the tokens run past the end of the cache",'
+            ' "{} from position {}, in a context of {}"'
+            f"({length}, %position, {context})"
+        )
 
     def write(self, name: str) -> str:
         zero, one = (self.op(f"arith.constant {n} : index") for n in (0, 1))
         length = self.op(f"tensor.dim %tokens, {zero} : {self.tokens.type}")
         self.lines.append(f"%end = arith.addi %position, {length} : index")
+        self.check_room(length)
         x = self.embed(self.tokens)
         for layer in range(self.layers):
             x = self.run_layer(x, layer)
@@ -145,4 +154,6 @@ class Decoder(WeightWriter, abc.ABC):
         else:
             logits = self.linear(x, "lm_head")
         logits = self.slice(logits, [0, 0], [None, logits.shape[1]])
-        return self.finish(logits, *self.caches, name=name, updates=(2, 3))
+        state = [*self.keys.get_parts(), *self.values.get_parts()]
+        updates = range(2, 2 + len(state))
+        return self.finish(logits, *state, name=name, updates=updates)

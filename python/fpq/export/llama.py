@@ -60,27 +60,28 @@ class Llama(Decoder):
         frequencies *= np.interp(turns, bounds, [1 / rope.require("factor", float), 1])
         return frequencies
 
-    def rotate(self, x: Value, group: int) -> Value:
-        """Returns [kv_heads, group, tokens, head_size]."""
+    def rotate(self, x: Value, heads: int) -> Value:
+        """Returns [heads, tokens, head_size]."""
         half = self.head_size // 2
-        x, terms = self.split_last(x, self.kv_heads, group, 2, half), []
+        x, terms = self.split_last(x, heads, 2, half), []
         rope = self.resource("rope", self.tables["rope"].shape)
         for side in (0, 1):
-            sizes = [self.length, self.kv_heads, group, None, half]
-            terms.append(self.slice(x, [0, 0, 0, side, 0], sizes))
+            sizes = [self.length, heads, None, half]
+            terms.append(self.slice(x, [0, 0, side, 0], sizes))
             sizes = [None, self.length, 2, half]
             terms.append(self.slice(rope, [side, "%position", 0, 0], sizes))
-        turned = self.generic("thgd,tsd,thgd,tsd->hgtsd", terms, ROTATE)
+        turned = self.generic("thd,tsd,thd,tsd->htsd", terms, ROTATE)
         return self.join_last(turned, 2, 2 * half)
 
     def run_attention(self, x: Value, layer: int) -> Value:
-        name, size = f"layers.{layer}.self_attn", self.head_size
-        q = self.linear(x, f"{name}.q_proj", self.heads * size)
-        q = self.rotate(q, self.heads // self.kv_heads)
-        k = self.rotate(self.linear(x, f"{name}.k_proj", self.kv_heads * size), 1)
-        k = self.slice(k, [0, 0, 0, 0], [self.kv_heads, None, self.length, size])
-        v = self.split_heads(self.linear(x, f"{name}.v_proj", self.kv_heads * size))
-        return self.linear(self.attend(q, k, v, layer), f"{name}.o_proj", self.width)
+        name, counts = f"layers.{layer}.self_attn", (self.heads, *[self.kv_heads] * 2)
+        q, k, v = (
+            self.linear(x, f"{name}.{each}_proj", heads * self.head_size)
+            for each, heads in zip("qkv", counts, strict=True)
+        )
+        q, k = self.rotate(q, self.heads), self.rotate(k, self.kv_heads)
+        mixed = self.attend(q, k, self.split_heads(v), layer)
+        return self.linear(mixed, f"{name}.o_proj", self.width)
 
     def run_layer(self, x: Value, layer: int) -> Value:
         name, size = f"layers.{layer}", self.count("intermediate_size")

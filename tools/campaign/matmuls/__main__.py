@@ -5,9 +5,7 @@ import dataclasses
 import functools
 import re
 import subprocess
-import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import ml_dtypes
@@ -16,6 +14,7 @@ import numpy as np
 from harness import DTYPES, Module, assert_same_bits, optimize, shape_prefix
 from targets import TARGETS, Gpu
 
+from ..runner import add_arguments, run_programs
 from .program import Case, Program, expose
 
 PATHS = ["folder", *(name for name in TARGETS if name != "reference")]
@@ -59,16 +58,6 @@ def fold(program, cases):
     arrays = read_constants(text)
     count = len(arrays) // len(cases)
     return [arrays[i : i + count] for i in range(0, len(arrays), count)]
-
-
-def split_paths(paths):
-    """Returns the paths that this machine can run, and why it cannot run each other."""
-    skipped = {
-        path: reason
-        for path in paths
-        if path != "folder" and (reason := TARGETS[path].find_skip_reason())
-    }
-    return [path for path in paths if path not in skipped], skipped
 
 
 def run(path, program, cases):
@@ -200,38 +189,19 @@ def try_program(seed, count, paths, shrinks=True, work=None):
 
 def main():
     parser = argparse.ArgumentParser(prog="./run campaign", description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="the first program's")
-    parser.add_argument("--programs", type=int, default=20)
-    parser.add_argument("--cases", type=int, default=50, help="for each program")
-    parser.add_argument("--paths", nargs="+", choices=PATHS, default=PATHS)
+    add_arguments(parser, PATHS, cases=50)
     parser.add_argument(
         "--work", type=int, help="make products of more multiply-adds rarer"
     )
     parser.add_argument("--no-shrink", action="store_true")
-    parser.add_argument("--jobs", type=int, help="by default, one for each processor")
     arguments = parser.parse_args()
-    paths, skipped = split_paths(arguments.paths)
-    for path, reason in skipped.items():
-        print(f"Skipping {path}: {reason}.", flush=True)
-    if not paths:
-        sys.exit("Nothing was checked, since every path was skipped.")
     attempt = functools.partial(
         try_program,
         count=arguments.cases,
-        paths=paths,
         shrinks=not arguments.no_shrink,
         work=arguments.work,
     )
-    seeds, failures = range(arguments.seed, arguments.seed + arguments.programs), 0
-    with ProcessPoolExecutor(arguments.jobs) as pool:
-        for seed, report in zip(seeds, pool.map(attempt, seeds), strict=True):
-            print(report or f"Seed {seed} passes.", flush=True)
-            failures += bool(report)
-    print(
-        f"{failures} of {len(seeds)} programs failed, of {arguments.cases} cases each."
-    )
-    print(f"Checked: {', '.join(paths)}. Skipped: {', '.join(skipped) or 'none'}.")
-    sys.exit(failures > 0)
+    run_programs(arguments, attempt)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,10 @@ namespace mlir::fpq {
 #define GEN_PASS_REGISTRATION
 #include "fpq/Target/NVVM/Passes.h.inc"
 
-/// Lowers ops on buffers to kernels in a `gpu.module`, and their launches.
+/// Lowers ops on buffers to kernels, and their launches.
 void addDeviceLoops(OpPassManager &pm);
+/// Moves those kernels to a `gpu.module`, and has the runtime launch them.
+void addDeviceCode(OpPassManager &pm);
 
 /// Lowers a module of kernels alone, for another host to launch.
 void buildLowerDeviceKernelsPipeline(OpPassManager &pm);

@@ -66,6 +66,15 @@ static Expr lookUpFloats(const InstructionSet &isa, ArrayRef<float> table,
   return select(isEqual(codes & 8, 0), lookUp(getRun(0)), lookUp(getRun(8)));
 }
 
+Expr cpu::decodeToFloats(const Element &element, const InstructionSet &isa,
+                         Expr codes) {
+  if (element.getBitWidth() <= 4)
+    if (Expr values =
+            lookUpFloats(isa, element.getValueTable(), codes.toInt(32)))
+      return values;
+  return emitDecode(element, codes);
+}
+
 namespace {
 /// For elements of whole bytes: each word is one element.
 class WholeWordDecoder : public ElementDecoder {
@@ -94,10 +103,7 @@ public:
     Expr code = words[first / 32] >> (first % 32);
     if (first % 32 + element.getBitWidth() > 32)
       code = code | (words[first / 32 + 1] << (32 - first % 32));
-    if (element.getBitWidth() <= 4)
-      if (Expr values = lookUpFloats(isa, element.getValueTable(), code))
-        return values;
-    return emitDecode(element, code);
+    return decodeToFloats(element, isa, code);
   }
 
 private:

@@ -9,10 +9,12 @@ using namespace mlir::fpq::cpu;
 using llvm::Triple;
 
 static InstructionSet getAvx512() {
-  InstructionSet set{Triple::x86_64, "+avx512bw,+avx512vl",
+  InstructionSet set{Triple::x86_64,
+                     "+avx512bw,+avx512vl",
                      /*lanes=*/16,
                      /*f32Blocking=*/{4, 4, 512, 8, 2},
-                     /*int8Blocking=*/{2, 4, 512, 6}};
+                     /*int8Blocking=*/{2, 4, 512, 6},
+                     /*attentionRows=*/6};
   set.lookUpFloats = "llvm.x86.avx512.permvar.sf.512";
   set.lookUpBytes = "llvm.x86.avx512.pshuf.b.512";
   set.multiplyBytePairs = "llvm.x86.avx512.pmaddubs.w.512";
@@ -43,10 +45,12 @@ static InstructionSet withBf16(InstructionSet set) {
 }
 
 static InstructionSet getAvx2() {
-  InstructionSet set{Triple::x86_64, "+avx2,+fma",
+  InstructionSet set{Triple::x86_64,
+                     "+avx2,+fma",
                      /*lanes=*/8,
                      /*f32Blocking=*/{2, 3, 256, 6},
-                     /*int8Blocking=*/{2, 3, 1024, 4}};
+                     /*int8Blocking=*/{2, 3, 1024, 4},
+                     /*attentionRows=*/6};
   set.lookUpFloats = "llvm.x86.avx2.permps";
   set.lookUpBytes = "llvm.x86.avx2.pshuf.b";
   set.multiplyBytePairs = "llvm.x86.avx2.pmadd.ub.sw";
@@ -62,10 +66,12 @@ static InstructionSet withAvxVnni(InstructionSet set) {
 }
 
 static InstructionSet getNeon() {
-  InstructionSet set{Triple::aarch64, "+neon",
+  InstructionSet set{Triple::aarch64,
+                     "+neon",
                      /*lanes=*/4,
                      /*f32Blocking=*/{4, 3, 256, 5},
-                     /*int8Blocking=*/{2, 4, 1024, 6}};
+                     /*int8Blocking=*/{2, 4, 1024, 6},
+                     /*attentionRows=*/5};
   set.lookUpFloatsByByte = "llvm.aarch64.neon.tbl4";
   set.lookUpBytes = "llvm.aarch64.neon.tbl1";
   return set;
@@ -85,8 +91,12 @@ static InstructionSet withI8mm(InstructionSet set) {
 }
 
 static InstructionSet getPortable() {
-  return {Triple::UnknownArch, "", /*lanes=*/4,
-          /*f32Blocking=*/{2, 2, 256, 4}, /*int8Blocking=*/{}};
+  return {Triple::UnknownArch,
+          "",
+          /*lanes=*/4,
+          /*f32Blocking=*/{2, 2, 256, 4},
+          /*int8Blocking=*/{},
+          /*attentionRows=*/4};
 }
 
 const InstructionSet &InstructionSet::get(const Processor &processor) {

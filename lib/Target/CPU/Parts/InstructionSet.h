@@ -31,6 +31,8 @@ struct InstructionSet {
   int64_t lanes;
   Blocking f32Blocking;
   Blocking int8Blocking;
+  /// The register tile of attention: this many rows of `f32Blocking.vectors`.
+  int64_t attentionRows;
   Blocking bf16Blocking = {};
 
   /// Looks f32 values up in a vector, by each lane's low bits.

@@ -57,6 +57,10 @@ public:
   const int64_t groupLength;
 };
 
+/// Decodes the code in the low bits of each lane to f32.
+Expr decodeToFloats(const Element &element, const InstructionSet &isa,
+                    Expr codes);
+
 /// Decodes any element to f32.
 std::unique_ptr<ElementDecoder> makeFloatDecoder(const Element &element,
                                                  const InstructionSet &isa);

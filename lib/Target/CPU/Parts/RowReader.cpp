@@ -1,0 +1,138 @@
+//===- RowReader.cpp - Rows of any scheme, as f32 -------------------------===//
+
+#include "RowReader.h"
+
+#include "BitVectors.h"
+#include "Microkernel.h"
+#include "fpq/Builder/Codec.h"
+#include "fpq/Builder/Slices.h"
+#include "fpq/Builder/StoredTensor.h"
+
+using namespace mlir;
+using namespace mlir::fpq;
+using namespace mlir::fpq::cpu;
+
+bool RowReader::canRead(const Scheme &scheme, int64_t length, int64_t lanes) {
+  return lanes * scheme.getElement().getBitWidth() % 8 == 0 &&
+         (liesWithinBlock(lanes, scheme) || length <= scheme.getRowBlockSize());
+}
+
+RowReader::RowReader(LaunchedKernel &kernel, Value tensor,
+                     const InstructionSet &isa)
+    : length(getLogicalType(tensor).getShape().back()), isa(isa),
+      scheme(getSchemeOf(tensor)) {
+  ImplicitLocOpBuilder &caller = kernel.caller;
+  Parts<Value> stored = emitParts(caller, tensor);
+  parts.data = addStridedInput(kernel, stored.data);
+  if (!scheme.getScale())
+    return;
+  blockLength = scheme.getRowBlockSize() == Scheme::kWholeDim
+                    ? length
+                    : scheme.getRowBlockSize();
+  blocks = llvm::divideCeilSigned(length, blockLength);
+
+  areScalesDecoded = scheme.getRank() > 1 || scheme.getNestedRun();
+  if (areScalesDecoded) {
+    StoredTensor whole(caller, tensor);
+    SmallVector<OpFoldResult> sizes(whole.getSizes());
+    sizes.back() = caller.getIndexAttr(blocks);
+    Value scales =
+        emitGenerate(caller, sizes, caller.getF32Type(), [&](Exprs indices) {
+          indices.back() = indices.back() * blockLength;
+          return whole.readScale(indices);
+        });
+    Value zeroPoints =
+        !stored.zeroPoints
+            ? nullptr
+            : emitGenerate(
+                  caller, sizes, caller.getI8Type(), [&](const Exprs &indices) {
+                    return whole.readPerBlock(stored.zeroPoints, indices);
+                  });
+    stored = {stored.data, scales, zeroPoints};
+  }
+  parts.scales = addStridedInput(kernel, stored.scales);
+  if (stored.zeroPoints)
+    parts.zeroPoints = addStridedInput(kernel, stored.zeroPoints);
+  if (stored.global)
+    parts.global.start = kernel.addInput(stored.global);
+}
+
+int64_t RowReader::getScratchBytes(int64_t rows) const {
+  // Whole vectors are stored, so the last may overshoot.
+  int64_t bytes = llvm::alignTo(rows * blocks + isa.lanes, isa.lanes) * 4;
+  return scheme.hasZeroPoints() ? 2 * bytes : bytes;
+}
+
+void RowReader::decodeEntries(const StridedPointer &part,
+                              ArrayRef<Expr> indices, Expr count, int width,
+                              Pointer target,
+                              function_ref<Expr(Expr)> decode) const {
+  Pointer first = part.getRow(indices);
+  Expr stride = part.strides.back();
+  Type type = count.getBuilder().getIntegerType(width);
+  auto decodeRun = [&](Pointer from, Expr entries, Pointer to) {
+    emitLoop(0, entries, isa.lanes, [&](Expr i) {
+      (to + i * 4)
+          .store(decode((from + i * (width / 8))
+                            .loadFirst(entries - i, type, isa.lanes)));
+    });
+  };
+  if (getConstantIntValue(Value(stride)) == blocks * width / 8)
+    return decodeRun(first, count * blocks, target);
+  emitLoop(0, count, 1, [&](Expr row) {
+    decodeRun(first + row * stride, row.like(blocks),
+              target + row * (blocks * 4));
+  });
+}
+
+RowReader::Rows RowReader::locate(ArrayRef<Expr> indices, Expr count,
+                                  Pointer scratch, int64_t capacity) const {
+  Rows rows{parts.data.getRow(indices), scratch, {}};
+  if (!scheme.getScale())
+    return rows;
+  Expr global;
+  if (parts.global.start.getAddress())
+    global = parts.global.start.load(count.getBuilder().getF32Type());
+  int width = areScalesDecoded ? 32 : scheme.getScale()->getBitWidth();
+  decodeEntries(parts.scales, indices, count, width, scratch, [&](Expr codes) {
+    return areScalesDecoded ? codes.asF32()
+                            : emitDecodeScale(scheme, codes, global);
+  });
+  if (scheme.hasZeroPoints()) {
+    rows.zeroPoints = scratch + getScratchBytes(capacity) / 2;
+    decodeEntries(parts.zeroPoints, indices, count, 8, rows.zeroPoints,
+                  [](Expr codes) { return codes.toF32(); });
+  }
+  return rows;
+}
+
+Expr RowReader::read(const Rows &rows, Expr row, int64_t vector) const {
+  ImplicitLocOpBuilder &builder = row.getBuilder();
+  const Element &element = scheme.getElement();
+  int width = element.getBitWidth();
+  int64_t first = vector * isa.lanes;
+  int64_t count = std::min(length - first, isa.lanes);
+  Expr values = decodeToFloats(
+      element, isa,
+      loadCodes(rows.data + row * parts.data.strides.back() + first * width / 8,
+                row.like(count), isa.lanes, width));
+  if (scheme.getScale()) {
+    Expr entry = (row * blocks + first / blockLength) * 4;
+    if (scheme.hasZeroPoints())
+      values = values - (rows.zeroPoints + entry).load(builder.getF32Type());
+    values = values * (rows.scales + entry).load(builder.getF32Type());
+  }
+  if (count == isa.lanes)
+    return values;
+  return select(Expr::getLaneIndices(builder, isa.lanes) < count, values, 0);
+}
+
+void RowReader::prefetch(ArrayRef<Expr> indices, Expr row) const {
+  auto ask = [&](const StridedPointer &part, int64_t bits) {
+    (part.getRow(indices) + row * part.strides.back())
+        .prefetch(llvm::divideCeilSigned(bits, 8), Pointer::Cache::L2);
+  };
+  ask(parts.data, length * scheme.getElement().getBitWidth());
+  if (scheme.getScale())
+    ask(parts.scales, 1);
+}

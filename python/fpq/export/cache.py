@@ -1,0 +1,86 @@
+"""The keys or the values of all layers, in any scheme."""
+
+import math
+
+from .._builder import Builder, Size, Value, spell_list
+from .._errors import Error
+from .._scheme import Scheme
+from .._types import FLOATS, Shape
+
+# Tokens arrive one by one, so a scale over all of them cannot follow the data. With
+# this one, FP8 reaches 448, and NVFP4's scales are normal from 0.09 up to 2688.
+TENSOR_SCALE = 1.0
+
+
+class CacheFormat:
+    """A float type, or a scheme in which each token can be quantized alone."""
+
+    def __init__(self, name: str) -> None:
+        self.element = name.lower() if name.lower() in FLOATS.values() else "f32"
+        self.scheme = None if name.lower() == self.element else Scheme(name)
+        if scheme := self.scheme:
+            spans_tokens = any(size != 1 for size in scheme.block[:-1])
+            if (
+                scheme.nested
+                or scheme.per_matrix
+                or (spans_tokens and scheme.block != (None, None))
+            ):
+                raise Error(
+                    f"a cache cannot be in {scheme}, whose scales span several tokens"
+                )
+
+
+class Cache:
+    """Parameters of `builder` that hold [layers, heads, context, head_size]."""
+
+    def __init__(self, builder: Builder, shape: Shape, format: CacheFormat) -> None:
+        self.builder, self.scheme, self.scale = builder, format.scheme, None
+        #: The size of the Hadamard transform that spreads a head's outliers.
+        self.rotation = 1
+        if not self.scheme:
+            self.whole = builder.argument(shape, format.element)
+            return
+        if self.scheme.element_bits < 8 or self.scheme.element == "i8":
+            self.rotation = math.gcd(shape[-1], 256)
+        self.parts = [
+            builder.argument(part.shape, FLOATS.get(part.dtype, "i8"))
+            for part in self.scheme.get_parts(shape)
+        ]
+        parts = [*self.parts]
+        if self.scheme.outer or self.scheme.block == (None, None):
+            # The caller need not set this part, since each call does.
+            text = f"arith.constant dense<{TENSOR_SCALE}> :"
+            parts[-1] = builder.tensor(text, parts[-1].shape, parts[-1].element)
+            self.scale = builder.tensor(text, (), parts[-1].element)
+        self.whole = builder.assemble(parts, shape, self.scheme.name)
+
+    def extend(self, layer: int, x: Value) -> Value:
+        """Stores [1, heads, tokens, head_size] at `%position`.
+
+        Returns all of the layer up to `%end`, where it lies.
+        """
+        builder, whole = self.builder, self.whole
+        corner = f"[{layer}, 0, %position, 0]"
+        sizes: list[Size] = [*x.shape[:2], "%end", x.shape[3]]
+        if not self.scheme:
+            x = builder.convert(x, whole.element)
+            box = f"{corner}{spell_list(x.shape)}[1, 1, 1, 1]"
+            text = (
+                f"tensor.insert_slice {x.name} into {whole.name}{box} : {x.type} into"
+            )
+            self.whole = builder.tensor(text, whole.shape, whole.element)
+            return builder.slice(self.whole, [layer, 0, 0, 0], sizes)
+
+        name = self.scheme.name
+        x = builder.quantize(x, name, scale=self.scale)
+        text = f"fpq.insert_slice {x.name} into {whole.name}{corner} : {x.type} into"
+        self.whole = builder.tensor(text, whole.shape, "f32", name)
+        box = f"[{layer}, 0, 0, 0]{spell_list(sizes)}"
+        text = f"fpq.slice {self.whole.name}{box} : {whole.type} ->"
+        return builder.tensor(text, sizes, "f32", name)
+
+    def get_parts(self) -> list[Value]:
+        """Returns the new value of each parameter."""
+        if not self.scheme:
+            return [self.whole]
+        return self.builder.disassemble(self.whole, self.parts)

@@ -1,0 +1,1 @@
+"""Random attentions, run on every target."""
