@@ -48,6 +48,19 @@ static double getMilliseconds(void) {
   return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
+/// Unlike `getrusage`, this leaves out the process that started this one.
+static long getPeakKibibytes(void) {
+  FILE *file = fopen("/proc/self/status", "r");
+  char line[256];
+  long peak = 0;
+  while (file && fgets(line, sizeof(line), file))
+    if (strncmp(line, "VmHWM:", 6) == 0)
+      peak = strtol(line + 6, NULL, 10);
+  if (file)
+    fclose(file);
+  return peak;
+}
+
 int main(int argc, char **argv) {
   if (argc < 5)
     require("usage: generate WEIGHTS VOCABULARY COUNT TOKEN...");
@@ -86,7 +99,9 @@ int main(int argc, char **argv) {
     next = takeLikeliest(&logits);
   }
   times[2] = getMilliseconds();
-  fprintf(stderr, "\nprefill: %.2f ms; decode: %.3f ms a token\n",
-          times[1] - times[0], (times[2] - times[1]) / (double)count);
+  fprintf(stderr,
+          "\nprefill: %.2f ms; decode: %.3f ms a token; %ld MB at most\n",
+          times[1] - times[0], (times[2] - times[1]) / (double)count,
+          getPeakKibibytes() * 1024 / 1000000);
   return 0;
 }

@@ -54,8 +54,8 @@ def ConvertQuantizeToKernelsPass
     Takes each `fpq.quantize` to bare elements, or to blocks within a row whose size
     is a power of two from 16 to 256, and fuses an `fpq.hadamard` before it. A GPU
     also takes blocks of 8 and whole rows or matrices, fuses a swizzling `fpq.pack`,
-    and rotates runs of up to 256. Zero points, nested or given block scales and
-    searching rules are left to the linalg lowering.
+    and rotates runs of up to 256. Zero points, nested or given block scales and,
+    on a GPU, searching rules are left to the linalg lowering.
   }];
 }
 

@@ -22,6 +22,7 @@ add_fpq_library(FPQTargetCPU
   Parts/RegisterTile.cpp
   Parts/RowReader.cpp
   Parts/ScaleAppliers.cpp
+  Parts/ScaleSearch.cpp
   Parts/Shuffles.cpp
   LINK_LIBS FPQKernel FPQTargetHost
 )

@@ -2,6 +2,7 @@
 
 #include "Parts/BitVectors.h"
 #include "Parts/ChunkKernel.h"
+#include "Parts/ScaleSearch.h"
 #include "Parts/Shuffles.h"
 #include "fpq/Builder/Codec.h"
 #include "fpq/Builder/ScaleTensors.h"
@@ -26,8 +27,7 @@ static bool hasKernel(QuantizeOp op) {
   int64_t block = scheme.getRowBlockSize();
   return scheme.getRank() == 1 && llvm::isPowerOf2_64(block) &&
          block >= kChunkLanes && block <= kMaxBlockSize &&
-         scheme.hasPlainScales() && !op.hasGivenBlockScales() &&
-         !isSearch(op.getOptions().rule);
+         scheme.hasPlainScales() && !op.hasGivenBlockScales();
 }
 
 namespace {
@@ -92,6 +92,20 @@ private:
                       [](ArrayRef<Expr> x) { return max(x[0], x[1]); });
   }
 
+  /// Takes a vector's worth of blocks, from block `first` of the chunk on.
+  Expr chooseScales(const Chunk &chunk, Expr first, Expr maxima) {
+    if (!isSearch(options.rule))
+      return emitChooseScale(scheme, options.rule, maxima, global);
+    transposeMatrix(chunk.values + first * (block * 4), chunk.workspace,
+                    kChunkLanes, block, kChunkLanes);
+    Expr starts = (Expr::getLaneIndices(first.getBuilder(), kChunkLanes) +
+                   first.toInt(32)) *
+                  block;
+    Expr lengths = clampSigned(chunk.count.toInt(32) - starts, block);
+    return searchScales(scheme, options.rule,
+                        {chunk.workspace, lengths, maxima}, global);
+  }
+
   /// Also leaves them, decoded, in the chunk's spare memory.
   void storeScales(const Chunk &chunk) {
     int width = scheme.getScale()->getBitWidth();
@@ -110,8 +124,7 @@ private:
       }
       Expr maxima =
           reduceEach(largest, [](Expr a, Expr b) { return max(a, b); });
-      Expr codes =
-          emitChooseScale(scheme, options.rule, maxima, global).toInt(width);
+      Expr codes = chooseScales(chunk, first, maxima).toInt(width);
       (target + first * (width / 8)).storeFirst(blocks - first, codes);
       (chunk.spare + first * 4).store(emitDecodeScale(scheme, codes, global));
     });

@@ -48,8 +48,10 @@ Value fpq::lowerToLinalg(ImplicitLocOpBuilder &builder, InsertSliceOp op) {
   Parts<Value> from = emitParts(builder, op.getSource());
   Parts<Value> to = emitParts(builder, op.getDest());
   SmallVector<PartLayout> layouts = type.getPartLayouts().toList(scheme);
+  auto members = Parts<Value>::getMembers(scheme);
   // The data goes last, so that a refused source leaves it as it was.
-  for (auto member : llvm::reverse(Parts<Value>::getMembers(scheme))) {
+  while (!members.empty()) {
+    Value Parts<Value>::*member = members.pop_back_val();
     PartLayout layout = layouts.pop_back_val();
     // An entry reaches past the box if it spans a dimension that the box cuts.
     Expr isShared = isEmpty.like(0);

@@ -28,8 +28,12 @@ def write_module(
     context: int,
     activations: str | None = None,
     kv_cache: str = "f32",
+    all_logits: bool = False,
 ) -> str:
-    """Returns MLIR that names each weight as `checkpoint` does."""
+    """Returns MLIR that names each weight as `checkpoint` does.
+
+    With `all_logits`, `prefill` returns every token's, as a perplexity needs.
+    """
     config = Config(str(checkpoint.folder / "config.json"), checkpoint.config)
     if (kind := config.require("model_type", str)) not in ARCHITECTURES:
         raise config.complain(
@@ -44,7 +48,7 @@ def write_module(
         ARCHITECTURES[kind](checkpoint, config, context, activations, cache, length)
         for length in (DYNAMIC, 1)
     )
-    text = prefill.write("prefill") + decode.write("decode")
+    text = prefill.write("prefill", all_logits) + decode.write("decode")
     # A blob starts with its alignment.
     blobs = ",\n".join(
         f'{name}: "0x04000000{x.tobytes().hex()}"' for name, x in decode.tables.items()

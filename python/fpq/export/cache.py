@@ -10,6 +10,8 @@ from .._types import FLOATS, Shape
 # Tokens arrive one by one, so a scale over all of them cannot follow the data. With
 # this one, FP8 reaches 448, and NVFP4's scales are normal from 0.09 up to 2688.
 TENSOR_SCALE = 1.0
+# The largest that every target has a kernel for.
+MAX_ROTATION = 256
 
 
 class CacheFormat:
@@ -29,19 +31,30 @@ class CacheFormat:
                     f"a cache cannot be in {scheme}, whose scales span several tokens"
                 )
 
+    @property
+    def key_scale_rule(self) -> str | None:
+        """Nearly all of a narrow cache's error is in its keys, so they get a search."""
+        scheme = self.scheme
+        if not scheme or scheme.element_bits >= 8 or scheme.has_zero_points:
+            return None
+        return "mse" if scheme.scale and None not in scheme.block else None
+
+    def get_rotation(self, head_size: int) -> int:
+        """Returns the size of the Hadamard transform that spreads a key's outliers."""
+        return math.gcd(head_size, MAX_ROTATION) if self.scheme else 1
+
 
 class Cache:
     """Parameters of `builder` that hold [layers, heads, context, head_size]."""
 
-    def __init__(self, builder: Builder, shape: Shape, format: CacheFormat) -> None:
-        self.builder, self.scheme, self.scale = builder, format.scheme, None
-        #: The size of the Hadamard transform that spreads a head's outliers.
-        self.rotation = 1
+    def __init__(
+        self, builder: Builder, shape: Shape, format: CacheFormat, scale_rule: str | None = None
+    ) -> None:
+        self.builder, self.scheme, self.scale_rule = builder, format.scheme, scale_rule
+        self.scale: Value | None = None
         if not self.scheme:
             self.whole = builder.argument(shape, format.element)
             return
-        if self.scheme.element_bits < 8 or self.scheme.element == "i8":
-            self.rotation = math.gcd(shape[-1], 256)
         self.parts = [
             builder.argument(part.shape, FLOATS.get(part.dtype, "i8"))
             for part in self.scheme.get_parts(shape)
@@ -72,7 +85,7 @@ class Cache:
             return builder.slice(self.whole, [layer, 0, 0, 0], sizes)
 
         name = self.scheme.name
-        x = builder.quantize(x, name, scale=self.scale)
+        x = builder.quantize(x, name, self.scale_rule, scale=self.scale)
         text = f"fpq.insert_slice {x.name} into {whole.name}{corner} : {x.type} into"
         self.whole = builder.tensor(text, whole.shape, "f32", name)
         box = f"[{layer}, 0, 0, 0]{spell_list(sizes)}"

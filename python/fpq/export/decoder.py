@@ -51,7 +51,9 @@ class Decoder(WeightWriter, abc.ABC):
         self.tokens = self.argument((length,), "i64", "%tokens")
         self.length = self.tokens.shape[0]
         self.parameter("index", "%position")
-        self.keys, self.values = (Cache(self, shape, cache) for _ in range(2))
+        self.keys = Cache(self, shape, cache, cache.key_scale_rule)
+        self.values = Cache(self, shape, cache)
+        self.rotation = cache.get_rotation(self.head_size)
 
     @abc.abstractmethod
     def configure(self) -> None:
@@ -113,14 +115,13 @@ class Decoder(WeightWriter, abc.ABC):
 
     def attend(self, q: Value, k: Value, v: Value, layer: int) -> Value:
         """All are [heads, tokens, head_size]. Returns [tokens, heads * head_size]."""
-        # The rotation is its own inverse, and keeps the products of q and k.
-        size = self.keys.rotation
-        q, k, v = (self.hadamard(self.add_batch(x), size) for x in (q, k, v))
+        q, k, v = map(self.add_batch, (q, k, v))
+        # Rotating both keeps their products.
+        q, k = self.hadamard(q, self.rotation), self.hadamard(k, self.rotation)
         keys, values = self.keys.extend(layer, k), self.values.extend(layer, v)
         mixed = self.attention(
             q, keys, values, "%position", f"layers.{layer}.attention"
         )
-        mixed = self.hadamard(mixed, size)
         text = (
             f"tensor.collapse_shape {mixed.name} [[0, 1], [2], [3]] : {mixed.type} into"
         )
@@ -138,7 +139,7 @@ class Decoder(WeightWriter, abc.ABC):
             f"({length}, %position, {context})"
         )
 
-    def write(self, name: str) -> str:
+    def write(self, name: str, all_logits: bool = False) -> str:
         zero, one = (self.op(f"arith.constant {n} : index") for n in (0, 1))
         length = self.op(f"tensor.dim %tokens, {zero} : {self.tokens.type}")
         self.lines.append(f"%end = arith.addi %position, {length} : index")
@@ -146,14 +147,17 @@ class Decoder(WeightWriter, abc.ABC):
         x = self.embed(self.tokens)
         for layer in range(self.layers):
             x = self.run_layer(x, layer)
-        last = self.op(f"arith.subi {length}, {one} : index")
-        x = self.run_last_norm(self.slice(x, [last, 0], [1, self.width]))
+        if not all_logits:
+            last = self.op(f"arith.subi {length}, {one} : index")
+            x = self.slice(x, [last, 0], [1, self.width])
+        x = self.run_last_norm(x)
         may_be_tied = self.config.fields.get("tie_word_embeddings", True)
         if may_be_tied and not self.find("lm_head.weight"):
             logits = self.multiply(x, self.require(self.table, None, self.width))
         else:
             logits = self.linear(x, "lm_head")
-        logits = self.slice(logits, [0, 0], [None, logits.shape[1]])
+        if not all_logits:
+            logits = self.slice(logits, [0, 0], [None, logits.shape[1]])
         state = [*self.keys.get_parts(), *self.values.get_parts()]
         updates = range(2, 2 + len(state))
         return self.finish(logits, *state, name=name, updates=updates)

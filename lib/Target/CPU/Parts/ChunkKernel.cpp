@@ -127,6 +127,7 @@ void ChunkKernel::forEachChunk(int64_t padding,
                 count,
                 rowLength,
                 scratch,
+                scratch + chunkLength * 8,
                 scratch + chunkLength * 4,
                 source + count * bytes};
     stage(chunk, source, padding);
@@ -138,6 +139,6 @@ void ChunkKernel::forEachChunk(int64_t padding,
 
 ValueRange ChunkKernel::launchChunks(KernelLibrary &library) {
   return launch(library, countTiles(),
-                (chunkLength + chunkLength / kChunkLanes) * 4)
+                (2 * chunkLength + chunkLength / kChunkLanes) * 4)
       .getResults();
 }

@@ -25,6 +25,8 @@ struct Chunk {
   Pointer values;
   /// Scratch memory for an f32 for each vector of the chunk.
   Pointer spare;
+  /// More scratch memory, of the size of `values`.
+  Pointer workspace;
   /// The input that follows the chunk.
   Pointer upcoming;
 
