@@ -113,9 +113,9 @@ static Expr decodeFloat(const Element &element, Expr code) {
   Expr half = top.shiftRightSigned(gap) & (0x8000 | magnitudeMask);
   Expr halved;
   if (format.nonFinite == NonFinite::NanOnTop) {
-    int nan = static_cast<int>(format.getNanCode())
-              << (10 - format.mantissaBits);
-    half = select(isEqual(half & magnitudeMask, nan), half | kHalfNan, half);
+    assert(gap == 1 && "one bit must complete the exponent of a NaN");
+    // Only the largest magnitude carries into that bit.
+    half = half | ((half + (1 << (10 - format.mantissaBits))) & 0x4000);
   } else if (format.nonFinite == NonFinite::NanAsNegativeZero) {
     // Where f16 has its infinities, this format has numbers.
     if (gap == 0) {

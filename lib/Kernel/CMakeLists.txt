@@ -1,6 +1,7 @@
 add_fpq_library(FPQKernel
   Attention.cpp
   Epilogue.cpp
+  FusedOp.cpp
   KernelFunction.cpp
   Launches.cpp
   PackWeights.cpp

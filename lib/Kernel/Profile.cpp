@@ -24,19 +24,23 @@ static StringRef findWeightName(Value buffer, SymbolTable &symbols) {
   if (!global || !global.getInitialValue())
     return "";
   // Quantizing and packing add these to a blob's name.
-  static const llvm::Regex suffixes("([.](data|packed)(_[0-9a-f]{8})?)+$");
+  static const llvm::Regex suffixes(
+      "([.](data|packed|scales|zero_points|global)(_[0-9a-f]{8})?)+$");
   StringRef name = getBlobName(*global.getInitialValue());
   if (SmallVector<StringRef> found; suffixes.match(name, &found))
     name = name.drop_back(found[0].size());
   return name == "fpq" ? "" : name;
 }
 
-static StringRef findLayer(LaunchOp op, SymbolTable &symbols) {
+static std::string findLayer(LaunchOp op, SymbolTable &symbols) {
+  SetVector<StringRef> names;
   for (Value input : op.getInputs())
     if (StringRef name = findWeightName(input, symbols); !name.empty())
-      return name;
+      names.insert(name);
+  if (!names.empty())
+    return llvm::join(names, " + ");
   auto named = op.getLoc()->findInstanceOf<NameLoc>();
-  return named ? named.getName().getValue() : "";
+  return named ? named.getName().str() : "";
 }
 
 namespace {

@@ -4,6 +4,7 @@
 
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Kernel/Passes.h"
+#include "fpq/Target/CPU/Passes.h"
 #include "fpq/Target/Host/Passes.h"
 #include "fpq/Target/Linalg/Passes.h"
 #include "fpq/Target/NVVM/Passes.h"
@@ -64,7 +65,7 @@ static void addKernels(OpPassManager &pm, const TargetOptions &target,
   }
   pm.addPass(createConvertMatmulToKernelsPass({fuses}));
   if (fuses)
-    pm.addPass(createCSEPass());
+    addCleanup(pm);
   pm.addPass(createConvertQuantizeToKernelsPass());
 }
 
@@ -113,6 +114,8 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
   addDecomposition(pm);
   if (target.backend->hasKernels)
     addFusion(pm);
+  if (target.backend->hasKernels && !target.backend->isOnDevice)
+    pm.addPass(createMergeMatmulLaunchesPass());
   addBufferization(pm);
   target.backend->addLoops(pm);
   if (target.profiles)

@@ -14,6 +14,7 @@ add_fpq_library(FPQTransforms
   GuardVectors.cpp
   KeepRoundings.cpp
   Legalize.cpp
+  PlanBuffers.cpp
   SeparateResults.cpp
   SplitEmptyTensors.cpp
   Stages.cpp

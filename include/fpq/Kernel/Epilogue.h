@@ -3,7 +3,7 @@
 #ifndef FPQ_KERNEL_EPILOGUE_H
 #define FPQ_KERNEL_EPILOGUE_H
 
-#include "fpq/Kernel/KernelFunction.h"
+#include "fpq/Kernel/FusedOp.h"
 
 namespace mlir::fpq {
 
@@ -16,14 +16,16 @@ public:
 
   /// Returns the op whose result the kernel computes.
   Operation *getLastOp() const {
-    return consumer ? consumer : product.getOperation();
+    return consumer ? consumer->getOp() : product.getOperation();
   }
+  /// Returns whether kernels may take in the ops around the product.
+  bool fuses() const { return isFusing; }
   /// Returns an empty tensor for that result.
   Value createResult(ImplicitLocOpBuilder &builder) const;
 
   /// What a kernel needs to store sums.
   struct Destination {
-    /// One for each input.
+    /// That of `init`, and then the consumer's.
     Exprs parameters;
     Pointer result;
     /// The length of the result's rows. Its leading dimensions count as rows.
@@ -35,27 +37,10 @@ public:
   void store(const Destination &target, Expr row, Expr column, Expr sums) const;
 
 private:
-  /// A scalar, or a tensor that varies by row, by column, by both or not at
-  /// all.
-  struct Input {
-    Value value;
-    bool byRow = false;
-    bool byColumn = false;
-    /// Set in place of `value`, for what the kernel holds as a constant.
-    TypedAttr constant = {};
-  };
-
-  static std::optional<Input> getInput(Value value, AffineMap map);
-  static Input traceInit(Value init);
-  void matchConsumer();
-  Expr applyConsumer(Expr sums, ArrayRef<Expr> values) const;
-
   mutable ProductOpInterface product;
-  mutable linalg::GenericOp consumer;
-  /// `init`, then one for each of `consumerValues`.
-  SmallVector<Input> inputs;
-  /// What stands for the product in the consumer's body, and for its inputs.
-  SmallVector<Value> productValues, consumerValues;
+  bool isFusing;
+  RowInput init;
+  std::optional<FusedOp> consumer;
 };
 
 } // namespace mlir::fpq

@@ -35,8 +35,11 @@ def ConvertMatmulToKernelsPass
     An elementwise `linalg.generic` that alone reads the result runs in the
     kernel's epilogue, if its other operands are scalars, rows, columns or have
     the result's shape. That covers a bias, an activation, a residual and a cast.
+    On a CPU, such an op before the matmul runs where the activations are laid out,
+    and so does their quantization to blocks of up to 32. That covers a norm's
+    scaling.
   }];
-  let options = [Option<"fuse", "fuse", "bool", "true", "Fuse that op">];
+  let options = [Option<"fuse", "fuse", "bool", "true", "Fuse those ops">];
 }
 
 def ConvertAttentionToKernelsPass : BuilderPass<"fpq-attention-to-kernels", "ModuleOp"> {
@@ -74,7 +77,7 @@ def ProfileLaunchesPass : BuilderPass<"fpq-profile-launches", "ModuleOp"> {
   let description = [{
     Calls `fpqStartTimer` before each `fpq.launch` on buffers, and `fpqStopTimer`
     with its number after it. The module's attribute `fpq.launches` has each one's
-    kernel, location, plan and layer. The layer is the name of the weight that it
+    kernel, location, plan and layer. The layer is the names of the weights that it
     reads, or else the name in its location.
   }];
 }

@@ -116,6 +116,14 @@ def DeallocatePass
   }];
 }
 
+def PlanBuffersPass : BuilderPass<"fpq-plan-buffers"> {
+  let summary = "Places a block's small, static buffers in one allocation";
+  let description = [{
+    Runs after deallocation. Buffers that are never alive together share memory, so
+    decoding a token allocates once, and not for each op.
+  }];
+}
+
 def ExpandViewsPass : BuilderPass<"fpq-expand-views"> {
   let summary = "Upstream's expand-strided-metadata, for any dynamic sizes";
   let description = [{

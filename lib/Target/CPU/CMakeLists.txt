@@ -9,9 +9,11 @@ add_fpq_library(FPQTargetCPU
   Attention/Lowering.cpp
   Attention/StreamingKernel.cpp
   Attention/TiledKernel.cpp
+  Matmul/ActivationSource.cpp
   Matmul/Activations.cpp
   Matmul/Lowering.cpp
   Matmul/MatmulKernel.cpp
+  Matmul/MergeLaunches.cpp
   Matmul/Segments.cpp
   Parts/BitVectors.cpp
   Parts/ChunkKernel.cpp

@@ -13,6 +13,7 @@ void fpq::addCPULoops(OpPassManager &pm) {
   pm.addPass(createOutlineKernelsPass());
   addCanonicalizer(pm);
   addDeallocation(pm);
+  pm.addPass(createPlanBuffersPass());
   pm.addNestedPass<func::FuncOp>(createVectorizeKernelsPass());
   addLoopsAndAddresses(pm);
 }

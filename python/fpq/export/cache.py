@@ -32,8 +32,8 @@ class CacheFormat:
                 )
 
     @property
-    def key_scale_rule(self) -> str | None:
-        """Nearly all of a narrow cache's error is in its keys, so they get a search."""
+    def scale_rule(self) -> str | None:
+        """Below 8 bits, a search for the scales takes a third off the error."""
         scheme = self.scheme
         if not scheme or scheme.element_bits >= 8 or scheme.has_zero_points:
             return None
@@ -48,9 +48,9 @@ class Cache:
     """Parameters of `builder` that hold [layers, heads, context, head_size]."""
 
     def __init__(
-        self, builder: Builder, shape: Shape, format: CacheFormat, scale_rule: str | None = None
+        self, builder: Builder, shape: Shape, format: CacheFormat
     ) -> None:
-        self.builder, self.scheme, self.scale_rule = builder, format.scheme, scale_rule
+        self.builder, self.scheme, self.scale_rule = builder, format.scheme, format.scale_rule
         self.scale: Value | None = None
         if not self.scheme:
             self.whole = builder.argument(shape, format.element)

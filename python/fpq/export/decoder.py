@@ -51,8 +51,7 @@ class Decoder(WeightWriter, abc.ABC):
         self.tokens = self.argument((length,), "i64", "%tokens")
         self.length = self.tokens.shape[0]
         self.parameter("index", "%position")
-        self.keys = Cache(self, shape, cache, cache.key_scale_rule)
-        self.values = Cache(self, shape, cache)
+        self.keys, self.values = (Cache(self, shape, cache) for _ in range(2))
         self.rotation = cache.get_rotation(self.head_size)
 
     @abc.abstractmethod

@@ -14,6 +14,15 @@ def VectorizeKernelsPass : BuilderPass<"fpq-vectorize-kernels", "func::FuncOp"> 
   }];
 }
 
+def MergeMatmulLaunchesPass : BuilderPass<"fpq-merge-matmul-launches", "ModuleOp"> {
+  let summary = "Runs the matmuls that read the same activations in one launch";
+  let description = [{
+    The projections to queries, keys and values then wait for the threads once.
+    Each keeps its own weight, scales and epilogue. Where one's epilogue reads
+    another, as in a gated MLP, each tile computes both in turn. No result changes.
+  }];
+}
+
 def KeepLoopsScalarPass : BuilderPass<"fpq-keep-loops-scalar"> {
   let summary = "Keeps LLVM from unrolling or vectorizing any `scf.for`";
   let description = [{

@@ -71,6 +71,7 @@ public:
     Expr tiles = select(
         runs, call.countMatrices() * call.shape.tokens * splits.count, 0);
     Expr count = addSize(splits.count), length = addSize(splits.length);
+    Expr total = addSize(tiles);
     partials = addResult(
         toSize(tiles * (group * Partial::getBytes(values, lanes) / 4)), f32);
 
@@ -80,17 +81,31 @@ public:
     scales = allocate(std::max(keys.getScratchBytes(kMaxSplitKeys),
                                values.getScratchBytes(kMaxSplitKeys)));
     return launchTiles(tiles, [&] {
-      Expr tokens = max(shape.tokens, 1);
-      selectMatrix(tile / count / tokens);
-      token = tile / count % tokens;
-      IndexRange seen = shape.getVisibleKeys({token, token + 1});
-      firstKey = min(seen.begin + tile % count * length, seen.end);
-      keyCount = min(seen.end - firstKey, length);
+      // This thread most likely takes the next tile too.
+      selectSplit(min(tile + 1, total - 1), count, length);
+      nextKeys = getKeyIndices(firstKey);
+      selectSplit(tile, count, length);
       emitTile();
     });
   }
 
 private:
+  void selectSplit(Expr index, Expr count, Expr length) {
+    Expr tokens = max(shape.tokens, 1);
+    selectMatrix(index / count / tokens);
+    token = index / count % tokens;
+    IndexRange seen = shape.getVisibleKeys({token, token + 1});
+    firstKey = min(seen.begin + index % count * length, seen.end);
+    keyCount = min(seen.end - firstKey, length);
+  }
+
+  /// Returns the row to prefetch beside `key`. A core reads several streams
+  /// faster than one, so the rows take turns among parts of the split.
+  Expr getRowToPrefetch(Expr key) const {
+    constexpr int64_t kStreams = 4;
+    return key % kStreams * (keyCount / kStreams) + key / kStreams;
+  }
+
   void emitTile() {
     Exprs indices = getKeyIndices(firstKey);
     emitLoop(0, token.like(group), 1,
@@ -136,7 +151,7 @@ private:
     int64_t headBytes = lanes * lanes * 4;
     emitLoop(0, keyCount, lanes, [&](Expr run) {
       emitLoop(run, min(run + lanes, keyCount), 1, [&](Expr key) {
-        values.prefetch(getKeyIndices(firstKey), key);
+        values.prefetch(getKeyIndices(firstKey), getRowToPrefetch(key));
         Exprs sums(heads);
         for (int64_t vector : llvm::seq(keys.countVectors())) {
           Expr elements = keys.read(rows, key, vector);
@@ -193,9 +208,8 @@ private:
       Exprs mixed =
           emitLoop(0, keyCount, 1, Exprs(heads * count, getSplat(0)),
                    [&](Expr key, Exprs sums) {
-                     // This thread most likely takes the next split too.
                      if (run == 0)
-                       keys.prefetch(getKeyIndices(firstKey + keyCount), key);
+                       keys.prefetch(nextKeys, getRowToPrefetch(key));
                      Exprs weights =
                          llvm::map_to_vector(llvm::seq(heads), [&](int64_t i) {
                            return getScore(first + i, key).load(f32);
@@ -217,6 +231,7 @@ private:
 
   const int64_t group, passHeads;
   Expr token, firstKey, keyCount;
+  Exprs nextKeys;
   Pointer partials, stagedQueries, products, scores, scales;
 };
 

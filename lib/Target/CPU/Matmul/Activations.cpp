@@ -2,9 +2,7 @@
 
 #include "Activations.h"
 
-#include "../Parts/BitVectors.h"
-#include "fpq/Builder/Codec.h"
-#include "fpq/Builder/StoredTensor.h"
+#include "ActivationSource.h"
 #include "fpq/Builder/Tensors.h"
 
 using namespace mlir;
@@ -18,63 +16,6 @@ RowRecords::RowRecords(const Microkernel &micro, Pointer matrix, Expr rows,
   first =
       matrix + (firstRow * steps + (row - firstRow)) * micro.getRecordBytes();
   stride = min(rows - firstRow, tileRows) * micro.getRecordBytes();
-}
-
-namespace {
-/// Activations as the layout kernel reads them: a row's blocks are its own, and
-/// hold whole steps.
-struct Source {
-  Element element;
-  /// Null if there are no scales. It need not have the same element.
-  std::optional<Scheme> scaling;
-  Parts<Value> parts;
-};
-} // namespace
-
-static Source getSource(ImplicitLocOpBuilder &builder, Value lhs,
-                        int64_t step) {
-  Scheme scheme = getSchemeOf(lhs);
-  const Element &element = scheme.getElement();
-  if (!isa<QuantizedTensorType>(lhs.getType()))
-    return {element, std::nullopt, {lhs}};
-  if (scheme.hasZeroPoints() || !liesWithinBlock(step, scheme) ||
-      step * element.getBitWidth() % 8 != 0)
-    return getSource(builder,
-                     emitDequantize(builder, lhs, builder.getF32Type()), step);
-
-  StoredTensor stored(builder, lhs);
-  if (!scheme.getScale())
-    return {element, std::nullopt, stored.getParts()};
-  if (scheme.getRank() == 1 && scheme.hasPlainScales())
-    return {element, scheme, stored.getParts()};
-
-  SmallVector<OpFoldResult> sizes(stored.getSizes());
-  sizes.back() = toSize(ceilDiv(Expr::getIndex(builder, sizes.back()), step));
-  Value scales =
-      emitGenerate(builder, sizes, builder.getF32Type(), [&](Exprs indices) {
-        indices.back() = indices.back() * step;
-        return stored.readScale(indices);
-      });
-  return {element,
-          cantFail(
-              Scheme::get(Element::get("i8"), {{Element::get("f32"), {step}}})),
-          {stored.getParts().data, scales}};
-}
-
-/// Returns the scale over element `k` of `row`.
-static Expr loadScale(const Scheme &scheme, const Parts<Pointer> &parts,
-                      Expr row, Expr k, Expr depth) {
-  ImplicitLocOpBuilder &builder = row.getBuilder();
-  int64_t block = scheme.getRowBlockSize();
-  int width = scheme.getScale()->getBitWidth();
-  Expr index = block == Scheme::kWholeDim
-                   ? row
-                   : row * ceilDiv(depth, block) + k / block;
-  return emitDecodeScale(
-      scheme,
-      (parts.scales + index * (width / 8)).load(builder.getIntegerType(width)),
-      scheme.hasGlobalScale() ? parts.global.load(builder.getF32Type())
-                              : Expr());
 }
 
 /// Only the first `count` of `values` are valid, and `scale` may be null.
@@ -103,34 +44,25 @@ static void writeRecord(const Microkernel &micro,
 Value cpu::launchActivationLayout(ImplicitLocOpBuilder &builder,
                                   KernelLibrary &library,
                                   const Microkernel &micro, Value lhs,
-                                  Expr rows, const SegmentTable *segments) {
-  Source source = getSource(builder, lhs, micro.step);
-  Value data = source.parts.data;
+                                  Expr rows, const SegmentTable *segments,
+                                  bool fuses) {
   SmallVector<OpFoldResult> sizes =
       getLogicalSizes(builder, builder.getLoc(), lhs);
   Expr length = Expr::getIndex(builder, sizes.pop_back_val());
   Expr rowCount = emitProduct(builder, sizes);
 
   LaunchedKernel kernel(builder, "fpq_activations");
-  Parts<Pointer> parts{kernel.addInput(data)};
-  if (source.scaling)
-    parts.scales = kernel.addInput(source.parts.scales);
-  if (source.parts.global)
-    parts.global = kernel.addInput(source.parts.global);
+  auto source = ActivationSource::get(kernel, lhs, micro.step, fuses);
   Pointer table = segments ? kernel.addInput(segments->entries) : Pointer();
   // The number of segments, or else the rows of each matrix.
   Expr extent = kernel.addOperand(segments ? segments->count : rows);
   Expr allRows = kernel.addOperand(rowCount);
   Expr depth = kernel.addOperand(length);
-  Expr rowBytes = kernel.addOperand(
-      emitSize(builder, data, -1) *
-      (getElementTypeOrSelf(data).getIntOrFloatBitWidth() / 8));
   Expr tileRows = ceilDiv(kElementsPerTile, max(length, 1));
   Expr rowsPerTile = kernel.addOperand(tileRows);
   Expr bytes = rowCount * ceilDiv(length, micro.step) * micro.getRecordBytes();
   Pointer records = kernel.addResult(toSize(bytes), builder.getI8Type());
 
-  int width = source.element.getBitWidth();
   Expr steps = ceilDiv(depth, micro.step);
   Expr begin = kernel.tile * rowsPerTile;
   emitLoop(begin, min(begin + rowsPerTile, allRows), 1, [&](Expr row) {
@@ -139,17 +71,18 @@ Value cpu::launchActivationLayout(ImplicitLocOpBuilder &builder,
     RowRecords target(micro,
                       records + matrix.first * steps * micro.getRecordBytes(),
                       matrix.count, steps, row - matrix.first);
-    emitLoop(0, steps, 1, [&](Expr step) {
-      Expr k = step * micro.step;
-      Expr count = min(depth - k, micro.step);
-      Expr codes = loadCodes(
-          parts.data + (row * rowBytes + step * (micro.step * width / 8)),
-          count, micro.step, width);
-      Expr scale = source.scaling
-                       ? loadScale(*source.scaling, parts, row, k, depth)
-                       : Expr();
-      writeRecord(micro, micro.getRecord(target.first + step * target.stride),
-                  emitDecode(source.element, codes), count, scale);
+    emitLoop(0, depth, source->length, [&](Expr first) {
+      ActivationSource::Run run = source->read(row, first, depth);
+      for (int64_t offset = 0; offset < source->length; offset += micro.step) {
+        Expr k = first + offset;
+        emitIf(k < depth, [&] {
+          writeRecord(
+              micro,
+              micro.getRecord(target.first + k / micro.step * target.stride),
+              run.elements.slice(offset, micro.step),
+              min(depth - k, micro.step), run.scale);
+        });
+      }
     });
   });
   return kernel.launch(library, ceilDiv(rowCount, tileRows) * min(length, 1))

@@ -30,11 +30,12 @@ struct RowRecords {
 };
 
 /// Returns the records of the float or quantized `lhs`, as bytes. Its matrices
-/// are the `segments` if there are any, or else have `rows` rows each.
+/// are the `segments` if there are any, or else have `rows` rows each. If it
+/// `fuses`, it may compute `lhs` on the way.
 Value launchActivationLayout(ImplicitLocOpBuilder &builder,
                              KernelLibrary &library, const Microkernel &micro,
-                             Value lhs, Expr rows,
-                             const SegmentTable *segments);
+                             Value lhs, Expr rows, const SegmentTable *segments,
+                             bool fuses);
 
 } // namespace mlir::fpq::cpu
 

@@ -53,9 +53,9 @@ struct CPULowering : ProductLowering {
       signature = {true, ShapedType::kDynamic};
     }
 
-    SmallVector<Value> inputs = {
-        launchActivationLayout(builder, library, micro, op.getLhs(), sizes.rows,
-                               segments ? &*segments : nullptr)};
+    SmallVector<Value> inputs = {launchActivationLayout(
+        builder, library, micro, op.getLhs(), sizes.rows,
+        segments ? &*segments : nullptr, epilogue.fuses())};
     llvm::append_range(inputs,
                        DisassembleOp::create(builder, op.getRhs()).getParts());
     if (segments)

@@ -15,6 +15,8 @@ static InstructionSet getAvx512() {
                      /*f32Blocking=*/{4, 4, 512, 8, 2},
                      /*int8Blocking=*/{2, 4, 512, 6},
                      /*attentionRows=*/6};
+  // A Xeon's memory is far enough away that this reads a tenth faster.
+  set.lookahead = 4096;
   set.lookUpFloats = "llvm.x86.avx512.permvar.sf.512";
   set.lookUpBytes = "llvm.x86.avx512.pshuf.b.512";
   set.multiplyBytePairs = "llvm.x86.avx512.pmaddubs.w.512";
@@ -38,6 +40,8 @@ static InstructionSet withVbmi(InstructionSet set) {
 
 static InstructionSet withBf16(InstructionSet set) {
   set.features += ",+avx512bf16";
+  // This row is tuned on Zen 4, which prefers a shorter distance.
+  set.lookahead = 1024;
   set.bf16Blocking = {2, 4, 512, 13, 1};
   set.lookUpBF16 = "llvm.x86.avx512.permvar.hi.512";
   set.dotBF16 = "llvm.x86.avx512bf16.dpbf16ps.512";

@@ -34,6 +34,8 @@ struct InstructionSet {
   /// The register tile of attention: this many rows of `f32Blocking.vectors`.
   int64_t attentionRows;
   Blocking bf16Blocking = {};
+  /// How far ahead of a stream of weights to prefetch, in bytes.
+  int64_t lookahead = 1024;
 
   /// Looks f32 values up in a vector, by each lane's low bits.
   StringRef lookUpFloats = {};

@@ -87,5 +87,9 @@ std::optional<Microkernel> Microkernel::get(StringRef engine,
   auto *compose = engine == "int8"   ? composeInt8
                   : engine == "bf16" ? composeBF16
                                      : composeF32;
-  return compose(weights.withoutNesting(), activations, isa);
+  std::optional<Microkernel> micro =
+      compose(weights.withoutNesting(), activations, isa);
+  if (micro)
+    micro->lookahead = isa.lookahead;
+  return micro;
 }

@@ -27,6 +27,8 @@ struct Microkernel {
   /// For a byte engine, the value of an activation's unit and of a weight's.
   float activationUnit = 1;
   float weightUnit = 1;
+  /// That of the instruction set.
+  int64_t lookahead = 0;
 
   bool scalesSums() const { return scaler->scalesSums(); }
   int64_t getColumns() const { return lanes * blocking.vectors; }

@@ -8,10 +8,6 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 
-/// How far ahead of a stream to prefetch, in bytes.
-static constexpr int64_t kDataLookahead = 1024;
-static constexpr int64_t kScaleLookahead = 256;
-
 Exprs cpu::loadVectors(Pointer first, Type elementType, int64_t lanes,
                        int64_t count) {
   int64_t bytes = lanes * elementType.getIntOrFloatBitWidth() / 8;
@@ -54,7 +50,7 @@ Exprs PackedPanel::loadPerBlock(Pointer part, int width, Expr step) const {
   int64_t blockBytes = micro.getColumns() * width / 8;
   if (blockSize != Scheme::kWholeDim) {
     part = part + step / (blockSize / micro.step) * blockBytes;
-    (part + std::max(kScaleLookahead, blockBytes))
+    (part + std::max(micro.lookahead / 4, blockBytes))
         .prefetch(blockBytes, Pointer::Cache::L1);
   }
   return loadVectors(part, step.getBuilder().getIntegerType(width), micro.lanes,
@@ -84,7 +80,7 @@ void PackedPanel::readGroup(Expr step, Expr group, const StepScales &stepScales,
   int64_t wordBytes = micro.getColumns() * decoder.wordBits / 8;
   Pointer start = getData(step) + group * groupBytes;
   if (prefetches)
-    (start + kDataLookahead).prefetch(groupBytes, Pointer::Cache::L1);
+    (start + micro.lookahead).prefetch(groupBytes, Pointer::Cache::L1);
 
   // For each of the panel's vectors, the group's words.
   SmallVector<Exprs> words(vectors);

@@ -112,10 +112,18 @@ Expr RowReader::read(const Rows &rows, Expr row, int64_t vector) const {
   int width = element.getBitWidth();
   int64_t first = vector * isa.lanes;
   int64_t count = std::min(length - first, isa.lanes);
-  Expr values = decodeToFloats(
-      element, isa,
-      loadCodes(rows.data + row * parts.data.strides.back() + first * width / 8,
-                row.like(count), isa.lanes, width));
+  // FP8 is decoded in 16-bit lanes, so two vectors cost little more than one.
+  // LLVM finds that their reads are the same.
+  int64_t span = isa.lanes;
+  if (width == 8 && element.getKind() == Element::Kind::Float &&
+      length % (2 * span) == 0)
+    span *= 2;
+  int64_t start = first / span * span;
+  Expr codes =
+      loadCodes(rows.data + row * parts.data.strides.back() + start * width / 8,
+                row.like(std::min(length - start, span)), span, width);
+  Expr values =
+      decodeToFloats(element, isa, codes).slice(first - start, isa.lanes);
   if (scheme.getScale()) {
     Expr entry = (row * blocks + first / blockLength) * 4;
     if (scheme.hasZeroPoints())
