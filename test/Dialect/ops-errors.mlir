@@ -282,3 +282,73 @@ func.func @quantize_unknown_rule_in_generic_form(%x: tensor<64xf32>) {
   %0 = "fpq.quantize"(%x) <{operandSegmentSizes = array<i32: 1, 0, 0>, scale_rule = "up"}> : (tensor<64xf32>) -> !fpq.tensor<64xf32, mxfp4>
   return
 }
+
+// -----
+func.func @attention_c1(%q: tensor<6x4x8xf32>, %k: tensor<4x8xf32>) {
+  // expected-error @below {{the same rank, of 3 or more, but got 2 and 3}}
+  %0 = fpq.attention %q, %k, %k : tensor<6x4x8xf32>, tensor<4x8xf32>, tensor<4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @attention_c2(%q: tensor<6x4x8xf32>, %k: tensor<6x4x8xf32>, %m: tensor<4x4xf32>) {
+  // expected-error @below {{expected a mask of rank 3}}
+  %0 = fpq.attention %q, %k, %k mask(%m : tensor<4x4xf32>) : tensor<6x4x8xf32>, tensor<6x4x8xf32>, tensor<6x4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @attention_c3(%q: tensor<6x4x8xf32>, %k: tensor<6x4x8xf32>, %m: tensor<1x4x5xf32>) {
+  // expected-error @below {{expected the same S}}
+  %0 = fpq.attention %q, %k, %k mask(%m : tensor<1x4x5xf32>) : tensor<6x4x8xf32>, tensor<6x4x8xf32>, tensor<6x4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @attention_c4(%q: tensor<6x4x8xf32>, %k: tensor<4x4x8xf32>) {
+  // expected-error @below {{expected the key heads to divide the query heads, but got 4 and 6}}
+  %0 = fpq.attention %q, %k, %k : tensor<6x4x8xf32>, tensor<4x4x8xf32>, tensor<4x4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @attention_c5_not_causal(%q: tensor<6x4x8xf32>, %k: tensor<6x4x8xf32>) {
+  // expected-error @below {{has a window, but no causal offset}}
+  %0 = fpq.attention %q, %k, %k window 2 : tensor<6x4x8xf32>, tensor<6x4x8xf32>, tensor<6x4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @attention_c5_empty(%q: tensor<6x4x8xf32>, %k: tensor<6x4x8xf32>, %i: index) {
+  // expected-error @below {{expected a window of 1 to 2^48, but got 0}}
+  %0 = fpq.attention %q, %k, %k causal(%i) window 0 : tensor<6x4x8xf32>, tensor<6x4x8xf32>, tensor<6x4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @attention_c6(%q: tensor<6x4x8xf32>, %k: tensor<6x4x8xf32>) {
+  // expected-error @below {{expected a positive, finite soft cap}}
+  %0 = fpq.attention %q, %k, %k soft_cap -1.0 : tensor<6x4x8xf32>, tensor<6x4x8xf32>, tensor<6x4x8xf32> -> tensor<6x4x8xf32>
+  return
+}
+
+// -----
+func.func @insert_slice_c1(%a: !fpq.tensor<2x32xf32, int8>, %b: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{expected a result with the scheme}}
+  %0 = fpq.insert_slice %a into %b[0, 0] : !fpq.tensor<2x32xf32, int8> into !fpq.tensor<8x64xf32, mxfp4>
+  return
+}
+
+// -----
+func.func @insert_slice_c2(%a: !fpq.tensor<2x64xf32, nf4_dq>, %b: !fpq.tensor<8x64xf32, nf4_dq>) {
+  // expected-error @below {{cannot cut nested scales}}
+  %0 = fpq.insert_slice %a into %b[0, 0] : !fpq.tensor<2x64xf32, nf4_dq> into !fpq.tensor<8x64xf32, nf4_dq>
+  return
+}
+
+// -----
+func.func @insert_slice_c3(%a: !fpq.tensor<2x32xf32, mxfp4>, %b: !fpq.tensor<8x64xf32, mxfp4>) {
+  // expected-error @below {{at multiples of 32}}
+  %0 = fpq.insert_slice %a into %b[0, 16] : !fpq.tensor<2x32xf32, mxfp4> into !fpq.tensor<8x64xf32, mxfp4>
+  return
+}

@@ -58,3 +58,15 @@ func.func @recipes_and_views(%x: tensor<8x64xf32>, %g: tensor<f32>, %offset: i64
                           outs(%c : tensor<8x4xf32>) -> tensor<8x4xf32>
   return
 }
+
+!cache = !fpq.tensor<2x?x64xf32, int8>
+// CHECK-LABEL: @attention
+func.func @attention(%q: tensor<6x?x64xf32>, %new: !cache, %cache: !cache, %mask: tensor<1x1x?xf16>,
+                     %sinks: tensor<6xf32>, %scale: f32, %i: index) {
+  // CHECK: fpq.insert_slice %{{.*}} into %{{.*}}[0, %{{.*}}, 0] : !fpq.tensor<2x?x64xf32, int8> into !fpq.tensor<2x?x64xf32, int8>
+  %k = fpq.insert_slice %new into %cache[0, %i, 0] : !cache into !cache
+  // CHECK: fpq.attention {{.*}} scale(%{{.*}}) soft_cap 3.000000e+01 mask(%{{.*}} : tensor<1x1x?xf16>) causal(%{{.*}}) window 4 sinks(%{{.*}} : tensor<6xf32>) nan_if_all_masked :
+  %y = fpq.attention %q, %k, %k causal(%i) window 4 scale(%scale) soft_cap 30.0 mask(%mask : tensor<1x1x?xf16>)
+      sinks(%sinks : tensor<6xf32>) nan_if_all_masked : tensor<6x?x64xf32>, !cache, !cache -> tensor<6x?x64xbf16>
+  return
+}

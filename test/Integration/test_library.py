@@ -309,4 +309,4 @@ def test_generation_from_c(tmp_path):
 
     command = generation.get_command(tmp_path, tokens, 1)
     refusal = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert refusal.returncode == 1 and "runs past its tensor" in refusal.stderr
+    assert refusal.returncode == 1 and "run past the end of the cache" in refusal.stderr

@@ -15,9 +15,16 @@ func.func @rotated(%x: tensor<8x64xf32>) -> !q {
   return %q : !q
 }
 
-// CHECK-LABEL: func @negative_searching_rule
-// CHECK-NEXT: fpq.quantize
-func.func @negative_searching_rule(%x: tensor<8x64xf32>) -> !q {
+// CHECK-LABEL: func @searching_rule
+// CHECK: fpq.launch @fpq_chunks
+func.func @searching_rule(%x: tensor<8x64xf32>) -> !q {
   %q = fpq.quantize %x {scale_rule = "mse"} : tensor<8x64xf32> -> !q
   return %q : !q
+}
+
+// CHECK-LABEL: func @negative_zero_points
+// CHECK-NEXT: fpq.quantize
+func.func @negative_zero_points(%x: tensor<8x64xf32>) -> !fpq.tensor<8x64xf32, uint4> {
+  %q = fpq.quantize %x : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, uint4>
+  return %q : !fpq.tensor<8x64xf32, uint4>
 }

@@ -19,9 +19,9 @@ func.func @epilogue(%x: tensor<4x64xf32>, %bias: tensor<8xf32>) -> tensor<4x8xbf
 
 // -----
 
-// One launch quantizes, one lays the rows out, and two multiply.
+// One launch quantizes the rows and lays them out, and one does both matmuls.
 // CHECK-LABEL: llvm.func @shared_input
-// CHECK-COUNT-4: llvm.call @fpqParallelFor
+// CHECK-COUNT-2: llvm.call @fpqParallelFor
 // CHECK-NOT: llvm.call @fpqParallelFor
 !a = !fpq.tensor<4x64xf32, int8>
 !w = !fpq.tensor<8x64xf32, mxfp4>

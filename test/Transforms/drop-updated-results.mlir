@@ -10,7 +10,7 @@ func.func @in_place(%state: memref<4xf32> {fpq.updated = 0}) -> (memref<4xf32> {
 }
 
 // CHECK-LABEL: func @elsewhere
-// CHECK: cf.assert %{{.*}}, "argument 0 is updated in place, but overlaps argument 1"
+// CHECK: fpq.assert %{{.*}}, "argument 0 is updated in place, but overlaps argument 1"
 // CHECK: memref.copy %{{.*}}, %arg0
 // CHECK: return{{$}}
 func.func @elsewhere(%state: memref<4xf32> {fpq.updated = 0}, %new: memref<4xf32>) -> (memref<4xf32> {fpq.updates = 0}) {

@@ -16,7 +16,7 @@ func.func @in_place(%state: tensor<4xf32>, %v: f32, %i: index)
 
 // CHECK-LABEL: func @old_value
 // CHECK-SAME: (%[[STATE:.*]]: memref<4xf32>, %[[NEW:.*]]: memref<4xf32>)
-// CHECK: cf.assert %{{.*}}, "argument 0 is updated in place, but overlaps argument 1"
+// CHECK: fpq.assert %{{.*}}, "argument 0 is updated in place, but overlaps argument 1"
 // CHECK: memref.copy %[[STATE]], %alloc
 // CHECK: memref.copy %{{.*}}, %[[STATE]]
 func.func @old_value(%state: tensor<4xf32>, %new: tensor<4xf32>)

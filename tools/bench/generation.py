@@ -75,7 +75,8 @@ class LlamaCpp:
             bytes(path), llama_cpp.llama_model_default_params()
         )
         options = llama_cpp.llama_context_default_params()
-        options.n_ctx, options.flash_attn_type = CONTEXT, int(flash_attention)
+        options.n_ctx = options.n_batch = CONTEXT
+        options.flash_attn_type = int(flash_attention)
         options.type_k = options.type_v = cache
         options.n_threads = options.n_threads_batch = threads
         self.context = llama_cpp.llama_init_from_model(model, options)
