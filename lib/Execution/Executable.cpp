@@ -3,6 +3,7 @@
 #include "fpq/Execution/Executable.h"
 
 #include "Jit.h"
+#include "PerfMap.h"
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Runtime/Descriptor.h"
 #include "fpq/Runtime/Gpu.h"
@@ -157,6 +158,7 @@ static FailureOr<Translation> translateForHost(ModuleOp module,
     addSlotWrapper(*translation->code->getFunction(entry));
   if (failed(report(module, translation->optimize())))
     return failure();
+  exposeFunctionsToPerf(*translation->code);
   return std::move(*translation);
 }
 

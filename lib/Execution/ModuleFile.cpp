@@ -4,6 +4,7 @@
 
 #include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
+#include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Parser/Parser.h"
@@ -12,6 +13,8 @@
 using namespace mlir;
 
 fpq::ModuleFlags::ModuleFlags() {
+  // The flags that print the IR around a pass take the names of known ones.
+  registerPassesAndPipelines();
   registerAsmPrinterCLOptions();
   registerMLIRContextCLOptions();
   registerPassManagerCLOptions();

@@ -59,3 +59,14 @@ void mlir::fpq::listFunctionsForPerf(orc::LLJIT &jit) {
           llvm::dyn_cast<orc::ObjectLinkingLayer>(&jit.getObjLinkingLayer()))
     linker->addPlugin(std::make_shared<PerfMapPlugin>());
 }
+
+void mlir::fpq::exposeFunctionsToPerf(llvm::Module &code) {
+  for (llvm::Function &function : code) {
+    llvm::StringRef name = function.getName();
+    if (function.hasLocalLinkage() &&
+        (name.starts_with("fpq_") || name.starts_with("fpq."))) {
+      function.setLinkage(llvm::Function::ExternalLinkage);
+      function.setVisibility(llvm::Function::HiddenVisibility);
+    }
+  }
+}

@@ -11,6 +11,10 @@ namespace mlir::fpq {
 /// /tmp/perf-PID.map, which is where `perf report` looks.
 void listFunctionsForPerf(llvm::orc::LLJIT &jit);
 
+/// The JIT's linker forgets the names of local symbols, so this makes fpq's own
+/// functions hidden instead.
+void exposeFunctionsToPerf(llvm::Module &code);
+
 } // namespace mlir::fpq
 
 #endif // FPQ_LIB_EXECUTION_PERFMAP_H

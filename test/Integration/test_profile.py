@@ -70,7 +70,7 @@ def test_symbols_for_perf(is_under_perf, tmp_path):
     if is_under_perf:
         text = symbols.read_text()
         symbols.unlink()
-        assert " fpq_matmul" in text and " fpq_tile_sums" in text
+        assert " fpq_matmul" in text and " fpq_activations" in text
 
 
 def test_flags_for_passes(tmp_path):

@@ -22,9 +22,11 @@ func.func @searching_rule(%x: tensor<8x64xf32>) -> !q {
   return %q : !q
 }
 
+!asymmetric = !fpq.tensor<8x64xf32, #fpq.scheme<ui4, block = [32], scale = f16, zero_point = i8>>
+
 // CHECK-LABEL: func @negative_zero_points
 // CHECK-NEXT: fpq.quantize
-func.func @negative_zero_points(%x: tensor<8x64xf32>) -> !fpq.tensor<8x64xf32, uint4> {
-  %q = fpq.quantize %x : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, uint4>
-  return %q : !fpq.tensor<8x64xf32, uint4>
+func.func @negative_zero_points(%x: tensor<8x64xf32>) -> !asymmetric {
+  %q = fpq.quantize %x : tensor<8x64xf32> -> !asymmetric
+  return %q : !asymmetric
 }

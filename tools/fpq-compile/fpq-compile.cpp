@@ -111,7 +111,6 @@ static LogicalResult quantize(ModuleOp module, const TargetOptions &target,
                               const Options &options, Outputs &outputs) {
   if (options.quantize.getNumOccurrences() == 0)
     return success();
-  registerPassesAndPipelines();
   OpPassManager pm(ModuleOp::getOperationName());
   if (failed(parsePassPipeline("fpq-quantize{" + options.quantize + "}", pm)))
     return failure();
