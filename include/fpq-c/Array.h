@@ -37,4 +37,14 @@ typedef struct FpqArray {
 typedef void (*FpqParallelLoop)(void *context, void (*task)(void *, int64_t),
                                 void *data, int64_t count);
 
+#define FPQ_ALLOCATOR_ALIGNMENT 32
+
+/* Gives a GPU's memory, or NULL, in the order of the stream of the call that
+   asks. A workspace is freed when its kernels are queued, not when they end. */
+typedef struct FpqAllocator {
+  void *(*allocate)(void *context, int64_t bytes);
+  void (*free)(void *context, void *memory);
+  void *context;
+} FpqAllocator;
+
 #endif /* FPQ_C_ARRAY_H */

@@ -220,6 +220,9 @@ MLIR_CAPI_EXPORTED void fpqUseLoop(FpqParallelLoop loop, void *context);
 MLIR_CAPI_EXPORTED FpqError fpqGetDevice(int *ordinal, int *capability);
 /* Sets the `CUstream` on which this thread's calls queue their work. */
 MLIR_CAPI_EXPORTED void fpqUseStream(void *stream);
+/* Has this thread's calls take their results and workspace from `allocator`,
+   or with null from fpq's pool again. */
+MLIR_CAPI_EXPORTED void fpqUseAllocator(const FpqAllocator *allocator);
 MLIR_CAPI_EXPORTED FpqError fpqSynchronize(void);
 /* Copies an array to the GPU, or from it. */
 MLIR_CAPI_EXPORTED FpqError fpqArrayTransfer(MlirContext context,

@@ -274,8 +274,7 @@ Exprs fpq::emitLoop(const Operand &begin, Expr end, int64_t step,
   ImplicitLocOpBuilder &builder = end.getBuilder();
   Expr first = Operand::unify(begin, end).first;
   auto loop = scf::ForOp::create(
-      builder, first, end, Expr::getIndex(builder, step),
-      llvm::to_vector_of<Value>(state),
+      builder, first, end, end.like(step), llvm::to_vector_of<Value>(state),
       [&](OpBuilder &, Location, Value index, ValueRange values) {
         Exprs next = body(Expr(builder, index), toExprs(builder, values));
         scf::YieldOp::create(builder, llvm::to_vector_of<Value>(next));

@@ -5,6 +5,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -42,6 +44,29 @@ void Pointer::store(Expr value) const {
 
 void Pointer::storeAligned(Expr value, unsigned alignment) const {
   LLVM::StoreOp::create(address.getBuilder(), value, address, alignment);
+}
+
+static unsigned getRunAlignment(Type type, int64_t count) {
+  return std::gcd(count * getAlignment(type), Pointer::kWidestAccess);
+}
+
+Exprs Pointer::loadRun(Type type, int64_t count) const {
+  if (count == 1)
+    return {load(type)};
+  Expr run =
+      loadAligned(VectorType::get(count, type), getRunAlignment(type, count));
+  return llvm::map_to_vector(llvm::seq(count),
+                             [&](int64_t i) { return run.getLane(i); });
+}
+
+void Pointer::storeRun(ArrayRef<Expr> values) const {
+  if (values.size() == 1)
+    return store(values[0]);
+  Type type = values[0].getType();
+  storeAligned(
+      address.make<vector::FromElementsOp>(VectorType::get(values.size(), type),
+                                           llvm::to_vector_of<Value>(values)),
+      getRunAlignment(type, values.size()));
 }
 
 // Masked accesses are slow on most processors, so whole vectors avoid them.

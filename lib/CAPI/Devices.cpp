@@ -28,6 +28,10 @@ void fpqUseLoop(FpqParallelLoop loop, void *context) {
 
 void fpqUseStream(void *stream) { fpqGpuSetStream(stream); }
 
+void fpqUseAllocator(const FpqAllocator *allocator) {
+  fpqGpuSetAllocator(allocator);
+}
+
 FpqError fpqGetDevice(int *ordinal, int *capability) {
   return toError(callRuntime([&] { fpqGpuDescribe(ordinal, capability); }));
 }

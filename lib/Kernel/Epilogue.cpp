@@ -77,3 +77,33 @@ void Epilogue::store(const Destination &target, Expr row, Expr column,
   else
     result.store(value);
 }
+
+Epilogue::RunInputs Epilogue::loadRun(const Destination &target, Expr row,
+                                      Expr column, int64_t lanes) const {
+  RunInputs inputs;
+  for (auto [index, parameter] : llvm::enumerate(target.parameters)) {
+    const RowInput &input =
+        index == 0 ? init : consumer->getInputs()[index - 1];
+    inputs.push_back(
+        input.loadRun(parameter, row, column, target.columns, lanes));
+  }
+  return inputs;
+}
+
+void Epilogue::storeRun(const Destination &target, Expr row, Expr column,
+                        ArrayRef<Expr> sums, const RunInputs &inputs) const {
+  Exprs values;
+  for (size_t lane = 0; lane < sums.size(); ++lane) {
+    Exprs entries = llvm::map_to_vector(
+        inputs, [&](const Exprs &run) { return run[lane]; });
+    Expr value = (sums[lane] + entries.front().toF32())
+                     .to(getElementTypeOrSelf(product.getInit()));
+    if (consumer)
+      value = consumer->apply(row.getBuilder(), ArrayRef(entries).drop_front(),
+                              /*lanes=*/1, value);
+    values.push_back(value);
+  }
+  (target.result +
+   (row * target.columns + column) * (values[0].getBitWidth() / 8))
+      .storeRun(values);
+}

@@ -52,20 +52,33 @@ Expr RowInput::bind(LaunchedKernel &kernel) const {
                : kernel.tile.make<arith::ConstantOp>(constant);
 }
 
+static Pointer locateEntry(const RowInput &input, Expr parameter, Expr row,
+                           Expr column, Expr columns) {
+  Expr index = input.byRow ? row : row.like(0);
+  return Pointer(parameter) +
+         (input.byColumn ? index * columns + column : index) *
+             (getElementTypeOrSelf(input.value).getIntOrFloatBitWidth() / 8);
+}
+
 Expr RowInput::load(Expr parameter, Expr row, Expr column, Expr columns,
                     int64_t lanes) const {
   Expr entries = parameter;
   if (value && isa<ShapedType>(value.getType())) {
     Type type = getElementTypeOrSelf(value);
-    Expr index = byRow ? row : row.like(0);
-    Pointer source =
-        Pointer(parameter) + (byColumn ? index * columns + column : index) *
-                                 (type.getIntOrFloatBitWidth() / 8);
+    Pointer source = locateEntry(*this, parameter, row, column, columns);
     entries = byColumn && lanes > 1
                   ? source.loadFirst(columns - column, type, lanes)
                   : source.load(type);
   }
   return lanes > 1 ? entries.splat(lanes) : entries;
+}
+
+Exprs RowInput::loadRun(Expr parameter, Expr row, Expr column, Expr columns,
+                        int64_t lanes) const {
+  if (!byColumn)
+    return Exprs(lanes, load(parameter, row, column, columns, /*lanes=*/1));
+  return locateEntry(*this, parameter, row, column, columns)
+      .loadRun(getElementTypeOrSelf(value), lanes);
 }
 
 std::optional<FusedOp> FusedOp::match(Operation *candidate, Value given) {
@@ -116,14 +129,18 @@ Exprs FusedOp::bind(LaunchedKernel &kernel) const {
 
 Expr FusedOp::compute(ArrayRef<Expr> parameters, Expr row, Expr column,
                       Expr columns, int64_t lanes, Expr given) const {
-  ImplicitLocOpBuilder &builder = row.getBuilder();
+  Exprs entries;
+  for (auto [input, parameter] : llvm::zip_equal(inputs, parameters))
+    entries.push_back(input.load(parameter, row, column, columns, lanes));
+  return apply(row.getBuilder(), entries, lanes, given);
+}
+
+Expr FusedOp::apply(ImplicitLocOpBuilder &builder, ArrayRef<Expr> entries,
+                    int64_t lanes, Expr given) const {
   IRMapping mapping;
   for (Value value : givenValues)
     mapping.map(value, Value(given));
-  for (auto [inside, input, parameter] :
-       llvm::zip_equal(inputValues, inputs, parameters))
-    mapping.map(inside,
-                Value(input.load(parameter, row, column, columns, lanes)));
+  mapping.map(inputValues, llvm::to_vector_of<Value>(entries));
   for (Operation &inner : op.getBody()->without_terminator())
     for (Value result : builder.clone(inner, mapping)->getResults())
       if (lanes > 1)

@@ -7,6 +7,8 @@ add_library(FPQRuntime STATIC
   Memory.cpp
   Parallel.cpp
   Processors.cpp
+  GPU/Allocation.cpp
+  GPU/Context.cpp
   GPU/Driver.cpp
   GPU/Gpu.cpp
 )

@@ -37,10 +37,10 @@ const char *mlir::fpq::callCompiled(void (*function)(void *), void *slots) {
   innermostLedger = outer;
   if (!failure)
     return nullptr;
-  // After a fault on a device, freeing fails too, and replaces the message.
+  // The caller's allocator may call fpq as it frees, and replace the message.
   static thread_local std::string message;
   message = failure;
   for (auto [memory, release] : ledger)
-    fpqTry(release, memory);
+    release(memory);
   return message.c_str();
 }

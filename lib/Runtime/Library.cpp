@@ -86,9 +86,6 @@ static std::string appendArray(const FpqArray &array, Type type,
   return "";
 }
 
-/// After a fault on the device, which is reported elsewhere, this fails too.
-static void freeOnDevice(void *memory) { fpqTry(fpqGpuFree, memory); }
-
 static void takeResults(const FpqFunction &function, const int64_t *types,
                         const int64_t *slots, void **results) {
   // Results may share an allocation.
@@ -103,7 +100,7 @@ static void takeResults(const FpqFunction &function, const int64_t *types,
     ArrayOwner &owner = owners[result.getAllocation()];
     if (!owner)
       owner = ArrayOwner(result.getAllocation(),
-                         function.isOnDevice ? freeOnDevice : fpqFree);
+                         function.isOnDevice ? fpqGpuFree : fpqFree);
     auto *array = static_cast<FpqArray *>(results[i]);
     *array = {result.getData(),
               static_cast<FpqElement>(type.element),

@@ -50,10 +50,7 @@ llvm::Error fpq::callRuntime(function_ref<void()> work) {
 }
 
 std::shared_ptr<char> Array::ownOnDevice(void *memory) {
-  // After a fault on the device, which is reported elsewhere, this fails too.
-  return {static_cast<char *>(memory), [](char *owned) {
-            consumeError(callRuntime([&] { fpqGpuFree(owned); }));
-          }};
+  return {static_cast<char *>(memory), fpqGpuFree};
 }
 
 static int64_t countBytes(RankedTensorType type) {

@@ -144,6 +144,7 @@ static Action buildFloatOp(Instruction &in, Type type) {
       {"div", [](D a, D b, D) { return a / b; }},
       {"rcp", [](D a, D, D) { return 1 / a; }},
       {"sqrt", [](D a, D, D) { return std::sqrt(a); }},
+      {"ex2", [](D a, D, D) { return std::exp2(a); }},
       {"fma", [](D a, D b, D c) { return std::fma(a, b, c); }},
       {"fma32", [](D a, D b, D c) -> D { return std::fmaf(a, b, c); }},
       {"min",
@@ -157,10 +158,11 @@ static Action buildFloatOp(Instruction &in, Type type) {
   if (found == functions.end())
     return {};
   in.take("rn");
+  bool flushes = op == "ex2" && in.take("approx") && in.take("ftz");
   // From sm_100 on, all operands but the addend may be halves.
   std::string half = in.takeAny({"f16", "bf16"});
   Type first = half.empty() ? type : *Type::parse(half);
-  return map(in, [type, first, second = op == "fma" ? first : type,
+  return map(in, [type, flushes, first, second = op == "fma" ? first : type,
                   function = found->second,
                   keepsNan = in.take("NaN")](Bits a, Bits b, Bits c) {
     Bits result = 0;
@@ -169,7 +171,7 @@ static Action buildFloatOp(Instruction &in, Type type) {
       D value = keepsNan && std::isunordered(x, y)
                     ? NAN
                     : function(x, y, type.decode(c >> shift));
-      result |= type.encode(value) << shift;
+      result |= type.encode(flushes && value < 0x1p-126 ? 0 : value) << shift;
     }
     return result;
   });
@@ -207,6 +209,25 @@ static Action buildBitOp(Instruction &in, Type type) {
   const std::string &op = in.opcode;
   if (op == "prmt")
     return map(in, permuteBytes);
+  if (op == "dp4a" && type.kind == 'u' && in.take("u32"))
+    return map(in, [](Bits a, Bits b, Bits c) {
+      for (int shift = 0; shift < 32; shift += 8)
+        c += getField(a, shift, 8) * getField(b, shift, 8);
+      return getField(c, 0, 32);
+    });
+  if (op == "lop3")
+    return [d = in[0], a = in[1], b = in[2], c = in[3],
+            table = in[4]](Warp &warp) {
+      warp.forEachLane([&](int i) {
+        Bits result = 0;
+        for (int row = 0; row < 8; ++row)
+          if (warp[table][i] >> row & 1)
+            result |= (row & 4 ? warp[a][i] : ~warp[a][i]) &
+                      (row & 2 ? warp[b][i] : ~warp[b][i]) &
+                      (row & 1 ? warp[c][i] : ~warp[c][i]);
+        warp[d][i] = getField(result, 0, 32);
+      });
+    };
   if (op == "popc")
     return map(in, [=](Bits a, Bits, Bits) -> Bits {
       return __builtin_popcountll(type.extend(a));

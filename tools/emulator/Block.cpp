@@ -4,16 +4,62 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 #include <utility>
 
 using namespace ptx;
 using namespace std::string_view_literals;
 
 void Launch::run() const {
-  for (unsigned z = 0; z < grid[2]; ++z)
-    for (unsigned y = 0; y < grid[1]; ++y)
-      for (unsigned x = 0; x < grid[0]; ++x)
-        Block(*this, {x, y, z}).run();
+  static std::minstd_rand random;
+  unsigned size = kernel->clusterBlocks, perRow = grid[0] / size;
+  std::vector<unsigned> order(size_t{perRow} * grid[1] * grid[2]);
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), random);
+  Handoffs handoffs;
+  for (unsigned number : order) {
+    Cluster cluster{*this, kernel->hasAtomics ? &handoffs : nullptr};
+    for (unsigned rank = 0; rank < size; ++rank)
+      cluster.blocks.emplace_back(cluster, rank,
+                                  Dim3{number % perRow * size + rank,
+                                       number / perRow % grid[1],
+                                       number / perRow / grid[1]});
+    cluster.run();
+  }
+}
+
+void Cluster::run() {
+  for (bool progress = true; std::exchange(progress, false);) {
+    for (Block &block : blocks) {
+      for (Warp &warp : block.warps) {
+        try {
+          progress |= warp.run();
+        } catch (const Fault &fault) {
+          throw Fault(fault.what() + ("\n  " + warp.describe()));
+        }
+      }
+    }
+  }
+  std::string waiting;
+  for (const Block &block : blocks)
+    for (const Warp &warp : block.warps)
+      if (!warp.isDone())
+        waiting += "\n  " + warp.describe();
+  if (!waiting.empty())
+    throw Fault("deadlock" + waiting);
+  for (const Block &block : blocks)
+    require(block.tensorAllocations.empty(),
+            "tensor memory is still allocated");
+}
+
+std::vector<Block *> Cluster::select(uint16_t mask) {
+  require(mask != 0 && mask >> blocks.size() == 0,
+          "a multicast mask names no block of the cluster");
+  std::vector<Block *> selected;
+  for (Block &block : blocks)
+    if (mask >> block.rank & 1)
+      selected.push_back(&block.getOwner(block.getOwnAddress(0)));
+  return selected;
 }
 
 //===----------------------------------------------------------------------===//
@@ -36,35 +82,45 @@ void MBarrier::addBytes(int64_t bytes) {
   released.ordered[agent] = ++phases;
 }
 
-Block::Block(const Launch &launch, Dim3 index)
-    : launch(launch), index(index),
+uint32_t WarpBarrier::arrive(const Knowledge &knowledge, int expected) {
+  uint32_t awaited = generation;
+  arriving.merge(knowledge);
+  if (++arrived == expected)
+    *this = {0, generation + 1, {}, arriving};
+  return awaited;
+}
+
+Block::Block(Cluster &cluster, int rank, Dim3 index)
+    : cluster(cluster), launch(cluster.launch), rank(rank), index(index),
+      number((index[2] * launch.grid[1] + index[1]) * launch.grid[0] +
+             index[0]),
       shared("shared",
              launch.kernel->staticSharedBytes + launch.dynamicSharedBytes) {
   for (unsigned i = 0; i * kLanes < launch.threads[0]; ++i)
     warps.emplace_back(*this, i);
 }
 
-void Block::run() {
-  for (bool progress = true; std::exchange(progress, false);) {
-    for (Warp &warp : warps) {
-      try {
-        progress |= warp.run();
-      } catch (const Fault &fault) {
-        throw Fault(fault.what() + ("\n  " + warp.describe()));
-      }
-    }
-  }
-  std::string waiting;
-  for (const Warp &warp : warps)
-    if (!warp.isDone())
-      waiting += "\n  " + warp.describe();
-  if (!waiting.empty())
-    throw Fault("deadlock" + waiting);
-  require(tensorAllocations.empty(), "tensor memory is still allocated");
+bool Block::isDone() const {
+  return std::all_of(warps.begin(), warps.end(),
+                     [](const Warp &warp) { return warp.alive == 0; });
+}
+
+uint32_t Block::getOffset(uint64_t address) const {
+  require(uint32_t(address) == getOwnAddress(address),
+          "shared memory is out of bounds, or another block's");
+  return getField(address, 0, kSharedAddressBits);
+}
+
+Block &Block::getOwner(uint64_t address) {
+  uint32_t owner = uint32_t(address) >> kSharedAddressBits;
+  require(owner < cluster.blocks.size(), "shared memory is out of bounds");
+  require(cluster.blocks.size() == 1 || !cluster.blocks[owner].isDone(),
+          "a block of the cluster has already ended");
+  return cluster.blocks[owner];
 }
 
 MBarrier &Block::getBarrier(uint64_t address) {
-  auto found = memoryBarriers.find(address);
+  auto found = memoryBarriers.find(getOffset(address));
   require(found != memoryBarriers.end() && found->second.expected > 0,
           "the mbarrier is not initialized");
   return found->second;
@@ -82,7 +138,7 @@ Warp::Warp(Block &block, int index)
       paths{{0, alive}} {
   const Kernel &kernel = *block.launch.kernel;
   locals.assign(kernel.localBytes * kLanes, 0xFF);
-  knowledge.ordered[getAgent(Threads, index)] = 1;
+  knowledge.ordered[getAgent(Threads)] = 1;
   fencesAtWrite.resize(kernel.registers.size());
   reservations.resize(kernel.registers.size());
   registers.reserve(kernel.registers.size());
@@ -91,6 +147,8 @@ Warp::Warp(Block &block, int index)
     lanes.fill(value);
     registers.push_back(lanes);
   }
+  for (int reg : kernel.sharedSymbols)
+    registers[reg].fill(block.getOwnAddress(registers[reg][0]));
   for (int reg : kernel.specialRegisters) {
     const std::string &name = kernel.registers[reg].first;
     auto &lanes = registers[reg];
@@ -99,6 +157,10 @@ Warp::Warp(Block &block, int index)
     if (base == "%laneid" || name == "%tid.x")
       std::iota(lanes.begin(), lanes.end(),
                 base == "%tid" ? index * kLanes : 0);
+    else if (name == "%cluster_ctarank")
+      lanes.fill(block.rank);
+    else if (name == "%clusterid.x")
+      lanes.fill(block.index[0] / kernel.clusterBlocks);
     else
       lanes.fill(base == "%tid"      ? 0
                  : base == "%ntid"   ? block.launch.threads.at(axis)
@@ -126,8 +188,18 @@ uint64_t Warp::getUniform(int reg) {
   return value;
 }
 
+uint8_t *Warp::locateGlobal(uint64_t address, size_t size, bool writes) {
+  require(hasAwaitedLastKernel || !block.launch.overlaps,
+          "global memory is touched before the wait for the last kernel");
+  if (Handoffs *handoffs = block.cluster.handoffs; handoffs && writes)
+    handoffs->write(block.number, as(Threads).epoch, address, size);
+  else if (handoffs)
+    handoffs->read(block.number, knowledge.ordered, address, size);
+  return getGlobalMemory().locate(address, size);
+}
+
 Accessor Warp::as(Role role) const {
-  int agent = getAgent(role, index);
+  int agent = getAgent(role);
   return {{agent, role == Threads ? knowledge.ordered[agent] : groups[role]},
           knowledge.ordered,
           role == Matrices ? &knowledge.fenced : nullptr};
@@ -135,14 +207,14 @@ Accessor Warp::as(Role role) const {
 
 Knowledge Warp::release() {
   Knowledge known = knowledge;
-  ++knowledge.ordered[getAgent(Threads, index)];
+  ++knowledge.ordered[getAgent(Threads)];
   return known;
 }
 
 void Warp::wait(Role role, uint32_t allowed) {
   // Other warps see `tcgen05.ld` and `st` only after a fence.
   Clock &clock = role == TensorMoves ? tensorOrdered : knowledge.ordered;
-  uint32_t &done = clock[getAgent(role, index)];
+  uint32_t &done = clock[getAgent(role)];
   done = std::max<int64_t>(done, int64_t{groups[role]} - 1 - allowed);
 }
 

@@ -3,7 +3,7 @@
 #ifndef FPQ_TOOLS_EMULATOR_BLOCK_H
 #define FPQ_TOOLS_EMULATOR_BLOCK_H
 
-#include "Memory.h"
+#include "Handoffs.h"
 #include "Program.h"
 
 #include <deque>
@@ -18,7 +18,10 @@ struct Launch {
   Dim3 grid, threads;
   size_t dynamicSharedBytes;
   std::vector<uint8_t> parameters;
+  /// Whether it may start before the last kernel has ended.
+  bool overlaps = false;
 
+  /// The clusters run one by one, in an order that differs from run to run.
   void run() const;
 };
 
@@ -38,31 +41,68 @@ struct MBarrier {
   void addBytes(int64_t bytes);
 };
 
+/// A barrier that counts warps.
+struct WarpBarrier {
+  int arrived = 0;
+  uint32_t generation = 0;
+  Knowledge arriving, released;
+
+  /// Returns the generation that the warp then waits for the end of.
+  uint32_t arrive(const Knowledge &knowledge, int expected);
+};
+
+struct Cluster;
+
+/// A shared address has its block's rank in the cluster above these bits.
+constexpr int kSharedAddressBits = 24;
+
 class Block {
 public:
-  Block(const Launch &launch, Dim3 index);
-  void run();
-  /// Returns the mbarrier at a shared or generic address.
+  Block(Cluster &cluster, int rank, Dim3 index);
+  bool isDone() const;
+
+  /// Returns the offset of a shared or generic address, which must be in this
+  /// block.
+  uint32_t getOffset(uint64_t address) const;
+  /// Returns the block of the cluster that such an address is in.
+  Block &getOwner(uint64_t address);
+  /// Returns the same place in this block.
+  uint32_t getOwnAddress(uint64_t address) const {
+    return getField(address, 0, kSharedAddressBits) | rank
+                                                          << kSharedAddressBits;
+  }
   MBarrier &getBarrier(uint64_t address);
 
+  Cluster &cluster;
   const Launch &launch;
+  const int rank;
   const Dim3 index;
+  /// Its place among all of the launch.
+  const unsigned number;
   WatchedMemory shared;
   std::deque<Warp> warps;
   std::map<uint32_t, MBarrier> memoryBarriers;
 
-  struct NamedBarrier {
-    int arrived = 0;
-    uint32_t generation = 0;
-    Knowledge arriving, released;
-  };
-  std::array<NamedBarrier, 16> namedBarriers;
+  std::array<WarpBarrier, 16> namedBarriers;
 
   static constexpr int kTensorLanes = 128, kTensorColumns = 512;
   std::optional<WatchedMemory> tensorMemory;
   /// The first column and the length of each allocation.
   std::map<uint32_t, uint32_t> tensorAllocations;
   bool mayAllocate = true;
+};
+
+/// The blocks that run together.
+struct Cluster {
+  void run();
+  /// Returns the blocks whose bits are set in `mask`.
+  std::vector<Block *> select(uint16_t mask);
+
+  const Launch &launch;
+  /// Null if the kernel has no atomics.
+  Handoffs *handoffs;
+  std::deque<Block> blocks = {};
+  WarpBarrier barrier = {};
 };
 
 class Warp {
@@ -91,6 +131,11 @@ public:
   void jump(size_t target);
   const Instruction &getInstruction() const;
 
+  uint8_t *locateGlobal(uint64_t address, size_t size, bool writes);
+
+  int getAgent(Role role) const {
+    return ptx::getAgent(role, block.rank * kMaxBlockWarps + index);
+  }
   Accessor as(Role role) const;
   /// Returns the warp's vector clock, for others, and starts its next epoch.
   Knowledge release();
@@ -102,7 +147,7 @@ public:
   /// Keeps ordinary instructions off `reg` until the role's group is waited
   /// for.
   void reserve(int reg, Role role) {
-    reservations[reg] = {getAgent(role, index), groups[role]};
+    reservations[reg] = {getAgent(role), groups[role]};
     hasReserved = true;
   }
 
@@ -116,6 +161,10 @@ public:
   std::vector<uint8_t> locals;
   /// The generation of the named barrier that the warp waits at.
   std::optional<uint32_t> awaitedGeneration;
+  /// The same for the cluster's barrier.
+  std::optional<uint32_t> awaitedInCluster;
+  bool hasAwaitedLastKernel = false;
+  HandoffState handoff;
   /// Counts `wgmma.fence`s, and holds the count at each register's last write.
   uint32_t matrixFences = 0;
   std::vector<uint32_t> fencesAtWrite;

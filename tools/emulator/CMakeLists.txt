@@ -4,9 +4,11 @@ add_library(PTXEmulator SHARED
   Block.cpp
   Control.cpp
   Driver.cpp
+  Handoffs.cpp
   Memory.cpp
   Numbers.cpp
   Parser.cpp
+  Streams.cpp
   TensorCores.cpp
   TensorMemory.cpp
   Transfers.cpp

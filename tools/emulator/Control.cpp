@@ -4,7 +4,31 @@
 
 using namespace ptx;
 
+static Action buildClusterBarrier(Instruction &in) {
+  in.take("aligned");
+  in.isCollective = true;
+  if (in.take("arrive"))
+    return [releases = !in.take("relaxed")](Warp &warp) {
+      Cluster &cluster = warp.block.cluster;
+      warp.awaitedInCluster = cluster.barrier.arrive(
+          releases ? warp.release() : Knowledge(),
+          cluster.blocks.size() * warp.block.warps.size());
+    };
+  in.expect({"wait"});
+  in.isReady = [](Warp &warp) {
+    require(warp.awaitedInCluster.has_value(),
+            "a wait for the cluster has no arrival");
+    return warp.block.cluster.barrier.generation != warp.awaitedInCluster;
+  };
+  return [](Warp &warp) {
+    warp.awaitedInCluster.reset();
+    warp.knowledge.merge(warp.block.cluster.barrier.released);
+  };
+}
+
 static Action buildBarrier(Instruction &in) {
+  if (in.take("cluster"))
+    return buildClusterBarrier(in);
   in.take("cta");
   if (in.take("warp")) {
     in.expect({"sync"});
@@ -18,13 +42,10 @@ static Action buildBarrier(Instruction &in) {
     auto &barrier =
         warp.block.namedBarriers.at(warp.getUniform(operands[0].get()));
     if (!warp.awaitedGeneration) {
-      warp.awaitedGeneration = barrier.generation;
-      barrier.arriving.merge(warp.release());
       int count = operands.size() > 1
                       ? warp.getUniform(operands[1].get()) / kLanes
                       : warp.block.warps.size();
-      if (++barrier.arrived == count)
-        barrier = {0, barrier.generation + 1, {}, barrier.arriving};
+      warp.awaitedGeneration = barrier.arrive(warp.release(), count);
     }
     return barrier.generation != warp.awaitedGeneration;
   };
@@ -54,16 +75,24 @@ static Action buildBarrierWait(Instruction &in) {
 }
 
 static Action buildMBarrier(Instruction &in) {
-  in.takeAny({"shared", "shared::cta"});
+  bool mayBeRemote = in.takeAny({"shared", "shared::cta", "shared::cluster"}) ==
+                     "shared::cluster";
+  in.takeAny({"release", "acquire"});
+  in.takeAny({"cta", "cluster"});
   in.expect({"b64"});
   if (in.take("try_wait"))
     return buildBarrierWait(in);
   if (in.take("arrive"))
-    return [address = in.operands.at(1),
-            bytes = in.take("expect_tx") ? in[2] : -1](Warp &warp) {
+    return [mayBeRemote, operand = in.operands.at(1),
+            bytes = in.take("expect_tx") ? in[2] : -1,
+            count = in.operands.size() > 2 ? in[2] : -1](Warp &warp) {
       warp.forEachLane([&](int lane) {
+        require(count < 0 || count == bytes || uint32_t(warp[count][lane]) == 1,
+                "a thread arrives several times at once");
+        uint64_t address = warp.getAddress(operand, lane);
         MBarrier &barrier =
-            warp.block.getBarrier(warp.getAddress(address, lane));
+            (mayBeRemote ? warp.block.getOwner(address) : warp.block)
+                .getBarrier(address);
         if (bytes >= 0)
           barrier.addBytes(uint32_t(warp[bytes][lane]));
         barrier.arrive(warp.release());
@@ -73,15 +102,18 @@ static Action buildMBarrier(Instruction &in) {
     return {};
   return [operands = in.operands](Warp &warp) {
     warp.forEachLane([&](int lane) {
-      uint32_t address = warp.getAddress(operands[0], lane);
+      uint32_t address =
+          warp.block.getOffset(warp.getAddress(operands[0], lane));
       auto &barriers = warp.block.memoryBarriers;
-      require(address % 8 == 0 && barriers.size() < kMaxBarriers,
+      require(address % 8 == 0 && barriers.size() < kMaxBlockBarriers,
               "an mbarrier is misaligned, or one too many");
       warp.block.shared.checkBounds(address, 8);
       int agent =
           barriers
               .try_emplace(address,
-                           MBarrier{getAgent(Barriers, barriers.size())})
+                           MBarrier{getAgent(
+                               Barriers, warp.block.rank * kMaxBlockBarriers +
+                                             barriers.size())})
               .first->second.agent;
       uint32_t count = operands.size() > 1 ? warp[operands[1].get()][lane] : 0;
       barriers.at(address) = {agent, count, count};
@@ -105,6 +137,27 @@ static Action buildShuffle(Instruction &in) {
       if (result.registers.size() > 1)
         warp[result.registers[1]][lane] = 1;
     });
+  };
+}
+
+static Action buildFence(Instruction &in) {
+  if (in.take("proxy")) {
+    in.expect({"async"});
+    in.takeAny({"shared::cta", "shared::cluster"});
+    return
+        [](Warp &warp) { warp.knowledge.fenced.merge(warp.release().ordered); };
+  }
+  if (in.take("mbarrier_init")) {
+    in.expect({"release", "cluster"});
+    return [](Warp &) {};
+  }
+  in.takeAny({"acq_rel", "sc"});
+  if (in.takeAny({"gpu", "gl", "sys"}).empty())
+    return {};
+  return [](Warp &warp) {
+    warp.handoff.fenced = warp.release().ordered;
+    if (Handoffs *handoffs = warp.block.cluster.handoffs)
+      handoffs->fence(warp.block.number, warp.handoff, warp.as(Threads).epoch);
   };
 }
 
@@ -152,11 +205,11 @@ Action ptx::buildControl(Instruction &in) {
       warp.forEachLane([&](int lane) { warp[elected][lane] = lane == 0; });
     };
   }
-  if (op == "fence" && in.take("proxy")) {
-    in.expect({"async"});
-    in.take("shared::cta");
-    return
-        [](Warp &warp) { warp.knowledge.fenced.merge(warp.release().ordered); };
+  if (op == "fence" || op == "membar")
+    return buildFence(in);
+  if (op == "griddepcontrol") {
+    bool waits = in.takeAny({"wait", "launch_dependents"}) == "wait";
+    return [waits](Warp &warp) { warp.hasAwaitedLastKernel |= waits; };
   }
   if (op == "setmaxnreg") {
     in.expect({"sync", "aligned", "u32"});

@@ -4,6 +4,7 @@
 //
 //   PTX_EMULATOR_CHIP     its compute capability, such as 90; 0 for no device
 //   PTX_EMULATOR_MEMORY   its memory, in bytes
+//   PTX_EMULATOR_SMS      its multiprocessors
 //
 // To plant a fault, PTX_EMULATOR_PUT replaces each match in the PTX of the
 // regular expression PTX_EMULATOR_FIND.
@@ -12,36 +13,30 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Block.h"
+#include "Driver.h"
 
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <regex>
-#include <utility>
 
 using namespace ptx;
 
 namespace {
-enum Status : uint16_t {
-  Success = 0,
-  InvalidValue = 1,
-  OutOfMemory = 2,
-  NoDevice = 100,
-  InvalidContext = 201,
-  NoBinaryForGpu = 209,
-  InvalidPtx = 218,
-  NotFound = 500,
-  LaunchFailed = 719,
-  CaptureUnsupported = 900,
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
 };
 
-using Graph = std::vector<std::function<void()>>;
-struct Stream {
-  Graph *capture = nullptr;
+struct LaunchConfig {
+  Dim3 grid, threads;
+  unsigned sharedBytes;
+  Stream *stream;
+  const LaunchAttribute *attributes;
+  unsigned attributeCount;
 };
 } // namespace
+
+static size_t launches = 0;
 
 static uint64_t readSetting(const char *name, uint64_t otherwise) {
   const char *text = std::getenv(name);
@@ -58,37 +53,6 @@ static size_t getSharedBytes() {
                   : chip / 10 == 9 || chip / 10 == 10 ? 227
                                                       : 99;
   return size_t(kibibytes) << 10;
-}
-
-static thread_local void *currentContext = nullptr;
-static thread_local int openCaptures = 0;
-
-static std::mutex mutex;
-static bool hasFaulted = false;
-
-template <typename Body>
-static int guard(Body body, Status onFault = LaunchFailed) {
-  std::lock_guard lock(mutex);
-  try {
-    return !currentContext ? InvalidContext
-           : hasFaulted    ? LaunchFailed
-                           : body();
-  } catch (const std::exception &error) {
-    std::fprintf(stderr, "emulator: %s\n", error.what());
-    hasFaulted = onFault == LaunchFailed;
-    return onFault;
-  }
-}
-
-/// Runs `work` now, or adds it to the graph that is being captured.
-static Status enqueue(Stream *stream, const std::function<void()> &work) {
-  if (!stream && openCaptures > 0)
-    return CaptureUnsupported;
-  if (stream && stream->capture)
-    stream->capture->push_back(work);
-  else
-    work();
-  return Success;
 }
 
 extern "C" {
@@ -110,22 +74,43 @@ int cuGetErrorString(int status, const char **text) {
 int cuDeviceGet(int *device, int) { return *device = 0; }
 int cuCtxGetDevice(int *device) { return *device = 0; }
 
-int cuDeviceGetAttribute(int *value, int attribute, int) {
-  *value = attribute == 75 ? getChip() / 10 : getChip() % 10;
-  return attribute == 75 || attribute == 76 ? Success : InvalidValue;
-}
-
-int cuDevicePrimaryCtxRetain(void **context, int) {
-  *context = &getGlobalMemory();
+int cuDriverGetVersion(int *version) {
+  *version = 13000;
   return Success;
 }
 
-int cuCtxGetCurrent(void **context) {
+int cuDeviceGetName(char *name, int length, int) {
+  std::snprintf(name, length, "Emulated sm_%d", getChip());
+  return Success;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int) {
+  const std::map<int, int> values = {{16, readSetting("PTX_EMULATOR_SMS", 132)},
+                                     {75, getChip() / 10},
+                                     {76, getChip() % 10}};
+  if (!values.count(attribute))
+    return InvalidValue;
+  *value = values.at(attribute);
+  return Success;
+}
+
+int cuDevicePrimaryCtxRetain(Context **context, int) {
+  static Context primary;
+  *context = &primary;
+  return Success;
+}
+
+int cuCtxCreate_v2(Context **context, unsigned, int) {
+  *context = currentContext = new Context;
+  return Success;
+}
+
+int cuCtxGetCurrent(Context **context) {
   *context = currentContext;
   return Success;
 }
 
-int cuCtxSetCurrent(void *context) {
+int cuCtxSetCurrent(Context *context) {
   currentContext = context;
   return Success;
 }
@@ -176,21 +161,39 @@ int cuFuncSetAttribute(Kernel *kernel, int attribute, int value) {
              : InvalidValue;
 }
 
-int cuLaunchKernel(Kernel *kernel, unsigned gridX, unsigned gridY,
-                   unsigned gridZ, unsigned threadsX, unsigned threadsY,
-                   unsigned threadsZ, unsigned sharedBytes, Stream *stream,
-                   void **arguments, void **) {
-  if (gridX == 0 || gridX >> 31 || threadsX == 0 || threadsY * threadsZ != 1 ||
-      int(threadsX) > std::min(kernel->maxThreads, kMaxWarps * kLanes) ||
-      sharedBytes > kernel->maxDynamicSharedBytes)
+int cuLaunchKernelEx(const LaunchConfig *config, Kernel *kernel,
+                     void **arguments, void **) {
+  constexpr int kOverlap = 6;
+  const auto &[grid, threads, sharedBytes, stream, attributes, count] = *config;
+  if (grid[0] == 0 || grid[0] >> 31 || grid[0] % kernel->clusterBlocks != 0 ||
+      kernel->clusterBlocks > kMaxClusterBlocks || threads[0] == 0 ||
+      threads[1] * threads[2] != 1 ||
+      int(threads[0]) > std::min(kernel->maxThreads, kMaxBlockWarps * kLanes) ||
+      sharedBytes > kernel->maxDynamicSharedBytes || count > 1 ||
+      (count == 1 && (attributes->id != kOverlap || getChip() < 90)))
     return InvalidValue;
-  Launch launch{
-      kernel, {gridX, gridY, gridZ}, {threadsX, 1, 1}, sharedBytes, {}};
+  Launch launch{kernel, grid, threads, sharedBytes, {}, count == 1};
   for (auto [offset, size] : kernel->parameters) {
     launch.parameters.resize(offset + size);
     std::memcpy(&launch.parameters[offset], *arguments++, size);
   }
-  return guard([&] { return enqueue(stream, [launch] { launch.run(); }); });
+  return guard([&] {
+    ++launches;
+    return enqueue(config->stream, [launch] { launch.run(); });
+  });
+}
+
+int cuLaunchKernel(Kernel *kernel, unsigned gridX, unsigned gridY,
+                   unsigned gridZ, unsigned threadsX, unsigned threadsY,
+                   unsigned threadsZ, unsigned sharedBytes, Stream *stream,
+                   void **arguments, void **extra) {
+  LaunchConfig config{{gridX, gridY, gridZ},
+                      {threadsX, threadsY, threadsZ},
+                      sharedBytes,
+                      stream,
+                      nullptr,
+                      0};
+  return cuLaunchKernelEx(&config, kernel, arguments, extra);
 }
 
 int cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank,
@@ -203,7 +206,8 @@ int cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank,
       {0, 8}, {6, 16}, {9, 16}, {14, 4}, {15, 6}};
   if (!widths.count(type) || rank != 2 || interleave || fill || swizzleMode > 3)
     return InvalidValue;
-  *map = {address,         {sizes[0], sizes[1]},
+  *map = {address,
+          /*flags=*/0,     {sizes[0], sizes[1]},
           strides[0],      {box[0], box[1]},
           widths.at(type), swizzleMode ? 16U << swizzleMode : 0};
   bool isPadded = map->elementBits < 8;
@@ -220,93 +224,6 @@ int cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank,
   return isValid && getChip() >= 90 ? Success : InvalidValue;
 }
 
-//===----------------------------------------------------------------------===//
-// Memory
-//===----------------------------------------------------------------------===//
-
-int cuMemPoolCreate(void **pool, const void *) {
-  *pool = &getGlobalMemory();
-  return Success;
-}
-
-int cuMemPoolSetAttribute(void *, int, void *) { return Success; }
-
-int cuMemAllocFromPoolAsync(uint64_t *address, size_t size, void *, Stream *) {
-  return guard([&] {
-    *address = getGlobalMemory().allocate(size);
-    return *address ? Success : OutOfMemory;
-  });
-}
-
-/// A graph's memory stays, for its replays.
-int cuMemFreeAsync(uint64_t address, Stream *stream) {
-  return guard([&] {
-    if (!stream || !stream->capture)
-      getGlobalMemory().free(address);
-    return Success;
-  });
-}
-
-int cuMemcpyHtoDAsync_v2(uint64_t target, const void *source, size_t size,
-                         Stream *stream) {
-  return guard([&] {
-    return enqueue(stream, [=] {
-      std::memcpy(getGlobalMemory().locate(target, size), source, size);
-    });
-  });
-}
-
-int cuMemcpyDtoHAsync_v2(void *target, uint64_t source, size_t size,
-                         Stream *stream) {
-  return guard([&] {
-    return enqueue(stream, [=] {
-      std::memcpy(target, getGlobalMemory().locate(source, size), size);
-    });
-  });
-}
-
-/// No part of the API: lets a test look for leaks.
-size_t countAllocations() { return getGlobalMemory().countAllocations(); }
-
-//===----------------------------------------------------------------------===//
-// Streams and graphs
-//===----------------------------------------------------------------------===//
-
-int cuStreamCreate(Stream **stream, unsigned) {
-  *stream = new Stream;
-  return Success;
-}
-
-int cuStreamSynchronize(Stream *stream) {
-  return guard(
-      [&] { return stream && stream->capture ? CaptureUnsupported : Success; });
-}
-
-int cuThreadExchangeStreamCaptureMode(int *) { return Success; }
-
-int cuStreamBeginCapture_v2(Stream *stream, int) {
-  stream->capture = new Graph;
-  ++openCaptures;
-  return Success;
-}
-
-int cuStreamEndCapture(Stream *stream, Graph **graph) {
-  *graph = std::exchange(stream->capture, nullptr);
-  --openCaptures;
-  return Success;
-}
-
-int cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, uint64_t) {
-  *executable = graph;
-  return Success;
-}
-
-int cuGraphLaunch(Graph *graph, Stream *stream) {
-  return guard([&] {
-    return enqueue(stream, [graph] {
-      for (const auto &work : *graph)
-        work();
-    });
-  });
-}
+/// No part of the API: lets a test count launches.
+size_t countLaunches() { return launches; }
 }

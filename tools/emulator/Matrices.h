@@ -29,11 +29,12 @@ struct SharedLayout {
   }
 
   /// Returns the `index`-th 16 bytes of a row.
-  const uint8_t *readChunk(Warp &warp, uint32_t row, uint32_t index) const;
+  const uint8_t *readChunk(Warp &warp, Block &block, uint32_t row,
+                           uint32_t index) const;
   /// Reads 32 bytes of each row, as `depth` elements. Where they do not fill a
   /// chunk, its end is padding.
-  Matrix read(Warp &warp, uint32_t firstRow, uint32_t rows, Type type,
-              uint32_t depth) const;
+  Matrix read(Warp &warp, Block &block, uint32_t firstRow, uint32_t rows,
+              Type type, uint32_t depth) const;
 
   uint32_t start, leadingOffset, strideOffset, swizzleBytes;
 };

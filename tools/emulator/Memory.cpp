@@ -96,7 +96,21 @@ uint8_t *GlobalMemory::locate(uint64_t address, size_t size) {
         size <= bytes.size() - (address - start))
       return bytes.data() + (address - start);
   }
+  if (auto range = hostRanges.upper_bound(address);
+      range != hostRanges.begin()) {
+    auto [start, length] = (--range)->second;
+    if (address - range->first + size <= length)
+      return start + (address - range->first);
+  }
   throw Fault("global memory is out of bounds");
+}
+
+void GlobalMemory::registerHost(uint8_t *start, size_t size) {
+  auto address = reinterpret_cast<uint64_t>(start);
+  // The host may have freed other ranges that lay here.
+  hostRanges.erase(hostRanges.lower_bound(address),
+                   hostRanges.lower_bound(address + size));
+  hostRanges[address] = {start, size};
 }
 
 GlobalMemory &ptx::getGlobalMemory() {

@@ -18,8 +18,11 @@
 
 namespace ptx {
 
-constexpr int kMaxWarps = 16;
-constexpr int kMaxBarriers = 32;
+constexpr int kMaxClusterBlocks = 2, kMaxBlockWarps = 16,
+              kMaxBlockBarriers = 32;
+/// Agents are numbered through a whole cluster.
+constexpr int kMaxWarps = kMaxClusterBlocks * kMaxBlockWarps;
+constexpr int kMaxBarriers = kMaxClusterBlocks * kMaxBlockBarriers;
 
 /// What acts for a warp: its threads, its `cp.async`, its matrix instructions,
 /// and its `tcgen05.ld` and `st`. Bulk copies act for their mbarrier.
@@ -96,11 +99,14 @@ public:
   void free(uint64_t address);
   uint8_t *locate(uint64_t address, size_t size);
   size_t countAllocations() const { return allocations.size(); }
+  /// Lets kernels reach the host's memory, at the host's address.
+  void registerHost(uint8_t *start, size_t size);
 
   size_t room = size_t{8} << 30;
 
 private:
   std::map<uint64_t, std::vector<uint8_t>> allocations;
+  std::map<uint64_t, std::pair<uint8_t *, size_t>> hostRanges;
   uint64_t next = uint64_t{1} << 60;
 };
 
@@ -109,6 +115,8 @@ GlobalMemory &getGlobalMemory();
 /// What `cuTensorMapEncodeTiled` writes, for two dimensions.
 struct TensorMap {
   uint64_t address;
+  /// A driver sets bits here, which its callers may clear.
+  uint64_t flags;
   uint64_t sizes[2];
   uint64_t rowStride;
   uint32_t box[2];

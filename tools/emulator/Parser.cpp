@@ -173,7 +173,8 @@ private:
     auto [entry, isNew] = registers.try_emplace(name, kernel->registers.size());
     if (isNew)
       kernel->registers.emplace_back(name, 0xDEADBEEFDEADBEEF);
-    if (isNew && (name.find('.') != std::string::npos || name == "%laneid"))
+    if (isNew && (name.find('.') != std::string::npos || name == "%laneid" ||
+                  name == "%cluster_ctarank"))
       kernel->specialRegisters.push_back(entry->second);
     return entry->second;
   }
@@ -202,10 +203,13 @@ private:
     while (!accept("{"))
       if (std::string word = next(); word == ".maxntid" || word == ".reqntid")
         kernel->maxThreads = parseNumber(next());
+      else if (word == ".reqnctapercluster")
+        kernel->clusterBlocks = parseNumber(next());
 
     parseScope();
     require(branches.empty(), "a branch has no label");
-    define(dynamicShared, allocate(kernel->staticSharedBytes, 0, 1024));
+    kernel->sharedSymbols.push_back(
+        define(dynamicShared, allocate(kernel->staticSharedBytes, 0, 1024)));
   }
 
   /// Parses up to the closing brace. Labels are the scope's own.
@@ -239,9 +243,11 @@ private:
     std::string space = next();
     if (space == ".local" || space == ".param" || space == ".shared") {
       auto [name, size, alignment] = parseVariable();
-      define(name, allocate(space == ".shared" ? kernel->staticSharedBytes
-                                               : kernel->localBytes,
-                            size, alignment));
+      if (space == ".shared")
+        kernel->sharedSymbols.push_back(
+            define(name, allocate(kernel->staticSharedBytes, size, alignment)));
+      else
+        define(name, allocate(kernel->localBytes, size, alignment));
     } else if (space.rfind(".reg", 0) != 0 && space != ".pragma") {
       throw Fault("unknown directive " + space);
     }
@@ -286,6 +292,7 @@ private:
       in.modifiers.push_back(part);
     for (; !accept(";"); accept(","))
       in.operands.push_back(parseOperand());
+    kernel->hasAtomics |= in.opcode == "atom";
     if (in.opcode == "bra")
       branches.push_back(kernel->instructions.size() - 1);
     try {

@@ -78,11 +78,15 @@ struct Kernel {
   std::vector<std::pair<std::string, uint64_t>> registers;
   /// Those such as `%tid.x`, which the launch sets.
   std::vector<int> specialRegisters;
+  /// Those that hold an address in the block's own shared memory.
+  std::vector<int> sharedSymbols;
   size_t localBytes = 0;
   /// Where dynamic shared memory starts.
   size_t staticSharedBytes = 0;
   size_t maxDynamicSharedBytes = 48 << 10;
   int maxThreads = 1024;
+  unsigned clusterBlocks = 1;
+  bool hasAtomics = false;
 };
 
 struct Program {

@@ -37,21 +37,21 @@ uint32_t ptx::accumulate(double sum, const double *a, const double *b,
   return bits & ~0U << std::max(kF32.mantissaBits - fractionBits, 0);
 }
 
-const uint8_t *SharedLayout::readChunk(Warp &warp, uint32_t row,
+const uint8_t *SharedLayout::readChunk(Warp &warp, Block &block, uint32_t row,
                                        uint32_t index) const {
   uint32_t inAtom = swizzleBytes ? row % 8 * swizzleBytes + index * 16
                                  : row % 8 * 16 + index * leadingOffset;
-  return warp.block.shared.read(
+  return block.shared.read(
       warp.as(Matrices),
       swizzle(start + row / 8 * strideOffset + inAtom, swizzleBytes), 16);
 }
 
-Matrix SharedLayout::read(Warp &warp, uint32_t firstRow, uint32_t rows,
-                          Type type, uint32_t depth) const {
+Matrix SharedLayout::read(Warp &warp, Block &block, uint32_t firstRow,
+                          uint32_t rows, Type type, uint32_t depth) const {
   Matrix matrix(rows, depth);
   for (uint32_t i = 0; i < 2 * rows; ++i) {
     unsigned __int128 chunk = 0;
-    std::memcpy(&chunk, readChunk(warp, firstRow + i / 2, i % 2), 16);
+    std::memcpy(&chunk, readChunk(warp, block, firstRow + i / 2, i % 2), 16);
     for (uint32_t k = 0; k < depth / 2; ++k, chunk >>= type.bits)
       matrix.at(i / 2, i % 2 * depth / 2 + k) =
           type.decode(getField(chunk, 0, type.bits));
@@ -181,9 +181,10 @@ static Action buildGroupProduct(Instruction &in) {
     Matrix a = held.size() > 1
                    ? readFragments(warp, held, aType, shape.k)
                    : getGroupLayout(warp, operands[1])
-                         .read(warp, warp.index % 4 * 16, 16, aType, shape.k);
+                         .read(warp, warp.block, warp.index % 4 * 16, 16, aType,
+                               shape.k);
     Matrix b = getGroupLayout(warp, operands[2])
-                   .read(warp, 0, shape.n, bType, shape.k);
+                   .read(warp, warp.block, 0, shape.n, bType, shape.k);
     bool adds = warp.getUniform(operands[3].get()) & 1;
     multiply(warp, d, adds ? d : std::vector<int>(), a, b, aType.bits == 8);
 

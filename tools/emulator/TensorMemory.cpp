@@ -3,6 +3,9 @@
 // An address holds a lane in its upper half and a column in its lower. A warp
 // reaches the quarter of the lanes that its place in its group gives it.
 //
+// With `cta_group::2`, one thread works on the same addresses in both blocks of
+// a pair. Each has its own rows of A and of the sums, and half the rows of B.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Matrices.h"
@@ -23,8 +26,8 @@ namespace {
 /// The cells of tensor memory from an address on, as one role sees them.
 class Cells {
 public:
-  Cells(Warp &warp, Role role, uint32_t address)
-      : block(warp.block), who{warp.as(role).epoch, warp.tensorOrdered},
+  Cells(Warp &warp, Block &block, Role role, uint32_t address)
+      : block(block), who{warp.as(role).epoch, warp.tensorOrdered},
         firstLane(address >> 16), firstColumn(address & 0xFFFF) {
     if (hasImplicitFences())
       fenceAfterSync(warp);
@@ -74,7 +77,8 @@ static Action buildAllocation(Instruction &in) {
                                                Block::kTensorColumns);
     block.tensorAllocations[first] = columns;
     std::memcpy(block.shared.write(warp.as(Threads),
-                                   uint32_t(warp.getAddress(target, 0)), 4),
+                                   block.getOffset(warp.getAddress(target, 0)),
+                                   4),
                 &first, 4);
   };
 }
@@ -86,32 +90,54 @@ static Action buildDeallocation(Instruction &in) {
     uint32_t first = warp.getUniform(address), columns = warp.getUniform(count);
     require(warp.block.tensorAllocations[first] == columns,
             "frees tensor memory that is not allocated");
-    Cells cells(warp, TensorMoves, first);
+    Cells cells(warp, warp.block, TensorMoves, first);
     for (uint32_t i = 0; i < columns * Block::kTensorLanes; ++i)
       cells.write(i / columns, i % columns, -1);
     warp.block.tensorAllocations.erase(first);
   };
 }
 
+/// Returns the lane and the column of a thread's register. The shapes of 16
+/// lanes are those of `mma`'s fragments: of A, and of the sums.
+static std::pair<int, int> locateRegister(const std::string &shape, int thread,
+                                          int reg) {
+  if (shape == "16x128b")
+    return {thread / 4 + reg % 2 * 8, reg / 2 * 4 + thread % 4};
+  if (shape == "16x256b")
+    return {thread / 4 + reg / 2 % 2 * 8,
+            reg / 4 * 8 + thread % 4 * 2 + reg % 2};
+  return {thread, reg};
+}
+
 static Action buildMove(Instruction &in, bool writes) {
-  in.expect({"32x32b", "b32"});
+  std::string shape = in.takeAny({"32x32b", "16x128b", "16x256b"});
+  in.expect({"b32"});
   in.takeNumber("x");
-  return [writes, operand = in.operands.at(writes ? 0 : 1),
+  return [writes, shape, operand = in.operands.at(writes ? 0 : 1),
           values = in.operands[writes ? 1 : 0].registers](Warp &warp) {
     uint32_t address = warp.getUniform(operand.get()) + operand.offset;
-    require(address >> 16 == warp.index % 4 * 32U,
+    uint32_t firstLane = (address >> 16) - warp.index % 4 * 32U;
+    require(firstLane == 0 || (firstLane == 16 && shape != "32x32b"),
             "a warp reaches for another's lanes of tensor memory");
-    Cells cells(warp, TensorMoves, address);
-    for (size_t column = 0; column < values.size(); ++column) {
-      for (int lane = 0; lane < kLanes; ++lane)
-        if (uint64_t &value = warp[values[column]][lane]; writes)
+    Cells cells(warp, warp.block, TensorMoves, address);
+    for (size_t reg = 0; reg < values.size(); ++reg) {
+      for (int thread = 0; thread < kLanes; ++thread) {
+        auto [lane, column] = locateRegister(shape, thread, reg);
+        if (uint64_t &value = warp[values[reg]][thread]; writes)
           cells.write(lane, column, value);
         else
           value = cells.read(lane, column);
+      }
       if (!writes)
-        warp.reserve(values[column], TensorMoves);
+        warp.reserve(values[reg], TensorMoves);
     }
   };
+}
+
+/// Returns the blocks that an instruction works on.
+static std::vector<Block *> getGroup(Warp &warp, bool isPair) {
+  require(!isPair || warp.block.rank == 0, "a pair's second block issues");
+  return warp.block.cluster.select(isPair ? 3 : 1 << warp.block.rank);
 }
 
 static SharedLayout getLayout(uint64_t descriptor) {
@@ -122,19 +148,19 @@ static SharedLayout getLayout(uint64_t descriptor) {
 }
 
 /// Copies 32 rows of 16 bytes to each quarter of the lanes.
-static Action buildCopy(Instruction &in) {
+static Action buildCopy(Instruction &in, bool isPair) {
   in.expect({"32x128b", "warpx4"});
-  return [target = in.operands.at(0), descriptor = in[1]](Warp &warp) {
+  return [isPair, target = in.operands.at(0), descriptor = in[1]](Warp &warp) {
     warp.forEachLane([&](int thread) {
-      Cells cells(warp, Matrices, warp.getAddress(target, thread));
-      for (int lane = 0; lane < Block::kTensorLanes; ++lane) {
-        uint32_t words[4];
-        std::memcpy(
-            words,
-            getLayout(warp[descriptor][thread]).readChunk(warp, lane % 32, 0),
-            16);
-        for (int column = 0; column < 4; ++column)
-          cells.write(lane, column, words[column]);
+      SharedLayout source = getLayout(warp[descriptor][thread]);
+      for (Block *block : getGroup(warp, isPair)) {
+        Cells cells(warp, *block, Matrices, warp.getAddress(target, thread));
+        for (int lane = 0; lane < Block::kTensorLanes; ++lane) {
+          uint32_t words[4];
+          std::memcpy(words, source.readChunk(warp, *block, lane % 32, 0), 16);
+          for (int column = 0; column < 4; ++column)
+            cells.write(lane, column, words[column]);
+        }
       }
     });
   };
@@ -155,65 +181,110 @@ static void applyScales(Matrix &matrix, const Cells &cells, Type type,
   }
 }
 
-static Type getElementType(uint32_t code, bool isDense) {
-  static const char *const names[8] = {"e4m3", "e5m2", "", "e2m3",
-                                       "e3m2", "e2m1", "", ""};
-  std::optional<Type> type =
-      Type::parse(isDense ? (code == 1 ? "e2m1" : "") : names[code]);
-  require(type.has_value(), "an instruction descriptor has an unknown type");
-  return *type;
+static Type getElementType(uint32_t code, const std::string &kind) {
+  using Names = std::array<const char *, 8>;
+  static constexpr Names kHalves = {"f16", "bf16"}, kDense = {nullptr, "e2m1"},
+                         kPadded = {"e4m3", "e5m2", nullptr,
+                                    "e2m3", "e3m2", "e2m1"};
+  const char *name =
+      (kind == "kind::f16"                        ? kHalves
+       : kind.find("f8f6f4") == std::string::npos ? kDense
+                                                  : kPadded)[code];
+  require(name, "an instruction descriptor has an unknown type");
+  return *Type::parse(name);
 }
 
-static Action buildProduct(Instruction &in) {
-  in.expect({"block_scale"});
+/// Each row of A has a lane, and its elements fill one column after another.
+static Matrix readOperand(const Cells &cells, Type type, uint32_t depth) {
+  require(type.bits * depth == 256, "narrow elements in tensor memory");
+  Matrix matrix(Block::kTensorLanes, depth);
+  for (uint32_t row = 0; row < Block::kTensorLanes; ++row)
+    for (uint32_t k = 0; k < depth; ++k)
+      matrix.at(row, k) = type.decode(getField(
+          cells.read(row, k * type.bits / 32), k * type.bits % 32, type.bits));
+  return matrix;
+}
+
+static Action buildProduct(Instruction &in, bool isPair) {
+  bool isScaled = in.take("block_scale");
   in.take("collector::a::discard");
   std::string kind =
-      in.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
-  bool isDense = kind != "kind::mxf8f6f4";
-  uint32_t depth = isDense ? 64 : 32;
+      isScaled ? in.takeAny({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"})
+               : in.takeAny({"kind::f16", "kind::f8f6f4"});
+  uint32_t depth = kind == "kind::f16"                        ? 16
+                   : kind.find("f8f6f4") != std::string::npos ? 32
+                                                              : 64;
   uint32_t count = in.takeNumber("scale_vec::")
                        .value_or(depth / in.takeNumber("block").value_or(32));
+  require(in.operands.size() == (isScaled ? 7 : 5), "unknown operands");
   return [=, operands = in.operands](Warp &warp) {
     require((warp.active & (warp.active - 1)) == 0,
             "several threads issue one tcgen05.mma");
     int thread = __builtin_ctz(warp.active);
-    auto get = [&](int index) {
+    auto get = [&](size_t index) {
       return warp.getAddress(operands.at(index), thread);
     };
     auto field = [&](int first, int bits) {
       return getField(get(3), first, bits);
     };
+    std::vector<Block *> group = getGroup(warp, isPair);
     uint32_t columns = field(17, 6) * 8;
-    require((get(3) & 0x8701E04F) == 0 && field(27, 2) == 1 && columns > 0 &&
-                columns <= 256 &&
-                (field(23, 1) || (kind == "kind::mxf4nvf4" && count == 4)),
+    bool isValid =
+        isScaled
+            ? (get(3) & 0x8001E04F) == 0 &&
+                  (field(23, 1) || (kind == "kind::mxf4nvf4" && count == 4))
+            : (get(3) & 0xE081E07F) == 0x10 && columns % 16 == 0;
+    require(isValid && field(24, 5) == 8 * group.size() && columns > 0 &&
+                columns <= 256 && columns % (8 * group.size()) == 0,
             "an instruction descriptor is malformed, or not emulated");
 
-    Matrix a = getLayout(get(1)).read(
-        warp, 0, 128, getElementType(field(7, 3), isDense), depth);
-    Matrix b = getLayout(get(2)).read(
-        warp, 0, columns, getElementType(field(10, 3), isDense), depth);
-    Type scale = *Type::parse(field(23, 1) ? "ue8m0" : "ue4m3");
-    applyScales(a, Cells(warp, Matrices, get(4)), scale, field(29, 2), count);
-    applyScales(b, Cells(warp, Matrices, get(5)), scale, field(4, 2), count);
-    Cells sums(warp, Matrices, get(0));
-    bool adds = get(6) & 1;
-    for (uint32_t row = 0; row < 128; ++row)
-      for (uint32_t column = 0; column < columns; ++column)
-        sums.write(row, column,
-                   accumulate(adds ? kF32.decode(sums.read(row, column)) : 0,
-                              a.getRow(row), b.getRow(column), depth));
+    Type aType = getElementType(field(7, 3), kind),
+         bType = getElementType(field(10, 3), kind);
+    Matrix whole(0, depth);
+    for (Block *block : group) {
+      Matrix part = getLayout(get(2)).read(
+          warp, *block, 0, columns / group.size(), bType, depth);
+      whole.values.insert(whole.values.end(), part.values.begin(),
+                          part.values.end());
+    }
+    for (Block *block : group) {
+      auto getCells = [&](size_t index) {
+        return Cells(warp, *block, Matrices, get(index));
+      };
+      Matrix a =
+          operands[1].isAddress
+              ? readOperand(getCells(1), aType, depth)
+              : getLayout(get(1)).read(warp, *block, 0, 128, aType, depth);
+      Matrix b = whole;
+      if (isScaled) {
+        Type scale = *Type::parse(field(23, 1) ? "ue8m0" : "ue4m3");
+        applyScales(a, getCells(4), scale, field(29, 2), count);
+        applyScales(b, getCells(5), scale, field(4, 2), count);
+      }
+      Cells sums = getCells(0);
+      bool adds = get(operands.size() - 1) & 1;
+      for (uint32_t row = 0; row < 128; ++row)
+        for (uint32_t column = 0; column < columns; ++column)
+          sums.write(row, column,
+                     accumulate(adds ? kF32.decode(sums.read(row, column)) : 0,
+                                a.getRow(row), b.getRow(column), depth));
+    }
   };
 }
 
 static Action buildCommit(Instruction &in) {
   in.expect({"mbarrier::arrive::one", "b64"});
   in.take("shared::cluster");
-  return [address = in.operands.at(0)](Warp &warp) {
+  return [operand = in.operands.at(0),
+          mask = in.take("multicast::cluster") ? in[1] : -1](Warp &warp) {
     Knowledge done = warp.release();
-    done.ordered[getAgent(Matrices, warp.index)] = warp.commit(Matrices);
+    done.ordered[warp.getAgent(Matrices)] = warp.commit(Matrices);
     warp.forEachLane([&](int lane) {
-      warp.block.getBarrier(warp.getAddress(address, lane)).arrive(done);
+      uint64_t address = warp.getAddress(operand, lane);
+      if (mask < 0)
+        return warp.block.getOwner(address).getBarrier(address).arrive(done);
+      for (Block *block : warp.block.cluster.select(warp[mask][lane]))
+        block->getBarrier(block->getOwnAddress(address)).arrive(done);
     });
   };
 }
@@ -221,7 +292,7 @@ static Action buildCommit(Instruction &in) {
 Action ptx::buildTensorMemoryOp(Instruction &in) {
   if (in.opcode != "tcgen05")
     return {};
-  in.take("cta_group::1");
+  bool isPair = in.takeAny({"cta_group::1", "cta_group::2"}) == "cta_group::2";
   in.isCollective = in.take("sync") && in.take("aligned");
   std::string name = in.modifiers.at(0);
   in.take(name);
@@ -245,8 +316,8 @@ Action ptx::buildTensorMemoryOp(Instruction &in) {
   if (name == "fence::after_thread_sync")
     return fenceAfterSync;
   if (name == "cp")
-    return buildCopy(in);
+    return buildCopy(in, isPair);
   if (name == "commit")
     return buildCommit(in);
-  return name == "mma" ? buildProduct(in) : Action();
+  return name == "mma" ? buildProduct(in, isPair) : Action();
 }

@@ -33,6 +33,7 @@ static uint8_t *locate(Warp &warp, int lane, uint64_t address, size_t size,
   const Launch &launch = warp.block.launch;
   switch (address - offset) {
   case kSharedWindow:
+    offset = warp.block.getOffset(offset);
     return writes ? warp.block.shared.write(warp.as(Threads), offset, size)
                   : const_cast<uint8_t *>(
                         warp.block.shared.read(warp.as(Threads), offset, size));
@@ -45,7 +46,7 @@ static uint8_t *locate(Warp &warp, int lane, uint64_t address, size_t size,
             "a parameter is out of bounds");
     return const_cast<uint8_t *>(&launch.parameters[offset]);
   default:
-    return getGlobalMemory().locate(address, size);
+    return warp.locateGlobal(address, size, writes);
   }
 }
 
@@ -75,7 +76,28 @@ static Action buildLoadOrStore(Instruction &in) {
   };
 }
 
-/// Lane 8i + r addresses row r of matrix i. A quad of lanes holds each row.
+/// The only atomic counts up, and starts again after a limit.
+static Action buildAtomic(Instruction &in) {
+  in.take("relaxed");
+  in.takeAny({"gpu", "sys"});
+  in.expect({"global", "inc", "u32"});
+  return [old = in[0], operand = in.operands.at(1), limit = in[2]](Warp &warp) {
+    warp.forEachLane([&](int lane) {
+      uint64_t address = warp.getAddress(operand, lane);
+      uint8_t *bytes = locate(warp, lane, address, 4, /*writes=*/false);
+      uint32_t count = 0;
+      std::memcpy(&count, bytes, 4);
+      uint32_t next = count >= uint32_t(warp[limit][lane]) ? 0 : count + 1;
+      std::memcpy(bytes, &next, 4);
+      warp[old][lane] = count;
+      warp.block.cluster.handoffs->updateAtomic(warp.block.number, warp.handoff,
+                                                address);
+    });
+  };
+}
+
+/// Lane 8i + r addresses row r of matrix i. A quad of lanes holds each row,
+/// or if the matrix is transposed, each column.
 static Action buildMatrixTransfer(Instruction &in) {
   bool writes = in.opcode == "stmatrix";
   in.expect({"sync", "aligned"});
@@ -85,7 +107,8 @@ static Action buildMatrixTransfer(Instruction &in) {
   in.expect({width < 8 ? "m8n16" : "m8n8", width < 8 ? "b8x16" : "b16"});
   in.takeNumber("x");
   in.isCollective = true;
-  return [writes, width, window = takeWindow(in),
+  bool transposes = !writes && width == 8 && in.take("trans");
+  return [writes, width, transposes, window = takeWindow(in),
           address = in.operands.at(writes ? 0 : 1),
           matrices = in.operands[writes ? 1 : 0].registers](Warp &warp) {
     std::vector<uint8_t *> rows;
@@ -104,6 +127,9 @@ static Action buildMatrixTransfer(Instruction &in) {
         }
         uint32_t packed = value = 0;
         std::memcpy(&packed, bytes, width / 2);
+        for (size_t k = 0; transposes && k < 2; ++k)
+          std::memcpy(reinterpret_cast<uint8_t *>(&packed) + 2 * k,
+                      rows[8 * i + lane % 4 * 2 + k] + lane / 4 * 2, 2);
         for (int k = 0; k < 4; ++k)
           value |= getField(packed, k * width, width) << 8 * k;
       }
@@ -121,7 +147,8 @@ static Action buildSmallCopy(Instruction &in) {
   in.expect({"global"});
   return [bypassesCache, operands = in.operands](Warp &warp) {
     warp.forEachLane([&](int lane) {
-      uint32_t target = warp.getAddress(operands[0], lane);
+      uint32_t target =
+          warp.block.getOffset(warp.getAddress(operands[0], lane));
       uint64_t source = warp.getAddress(operands[1], lane);
       uint32_t size = warp[operands[2].get()][lane];
       uint32_t taken = warp[operands.back().get()][lane];
@@ -130,14 +157,14 @@ static Action buildSmallCopy(Instruction &in) {
       uint8_t *bytes = warp.block.shared.write(warp.as(Copies), target, size);
       std::memset(bytes, 0, size);
       if (taken > 0)
-        std::memcpy(bytes, getGlobalMemory().locate(source, taken), taken);
+        std::memcpy(bytes, warp.locateGlobal(source, taken, false), taken);
     });
   };
 }
 
 /// Copies a box. What lies outside the tensor is zero. Returns the bytes that
 /// count towards the barrier.
-static size_t copyBox(WatchedMemory &shared, const Accessor &who,
+static size_t copyBox(Warp &warp, WatchedMemory &shared, const Accessor &who,
                       const TensorMap &map, uint32_t target, int32_t x,
                       int32_t y) {
   // Each 16 elements of 4 or 6 bits are padded to 16 bytes.
@@ -158,8 +185,8 @@ static size_t copyBox(WatchedMemory &shared, const Accessor &who,
       continue;
     size_t count = std::min<size_t>(chunkBytes, rowBytes - first);
     std::memcpy(bytes,
-                getGlobalMemory().locate(
-                    map.address + row * map.rowStride + first, count),
+                warp.locateGlobal(map.address + row * map.rowStride + first,
+                                  count, false),
                 count);
   }
   return map.box[1] * chunks * chunkBytes;
@@ -170,29 +197,41 @@ static Action buildBulkCopy(Instruction &in) {
   in.take("tile");
   takeWindow(in);
   in.expect({"global", "mbarrier::complete_tx::bytes"});
-  return [isTensor, operands = in.operands](Warp &warp) {
-    warp.forEachLane([&](int lane) {
-      MBarrier &barrier =
-          warp.block.getBarrier(warp.getAddress(operands.back(), lane));
+  in.take("cta_group::1");
+  bool multicasts = in.take("multicast::cluster");
+  return [isTensor, multicasts, operands = in.operands](Warp &warp) {
+    auto copyTo = [&](Block &block, int lane, uint32_t target,
+                      uint32_t signal) {
+      MBarrier &barrier = block.getBarrier(signal);
       Accessor who{{barrier.agent, barrier.phases + 1},
                    warp.knowledge.ordered,
                    &warp.knowledge.fenced};
-      uint32_t target = warp.getAddress(operands[0], lane);
       uint64_t source = warp.getAddress(operands[1], lane);
+      target = block.getOffset(target);
       size_t size = 0;
       if (isTensor) {
         TensorMap map;
         std::memcpy(&map, locate(warp, lane, source, 64, false), sizeof(map));
         const std::vector<int> &corner = operands[1].registers;
-        size = copyBox(warp.block.shared, who, map, target,
+        size = copyBox(warp, block.shared, who, map, target,
                        warp[corner.at(1)][lane], warp[corner.at(2)][lane]);
       } else {
         size = uint32_t(warp[operands[2].get()][lane]);
         checkAlignment(target | source | size, 16);
-        std::memcpy(warp.block.shared.write(who, target, size),
-                    getGlobalMemory().locate(source, size), size);
+        std::memcpy(block.shared.write(who, target, size),
+                    warp.locateGlobal(source, size, false), size);
       }
       barrier.addBytes(-size);
+    };
+    warp.forEachLane([&](int lane) {
+      uint32_t target = warp.getAddress(operands[0], lane);
+      uint32_t signal = warp.getAddress(operands.at(isTensor ? 2 : 3), lane);
+      if (!multicasts)
+        return copyTo(warp.block.getOwner(target), lane, target, signal);
+      for (Block *block :
+           warp.block.cluster.select(warp[operands.back().get()][lane]))
+        copyTo(*block, lane, block->getOwnAddress(target),
+               block->getOwnAddress(signal));
     });
   };
 }
@@ -213,7 +252,7 @@ static Action buildAsyncCopy(Instruction &in) {
   takeWindow(in);
   return [address = in.operands.at(0)](Warp &warp) {
     Knowledge copies;
-    copies.ordered[getAgent(Copies, warp.index)] = warp.commit(Copies);
+    copies.ordered[warp.getAgent(Copies)] = warp.commit(Copies);
     warp.forEachLane([&](int lane) {
       warp.block.getBarrier(warp.getAddress(address, lane)).arrive(copies);
     });
@@ -228,6 +267,18 @@ Action ptx::buildTransfer(Instruction &in) {
     return buildMatrixTransfer(in);
   if (op == "cp")
     return buildAsyncCopy(in);
+  if (op == "atom")
+    return buildAtomic(in);
+  if (op == "mapa") {
+    in.expect({"shared::cluster"});
+    in.takeType();
+    return [result = in[0], address = in[1], rank = in[2]](Warp &warp) {
+      warp.forEachLane([&](int lane) {
+        warp[result][lane] = warp.block.getOffset(warp[address][lane]) |
+                             uint32_t(warp[rank][lane]) << kSharedAddressBits;
+      });
+    };
+  }
   if (op != "cvta")
     return {};
   in.expect({"u64"});

@@ -79,6 +79,7 @@ public:
   Expr to(Type elementType) const;
   Expr toSigned(Type elementType) const;
   Expr toInt(int width) const { return to(builder->getIntegerType(width)); }
+  Expr toIndex() const { return to(builder->getIndexType()); }
   Expr toF32() const { return to(builder->getF32Type()); }
   /// Reads the same bits as other elements. A vector changes length to fit.
   Expr bitcast(Type elementType) const;

@@ -28,6 +28,11 @@ public:
   void store(Expr value) const;
   void storeAligned(Expr value, unsigned alignment) const;
 
+  /// These move scalars in the widest accesses. The address is a multiple of
+  /// their size together, or of `kWidestAccess`.
+  Exprs loadRun(Type type, int64_t count) const;
+  void storeRun(ArrayRef<Expr> values) const;
+
   /// Like `load` and `store`, but touch only the first `count` elements if that
   /// is less than a vector. The others are read as zero.
   Expr loadFirst(Expr count, Type elementType, int64_t lanes) const;
@@ -38,7 +43,7 @@ public:
   /// Asks for the lines of the next `bytes`. They need not be mapped.
   void prefetch(int64_t bytes, Cache cache) const;
 
-  static constexpr int64_t kCacheLine = 64;
+  static constexpr int64_t kCacheLine = 64, kWidestAccess = 16;
 
 private:
   Expr address;

@@ -527,6 +527,21 @@ def FPQ_AssertOp : FPQ_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def FPQ_MultiprocessorsOp : FPQ_Op<"multiprocessors", [Pure]> {
+  let summary = "The number of the GPU's multiprocessors";
+  let description = [{
+    A GPU's lowering makes this op, to cut work up for the card that runs it. Where
+    fpq's runtime is not there to ask the driver, as in IREE, the result is `usual`.
+
+    ```mlir
+    %count = fpq.multiprocessors usual 132
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$usual);
+  let results = (outs Index:$count);
+  let assemblyFormat = "`usual` $usual attr-dict";
+}
+
 def FPQ_LaunchOp : FPQ_Op<"launch", [
     AttrSizedOperandSegments, DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,

@@ -36,6 +36,14 @@ public:
   /// Stores an f32 sum, or a vector of them that may run past its row's end.
   void store(const Destination &target, Expr row, Expr column, Expr sums) const;
 
+  /// For a GPU, which loads for several runs of a row before it stores any. A
+  /// run is whole, and aligned to its length. It has entries of each parameter.
+  using RunInputs = SmallVector<Exprs, 2>;
+  RunInputs loadRun(const Destination &target, Expr row, Expr column,
+                    int64_t lanes) const;
+  void storeRun(const Destination &target, Expr row, Expr column,
+                ArrayRef<Expr> sums, const RunInputs &inputs) const;
+
 private:
   mutable ProductOpInterface product;
   bool isFusing;

@@ -24,6 +24,9 @@ struct RowInput {
   /// Reads `lanes` entries, which may run past the row's end, at `columns`.
   Expr load(Expr parameter, Expr row, Expr column, Expr columns,
             int64_t lanes) const;
+  /// The same as scalars, for a run that is whole and aligned to its length.
+  Exprs loadRun(Expr parameter, Expr row, Expr column, Expr columns,
+                int64_t lanes) const;
 
   Value value;
   bool byRow = false;
@@ -44,6 +47,11 @@ public:
   /// Computes `lanes` results, from the `parameters` that `bind` returned.
   Expr compute(ArrayRef<Expr> parameters, Expr row, Expr column, Expr columns,
                int64_t lanes, Expr given = {}) const;
+
+  ArrayRef<RowInput> getInputs() const { return inputs; }
+  /// Computes the result from the `entries` of the inputs.
+  Expr apply(ImplicitLocOpBuilder &builder, ArrayRef<Expr> entries,
+             int64_t lanes, Expr given = {}) const;
 
 private:
   mutable linalg::GenericOp op;

@@ -120,6 +120,7 @@ void Interface::define(Translation &translation,
   };
   forward("free", "fpqRelease", pointer);
   if (isOnDevice) {
+    forward("set_allocator", "fpqGpuSetAllocator", pointer);
     forward("set_stream", "fpqGpuSetStream", pointer);
   } else {
     forward("set_threads", "fpqSetThreads", types.getInt32Ty());

@@ -42,6 +42,8 @@ FailureOr<Interface> Interface::get(ModuleOp module, StringRef name,
 
   llvm::StringSet<> taken = {"free", "load_weights", "set_loop", "set_stream",
                              "set_threads"};
+  if (isOnDevice)
+    taken.insert("set_allocator");
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.isPublic())
       continue;
@@ -172,6 +174,9 @@ extern "C" {
     declare(
         "Sets this thread's CUstream, on which calls only queue their work.",
         "void ", "set_stream(void *stream)");
+    declare("Has this thread's calls take their results and workspace from an "
+            "allocator,\n   or with NULL from the library's pool again.",
+            "void ", "set_allocator(const FpqAllocator *allocator)");
   } else {
     declare("The default, 0, is one for each processor.", "void ",
             "set_threads(int threads)");

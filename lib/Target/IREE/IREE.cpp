@@ -7,8 +7,10 @@
 #include "fpq/Target/IREE/IREE.h"
 
 #include "Backends.h"
+#include "fpq/Builder/Tensors.h"
 #include "fpq/Kernel/KernelFunction.h"
 #include "fpq/Target/Host/Processor.h"
+#include "fpq/Target/Host/RuntimeCaller.h"
 #include "fpq/Target/NVVM/Chip.h"
 
 #include "llvm/Support/VersionTuple.h"
@@ -86,10 +88,31 @@ static void replaceWithDispatch(LaunchOp op, bool isOnDevice) {
   op.erase();
 }
 
+/// Builds what a GPU's kernels would get from fpq's runtime.
+static void replaceDeviceRuntime(ModuleOp module) {
+  IRRewriter rewriter(module);
+  module.walk([&](MultiprocessorsOp op) {
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<arith::ConstantIndexOp>(op, op.getUsual());
+  });
+  SymbolTable symbols(module);
+  module.walk([&](LaunchOp op) {
+    auto kernel = symbols.lookup<func::FuncOp>(op.getKernel());
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    for (auto [index, output] : llvm::enumerate(op.getOutputsMutable()))
+      if (kernel.getArgAttr(op.getInputs().size() + index, kCountersAttr))
+        output.set(emitZeros(
+            builder, getLogicalSizes(builder, op.getLoc(), output.get()),
+            builder.getI32Type()));
+  });
+}
+
 /// Replaces the launches with dispatches, and returns their executable.
 static llvm::Expected<std::string>
 dispatchKernels(ModuleOp module, bool isOnDevice, Workspace &workspace) {
-  if (!isOnDevice)
+  if (isOnDevice)
+    replaceDeviceRuntime(module);
+  else
     iree::formWorkgroups(module);
   SmallVector<LaunchOp> launches, firsts;
   DenseSet<Attribute> kernels;

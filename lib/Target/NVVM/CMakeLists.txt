@@ -7,11 +7,18 @@ add_fpq_library(FPQTargetNVVM
   MoveBuffers.cpp
   QuantizeKernel.cpp
   Stages.cpp
+  Matmul/BlockScaledKernel.cpp
+  Matmul/DecodingKernel.cpp
+  Matmul/Grid.cpp
   Matmul/Lowering.cpp
   Matmul/MatmulKernel.cpp
+  Matmul/MultistageKernel.cpp
   Matmul/Operands.cpp
-  Matmul/RegisterKernel.cpp
+  Matmul/Results.cpp
   Matmul/TensorMemoryKernel.cpp
+  Matmul/TmaKernel.cpp
+  Matmul/WarpSpecializedKernel.cpp
+  Parts/DeviceKernel.cpp
   Parts/Engines.cpp
   Parts/FragmentDecoders.cpp
   Parts/Instructions.cpp

@@ -1,6 +1,8 @@
 //===- CallRuntime.cpp - Splits host code from kernels --------------------===//
 
 #include "Parts/DeviceKernel.h"
+#include "fpq/Runtime/Gpu.h"
+#include "fpq/Target/Host/RuntimeCaller.h"
 #include "fpq/Target/NVVM/Chip.h"
 #include "fpq/Target/NVVM/Passes.h"
 
@@ -76,12 +78,16 @@ static SmallVector<Value> receiveFlat(ImplicitLocOpBuilder &builder,
 namespace {
 class DeviceCaller : public RuntimeCaller {
 public:
-  DeviceCaller(ModuleOp module, const Chip &chip) : RuntimeCaller(module) {
+  DeviceCaller(ModuleOp module, const Chip &chip)
+      : RuntimeCaller(module), chip(chip) {
     ImplicitLocOpBuilder builder(module.getLoc(), module.getContext());
     auto bytes = LLVM::LLVMArrayType::get(builder.getI8Type(), 0);
+    // MLIR's verifier takes tcgen05 for sm_100a's alone, but sm_103a has it
+    // too.
     Attribute target = NVVM::NVVMTargetAttr::get(
         module.getContext(), /*optLevel=*/3, "nvptx64-nvidia-cuda", chip.target,
-        chip.ptxVersion);
+        chip.ptxVersion, /*targetFlags=*/nullptr, /*linkFiles=*/nullptr,
+        /*verifyTarget=*/false);
     kernels = gpu::GPUModuleOp::create(builder, "fpq_kernels", target);
     symbols.insert(kernels);
     image = LLVM::GlobalOp::create(builder, bytes, /*isConstant=*/true,
@@ -117,6 +123,11 @@ public:
         Expr(builder, NVVM::BlockIdXOp::create(builder, builder.getI32Type()))
             .to(builder.getIndexType()));
     arguments.push_back(LLVM::AddressOfOp::create(builder, shared));
+    // The next kernel is then set up while this one runs.
+    if (chip.capability >= kFirstCapabilityToOverlap)
+      for (auto action : {NVVM::GridDepActionKind::wait,
+                          NVVM::GridDepActionKind::launch_dependents})
+        NVVM::GriddepcontrolOp::create(builder, action);
 
     IRRewriter rewriter(builder);
     rewriter.eraseOp(kernel.front().getTerminator());
@@ -129,8 +140,8 @@ public:
   void lowerHostOp(Operation *op) {
     ImplicitLocOpBuilder builder(op->getLoc(), op);
     llvm::TypeSwitch<Operation *>(op)
-        .Case<LaunchOp, memref::AllocOp, memref::DeallocOp, memref::GetGlobalOp,
-              memref::LoadOp>([&](auto known) {
+        .Case<LaunchOp, MultiprocessorsOp, memref::AllocOp, memref::DeallocOp,
+              memref::GetGlobalOp, memref::LoadOp>([&](auto known) {
           lower(builder, known);
           if (op->use_empty())
             op->erase();
@@ -160,6 +171,12 @@ private:
     return emitError(op->getLoc());
   }
 
+  void lower(ImplicitLocOpBuilder &builder, MultiprocessorsOp op) {
+    op.replaceAllUsesWith(castTo(
+        builder, op.getType(),
+        call(builder, "fpqGpuCountMultiprocessors", {}, builder.getI64Type())));
+  }
+
   void lower(ImplicitLocOpBuilder &builder, LaunchOp op) {
     auto kernel = symbols.lookup<func::FuncOp>(op.getKernel());
     Type layout = getLayout(kernel);
@@ -169,6 +186,15 @@ private:
     };
     for (auto [index, operand] : llvm::enumerate(op.getKernelOperands())) {
       Value field = getField(builder, layout, args, index);
+      if (kernel.getArgAttr(index, kCountersAttr)) {
+        Value count = emitProduct(
+            builder, memref::getMixedSizes(builder, op.getLoc(), operand));
+        LLVM::StoreOp::create(builder,
+                              call(builder, "fpqGpuGetCounters", count,
+                                   kernel.getArgumentTypes()[index]),
+                              field);
+        continue;
+      }
       auto box =
           kernel.getArgAttrOfType<DenseI64ArrayAttr>(index, kTensorMapAttr);
       if (!box) {
@@ -262,6 +288,7 @@ private:
     op.replaceAllUsesWith(loadArgument(builder, op.getType(), slot));
   }
 
+  const Chip &chip;
   gpu::GPUModuleOp kernels;
   LLVM::GlobalOp image, shared;
   SymbolTableCollection callees;
@@ -282,7 +309,8 @@ struct CallDeviceRuntimePass
         kernels.push_back(function);
       else
         function.walk([&](Operation *op) {
-          if (llvm::any_of(op->getOperandTypes(), isOnDevice) ||
+          if (isa<MultiprocessorsOp>(op) ||
+              llvm::any_of(op->getOperandTypes(), isOnDevice) ||
               llvm::any_of(op->getResultTypes(), isOnDevice))
             hostOps.push_back(op);
         });

@@ -26,14 +26,15 @@ static constexpr Chip kChips[] = {
     {"sm_86", 86, "+ptx84", 84, 99 << 10, Chip::MmaSync},
     {"sm_89", 89, "+ptx84", 128, 99 << 10, kAda},
     {"sm_90a", 90, "+ptx84", 132, 227 << 10, kAda | Chip::TMA | Chip::Wgmma},
-    {"sm_100a", 100, "+ptx88", 148, 227 << 10,
-     kBlackwell | Chip::Tcgen05 | Chip::WidensFP8},
+    {"sm_100a", 100, "+ptx88", 148, 227 << 10, kBlackwell | Chip::Tcgen05},
+    {"sm_103a", 103, "+ptx88", 148, 227 << 10, kBlackwell | Chip::Tcgen05},
     {"sm_120a", 120, "+ptx88", 170, 99 << 10, kBlackwell},
+    {"sm_121a", 121, "+ptx88", 48, 99 << 10, kBlackwell},
 };
 
 /// Pairs a chip that has no row with the one whose PTX it runs.
 static constexpr std::pair<int, int> kFallbacks[] = {
-    {87, 86}, {88, 86}, {101, 89}, {103, 89}, {110, 89}, {121, 89}};
+    {87, 86}, {88, 86}, {101, 89}, {110, 89}};
 
 llvm::Expected<Chip> Chip::get(StringRef name) {
   int capability = 0;
@@ -43,7 +44,7 @@ llvm::Expected<Chip> Chip::get(StringRef name) {
       (rest.empty() || (capability >= 90 && (rest == "a" || rest == "f")));
   SmallVector<std::string> names;
   // A chip that is later than all here runs the PTX of the last plain one.
-  if (capability > llvm::max_element(kFallbacks)->first)
+  if (capability > std::rbegin(kChips)->capability)
     capability = 89;
   for (auto [own, fallback] : kFallbacks)
     capability = capability == own ? fallback : capability;

@@ -41,6 +41,9 @@ llvm::Expected<std::string> fpq::takeDeviceCode(ModuleOp module) {
       translateModuleToLLVMIR(*kernels, context, "fpq");
   if (!code)
     return createStringError("the kernels do not translate to LLVM IR");
+  // On a GPU a few comparisons are faster than an indirect branch.
+  for (llvm::Function &function : *code)
+    function.addFnAttr("no-jump-tables", "true");
   code->setTargetTriple(triple);
   code->setDataLayout(machine->createDataLayout());
   if (llvm::Error error =

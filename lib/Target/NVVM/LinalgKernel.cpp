@@ -89,7 +89,7 @@ public:
                int64_t groupSize)
       : DeviceKernel(caller, "fpq_linalg", kThreads), op(cloneInto(original)),
         loops(builder, op), groupSize(groupSize) {
-    Expr result = (tile * kThreads + thread) / groupSize;
+    Expr result = (tile * kThreads + thread.toIndex()) / groupSize;
     emitIf(result < loops.results, [&] { compute(result); });
     op.erase();
   }
@@ -154,8 +154,8 @@ private:
         groupSize == 1
             ? loadResults()
             : Exprs{tile.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
-    values = emitLoop(thread % groupSize, loops.terms, groupSize, values,
-                      [&](Expr term, const Exprs &values) {
+    values = emitLoop((thread % groupSize).toIndex(), loops.terms, groupSize,
+                      values, [&](Expr term, const Exprs &values) {
                         return runBody(loops.getIndices(result, term), values);
                       });
     if (groupSize > 1)

@@ -19,6 +19,9 @@ namespace mlir::fpq {
 /// the arguments of `fpqGpuMapRows` that the operand does not give.
 constexpr StringLiteral kTensorMapAttr = "fpq.tensor_map";
 constexpr int64_t kTensorMapBytes = 128;
+/// Marks an output of i32 that a GPU's kernel finds zero and leaves zero. The
+/// runtime keeps such memory, so the operand only gives its size.
+constexpr StringLiteral kCountersAttr = "fpq.counters";
 
 /// What lowering ops to calls of the runtime takes.
 class RuntimeCaller {

@@ -26,8 +26,6 @@ struct Chip {
     Tcgen05 = 1 << 5,
     /// TMA can name `shared::cta`. On sm_120a `shared::cluster` costs a call.
     CtaCopies = 1 << 6,
-    /// `mma.sync` widens FP8 in registers.
-    WidensFP8 = 1 << 7,
   };
   static constexpr StringLiteral kAttrName = "fpq.chip";
 
@@ -40,7 +38,7 @@ struct Chip {
   StringRef target;
   int capability;
   StringRef ptxVersion;
-  /// Those of the usual card. They only decide how work is cut up.
+  /// Those of the usual card, for a host that cannot ask the driver.
   int64_t multiprocessors;
   /// What one thread block may have.
   int64_t sharedBytes;

@@ -8,8 +8,8 @@ include "mlir/Pass/PassBase.td"
 def SetChipPass : Pass<"fpq-set-chip", "ModuleOp"> {
   let summary = "Records the GPU that the module is compiled for";
   let description = [{
-    The passes that follow need it. `sm_90`, `sm_100` and `sm_120` mean their
-    `a` variants, and a newer chip with no kernels of its own gets sm_89's.
+    The passes that follow need it. A name such as `sm_90` means its `a`
+    variant, and a newer chip with no kernels of its own gets sm_89's.
   }];
   let options = [Option<"chip", "chip", "std::string", "", "A name such as sm_90a">];
 }

@@ -1,6 +1,6 @@
 //===- Lowering.cpp - A GPU's engines and schedules -----------------------===//
 //
-// `./run bench gpu --sweep` times every schedule, and every split of K.
+// `fpq tune` times every schedule, and several splits of K.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +19,7 @@ struct Pipeline {
   KernelLauncher *launch;
   /// Null if the sums are in tensor memory.
   MmaEngine engine;
+  LoopTraits traits;
 };
 
 /// One row of the table of schedules.
@@ -27,74 +28,118 @@ struct Schedule {
   int64_t maxRows;
   const Pipeline &pipeline;
   TileShape shape;
+
+  Tiling getTiling(const MmaConfig &mma) const {
+    return {shape, pipeline.traits, mma};
+  }
 };
 } // namespace
 
 static constexpr int64_t kAny = ProductLowering::kAnyRows;
 
 // clang-format off
+// name, kernel, engine, {is persistent, uses tensor memory, pairing}
 static constexpr Pipeline
-    kMma      {"multistage_mma",         launchMultistageKernel,      emitMmaSync},
-    kTmaMma   {"warp_specialized_mma",   launchWarpSpecializedKernel, emitMmaSync},
-    kTmaWgmma {"warp_specialized_wgmma", launchWarpSpecializedKernel, emitWgmma},
-    kTcgen05  {"persistent_tcgen05",     launchTensorMemoryKernel,    nullptr};
+    kMma        {"multistage_mma",         launchMultistageKernel,      emitMmaSync, {}},
+    kTmaMma     {"warp_specialized_mma",   launchWarpSpecializedKernel, emitMmaSync, {}},
+    kWgmma      {"warp_specialized_wgmma", launchWarpSpecializedKernel, emitWgmma,   {}},
+    kPersistent {"persistent_wgmma",       launchWarpSpecializedKernel, emitWgmma,   {true}},
+    kMulticast  {"multicast_wgmma",        launchWarpSpecializedKernel, emitWgmma,   {true, false, Pairing::Multicast}},
+    kDecoding   {"decoding_tcgen05",       launchDecodingKernel,        nullptr,     {true, true}},
+    kTcgen05    {"persistent_tcgen05",     launchBlockScaledKernel,     nullptr,     {true, true}},
+    kPaired     {"paired_tcgen05",         launchBlockScaledKernel,     nullptr,     {true, true, Pairing::Product}};
 
 // up to M, pipeline, {rows, column warps, fragments, depth warps, stages}
+static constexpr Schedule kFewRowsSchedules[] = {
+    {8,    kMma,        {  8, 4, 2, 2, 3}},
+    {16,   kMma,        { 16, 4, 2, 2, 3}},
+    {16,   kMma,        { 16, 4, 1, 2, 4}},
+};
+static constexpr Schedule kFewRowsTmaSchedules[] = {
+    {8,    kTmaMma,     {  8, 4, 2, 2, 3}},
+    {16,   kTmaMma,     { 16, 4, 2, 2, 3}},
+    {16,   kTmaMma,     { 16, 4, 1, 2, 4}},
+    {0,    kMma,        { 16, 4, 2, 2, 3}},
+};
 static constexpr Schedule kMmaSchedules[] = {
-    {8,    kMma,      {  8, 4, 1, 2, 4}},
-    {16,   kMma,      { 16, 4, 1, 2, 4}},
-    {64,   kMma,      { 64, 8, 1, 1, 4}},
-    {kAny, kMma,      {128, 8, 1, 1, 3}},
-    {0,    kMma,      { 64, 4, 2, 1, 4}},
-    {0,    kMma,      { 16, 2, 2, 4, 3}},
-    {0,    kMma,      { 32, 4, 2, 2, 3}},
+    {64,   kMma,        { 64, 8, 1, 1, 4}},
+    {kAny, kMma,        {128, 8, 1, 1, 3}},
+    {0,    kMma,        { 64, 4, 2, 1, 4}},
+    {0,    kMma,        { 32, 4, 2, 2, 3}},
 };
 static constexpr Schedule kWgmmaFloat16Schedules[] = {
-    {8,    kMma,      {  8, 4, 1, 2, 4}},
-    {16,   kMma,      { 16, 4, 1, 2, 4}},
-    {64,   kTmaWgmma, { 64, 8, 1, 1, 4}},
-    {128,  kTmaWgmma, {128, 8, 1, 1, 5}},
-    {kAny, kTmaWgmma, {256, 8, 1, 1, 3}},
-    {0,    kTmaMma,   { 16, 4, 1, 1, 8}},
-    {0,    kTmaWgmma, { 16, 8, 1, 1, 8}},
-    {0,    kTmaWgmma, { 32, 8, 1, 1, 6}},
+    {64,   kWgmma,      { 64, 8, 1, 1, 4}},
+    {128,  kWgmma,      {128, 8, 1, 1, 5}},
+    {kAny, kWgmma,      {256, 8, 1, 1, 3}},
+    {0,    kWgmma,      { 16, 8, 1, 1, 8}},
+    {0,    kWgmma,      { 32, 8, 1, 1, 6}},
+    {0,    kPersistent, {128, 8, 1, 1, 5}},
+    {0,    kPersistent, {192, 8, 1, 1, 3}},
+    {0,    kMulticast,  {192, 8, 1, 1, 3}},
 };
-// Hopper's `mma.sync` only emulates FP8.
 static constexpr Schedule kWgmmaFP8Schedules[] = {
-    {16,   kTmaWgmma, { 16, 4, 1, 1, 8}},
-    {64,   kTmaWgmma, { 64, 8, 1, 1, 4}},
-    {kAny, kTmaWgmma, {128, 8, 1, 1, 6}},
-    {0,    kTmaWgmma, { 64, 4, 1, 1, 6}},
+    {16,   kWgmma,      { 16, 4, 1, 1, 8}},
+    {64,   kWgmma,      { 64, 8, 1, 1, 4}},
+    {kAny, kWgmma,      {128, 8, 1, 1, 6}},
+    {0,    kWgmma,      { 64, 4, 1, 1, 6}},
+    {0,    kPersistent, {128, 8, 1, 1, 6}},
+    {0,    kMulticast,  {128, 8, 1, 1, 6}},
+};
+static constexpr Schedule kDecodingSchedules[] = {
+    {16,   kDecoding,   { 16, 8, 1, 1, 4}},
+    {64,   kDecoding,   { 64, 8, 1, 1, 4}},
+    {128,  kDecoding,   {128, 8, 1, 1, 4}},
+    {kAny, kDecoding,   {256, 8, 1, 1, 4}},
 };
 static constexpr Schedule kBlockScaledSchedules[] = {
-    {16,   kTmaMma,   { 16, 4, 1, 1, 4}},
-    {64,   kTmaMma,   { 64, 4, 2, 1, 4}},
-    {kAny, kTmaMma,   {128, 4, 2, 1, 3}},
-    {0,    kTmaMma,   {128, 8, 1, 1, 3}},
+    {16,   kTmaMma,     { 16, 4, 1, 1, 4}},
+    {64,   kTmaMma,     { 64, 4, 2, 1, 4}},
+    {kAny, kTmaMma,     {128, 4, 2, 1, 3}},
+    {0,    kTmaMma,     {128, 8, 1, 1, 3}},
 };
 static constexpr Schedule kTcgen05Schedules[] = {
-    {kAny, kTcgen05,  {128, 4, 2, 1, 6}},
+    {kAny, kTcgen05,    {128, 4, 2, 1, 6}},
+    {0,    kTcgen05,    {256, 4, 2, 1, 4}},
+    {0,    kPaired,     {128, 4, 2, 1, 6}},
+    {0,    kPaired,     {256, 4, 2, 1, 5}},
 };
 // clang-format on
 
-static ArrayRef<Schedule> getScheduleTable(const MmaConfig &mma) {
+static SmallVector<ArrayRef<Schedule>> getScheduleTables(const MmaConfig &mma) {
+  const Chip &chip = mma.chip;
   if (mma.layout.order == PackedLayout::Order::Swizzled)
-    return kTcgen05Schedules;
+    return {kTcgen05Schedules};
   if (mma.arithmetic == Arithmetic::BlockScaled)
-    return kBlockScaledSchedules;
-  if (!mma.chip.has(Chip::Wgmma))
-    return kMmaSchedules;
-  if (mma.arithmetic == Arithmetic::FP8)
-    return kWgmmaFP8Schedules;
-  return kWgmmaFloat16Schedules;
+    return {kBlockScaledSchedules};
+  // On these chips `mma.sync` only emulates FP8.
+  if (mma.arithmetic == Arithmetic::FP8 && chip.has(Chip::Wgmma))
+    return {kWgmmaFP8Schedules};
+  if (mma.arithmetic == Arithmetic::FP8 && chip.has(Chip::Tcgen05))
+    return {kDecodingSchedules};
+
+  if (chip.has(Chip::Wgmma))
+    return {kFewRowsTmaSchedules, kWgmmaFloat16Schedules};
+  if (chip.has(Chip::Tcgen05))
+    return {kFewRowsTmaSchedules, kDecodingSchedules};
+  if (chip.has(Chip::TMA))
+    return {kFewRowsTmaSchedules, kMmaSchedules};
+  return {kFewRowsSchedules, kMmaSchedules};
 }
 
-/// Returns the schedules that fit. The last default one then takes any M.
+/// Returns the schedules that fit. The first for each M is the default, and the
+/// last default takes any M.
 static std::vector<Schedule> getSchedules(const MmaConfig &mma) {
   std::vector<Schedule> schedules;
-  for (const Schedule &schedule : getScheduleTable(mma))
-    if (Tiling(schedule.shape, mma).fits())
+  int64_t covered = 0;
+  for (ArrayRef<Schedule> table : getScheduleTables(mma))
+    for (Schedule schedule : table) {
+      if (!schedule.getTiling(mma).fits())
+        continue;
+      if (schedule.maxRows <= covered)
+        schedule.maxRows = 0;
+      covered = std::max(covered, schedule.maxRows);
       schedules.push_back(schedule);
+    }
   llvm::find_if(llvm::reverse(schedules), [](const Schedule &schedule) {
     return schedule.maxRows > 0;
   })->maxRows = kAny;
@@ -138,7 +183,7 @@ struct NVVMLowering : ProductLowering {
                       ? mma.getKind().str()
                       : getPtxName(mma.weightOperand);
     for (const auto &[maxRows, pipeline, shape] : schedules) {
-      Tiling tiling(shape, mma);
+      Tiling tiling(shape, pipeline.traits, mma);
       auto schedule = builder.getAttr<ScheduleAttr>(
           builder.getStringAttr(pipeline.name),
           builder.getDenseI64ArrayAttr(
@@ -162,8 +207,9 @@ struct NVVMLowering : ProductLowering {
              PlanAttr plan, const Epilogue &epilogue,
              KernelLibrary &library) override {
     MatmulOperands operands(builder, op, mma);
-    SmallVector<std::pair<const Schedule *, Grid>> choices;
-    Expr splits = Expr::getIndex(builder, 1);
+    assertFitsInt({operands.rows, operands.columns, operands.depth},
+                  "the matmul");
+    Value result = epilogue.createResult(builder);
     int64_t fewest = 0;
     for (auto entry : plan.getSchedules().getAsRange<ScheduleAttr>()) {
       int64_t most = entry.getMaxRows() ? entry.getMaxRows() : kAny;
@@ -172,26 +218,13 @@ struct NVVMLowering : ProductLowering {
       if (isZeroInteger(Value(isChosen)))
         continue;
       const Schedule &own = schedules[findCandidate(entry) - candidates.data()];
-      choices.emplace_back(&own, Grid(operands, Tiling(own.shape, mma),
-                                      isChosen, plan.getSplits()));
-      splits = select(isChosen, choices.back().second.splits, splits);
+      Tiling tiling = own.getTiling(mma);
+      Grid grid(operands, tiling, isChosen, plan.getSplits());
+      result = own.pipeline.launch(library, {builder, operands, tiling,
+                                             own.pipeline.engine, grid,
+                                             epilogue, result});
     }
-
-    MatmulResults results{epilogue.createResult(builder), nullptr};
-    if (!isOneInteger(Value(splits))) {
-      Expr count =
-          select(1 < splits, splits * operands.rows * operands.columns, 0);
-      results.partialSums = tensor::EmptyOp::create(
-          builder, ArrayRef(toSize(count)), builder.getF32Type());
-    }
-    for (const auto &[schedule, grid] : choices)
-      results = schedule->pipeline.launch(
-          library, {builder, operands, Tiling(schedule->shape, mma),
-                    schedule->pipeline.engine, grid, epilogue, results});
-    if (!results.partialSums)
-      return results.result;
-    return launchSumOfSplits(builder, library, operands, epilogue, results,
-                             splits);
+    return result;
   }
 
   MmaConfig mma;

@@ -1,8 +1,7 @@
 //===- MatmulKernel.h - What every matmul kernel does -----------*- C++ -*-===//
 //
-// A tile is a run of one matrix's rows, some panels of columns, and a range of
-// steps along K. If tiles would be too few to fill the chip, K is split among
-// them. They then store partial sums, which a second kernel adds in order.
+// If tiles would be too few to fill the chip, K is split among them. They then
+// store partial sums, and the last to finish adds those in a fixed order.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,30 +9,10 @@
 #define FPQ_LIB_TARGET_NVVM_MATMUL_MATMULKERNEL_H
 
 #include "../Parts/Parts.h"
-#include "Operands.h"
+#include "Grid.h"
 #include "fpq/Kernel/Epilogue.h"
 
 namespace mlir::fpq::nvvm {
-
-/// How one schedule cuts a matmul into tiles. The host computes it.
-struct Grid {
-  /// There are no tiles unless the schedule `isChosen`. `splits` may be 0, to
-  /// leave it to the sizes.
-  Grid(const MatmulOperands &operands, const Tiling &tiling, Expr isChosen,
-       int64_t splits);
-
-  Expr countTiles() const { return rowTiles * columnTiles * splits; }
-
-  Expr rowTiles, columnTiles, splits, stepsPerSplit;
-  /// For a grouped matmul, the matrix, first row and length of each run of
-  /// rows. For any other, how many runs a matrix has.
-  Value runs;
-};
-
-/// Where a matmul's kernels leave their sums.
-struct MatmulResults {
-  Value result, partialSums;
-};
 
 class MatmulKernel : public DeviceKernel {
 public:
@@ -44,75 +23,80 @@ public:
     MmaEngine engine;
     const Grid &grid;
     const Epilogue &epilogue;
-    MatmulResults results;
+    Value result;
   };
 
-  MatmulKernel(const Problem &problem, int64_t threads, bool usesTma);
-  MatmulResults launchTiles(KernelLibrary &library, Expr blocks);
+  /// Returns the new value of the result.
+  Value launchTiles(KernelLibrary &library) {
+    return launchBlocks(library, blocks, tiling.getSharedBytes())[0];
+  }
 
 protected:
-  struct Tile {
-    Expr matrix, firstPanel, split, beginStep, endStep;
-    /// It stores rows [beginRow, endRow), and computes those from `firstRow`
-    /// on.
-    Expr firstRow, beginRow, endRow;
+  /// The block's consumers come first, and then `helpers` more threads.
+  MatmulKernel(const Problem &problem, int64_t helpers);
 
-    Expr hasRows() const { return beginRow < endRow; }
-  };
   /// A run of bytes that goes from global memory to its place in a slot.
   struct Copy {
-    Pointer source;
+    /// The run is entry `index` of those from `first` on.
+    Pointer first;
+    Expr index;
     int64_t offset, bytes;
-  };
 
-  Tile locate(Expr index);
-  /// Returns a step's copies, except for the activations and their f32 scales.
+    Pointer getSource(Expr skipped) const {
+      return first + skipped + index.toIndex() * bytes;
+    }
+  };
+  /// Returns a panel's place among all. One past the last stands for the last.
+  Expr getPanel(const Tile &tile, int64_t index);
+  /// Returns a step's copies, except for what has rows in swizzle atoms, and
+  /// for the activations' f32 scales.
   SmallVector<Copy> getCopies(const Tile &tile, Expr step);
-  /// Starts TMA on those, and on the rows. One thread calls this.
-  void fetchInBulk(const Tile &tile, Expr step, Pointer slot, MBarrier filled);
   /// Has `count` threads copy the rows' f32 scales. This is the `index`-th.
   void fetchRowScales(const Tile &tile, Expr step, Pointer slot, Expr index,
                       int64_t count);
-  /// Calls `body` on the items below `size` that belong to one of `count`
-  /// threads.
-  static void distribute(int64_t size, Expr index, int64_t count,
-                         function_ref<void(Expr)> body);
 
-  /// Returns the product of the scales that a column's totals still lack.
-  Expr getFactor(const Tile &tile, Expr column);
-  void store(const Tile &tile, Expr row, Expr column, Expr total, Expr factor);
+  /// Has the consumers store the tile. `stage` writes the totals of
+  /// `getStagedRows()` rows, from the tile's row `first` on, to `target`.
+  void finish(const Tile &tile,
+              function_ref<void(Pointer target, Expr first)> stage);
 
   const Tiling &tiling;
   const MmaConfig &mma;
-  Expr rows, columns, depth, tileCount;
-  /// The activations' rows, unless they are read through a tensor map.
-  Pointer activations;
-  Expr rowBytes;
+  const int64_t consumers;
+  TileLocator locator;
+  Expr rows, columns, depth;
 
 private:
-  /// Returns a panel's place among all. One past the last stands for the last.
-  Expr getPanel(const Tile &tile, int64_t index);
+  /// Gives a thread's run of totals in a row of the tile.
+  using RunReader = function_ref<Exprs(Expr row)>;
+
+  /// A thread stores a run of `runLength` columns in every so many rows.
+  int64_t getRowsPerPass() const {
+    return consumers * runLength / tiling.getColumns();
+  }
+  Expr getOwnRow() { return thread / (tiling.getColumns() / runLength); }
+  Expr getOwnColumn() { return thread * runLength % tiling.getColumns(); }
+  /// Returns the product of the scales that a column's totals still lack.
+  Expr getFactor(const Tile &tile, Expr column);
+  Pointer locatePartialSums(const Tile &tile, Expr split, Expr row);
+  Exprs addPartialSums(const Tile &tile, Expr row);
+  /// Stores the tile's rows [begin, end), loading for `batch` of them at once.
+  void storeRows(const Tile &tile, Expr begin, Expr end, int64_t batch,
+                 RunReader read);
 
   const Epilogue &epilogue;
-  Expr activationMap, weightMap;
-  Pointer activationScales, activationGlobal, runs, partialSums;
+  Expr blocks;
+  int64_t runLength;
+  Pointer activationScales, activationGlobal, partialSums, counters;
   Parts<Pointer> weights;
-  Expr matrixRows, runsPerMatrix, rowTiles, splits, stepsPerSplit;
   Epilogue::Destination target;
 };
 
 /// Each builds and launches a kernel around one kind of main loop.
-using KernelLauncher = MatmulResults(KernelLibrary &library,
-                                     const MatmulKernel::Problem &problem);
+using KernelLauncher = Value(KernelLibrary &library,
+                             const MatmulKernel::Problem &problem);
 KernelLauncher launchMultistageKernel, launchWarpSpecializedKernel,
-    launchTensorMemoryKernel;
-
-/// Adds up the partial sums if there are `splits` above 1, and returns the
-/// result.
-Value launchSumOfSplits(ImplicitLocOpBuilder &caller, KernelLibrary &library,
-                        const MatmulOperands &operands,
-                        const Epilogue &epilogue, MatmulResults results,
-                        Expr splits);
+    launchBlockScaledKernel, launchDecodingKernel;
 
 } // namespace mlir::fpq::nvvm
 

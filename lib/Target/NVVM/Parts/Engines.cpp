@@ -9,30 +9,27 @@ using namespace mlir::fpq;
 using namespace mlir::fpq::nvvm;
 using llvm::formatv;
 
-/// An instruction reads this much of each row of activations.
-static constexpr int64_t kInstructionBytes = 32;
-
 static std::string getOperandTypes(const MmaConfig &mma) {
   return getPtxName(mma.weightOperand) + "." +
          getPtxName(mma.activationOperand);
 }
 
-/// Returns the atom that has an instruction's activations.
-static Pointer getAtom(const MmaRun &product, int64_t instruction) {
-  return product.activations + instruction * kInstructionBytes / kAtomBytes *
-                                   product.tiling.rows * kAtomBytes;
+Expr nvvm::locateMatrixRow(Expr lane, int64_t rows) {
+  Expr row = (lane % 8 + lane / 16 * 8) % std::min<int64_t>(rows, 16);
+  return row * kAtomBytes + ((lane / 8 % 2) ^ (row % 8)) * kAlignment;
 }
 
 /// Returns two registers for each run of 8 in the 16 rows from `first` on.
 static Exprs loadActivations(const MmaRun &product, int64_t instruction,
                              int64_t first) {
-  ImplicitLocOpBuilder &builder = product.lane.getBuilder();
+  ImplicitLocOpBuilder &builder = product.activations.getBuilder();
   const MmaConfig &mma = product.tiling.mma;
   int64_t rows = std::min<int64_t>(product.tiling.rows, 16);
-  Expr row = (product.lane % 8 + product.lane / 16 * 8) % rows;
-  Expr chunk = (product.lane / 8 % 2 + instruction * 2 % 8) ^ (row % 8);
-  Pointer source = getAtom(product, instruction) +
-                   (row * kAtomBytes + chunk * 16) + first * kAtomBytes;
+  // Within an atom's row, the swizzle makes an offset an exclusive or.
+  int64_t offset = product.tiling.locateActivations(instruction),
+          inRow = offset % kAtomBytes;
+  Pointer source = product.activations + (product.matrixOffset ^ inRow) +
+                   (offset - inRow + first * kAtomBytes);
 
   using Elements = NVVM::LdStMatrixEltType;
   int64_t bits = mma.getMappedBits(mma.activationOperand);
@@ -52,7 +49,7 @@ static Exprs loadActivations(const MmaRun &product, int64_t instruction,
 static Value multiplyFragment(const MmaRun &product, int64_t instruction,
                               int64_t fragment, int64_t run,
                               ArrayRef<Expr> activations, ArrayRef<Expr> sums) {
-  ImplicitLocOpBuilder &builder = product.lane.getBuilder();
+  ImplicitLocOpBuilder &builder = product.activations.getBuilder();
   const MmaConfig &mma = product.tiling.mma;
   auto toOperands = [&](ArrayRef<Expr> words) {
     return llvm::map_to_vector(words, [&](Expr word) -> Value {
@@ -98,7 +95,7 @@ static Value multiplyFragment(const MmaRun &product, int64_t instruction,
 }
 
 Exprs nvvm::emitMmaSync(const MmaRun &product, Exprs sums) {
-  ImplicitLocOpBuilder &builder = product.lane.getBuilder();
+  ImplicitLocOpBuilder &builder = product.activations.getBuilder();
   int64_t runs = product.tiling.rows / 8, fragments = product.tiling.fragments;
   sums.resize(fragments * runs * 4,
               Expr::getConstant(builder, builder.getF32Type(), 0));
@@ -132,36 +129,29 @@ Exprs nvvm::emitWgmma(const MmaRun &product, Exprs sums) {
   auto operands = llvm::to_vector_of<Value>(sums);
   for (size_t i = 0; i < sums.size(); ++i)
     constraints.push_back(std::to_string(i));
-  auto getNames = [](size_t begin, size_t end) {
-    return llvm::join(
-        llvm::map_range(llvm::seq(begin, end),
-                        [](size_t i) { return "$" + std::to_string(i); }),
-        ", ");
-  };
   auto addOperands = [&](ArrayRef<Expr> values, StringRef constraint) {
     llvm::append_range(operands, values);
     constraints.append(values.size(), constraint.str());
     size_t end = count + operands.size();
-    return getNames(end - values.size(), end);
+    return listOperands(end - values.size(), end);
   };
 
-  Expr start = describeMatrix(product.activations, 8 * kAtomBytes);
-  start = start | start.likeBits(kSwizzle128);
   std::string text = "wgmma.fence.sync.aligned;\n";
   for (auto [i, weights] : llvm::enumerate(product.weights)) {
-    int64_t byte = (product.first + i) * kInstructionBytes;
-    int64_t offset = byte / kAtomBytes * product.tiling.rows * kAtomBytes +
-                     byte % kAtomBytes;
+    Expr activations =
+        describeMatrix(product.activations,
+                       product.tiling.locateActivations(product.first + i),
+                       8 * kAtomBytes, kSwizzle128);
     std::string registers = addOperands(weights, "r");
     text += formatv(
         "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2} {{{3}}, "
         "{{{4}}, {5}, {6}, 1, 1{7};\n",
         product.tiling.rows, mma.getDepth(), getOperandTypes(mma),
-        getNames(0, count), registers, addOperands(start + offset / 16, "l"),
+        listOperands(0, count), registers, addOperands(activations, "l"),
         /*adds=*/i > 0 || !sums.empty() ? 1 : 0,
         /*transposes=*/mma.arithmetic == Arithmetic::Float16 ? ", 0" : "");
   }
   text += "wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;";
-  return emitInlinePtx(product.lane.getBuilder(), count, text, operands,
+  return emitInlinePtx(product.activations.getBuilder(), count, text, operands,
                        constraints);
 }

@@ -16,9 +16,19 @@ Expr nvvm::toWord(Expr pair) {
   return pair.make<LLVM::BitcastOp>(pair.getBuilder().getI32Type(), pair);
 }
 
+Expr nvvm::toWord(Expr low, Expr high) {
+  return toWord(low.make<vector::FromElementsOp>(
+      VectorType::get(2, low.getType()), ValueRange{low, high}));
+}
+
 /// Returns `bits` in every slot.
 static uint32_t repeat(uint32_t bits, int64_t slotBits = 16) {
   return bits * (UINT32_MAX / llvm::maxUIntN(slotBits));
+}
+
+static Expr toBytes(Expr word) {
+  return word.make<LLVM::BitcastOp>(
+      VectorType::get(4, word.getBuilder().getI8Type()), word);
 }
 
 static Expr shiftLeft(Expr word, int64_t bits) {
@@ -77,20 +87,10 @@ static Expr decodeFields(const Element &element, const Element &operand,
 /// `cvt` takes two adjacent codes of one stream, so its results are regrouped.
 static Expr decodeByConversion(const Element &element, ArrayRef<Expr> words,
                                int64_t position) {
-  ImplicitLocOpBuilder &builder = words[0].getBuilder();
-  int width = element.getBitWidth();
-  Type type = getTypeOf(element, builder.getContext());
-  auto halves = VectorType::get(2, builder.getF16Type());
+  int64_t bit = position / 2 * 2 * element.getBitWidth();
   auto convert = [&](int64_t slot) {
-    int64_t bit = position / 2 * 2 * width;
-    Expr codes = (words[bit / 16] >> (bit % 16 + 16 * slot)).toInt(2 * width);
-    if (width == 4)
-      return toWord(codes.make<NVVM::ConvertF4x2ToF16x2Op>(
-          halves, codes, /*relu=*/false, type));
-    codes = codes.make<LLVM::BitcastOp>(VectorType::get(2, builder.getI8Type()),
-                                        codes);
-    return toWord(codes.make<NVVM::ConvertF8x2ToF16x2Op>(halves, codes,
-                                                         /*relu=*/false, type));
+    return toWord(
+        convertToHalves(element, words[bit / 16] >> (bit % 16 + 16 * slot)));
   };
   return permuteBytes(convert(0), convert(1),
                       words[0].like(position % 2 ? 0x7632 : 0x5410));
@@ -113,11 +113,17 @@ static Expr decodeInteger(const Element &element, const Element &operand,
       repeat(operand.encode(std::ldexp(1.0F, operand.getPrecision())));
   uint32_t sign = element.isUnsigned() ? 0 : repeat(1 << (width - 1));
   Expr codes = getCodes(words, position, width, 0);
-  Expr values = width <= operand.getPrecision()
-                    ? toPair(codes ^ (base | sign), operand) -
-                          toPair(codes.like(base | sign), operand)
-                    : toPair((codes & ~sign) | base, operand) -
-                          toPair((codes & sign) | base, operand);
+  // With two constants, a mask and a toggle would stay two instructions.
+  Expr biased =
+      16 % width == 0
+          ? maskAndToggle(words[position * width / 16] >> position * width % 16,
+                          repeat(llvm::maxUIntN(width)), base | sign)
+          : codes ^ (base | sign);
+  Expr values =
+      width <= operand.getPrecision()
+          ? toPair(biased, operand) - toPair(codes.like(base | sign), operand)
+          : toPair((codes & ~sign) | base, operand) -
+                toPair((codes & sign) | base, operand);
   return toWord(values * element.getIntegerUnit());
 }
 
@@ -163,6 +169,32 @@ static FragmentDecoder makeTableDecoder(const Element &element,
     Expr offsets = getCodes(words, position, width, 1);
     return (values + (offsets & 0xFFFF)).load(i16).toInt(32) |
            ((values + (offsets >> 16)).load(i16).toInt(32) << 16);
+  };
+}
+
+FragmentDecoder nvvm::makePairTableDecoder(const FragmentDecoder &decode,
+                                           Pointer table,
+                                           DeviceKernel &kernel) {
+  constexpr int64_t kEntryBytes = kLanes * 4;
+  DeviceKernel::distribute(
+      kPairTableBytes / kAlignment, kernel.thread, kernel.threads,
+      [&](Expr chunk) {
+        Expr entry = chunk / (kEntryBytes / kAlignment);
+        Expr pair = decode((entry & 0xF) | (entry >> 4 << 16), 0);
+        (table + chunk * kAlignment).storeRun(Exprs(kAlignment / 4, pair));
+      });
+  Expr own =
+      shuffleFrom(getSharedAddress(table) + kernel.lane * 4, kernel.lane);
+  return [own](ArrayRef<Expr> words, int64_t position) {
+    // With each code in the upper half of a byte, one dot product weighs a
+    // register's two codes and adds the table's address.
+    constexpr uint32_t kWeights = kEntryBytes / 16 | kEntryBytes << 16;
+    Expr codes = (words[position / 4] << (position % 2 ? 0 : 4)) & 0xF0F0F0F0;
+    auto kind = NVVM::DotAccumulateType::UNSIGNED;
+    Expr address = own.make<NVVM::DotAccumulate4WayOp>(
+        own.getType(), toBytes(codes), kind,
+        toBytes(own.like(kWeights << position % 4 / 2 * 8)), kind, own);
+    return toSharedPointer(address).load(own.getType());
   };
 }
 

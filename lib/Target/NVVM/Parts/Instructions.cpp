@@ -2,9 +2,7 @@
 
 #include "Instructions.h"
 
-#include "fpq/Builder/Dialects.h"
-
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "DeviceKernel.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -42,6 +40,13 @@ Exprs nvvm::emitInlinePtx(ImplicitLocOpBuilder &builder, size_t results,
   return unpackResults(builder, op.getRes());
 }
 
+std::string nvvm::listOperands(size_t begin, size_t end) {
+  return llvm::join(
+      llvm::map_range(llvm::seq(begin, end),
+                      [](size_t i) { return "$" + std::to_string(i); }),
+      ", ");
+}
+
 std::string nvvm::getPtxName(const Element &element) {
   StringRef name = element.getName();
   // As in f8E4M3FN.
@@ -52,24 +57,46 @@ std::string nvvm::getPtxName(const Element &element) {
 // Registers
 //===----------------------------------------------------------------------===//
 
-static Expr getSharedAddress(Pointer pointer) {
+Expr nvvm::getSharedAddress(Pointer pointer) {
   Expr address = pointer.getAddress();
   return address.make<LLVM::PtrToIntOp>(address.getBuilder().getI32Type(),
                                         address);
 }
 
-Expr nvvm::describeMatrix(Pointer start, int64_t groupBytes) {
-  Expr descriptor = ((getSharedAddress(start) & 0x3FFFF) >> 4).toInt(64);
-  return descriptor |
-         descriptor.likeBits(uint64_t(groupBytes >> 4) << 32 | 1 << 16);
+Pointer nvvm::toSharedPointer(Expr address) {
+  return Pointer(address.make<LLVM::IntToPtrOp>(
+      address.getBuilder().getType<LLVM::LLVMPointerType>(kSharedSpace),
+      Value(address)));
+}
+
+Expr nvvm::describeMatrix(Pointer base, int64_t offset, int64_t groupBytes,
+                          uint64_t flags) {
+  // Only the lower half varies, so each descriptor takes one 32-bit addition.
+  Expr low =
+      (((getSharedAddress(base) & 0x3FFFF) >> 4) + (offset / 16 | 1 << 16))
+          .toInt(64);
+  return low | low.likeBits(uint64_t(groupBytes >> 4) << 32 | flags);
+}
+
+static Expr shuffleLanes(NVVM::ShflKind kind, Expr value, Expr selector) {
+  Expr word = value.asInt(value.getBitWidth()).toInt(32);
+  word = word.make<NVVM::ShflOp>(word.getType(), word.like(-1), word, selector,
+                                 word.like(kLanes - 1), kind, UnitAttr());
+  return word.toInt(value.getBitWidth()).bitcast(value.getType());
 }
 
 Expr nvvm::shuffleXor(Expr value, int64_t mask) {
-  Expr word = value.asInt(value.getBitWidth()).toInt(32);
-  word = word.make<NVVM::ShflOp>(word.getType(), word.like(-1), word,
-                                 word.like(mask), word.like(31),
-                                 NVVM::ShflKind::bfly, UnitAttr());
-  return word.toInt(value.getBitWidth()).bitcast(value.getType());
+  return shuffleLanes(NVVM::ShflKind::bfly, value,
+                      getI32(value.getBuilder(), mask));
+}
+
+Expr nvvm::shuffleFrom(Expr value, Expr source) {
+  return shuffleLanes(NVVM::ShflKind::idx, value, source);
+}
+
+Expr nvvm::electLane(ImplicitLocOpBuilder &builder) {
+  return {builder, NVVM::ElectSyncOp::create(builder, builder.getI1Type(),
+                                             /*membermask=*/Value())};
 }
 
 Expr nvvm::combineLanes(Expr value, int64_t lanes,
@@ -77,6 +104,19 @@ Expr nvvm::combineLanes(Expr value, int64_t lanes,
   for (int64_t mask = 1; mask < lanes; mask *= 2)
     value = combine(value, shuffleXor(value, mask));
   return value;
+}
+
+Expr nvvm::maskAndToggle(Expr word, uint32_t mask, uint32_t toggle) {
+  // The last operand is the truth table.
+  return {word.getBuilder(),
+          LLVM::InlineAsmOp::create(
+              word.getBuilder(), word.getType(),
+              ValueRange{word, word.like(mask), word.like(toggle)},
+              "lop3.b32 $0, $1, $2, $3, 0x6A;", "=r,r,r,r",
+              /*has_side_effects=*/false,
+              /*is_align_stack=*/false, LLVM::TailCallKind::None,
+              /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+              .getRes()};
 }
 
 Expr nvvm::permuteBytes(Expr low, Expr high, Expr selector) {
@@ -104,6 +144,20 @@ Exprs nvvm::convertPair(const Element &element, Expr first, Expr second) {
           pair.toInt(32) >> (pair.getBitWidth() / 2)};
 }
 
+Expr nvvm::convertToHalves(const Element &element, Expr word) {
+  ImplicitLocOpBuilder &builder = word.getBuilder();
+  Type type = getTypeOf(element, builder.getContext());
+  auto halves = VectorType::get(2, builder.getF16Type());
+  Expr codes = word.toInt(2 * element.getBitWidth());
+  if (element.getBitWidth() == 4)
+    return codes.make<NVVM::ConvertF4x2ToF16x2Op>(halves, codes, /*relu=*/false,
+                                                  type);
+  codes = codes.make<LLVM::BitcastOp>(VectorType::get(2, builder.getI8Type()),
+                                      codes);
+  return codes.make<NVVM::ConvertF8x2ToF16x2Op>(halves, codes, /*relu=*/false,
+                                                type);
+}
+
 //===----------------------------------------------------------------------===//
 // Copies and barriers
 //===----------------------------------------------------------------------===//
@@ -118,11 +172,23 @@ void nvvm::copyAsync(Pointer target, Pointer source, int64_t bytes,
       isValid ? Value(select(isValid, getI32(builder, bytes), 0)) : Value());
 }
 
-void MBarrier::initialize(int64_t arrivals) const {
-  ImplicitLocOpBuilder &builder = address.getBuilder();
-  NVVM::MBarrierInitOp::create(builder, address.getAddress(),
-                               getI32(builder, arrivals),
+/// Returns the mask that names both blocks of a pair.
+static Value getPairMask(ImplicitLocOpBuilder &builder) {
+  return Expr::getConstant(builder, builder.getI16Type(), 0b11);
+}
+
+void MBarrier::initialize(Expr arrivals) const {
+  NVVM::MBarrierInitOp::create(address.getBuilder(), address.getAddress(),
+                               arrivals,
                                /*predicate=*/Value());
+}
+
+void MBarrier::arriveInBlock(Expr rank) const {
+  ImplicitLocOpBuilder &builder = address.getBuilder();
+  Value remote = NVVM::MapaOp::create(
+      builder, builder.getType<LLVM::LLVMPointerType>(kClusterSpace),
+      address.getAddress(), rank);
+  NVVM::MBarrierArriveOp::create(builder, Type(), remote, /*count=*/Value());
 }
 
 void MBarrier::arrive() const {
@@ -144,9 +210,11 @@ void MBarrier::arriveAfterCopies() const {
                                         address.getAddress(), /*noinc=*/true);
 }
 
-void MBarrier::arriveAfterProducts() const {
-  NVVM::Tcgen05CommitOp::create(address.getBuilder(), address.getAddress(),
-                                /*multicastMask=*/Value());
+void MBarrier::arriveAfterProducts(bool isPaired) const {
+  ImplicitLocOpBuilder &builder = address.getBuilder();
+  NVVM::Tcgen05CommitOp::create(
+      builder, address.getAddress(), isPaired ? getPairMask(builder) : Value(),
+      isPaired ? NVVM::CTAGroupKind::CTA_2 : NVVM::CTAGroupKind::CTA_1);
 }
 
 void MBarrier::await(Expr phase) const {
@@ -159,9 +227,8 @@ void MBarrier::await(Expr phase) const {
 
 /// The address space tells the NVVM ops which form to take. A block's own
 /// address is also valid in its cluster.
-static Value getCopyTarget(const Chip &chip, Pointer target) {
-  constexpr unsigned kClusterSpace = 7;
-  if (chip.has(Chip::CtaCopies))
+static Value getCopyTarget(Pointer target, bool isForBlock) {
+  if (isForBlock)
     return target.getAddress();
   ImplicitLocOpBuilder &builder = target.getBuilder();
   return LLVM::IntToPtrOp::create(
@@ -173,20 +240,28 @@ void MBarrier::copyBytes(const Chip &chip, Pointer target, Pointer source,
                          int64_t bytes) const {
   ImplicitLocOpBuilder &builder = address.getBuilder();
   NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
-      builder, getCopyTarget(chip, target), source.getAddress(),
-      address.getAddress(), getI32(builder, bytes), /*multicastMask=*/Value(),
+      builder, getCopyTarget(target, chip.has(Chip::CtaCopies)),
+      source.getAddress(), address.getAddress(), getI32(builder, bytes),
+      /*multicastMask=*/Value(),
       /*l2CacheHint=*/Value());
 }
 
 void MBarrier::copyBox(const Chip &chip, Pointer target, Expr map, Expr column,
-                       Expr row) const {
-  SmallVector<Value> corner = {column.toInt(32), row.toInt(32)};
+                       Expr row, bool isMulticast) const {
+  ImplicitLocOpBuilder &builder = address.getBuilder();
+  bool isForBlock = chip.has(Chip::CtaCopies) && !isMulticast;
+  SmallVector<Value> corner = {column, row};
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      address.getBuilder(), getCopyTarget(chip, target), map, corner,
+      builder, getCopyTarget(target, isForBlock), map, corner,
       address.getAddress(), /*im2colOffsets=*/ValueRange(),
-      /*multicastMask=*/Value(), /*l2CacheHint=*/Value(),
-      NVVM::TMALoadMode::TILE, chip.has(Chip::CtaCopies),
+      isMulticast ? getPairMask(builder) : Value(), /*l2CacheHint=*/Value(),
+      NVVM::TMALoadMode::TILE, isForBlock,
       /*group=*/NVVM::CTAGroupKindAttr(), /*predicate=*/Value());
+}
+
+void nvvm::syncCluster(ImplicitLocOpBuilder &builder) {
+  NVVM::ClusterArriveOp::create(builder, /*aligned=*/UnitAttr());
+  NVVM::ClusterWaitOp::create(builder, /*aligned=*/UnitAttr());
 }
 
 void nvvm::fenceAsyncProxy(ImplicitLocOpBuilder &builder) {
@@ -195,11 +270,11 @@ void nvvm::fenceAsyncProxy(ImplicitLocOpBuilder &builder) {
       builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
-void BarrierRing::initialize(int64_t producers, int64_t consumers) const {
+void BarrierRing::initialize(Expr producers, int64_t consumers) const {
   ImplicitLocOpBuilder &builder = barriers.getBuilder();
   for (int64_t i = 0; i < size; ++i) {
-    getFilled(Expr::getIndex(builder, i)).initialize(producers);
-    getReleased(Expr::getIndex(builder, i)).initialize(consumers);
+    getFilled(getI32(builder, i)).initialize(producers);
+    getReleased(getI32(builder, i)).initialize(getI32(builder, consumers));
   }
   fenceAsyncProxy(builder);
 }

@@ -33,16 +33,30 @@ FragmentDecoder makeDecoder(const Element &element, const Element &operand,
                             int64_t slotBits, const Chip &chip,
                             DeviceKernel &kernel);
 
+/// A table has the operand register for each two 4-bit codes. Each lane has a
+/// copy in its own bank of shared memory.
+constexpr int64_t kPairTableBytes = 256 * kLanes * 4;
+/// Has the block fill `table` from `decode`, and returns the decoder that reads
+/// it. The block must synchronize before that runs.
+FragmentDecoder makePairTableDecoder(const FragmentDecoder &decode,
+                                     Pointer table, DeviceKernel &kernel);
+
 /// Convert between an i32 register and its two floats of `operand`.
 Expr toPair(Expr word, const Element &operand);
 Expr toWord(Expr pair);
+Expr toWord(Expr low, Expr high);
+
+/// Returns what a lane passes to `ldmatrix`, for the first 32 bytes of the
+/// first 16 of an atom's `rows`.
+Expr locateMatrixRow(Expr lane, int64_t rows);
 
 /// A run of a step's instructions.
 struct MmaRun {
   const Tiling &tiling;
   /// The step's activations, in shared memory.
   Pointer activations;
-  Expr lane;
+  /// What `locateMatrixRow` gives for this lane.
+  Expr matrixOffset;
   /// The run's first instruction, counted from the start of the step.
   int64_t first;
   /// For each instruction, four registers for each fragment.

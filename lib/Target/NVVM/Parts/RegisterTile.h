@@ -10,14 +10,31 @@ namespace mlir::fpq::nvvm {
 /// Decodes a warp's weights from a slot, multiplies and scales.
 class RegisterTile {
 public:
-  RegisterTile(const Tiling &tiling, MmaEngine multiply, DeviceKernel &kernel);
+  RegisterTile(const Tiling &tiling, DeviceKernel &kernel);
+
+  /// What a thread reads of a slot. Scales and zero points are by column.
+  struct Step {
+    Pointer slot;
+    SmallVector<Exprs> words, scales, zeroPoints;
+  };
+  Step load(Pointer slot) const;
+  /// Returns four registers for each fragment, for the instruction at `k`.
+  Exprs decode(const Step &step, int64_t k) const;
+  /// Scales the `sums` of the interval that starts at `k`, and adds them.
+  void addSums(const Step &step, int64_t k, ArrayRef<Expr> sums,
+               Exprs &totals) const;
 
   /// Returns totals of zero, in the order that Parts.h describes.
   Exprs getZeros() const;
-  /// Adds the step in `slot`, whose tile starts at `firstRow`.
-  Exprs addStep(Pointer slot, Expr firstRow, Exprs totals) const;
-  /// Stores the totals in rows of `getTotalsStride()`.
-  void store(Pointer target, ArrayRef<Expr> totals) const;
+  /// Does all of the above for the step in `slot`, whose tile starts at
+  /// `firstRow`.
+  Exprs addStep(MmaEngine multiply, Pointer slot, Expr firstRow,
+                Exprs totals) const;
+
+  /// Stores the totals of `getStagedRows()` rows.
+  void stage(Pointer target, ArrayRef<Expr> totals) const;
+  /// The same for those rows of a whole tile that start at `first`.
+  void stage(Pointer target, ArrayRef<Expr> totals, Expr first) const;
 
 private:
   /// Returns the first of a fragment's columns in the tile.
@@ -26,19 +43,19 @@ private:
   /// Returns a column's entries of `width` bits for the step, in i32 words.
   Exprs loadPerBlock(Pointer slot, Tiling::Part part, Expr column,
                      int width) const;
-  /// These return one value for each block: an f32, or a pair of operands.
+  /// Returns an f32 or an operand for each block.
   Exprs loadScales(Pointer slot, Expr column) const;
+  /// The same for the four columns of two fragments. A quad's lanes have the
+  /// same columns, so each decodes one for all.
+  SmallVector<Exprs> loadQuadScales(Pointer slot) const;
+  /// Returns a pair of operands for each block.
   Exprs loadZeroPoints(Pointer slot, Expr column) const;
   SmallVector<Exprs> loadSwizzledScales(Pointer slot, Expr firstRow) const;
-  /// Adds the scaled `sums` of the interval that starts at `k`.
-  void addSums(Pointer slot, int64_t k, ArrayRef<Expr> sums,
-               ArrayRef<Exprs> scales, Exprs &totals) const;
 
   const Tiling &tiling;
   const MmaConfig &mma;
-  MmaEngine multiply;
   ImplicitLocOpBuilder &builder;
-  Expr lane, firstColumn;
+  Expr lane, firstColumn, wordsOffset, quadColumn, matrixOffset;
   FragmentDecoder decodeWeights, decodeScales;
 };
 

@@ -95,11 +95,11 @@ void RowKernel::forOwnPiece(function_ref<void(const Piece &)> body) {
   if (rotation && rotation.getSigns())
     signs =
         addInput(emitTable(caller, caller.getI8Type(), *rotation.getSigns()));
-  Expr index = tile * (threads / kLanes) + warp;
+  Expr index = tile * (threads / kLanes) + warp.toIndex();
   emitIf(index < addScalar(warps), [&] {
     Expr perRow = max(ceilDiv(length, kWarpLength), 1);
     Expr row = index / perRow,
-         first = index % perRow * kWarpLength + lane * kPieceLength;
+         first = index % perRow * kWarpLength + (lane * kPieceLength).toIndex();
     Exprs values = load(floats, row, first);
     if (rotation)
       rotate(values, signs, first);

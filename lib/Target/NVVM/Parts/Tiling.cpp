@@ -1,6 +1,6 @@
 //===- Tiling.cpp - A thread block's tile and its memory ------------------===//
 
-#include "Tiling.h"
+#include "Parts.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -11,8 +11,13 @@ using namespace mlir::fpq::nvvm;
 /// rounds them, unless the activations are scaled later in any case.
 static constexpr int64_t kMaxRowsToScaleSums = 16;
 
-Tiling::Tiling(const TileShape &shape, const MmaConfig &mma)
-    : TileShape(shape), mma(mma), weightScaling(mma.weightScaling),
+/// Up to so many rows, decoding takes longer than multiplying.
+static constexpr int64_t kMaxRowsForTable = 16;
+
+Tiling::Tiling(const TileShape &shape, const LoopTraits &loop,
+               const MmaConfig &mma)
+    : TileShape(shape), LoopTraits(loop), mma(mma),
+      weightScaling(mma.weightScaling),
       panels(getColumns() / mma.layout.columns),
       atoms(mma.layout.step * mma.getContainerBits() / 8 / kAtomBytes) {
   const PackedLayout &layout = mma.layout;
@@ -24,15 +29,16 @@ Tiling::Tiling(const TileShape &shape, const MmaConfig &mma)
       mma.activationScaling != Scaling::Result)
     weightScaling = Scaling::Operand;
 
-  // FP8 sums keep few bits, so they never run past a step.
-  int64_t intervals = mma.arithmetic == Arithmetic::FP8 ? 1 : 0;
+  // In registers FP8 sums keep few bits, so they never run past a step.
+  int64_t intervals =
+      mma.arithmetic == Arithmetic::FP8 && !usesTensorMemory ? 1 : 0;
   if (weightScaling == Scaling::Sums)
     intervals = blocks;
   if (mma.activationScaling == Scaling::Sums)
     intervals = std::max(intervals, getActivationBlocksPerStep());
   interval = intervals > 0 ? layout.step / intervals : 0;
 
-  slotBytes = atoms * rows * kAtomBytes;
+  slotBytes = atoms * getSlotRows() * kAtomBytes;
   auto addPart = [&](int64_t bytes, int64_t count) {
     return Part{std::exchange(slotBytes, slotBytes + bytes * count), bytes};
   };
@@ -52,31 +58,45 @@ Tiling::Tiling(const TileShape &shape, const MmaConfig &mma)
       addPart(getActivationBlocksPerStep() *
                   (mma.activationScaling == Scaling::Sums ? rows * 4
                    : mma.activationScaling == Scaling::TensorCore
-                       ? mma.getSwizzledLayout().columns
+                       ? std::max(rows, mma.getSwizzledLayout().columns)
                        : 0),
               1);
   // The swizzle repeats every eight rows.
   slotBytes = llvm::alignTo(slotBytes, 8 * kAtomBytes);
-  stages = std::min(stages, (mma.chip.sharedBytes - kBarrierBytes) /
-                                (slotBytes * depthWarps));
+
+  const Element &element = weights.getElement();
+  usesPairTable = mma.arithmetic == Arithmetic::Float16 &&
+                  rows <= kMaxRowsForTable && element.getBitWidth() == 4 &&
+                  element.getKind() != Element::Kind::Integer;
+  while (stages > 1 && getSharedBytes() > mma.chip.sharedBytes)
+    --stages;
+}
+
+int64_t Tiling::getTableOffset() const {
+  return std::max(countSlots() * slotBytes,
+                  getStagingOffset() + depthWarps * getStagedSetBytes());
 }
 
 int64_t Tiling::getBarrierOffset() const {
-  return depthWarps *
-         std::max(stages * slotBytes, rows * getTotalsStride() * 4);
+  return getTableOffset() + (usesPairTable ? kPairTableBytes : 0);
 }
 
 int64_t Tiling::countResidentBlocks() const {
+  // The driver keeps this much for each block, and has left it out only once.
+  constexpr int64_t kReservedBytes = 1024;
   bool fitsTwice =
-      2 * getSharedBytes() < mma.chip.sharedBytes && getAccumulators() <= 32;
-  return mma.chip.multiprocessors * (fitsTwice ? 2 : 1);
+      2 * getSharedBytes() + kReservedBytes <= mma.chip.sharedBytes &&
+      getAccumulators() <= 32 && !isPersistent;
+  return fitsTwice ? 2 : 1;
 }
 
 bool Tiling::fits() const {
+  if (stages < 2)
+    return false;
+  if (usesTensorMemory && interval == 0)
+    return true;
   // With more accumulators the assembler spills. Short intervals also keep many
   // scales in registers.
   bool isShort = interval > 0 && interval < mma.layout.step;
-  bool widens =
-      mma.arithmetic == Arithmetic::FP8 && mma.chip.has(Chip::WidensFP8);
-  return stages >= 2 && getAccumulators() <= (isShort || widens ? 64 : 128);
+  return getAccumulators() <= (isShort ? 64 : 128);
 }
