@@ -34,6 +34,12 @@ AttentionShape AttentionShape::get(ImplicitLocOpBuilder &builder,
   return shape;
 }
 
+Expr AttentionShape::countMatrices() const {
+  return emitProduct(keyHeads.getBuilder(),
+                     llvm::map_to_vector(leading, toSize)) *
+         keyHeads;
+}
+
 IndexRange AttentionShape::getVisibleKeys(IndexRange range) const {
   return {window ? clampSigned(range.begin + offset - (*window - 1), keys)
                  : keys.like(0),

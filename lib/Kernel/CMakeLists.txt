@@ -1,5 +1,6 @@
 add_fpq_library(FPQKernel
   Attention.cpp
+  AttentionLaunch.cpp
   Epilogue.cpp
   FusedOp.cpp
   KernelFunction.cpp

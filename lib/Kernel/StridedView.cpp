@@ -2,6 +2,11 @@
 
 #include "fpq/Kernel/StridedView.h"
 
+#include "fpq/Builder/Slices.h"
+#include "fpq/Builder/StoredTensor.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -85,16 +90,33 @@ static StridedView getView(ImplicitLocOpBuilder &builder, Value tensor) {
   return viewWhole(builder, tensor);
 }
 
+/// Returns a power of two, up to the widest access, that divides `index`.
+static int64_t getKnownFactor(Value index) {
+  if (std::optional<int64_t> constant = getConstantIntValue(index))
+    return std::gcd(*constant, Pointer::kWidestAccess);
+  if (auto sum = index.getDefiningOp<arith::AddIOp>())
+    return std::min(getKnownFactor(sum.getLhs()), getKnownFactor(sum.getRhs()));
+  if (auto product = index.getDefiningOp<arith::MulIOp>())
+    return std::min(getKnownFactor(product.getLhs()) *
+                        getKnownFactor(product.getRhs()),
+                    Pointer::kWidestAccess);
+  return 1;
+}
+
 StridedPointer fpq::addStridedInput(LaunchedKernel &kernel, Value tensor) {
   StridedView view = getView(kernel.caller, tensor);
   RankedTensorType type = getLogicalType(tensor);
   int64_t bytes = type.getElementTypeBitWidth() / 8;
   // The offset is never a constant, so that a cache's layers share a kernel.
   Pointer source = kernel.addInput(view.source);
-  StridedPointer array{source + kernel.addOperand(view.offset * bytes), {}};
-  for (int64_t dim = 0; dim < type.getRank() - 1; ++dim)
-    array.strides.push_back(kernel.addSize(
-        view.strides[dim] * (type.getDimSize(dim) == 1 ? 0 : bytes)));
+  Expr offset = view.offset * bytes;
+  StridedPointer array{
+      source + kernel.addOperand(offset), {}, getKnownFactor(offset)};
+  for (int64_t dim = 0; dim < type.getRank() - 1; ++dim) {
+    Expr stride = view.strides[dim] * (type.getDimSize(dim) == 1 ? 0 : bytes);
+    array.strides.push_back(kernel.addSize(stride));
+    array.alignment = std::min(array.alignment, getKnownFactor(stride));
+  }
   return array;
 }
 
@@ -103,4 +125,49 @@ Pointer StridedPointer::getRow(ArrayRef<Expr> indices) const {
   for (auto [index, stride] : llvm::zip_equal(indices, strides))
     row = row + index * stride;
   return row;
+}
+
+StoredRows::StoredRows(LaunchedKernel &kernel, Value tensor,
+                       bool broadcastsScales)
+    : length(getLogicalType(tensor).getShape().back()),
+      scheme(getSchemeOf(tensor)) {
+  ImplicitLocOpBuilder &caller = kernel.caller;
+  Parts<Value> stored = emitParts(caller, tensor);
+  parts.data = addStridedInput(kernel, stored.data);
+  if (!scheme.getScale())
+    return;
+  blockLength = scheme.getRowBlockSize() == Scheme::kWholeDim
+                    ? length
+                    : scheme.getRowBlockSize();
+  blocks = llvm::divideCeilSigned(length, blockLength);
+
+  bool isBroadcast =
+      broadcastsScales && !scheme.hasGlobalPerMatrix() &&
+      llvm::all_of(scheme.getBlock().drop_back(),
+                   [](int64_t size) { return size == Scheme::kWholeDim; });
+  areScalesDecoded =
+      (scheme.getRank() > 1 && !isBroadcast) || scheme.getNestedRun();
+  if (areScalesDecoded) {
+    StoredTensor whole(caller, tensor);
+    SmallVector<OpFoldResult> sizes(whole.getSizes());
+    sizes.back() = caller.getIndexAttr(blocks);
+    Value scales =
+        emitGenerate(caller, sizes, caller.getF32Type(), [&](Exprs indices) {
+          indices.back() = indices.back() * blockLength;
+          return whole.readScale(indices);
+        });
+    Value zeroPoints =
+        !stored.zeroPoints
+            ? nullptr
+            : emitGenerate(
+                  caller, sizes, caller.getI8Type(), [&](const Exprs &indices) {
+                    return whole.readPerBlock(stored.zeroPoints, indices);
+                  });
+    stored = {stored.data, scales, zeroPoints};
+  }
+  parts.scales = addStridedInput(kernel, stored.scales);
+  if (stored.zeroPoints)
+    parts.zeroPoints = addStridedInput(kernel, stored.zeroPoints);
+  if (stored.global)
+    parts.global.start = kernel.addInput(stored.global);
 }

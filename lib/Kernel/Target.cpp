@@ -25,8 +25,3 @@ std::unique_ptr<Target> Target::get(ModuleOp module) {
   emitError(getFileLoc(module), "no target is known; call registerDialects");
   return nullptr;
 }
-
-llvm::Expected<std::unique_ptr<AttentionLowering>>
-Target::getAttentionLowering(AttentionOp) const {
-  return llvm::createStringError(getName() + " has no kernel for attention");
-}

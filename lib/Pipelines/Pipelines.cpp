@@ -101,8 +101,7 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
   pm.addPass(createGuardDivisionsPass());
   addImport(pm);
   if (target.backend->hasKernels) {
-    if (!target.backend->isOnDevice)
-      pm.addPass(createRaiseAttentionPass());
+    pm.addPass(createRaiseAttentionPass());
     pm.addPass(createConvertAttentionToKernelsPass());
     pm.addPass(createRaiseContractionsPass());
     addKernels(pm, target, /*fuses=*/true);

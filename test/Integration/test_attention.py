@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fpq
+import gpu
 import oracle
 from attention import Attention
 from campaign.attention import __main__ as campaign
@@ -25,7 +26,7 @@ def check(attention, target, folder, sizes=SIZES):
         attention.check(case, actual)
 
 
-@pytest.mark.parametrize("target", ["reference", *CPU_TARGETS])
+@pytest.mark.parametrize("target", ["reference", *CPU_TARGETS, *gpu.CHIPS])
 def test_every_target_with_every_clause(target, tmp_path):
     attention = Attention(
         key_heads=1,
@@ -46,24 +47,30 @@ def test_every_target_with_every_clause(target, tmp_path):
 @pytest.mark.parametrize(
     "cache", ["f32", "bf16", "e4m3", "fp8_tensor", "int8", "mxfp4", "nf4_dq", "mxfp6_e2m3"]
 )
-def test_caches(cache, tmp_path):
+@pytest.mark.parametrize("target", ["host", "sm_89"])
+def test_caches(cache, target, tmp_path):
     storage = SCHEMES.get(cache) if cache not in ("f32", "bf16") else cache
     attention = Attention(depth=64, keys=storage, values=storage, is_causal=True)
-    check(attention, "host", tmp_path)
+    check(attention, target, tmp_path)
 
 
 @pytest.mark.parametrize("plan", ["streaming", "tiled"])
-def test_either_schedule_takes_any_number_of_tokens(plan, tmp_path):
+@pytest.mark.parametrize("target", ["host", "sm_90a"])
+def test_either_schedule_takes_any_number_of_tokens(plan, target, tmp_path):
     schedules = f'schedules = [#fpq.schedule<name = "{plan}">]'
-    check(Attention(group=7, is_causal=True, plan=schedules), "host", tmp_path)
+    check(Attention(group=7, is_causal=True, plan=schedules), target, tmp_path)
 
 
-def test_on_a_gpu(tmp_path):
-    attention = Attention(keys=SCHEMES["int8"], mask="s", is_causal=True, has_sinks=True)
-    check(attention, "sm_89", tmp_path, [(1, 9), (5, 7)])
+@pytest.mark.parametrize(
+    ("chip", "dtype", "depth"),
+    [("sm_75", "f32", 32), ("sm_80", "f16", 128), ("sm_89", "f32", 256), ("sm_90a", "bf16", 23)],
+)
+def test_operands_of_tensor_cores(chip, dtype, depth, tmp_path):
+    attention = Attention(depth=depth, width=depth, dtype=dtype, keys=dtype, values=dtype, is_causal=True)
+    check(attention, chip, tmp_path, [(1, 150), (21, 70)])
 
 
-@pytest.mark.parametrize("target", ["reference", "host"])
+@pytest.mark.parametrize("target", ["reference", "host", "sm_89"])
 @pytest.mark.parametrize("is_nan", [False, True])
 def test_queries_that_see_no_key(is_nan, target, tmp_path):
     attention = Attention(is_causal=True, window=3, nan_if_all_masked=is_nan)

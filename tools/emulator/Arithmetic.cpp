@@ -163,14 +163,19 @@ static Action buildFloatOp(Instruction &in, Type type) {
   std::string half = in.takeAny({"f16", "bf16"});
   Type first = half.empty() ? type : *Type::parse(half);
   return map(in, [type, flushes, first, second = op == "fma" ? first : type,
-                  function = found->second,
-                  keepsNan = in.take("NaN")](Bits a, Bits b, Bits c) {
+                  function = found->second, keepsNan = in.take("NaN"),
+                  hasThird = (op == "min" || op == "max") &&
+                             in.operands.size() > 3](Bits a, Bits b, Bits c) {
     Bits result = 0;
     for (int shift = 0; shift < type.count * type.bits; shift += type.bits) {
       D x = first.decode(a >> shift), y = second.decode(b >> shift);
-      D value = keepsNan && std::isunordered(x, y)
-                    ? NAN
-                    : function(x, y, type.decode(c >> shift));
+      D z = type.decode(c >> shift);
+      auto apply = [&](D left, D right) {
+        return keepsNan && std::isunordered(left, right)
+                   ? NAN
+                   : function(left, right, z);
+      };
+      D value = hasThird ? apply(apply(x, y), z) : apply(x, y);
       result |= type.encode(flushes && value < 0x1p-126 ? 0 : value) << shift;
     }
     return result;

@@ -46,7 +46,7 @@ def ConvertAttentionToKernelsPass : BuilderPass<"fpq-attention-to-kernels", "Mod
   let summary = "Generates the kernels of each attention's plan, and launches them";
   let description = [{
     The kernels read a slice of a cache where it lies. An attention with no
-    kernel, as on a GPU, becomes linalg, with a remark.
+    kernel, as for a dynamic head size, becomes linalg, with a remark.
   }];
 }
 

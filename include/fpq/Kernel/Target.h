@@ -118,7 +118,7 @@ public:
   getLowering(ProductOpInterface op, StringRef engine) const = 0;
   /// An error is the reason why no engine computes `op`.
   virtual llvm::Expected<std::unique_ptr<AttentionLowering>>
-  getAttentionLowering(AttentionOp op) const;
+  getAttentionLowering(AttentionOp op) const = 0;
   /// Launches a kernel for an op that quantizes, rotates or packs. Returns its
   /// result, or null to leave it to the linalg lowering.
   virtual Value emitQuantization(Operation *op,

@@ -7,6 +7,9 @@ add_fpq_library(FPQTargetNVVM
   MoveBuffers.cpp
   QuantizeKernel.cpp
   Stages.cpp
+  Attention/AttentionKernel.cpp
+  Attention/Lowering.cpp
+  Attention/StagedRows.cpp
   Matmul/BlockScaledKernel.cpp
   Matmul/DecodingKernel.cpp
   Matmul/Grid.cpp

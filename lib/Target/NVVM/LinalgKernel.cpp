@@ -132,15 +132,8 @@ private:
   /// Gives the group's first thread what all have reduced.
   Expr combineGroup(Expr value) {
     auto combineTwo = [&](Expr a, Expr b) { return combine(a, b); };
-    value = combineLanes(value, kLanes, combineTwo);
-    if (groupSize == kLanes)
-      return value;
-    emitIf(isEqual(lane, 0),
-           [&] { (scratch + warp * 4).storeAligned(value, 4); });
-    NVVM::Barrier0Op::create(builder);
-    return combineLanes((scratch + lane % (groupSize / kLanes) * 4)
-                            .loadAligned(value.getType(), 4),
-                        groupSize / kLanes, combineTwo);
+    return groupSize == kLanes ? combineLanes(value, kLanes, combineTwo)
+                               : combineThreads(value, scratch, combineTwo);
   }
 
   void compute(Expr result) {

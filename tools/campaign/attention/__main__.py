@@ -82,7 +82,7 @@ def try_program(seed, count, paths, longest=700):
         cases = drawn
         if isinstance(TARGETS[path], Gpu):
             # The emulator is slow.
-            cases = draw_cases(np.random.default_rng(seed), attention, 2, 24)
+            cases = draw_cases(np.random.default_rng(seed), attention, 3, 200)
         case = cases[0]
         try:
             with tempfile.TemporaryDirectory() as folder:

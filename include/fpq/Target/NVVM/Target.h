@@ -18,6 +18,8 @@ public:
   }
   llvm::Expected<std::unique_ptr<ProductLowering>>
   getLowering(ProductOpInterface op, StringRef engine) const override;
+  llvm::Expected<std::unique_ptr<AttentionLowering>>
+  getAttentionLowering(AttentionOp op) const override;
   Value emitQuantization(Operation *op, KernelLibrary &library) const override;
   void emitLinalg(linalg::LinalgOp op, KernelLibrary &library) const override;
 

@@ -8,11 +8,6 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 
-Expr AttentionCall::countMatrices() const {
-  return emitProduct(builder, llvm::map_to_vector(shape.leading, toSize)) *
-         shape.keyHeads;
-}
-
 // Upstream's polynomial takes twice as long, for arguments that cannot occur.
 Expr cpu::emitSoftmaxWeights(Expr x) {
   // 2^f on [-1/2, 1/2], highest power first, within 2^-23 of it.
@@ -32,23 +27,12 @@ Expr cpu::emitSoftmaxWeights(Expr x) {
 }
 
 AttentionKernel::AttentionKernel(const AttentionCall &call, StringRef name)
-    : LaunchedKernel(call.builder, name), call(call), op(call.op),
-      lanes(call.isa.lanes), f32(builder.getF32Type()), shape(call.shape),
+    : LaunchedKernel(call.builder, name),
+      AttentionParameters(*this, call.op, call.shape), call(call),
+      lanes(call.isa.lanes), f32(builder.getF32Type()),
       queries(*this, op.getQuery(), call.isa),
       keys(*this, op.getKey(), call.isa),
-      values(*this, op.getValue(), call.isa) {
-  for (Expr &size : shape.leading)
-    size = addSize(size);
-  for (Expr *size : {&shape.keyHeads, &shape.group, &shape.tokens, &shape.keys})
-    *size = addSize(*size);
-  if (shape.offset)
-    shape.offset = addOperand(shape.offset);
-  scale = addOperand(emitScoreScale(caller, op));
-  if (op.getMask())
-    mask = addStridedInput(*this, op.getMask());
-  if (op.getSinks())
-    sinks = addStridedInput(*this, op.getSinks());
-}
+      values(*this, op.getValue(), call.isa) {}
 
 Value AttentionKernel::launchTiles(Expr tiles, function_ref<void()> body) {
   std::string key = llvm::formatv(
@@ -65,29 +49,6 @@ Pointer AttentionKernel::allocate(int64_t bytes) {
   return scratch + std::exchange(scratchBytes, end);
 }
 
-void AttentionKernel::selectMatrix(Expr index) {
-  matrix = index;
-  matrixIndices = shape.leading;
-  matrixIndices.push_back(shape.keyHeads);
-  // A static size of zero leaves no tile, but would still be divided by.
-  for (Expr &entry : llvm::reverse(matrixIndices)) {
-    Expr size = max(entry, 1);
-    entry = std::exchange(index, index / size) % size;
-  }
-}
-
-Exprs AttentionKernel::getKeyIndices(Expr key) const {
-  Exprs indices = matrixIndices;
-  indices.push_back(key);
-  return indices;
-}
-
-Exprs AttentionKernel::getQueryIndices(Expr member, Expr token) const {
-  Exprs indices = getKeyIndices(token);
-  indices.end()[-2] = matrixIndices.back() * shape.group + member;
-  return indices;
-}
-
 void AttentionKernel::stageQuery(Expr member, Expr token,
                                  Pointer target) const {
   RowReader::Rows query =
@@ -99,28 +60,14 @@ void AttentionKernel::stageQuery(Expr member, Expr token,
 
 Expr AttentionKernel::loadMask(Expr member, Expr token, Expr key,
                                Expr count) const {
-  Type type = op.getMask().getType().getElementType();
-  return (mask.getRow(getQueryIndices(member, token)) +
-          key * (type.getIntOrFloatBitWidth() / 8))
-      .loadFirst(count, type, lanes)
-      .toF32();
-}
-
-Expr AttentionKernel::loadSink(Expr member) const {
-  if (!op.getSinks())
-    return scale.like(kMinusInfinity);
-  Type type = op.getSinks().getType().getElementType();
-  Expr head = matrixIndices.back() * shape.group + member;
-  return (sinks.start + head * (type.getIntOrFloatBitWidth() / 8))
-      .load(type)
+  return locateMask(member, token, key)
+      .loadFirst(count, op.getMask().getType().getElementType(), lanes)
       .toF32();
 }
 
 void AttentionKernel::storeResult(Pointer result, Expr member, Expr token,
                                   int64_t vector, Expr sums) const {
-  Type type = op.getType().getElementType();
-  Expr row = (matrix * shape.group + member) * shape.tokens + token;
-  (result +
-   (row * values.length + vector * lanes) * (type.getIntOrFloatBitWidth() / 8))
-      .storeFirst(row.like(values.length - vector * lanes), sums.to(type));
+  locateResult(result, member, token, token.like(vector * lanes))
+      .storeFirst(token.like(values.length - vector * lanes),
+                  sums.to(op.getType().getElementType()));
 }

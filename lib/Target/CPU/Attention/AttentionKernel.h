@@ -24,9 +24,6 @@ struct AttentionCall {
   const InstructionSet &isa;
   KernelLibrary &library;
   AttentionShape shape;
-
-  /// Returns the number of key heads, over all leading indices.
-  Expr countMatrices() const;
 };
 
 /// Each writes the `result` if it `runs`, and returns its new value.
@@ -44,7 +41,7 @@ std::pair<int64_t, int64_t> getTiledTile(const InstructionSet &isa);
 Expr emitSoftmaxWeights(Expr x);
 
 /// A kernel that has an attention's operands and sizes as its parameters.
-class AttentionKernel : public LaunchedKernel {
+class AttentionKernel : public LaunchedKernel, protected AttentionParameters {
 protected:
   AttentionKernel(const AttentionCall &call, StringRef name);
 
@@ -54,19 +51,10 @@ protected:
   /// Sets aside scratch memory. All of it must be set aside before the launch.
   Pointer allocate(int64_t bytes);
 
-  /// Sets the key head that the methods below are about.
-  void selectMatrix(Expr index);
-  /// Returns the indices of a row of its keys or values.
-  Exprs getKeyIndices(Expr key) const;
-  /// The same for the queries and the mask. `member` counts within the group.
-  Exprs getQueryIndices(Expr member, Expr token) const;
-
   /// Stores a query as scaled f32, in whole vectors.
   void stageQuery(Expr member, Expr token, Pointer target) const;
   /// Returns the mask from `key` on, of which only `count` lanes are read.
   Expr loadMask(Expr member, Expr token, Expr key, Expr count) const;
-  /// Returns a query head's sink, or minus infinity if there are none.
-  Expr loadSink(Expr member) const;
   /// Rounds a vector of a query's result, and stores it in `result`.
   void storeResult(Pointer result, Expr member, Expr token, int64_t vector,
                    Expr sums) const;
@@ -75,18 +63,11 @@ protected:
   Expr getSplat(double value) const { return scale.like(value).splat(lanes); }
 
   const AttentionCall &call;
-  mutable AttentionOp op;
   const int64_t lanes;
   Type f32;
-  AttentionShape shape;
   RowReader queries, keys, values;
-  Expr matrix;
 
 private:
-  StridedPointer mask, sinks;
-  Expr scale;
-  /// The leading indices of `matrix`, and its key head.
-  Exprs matrixIndices;
   int64_t scratchBytes = 0;
 };
 

@@ -14,10 +14,6 @@ static constexpr int64_t kMaxHeadSize = 1024;
 /// The streaming schedule keeps the scores of a whole group.
 static constexpr int64_t kMaxStreamingGroup = 256;
 
-static int64_t getHeadSize(Value operand) {
-  return getLogicalType(operand).getShape().back();
-}
-
 static bool canRead(Value operand, const InstructionSet &isa) {
   return RowReader::canRead(getSchemeOf(operand), getHeadSize(operand),
                             isa.lanes);
@@ -62,25 +58,13 @@ struct CPUAttention : AttentionLowering {
             emitDequantize(builder, operand->get(), builder.getF32Type()));
     AttentionCall call{builder, op, isa, library,
                        AttentionShape::get(builder, op)};
-    SmallVector<OpFoldResult> sizes =
-        getLogicalSizes(builder, op.getLoc(), op.getQuery());
-    sizes.back() = builder.getIndexAttr(getHeadSize(op.getValue()));
-    Value result =
-        tensor::EmptyOp::create(builder, sizes, op.getType().getElementType());
-
-    // A schedule that does not run is launched with no tiles.
-    Expr isTaken = Expr::getConstant(builder, builder.getI1Type(), 0);
-    for (auto schedule : plan.getSchedules().getAsRange<ScheduleAttr>()) {
-      Expr fits = schedule.getMaxRows()
-                      ? call.shape.tokens <= schedule.getMaxRows()
-                      : isTaken.like(1);
-      auto *launch = schedule.getName() == "streaming"
-                         ? launchStreamingAttention
-                         : launchTiledAttention;
-      result = launch(call, fits & (isTaken ^ 1), result);
-      isTaken = isTaken | fits;
-    }
-    return result;
+    return launchSchedules(
+        op, call.shape, plan,
+        [&](ScheduleAttr schedule, Expr isChosen, Value result) {
+          return schedule.getName() == "streaming"
+                     ? launchStreamingAttention(call, isChosen, result)
+                     : launchTiledAttention(call, isChosen, result);
+        });
   }
 
   const InstructionSet &isa;

@@ -69,7 +69,7 @@ public:
   /// Returns the partials, as [matrix, token, split, member].
   Value launch(Expr runs, const Splits &splits) {
     Expr tiles = select(
-        runs, call.countMatrices() * call.shape.tokens * splits.count, 0);
+        runs, call.shape.countMatrices() * call.shape.tokens * splits.count, 0);
     Expr count = addSize(splits.count), length = addSize(splits.length);
     Expr total = addSize(tiles);
     partials = addResult(
@@ -243,7 +243,7 @@ public:
 
   Value launch(Expr runs, Expr splitCount, Value partialTensor,
                Value resultTensor) {
-    Expr allTokens = call.countMatrices() * call.shape.tokens;
+    Expr allTokens = call.shape.countMatrices() * call.shape.tokens;
     Expr tileTokens = ceilDiv(kElementsPerTile,
                               splitCount * call.shape.group * values.length);
     partials = addInput(partialTensor);

@@ -73,7 +73,7 @@ public:
     scales = allocate(std::max(keys.getScratchBytes(blockKeys),
                                values.getScratchBytes(blockKeys)));
     return launchTiles(
-        select(runs, call.countMatrices() * matrixTiles, 0), [&] {
+        select(runs, call.shape.countMatrices() * matrixTiles, 0), [&] {
           selectMatrix(tile / tilesPerMatrix);
           // Later queries see more keys, so they go first, and the threads end
           // together.

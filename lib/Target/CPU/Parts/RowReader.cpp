@@ -5,8 +5,6 @@
 #include "BitVectors.h"
 #include "Microkernel.h"
 #include "fpq/Builder/Codec.h"
-#include "fpq/Builder/Slices.h"
-#include "fpq/Builder/StoredTensor.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -15,46 +13,6 @@ using namespace mlir::fpq::cpu;
 bool RowReader::canRead(const Scheme &scheme, int64_t length, int64_t lanes) {
   return lanes * scheme.getElement().getBitWidth() % 8 == 0 &&
          (liesWithinBlock(lanes, scheme) || length <= scheme.getRowBlockSize());
-}
-
-RowReader::RowReader(LaunchedKernel &kernel, Value tensor,
-                     const InstructionSet &isa)
-    : length(getLogicalType(tensor).getShape().back()), isa(isa),
-      scheme(getSchemeOf(tensor)) {
-  ImplicitLocOpBuilder &caller = kernel.caller;
-  Parts<Value> stored = emitParts(caller, tensor);
-  parts.data = addStridedInput(kernel, stored.data);
-  if (!scheme.getScale())
-    return;
-  blockLength = scheme.getRowBlockSize() == Scheme::kWholeDim
-                    ? length
-                    : scheme.getRowBlockSize();
-  blocks = llvm::divideCeilSigned(length, blockLength);
-
-  areScalesDecoded = scheme.getRank() > 1 || scheme.getNestedRun();
-  if (areScalesDecoded) {
-    StoredTensor whole(caller, tensor);
-    SmallVector<OpFoldResult> sizes(whole.getSizes());
-    sizes.back() = caller.getIndexAttr(blocks);
-    Value scales =
-        emitGenerate(caller, sizes, caller.getF32Type(), [&](Exprs indices) {
-          indices.back() = indices.back() * blockLength;
-          return whole.readScale(indices);
-        });
-    Value zeroPoints =
-        !stored.zeroPoints
-            ? nullptr
-            : emitGenerate(
-                  caller, sizes, caller.getI8Type(), [&](const Exprs &indices) {
-                    return whole.readPerBlock(stored.zeroPoints, indices);
-                  });
-    stored = {stored.data, scales, zeroPoints};
-  }
-  parts.scales = addStridedInput(kernel, stored.scales);
-  if (stored.zeroPoints)
-    parts.zeroPoints = addStridedInput(kernel, stored.zeroPoints);
-  if (stored.global)
-    parts.global.start = kernel.addInput(stored.global);
 }
 
 int64_t RowReader::getScratchBytes(int64_t rows) const {

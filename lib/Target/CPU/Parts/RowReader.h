@@ -4,20 +4,19 @@
 #define FPQ_LIB_TARGET_CPU_PARTS_ROWREADER_H
 
 #include "Parts.h"
-#include "fpq/Format/Layout.h"
 #include "fpq/Kernel/StridedView.h"
 
 namespace mlir::fpq::cpu {
 
 /// Reads the rows of a float or quantized tensor in its plain layout, a vector
 /// at a time. Unlike in a packed panel, the lanes run along a row.
-class RowReader {
+class RowReader : public StoredRows {
 public:
   /// Returns whether each vector of a row is whole bytes under one scale.
   static bool canRead(const Scheme &scheme, int64_t length, int64_t lanes);
 
-  /// Passes `tensor` to `kernel`. Its rows have a static length.
-  RowReader(LaunchedKernel &kernel, Value tensor, const InstructionSet &isa);
+  RowReader(LaunchedKernel &kernel, Value tensor, const InstructionSet &isa)
+      : StoredRows(kernel, tensor, /*broadcastsScales=*/false), isa(isa) {}
 
   /// Consecutive rows of one matrix.
   struct Rows {
@@ -41,8 +40,6 @@ public:
 
   int64_t countVectors() const { return llvm::divideCeil(length, isa.lanes); }
 
-  const int64_t length;
-
 private:
   /// Decodes the entries of `width` bits that `count` rows have in `part`.
   void decodeEntries(const StridedPointer &part, ArrayRef<Expr> indices,
@@ -50,12 +47,6 @@ private:
                      function_ref<Expr(Expr)> decode) const;
 
   const InstructionSet &isa;
-  Scheme scheme;
-  Parts<StridedPointer> parts;
-  /// The scales of each row, and how many elements are under one.
-  int64_t blocks = 0, blockLength = 0;
-  /// Set if the caller has decoded the scales, and repeated them for each row.
-  bool areScalesDecoded = false;
 };
 
 } // namespace mlir::fpq::cpu

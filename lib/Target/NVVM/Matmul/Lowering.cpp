@@ -206,7 +206,7 @@ struct NVVMLowering : ProductLowering {
   Value emit(ImplicitLocOpBuilder &builder, ProductOpInterface op,
              PlanAttr plan, const Epilogue &epilogue,
              KernelLibrary &library) override {
-    MatmulOperands operands(builder, op, mma);
+    MatmulOperands operands(builder, op, mma, library);
     assertFitsInt({operands.rows, operands.columns, operands.depth},
                   "the matmul");
     Value result = epilogue.createResult(builder);

@@ -3,6 +3,7 @@
 #include "Operands.h"
 
 #include "../Parts/DeviceKernel.h"
+#include "../QuantizeKernel.h"
 #include "fpq/Builder/Codec.h"
 #include "fpq/Builder/StoredTensor.h"
 #include "fpq/Builder/Tensors.h"
@@ -114,12 +115,22 @@ void MatmulOperands::takeQuantizedActivations(Value lhs, const MmaConfig &mma) {
 }
 
 MatmulOperands::MatmulOperands(ImplicitLocOpBuilder &builder,
-                               ProductOpInterface op, const MmaConfig &mma)
+                               ProductOpInterface op, const MmaConfig &mma,
+                               KernelLibrary &library)
     : ProductSizes(builder, op),
       weights(Parts<Value>::fromList(
           mma.weights, DisassembleOp::create(builder, op.getRhs()).getParts())),
       grouped(dyn_cast<GroupedMatmulOp>(*op)), builder(builder) {
   Value lhs = op.getLhs();
+  if (auto source = lhs.getDefiningOp<QuantizeOp>();
+      source && hasQuantizeKernel(source) &&
+      mma.arithmetic != Arithmetic::BlockScaled) {
+    Parts<Value> parts = launchOperandKernel(builder, source, mma, library);
+    activations = parts.data;
+    activationScales = parts.scales;
+    activationGlobal = parts.global;
+    return;
+  }
   if (mma.arithmetic == Arithmetic::BlockScaled)
     swizzleActivations(lhs, mma);
   else if (isa<QuantizedTensorType>(lhs.getType()))

@@ -4,6 +4,7 @@
 #define FPQ_LIB_TARGET_NVVM_MATMUL_OPERANDS_H
 
 #include "../Parts/MmaConfig.h"
+#include "fpq/Kernel/KernelFunction.h"
 #include "fpq/Kernel/Products.h"
 
 namespace mlir::fpq::nvvm {
@@ -13,7 +14,7 @@ struct MatmulOperands : ProductSizes {
   /// Converts and pads the activations, where the kernel cannot read them as
   /// they are.
   MatmulOperands(ImplicitLocOpBuilder &builder, ProductOpInterface op,
-                 const MmaConfig &mma);
+                 const MmaConfig &mma, KernelLibrary &library);
 
   /// The elements of the tensor core's operand, in rows of whole 16 bytes.
   Value activations;

@@ -63,8 +63,9 @@ void MatmulKernel::storeRows(const Tile &tile, Expr begin, Expr end,
       for (int64_t i = 0; i < batch; ++i)
         emitIf(first + i * stride < end, [&] {
           Exprs sums = read(first + i * stride);
+          // A row with no elements may have no scale.
           for (auto [sum, factor] : llvm::zip_equal(sums, factors))
-            sum = sum * factor * rowScales[i];
+            sum = sum * factor * select(0 < depth, rowScales[i], 1);
           epilogue.storeRun(target, getRow(i), column.toIndex(), sums,
                             inputs[i]);
         });

@@ -84,6 +84,20 @@ void DeviceKernel::syncThreads(int64_t count) {
                             /*reductionPredicate=*/Value());
 }
 
+Expr DeviceKernel::combineThreads(Expr value, Pointer memory,
+                                  function_ref<Expr(Expr, Expr)> combine) {
+  int64_t warps = threads / kLanes;
+  assert(llvm::isPowerOf2_64(warps));
+  value = combineLanes(value, kLanes, combine);
+  if (warps == 1)
+    return value;
+  emitIf(isEqual(lane, 0), [&] { (memory + warp * 4).storeAligned(value, 4); });
+  syncThreads();
+  return combineLanes(
+      (memory + lane % warps * 4).loadAligned(value.getType(), 4), warps,
+      combine);
+}
+
 Expr DeviceKernel::arriveLast(Pointer counter, Expr blocks, Pointer flag,
                               int64_t count) {
   constexpr StringLiteral kScope = "device";

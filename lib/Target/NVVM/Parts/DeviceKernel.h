@@ -60,6 +60,11 @@ public:
   void syncThreads(int64_t count);
   void syncThreads() { syncThreads(threads); }
 
+  /// Combines the `value` of all threads, for all of them, in a fixed order. It
+  /// takes a word of `memory` for each warp.
+  Expr combineThreads(Expr value, Pointer memory,
+                      function_ref<Expr(Expr, Expr)> combine);
+
   /// The first `count` threads of `blocks` blocks call this. It returns true in
   /// the last to arrive, which then sees what all have written. `flag` is four
   /// bytes of shared memory.

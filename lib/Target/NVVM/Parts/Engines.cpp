@@ -46,52 +46,49 @@ static Exprs loadActivations(const MmaRun &product, int64_t instruction,
   });
 }
 
-static Value multiplyFragment(const MmaRun &product, int64_t instruction,
+static Exprs multiplyFragment(const MmaRun &product, int64_t instruction,
                               int64_t fragment, int64_t run,
                               ArrayRef<Expr> activations, ArrayRef<Expr> sums) {
   ImplicitLocOpBuilder &builder = product.activations.getBuilder();
   const MmaConfig &mma = product.tiling.mma;
-  auto toOperands = [&](ArrayRef<Expr> words) {
-    return llvm::map_to_vector(words, [&](Expr word) -> Value {
-      return mma.weightOperand.getName() == "f16"
-                 ? toPair(word, mma.weightOperand)
-                 : word;
-    });
-  };
-  auto a = toOperands(ArrayRef(product.weights[instruction - product.first])
-                          .slice(4 * fragment, 4));
-  auto b = toOperands(activations);
-  auto c = llvm::to_vector_of<Value>(sums);
+  auto weights = ArrayRef(product.weights[instruction - product.first])
+                     .slice(4 * fragment, 4);
+  if (mma.arithmetic == Arithmetic::Float16)
+    return multiplyHalves(mma.weightOperand, weights, activations, sums);
+
+  auto a = llvm::to_vector_of<Value>(weights),
+       b = llvm::to_vector_of<Value>(activations),
+       c = llvm::to_vector_of<Value>(sums);
   Type results = getResultsType(4, builder.getF32Type());
   std::array<int64_t, 3> shape = {16, 8, mma.getDepth()};
   std::array types = {
       *NVVM::symbolizeMMATypes(getPtxName(mma.weightOperand)),
       *NVVM::symbolizeMMATypes(getPtxName(mma.activationOperand))};
-  if (mma.arithmetic == Arithmetic::Float16)
-    return NVVM::MmaOp::create(builder, results, a, b, c, shape, std::nullopt,
-                               std::nullopt, types, std::nullopt);
   // `nvvm.mma.sync` takes no FP8, but LLVM has the intrinsic.
   if (mma.arithmetic == Arithmetic::FP8)
-    return LLVM::CallIntrinsicOp::create(
-               builder, results,
-               builder.getStringAttr("llvm.nvvm.mma.m16n8k32.row.col.f32." +
-                                     getOperandTypes(mma) + ".f32"),
-               llvm::to_vector(llvm::concat<Value>(a, b, c)))
-        .getResult(0);
+    return unpackResults(
+        builder,
+        LLVM::CallIntrinsicOp::create(
+            builder, results,
+            builder.getStringAttr("llvm.nvvm.mma.m16n8k32.row.col.f32." +
+                                  getOperandTypes(mma) + ".f32"),
+            llvm::to_vector(llvm::concat<Value>(a, b, c)))
+            .getResult(0));
 
   int64_t count = mma.getScalesPerInstruction(), scale = instruction * count;
   auto getI16 = [&](int64_t value) {
     return Expr::getConstant(builder, builder.getI16Type(), value);
   };
-  return NVVM::MmaBlockScaleOp::create(
-      builder, results, a, b, c, product.weightScales[fragment][scale / 4],
-      getI16(scale % 4), getI16(0),
-      product.activationScales[run / 4][scale / 4], getI16(scale % 4),
-      getI16(run % 4), shape, types,
-      *NVVM::symbolizeScaleVecSize(formatv("x{0}", count).str()),
-      *NVVM::symbolizeBlockScaleFormat("u" +
-                                       getPtxName(*mma.weights.getScale())),
-      *NVVM::symbolizeMMABlockScaleKind(mma.getKind()));
+  return unpackResults(
+      builder, NVVM::MmaBlockScaleOp::create(
+                   builder, results, a, b, c,
+                   product.weightScales[fragment][scale / 4], getI16(scale % 4),
+                   getI16(0), product.activationScales[run / 4][scale / 4],
+                   getI16(scale % 4), getI16(run % 4), shape, types,
+                   *NVVM::symbolizeScaleVecSize(formatv("x{0}", count).str()),
+                   *NVVM::symbolizeBlockScaleFormat(
+                       "u" + getPtxName(*mma.weights.getScale())),
+                   *NVVM::symbolizeMMABlockScaleKind(mma.getKind())));
 }
 
 Exprs nvvm::emitMmaSync(const MmaRun &product, Exprs sums) {
@@ -107,10 +104,10 @@ Exprs nvvm::emitMmaSync(const MmaRun &product, Exprs sums) {
         activations = loadActivations(product, instruction, run * 8);
       for (int64_t fragment = 0; fragment < fragments; ++fragment) {
         auto own = MutableArrayRef(sums).slice((fragment * runs + run) * 4, 4);
-        Value added =
+        Exprs added =
             multiplyFragment(product, instruction, fragment, run,
                              ArrayRef(activations).slice(run % 2 * 2, 2), own);
-        llvm::copy(unpackResults(builder, added), own.begin());
+        llvm::copy(added, own.begin());
       }
     }
   }

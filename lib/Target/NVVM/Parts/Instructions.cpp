@@ -2,7 +2,7 @@
 
 #include "Instructions.h"
 
-#include "DeviceKernel.h"
+#include "Parts.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -156,6 +156,43 @@ Expr nvvm::convertToHalves(const Element &element, Expr word) {
                                       codes);
   return codes.make<NVVM::ConvertF8x2ToF16x2Op>(halves, codes, /*relu=*/false,
                                                 type);
+}
+
+Exprs nvvm::multiplyHalves(const Element &operand, ArrayRef<Expr> left,
+                           ArrayRef<Expr> right, ArrayRef<Expr> sums) {
+  ImplicitLocOpBuilder &builder = sums[0].getBuilder();
+  auto toOperands = [&](ArrayRef<Expr> words) {
+    return llvm::map_to_vector(words, [&](Expr word) -> Value {
+      return operand.getName() == "f16" ? toPair(word, operand) : word;
+    });
+  };
+  NVVM::MMATypes type = *NVVM::symbolizeMMATypes(operand.getName());
+  return unpackResults(
+      builder,
+      NVVM::MmaOp::create(
+          builder, getResultsType(4, builder.getF32Type()), toOperands(left),
+          toOperands(right), llvm::to_vector_of<Value>(sums), {16, 8, 16},
+          std::nullopt, std::nullopt, std::array{type, type}, std::nullopt));
+}
+
+Exprs nvvm::loadMatrices(Pointer row, bool transposes) {
+  ImplicitLocOpBuilder &builder = row.getBuilder();
+  return unpackResults(
+      builder,
+      NVVM::LdMatrixOp::create(
+          builder, getResultsType(4, builder.getI32Type()), row.getAddress(), 4,
+          transposes ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+          builder.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+          NVVM::LdStMatrixEltType::B16));
+}
+
+Expr nvvm::approximateExp(Expr x) {
+  ImplicitLocOpBuilder &builder = x.getBuilder();
+  return {builder, LLVM::CallIntrinsicOp::create(
+                       builder, x.getType(),
+                       builder.getStringAttr("llvm.nvvm.ex2.approx.ftz"),
+                       Value(x * llvm::numbers::log2e))
+                       .getResult(0)};
 }
 
 //===----------------------------------------------------------------------===//

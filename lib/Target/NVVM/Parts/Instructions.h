@@ -55,6 +55,15 @@ Exprs convertPair(const Element &element, Expr first, Expr second);
 /// Returns the two f16 of the lowest two 4-bit or 8-bit codes in `word`.
 Expr convertToHalves(const Element &element, Expr word);
 
+/// Returns `sums` plus the product of a 16 x 16 and a 16 x 8 fragment of bf16
+/// or f16, by `mma.sync`.
+Exprs multiplyHalves(const Element &operand, ArrayRef<Expr> left,
+                     ArrayRef<Expr> right, ArrayRef<Expr> sums);
+/// Loads four 8 x 8 matrices of 16 bits. Each lane gives one of their rows.
+Exprs loadMatrices(Pointer row, bool transposes = false);
+/// Returns e^x, within 2^-22 for a small x. A subnormal result is zero.
+Expr approximateExp(Expr x);
+
 /// Starts a copy of 4 or 16 `bytes` to shared memory. Unless `isValid`, which
 /// may be null, it reads nothing and writes zeros.
 void copyAsync(Pointer target, Pointer source, int64_t bytes,

@@ -29,7 +29,7 @@ static bool holds(const Element &operand, const Element &element,
   });
 }
 
-static int countSignificantBits(const Element &element) {
+int nvvm::countSignificantBits(const Element &element) {
   uint32_t mantissas = 1 << f32::kMantissaBits;
   for (float value : element.getValueTable())
     mantissas |=

@@ -33,6 +33,10 @@ enum class Scaling : uint8_t {
   TensorCore,
 };
 
+/// Returns the most bits that a value of a narrow `element` has between its
+/// highest and its lowest set one.
+int countSignificantBits(const Element &element);
+
 /// What holds for one pairing of schemes on one chip, whatever the schedule.
 struct MmaConfig {
   /// Returns nothing if `engine` is not for such schemes. An error is any other

@@ -18,10 +18,9 @@ HadamardOp RowKernel::getRotation(Value input) {
   return op && op.getSize() <= kWarpLength ? op : nullptr;
 }
 
-RowKernel::RowKernel(ImplicitLocOpBuilder &caller, Value input,
+RowKernel::RowKernel(ImplicitLocOpBuilder &caller, Value input, int64_t threads,
                      int64_t rowGranule)
-    : DeviceKernel(caller, "fpq_rows", /*threads=*/128),
-      rotation(getRotation(input)),
+    : DeviceKernel(caller, "fpq_rows", threads), rotation(getRotation(input)),
       input(rotation ? rotation.getInput() : input) {
   if (rotation)
     assertWholeRuns(caller, rotation);
@@ -33,9 +32,14 @@ RowKernel::RowKernel(ImplicitLocOpBuilder &caller, Value input,
           ceilDiv(rowLength, kWarpLength);
   rows = addScalar(rowCount);
   length = addScalar(rowLength);
+  piecesPerRow = ceilDiv(length, kWarpLength);
+  floats = addInput(this->input);
+  if (rotation && rotation.getSigns())
+    signs =
+        addInput(emitTable(caller, caller.getI8Type(), *rotation.getSigns()));
 }
 
-Exprs RowKernel::load(Pointer floats, Expr row, Expr first) {
+Exprs RowKernel::load(Expr row, Expr first) {
   Element element = getSchemeOf(input).getElement();
   int width = element.getBitWidth();
   Type bits = builder.getIntegerType(width);
@@ -68,7 +72,7 @@ Exprs RowKernel::load(Pointer floats, Expr row, Expr first) {
   return values;
 }
 
-void RowKernel::rotate(Exprs &values, Pointer signs, Expr first) {
+void RowKernel::rotate(Exprs &values, Expr first) {
   int64_t size = rotation.getSizeAttr().getInt();
   if (rotation.getSigns())
     for (auto [i, value] : llvm::enumerate(values))
@@ -90,21 +94,26 @@ void RowKernel::rotate(Exprs &values, Pointer signs, Expr first) {
         emitNormalizeHadamard(value, size, getElementTypeOrSelf(input)).toF32();
 }
 
+Piece RowKernel::readPiece(Expr index) {
+  Expr perRow = max(piecesPerRow, 1), row = index / perRow;
+  Expr first = index % perRow * kWarpLength + (lane * kPieceLength).toIndex();
+  Exprs values = load(row, first);
+  if (rotation)
+    rotate(values, first);
+  return {row, first, values};
+}
+
+Exprs RowKernel::forEachPiece(Expr begin, Expr end, ArrayRef<Expr> state,
+                              function_ref<Exprs(const Piece &, Exprs)> body) {
+  return emitLoop(begin + warp.toIndex(), end, threads / kLanes, state,
+                  [&](Expr index, const Exprs &state) {
+                    return body(readPiece(index), state);
+                  });
+}
+
 void RowKernel::forOwnPiece(function_ref<void(const Piece &)> body) {
-  Pointer floats = addInput(input), signs;
-  if (rotation && rotation.getSigns())
-    signs =
-        addInput(emitTable(caller, caller.getI8Type(), *rotation.getSigns()));
   Expr index = tile * (threads / kLanes) + warp.toIndex();
-  emitIf(index < addScalar(warps), [&] {
-    Expr perRow = max(ceilDiv(length, kWarpLength), 1);
-    Expr row = index / perRow,
-         first = index % perRow * kWarpLength + (lane * kPieceLength).toIndex();
-    Exprs values = load(floats, row, first);
-    if (rotation)
-      rotate(values, signs, first);
-    body({row, first, values, index});
-  });
+  emitIf(index < addScalar(warps), [&] { body(readPiece(index)); });
 }
 
 void RowKernel::storeCodes(const Piece &piece, Pointer data, Expr rowBytes,

@@ -19,20 +19,23 @@ constexpr int64_t kWarpLength = kPieceLength * kLanes;
 struct Piece {
   Expr row, first;
   Exprs values;
-  /// The warp's place among all.
-  Expr warp;
 };
 
 class RowKernel : public DeviceKernel {
 public:
   /// Reads `input`, or if that is a short `fpq.hadamard`, its operand. The rows
   /// are padded to a multiple of `rowGranule`.
-  RowKernel(ImplicitLocOpBuilder &caller, Value input, int64_t rowGranule = 1);
+  RowKernel(ImplicitLocOpBuilder &caller, Value input, int64_t threads = 128,
+            int64_t rowGranule = 1);
 
   /// Returns the rotation that a kernel which reads `input` fuses, or null.
   static HadamardOp getRotation(Value input);
 
-  /// Builds `body`, which all lanes of a warp run.
+  /// Has the block's warps share the pieces [begin, end), which count row after
+  /// row. All lanes of a warp run `state = body(piece, state)`.
+  Exprs forEachPiece(Expr begin, Expr end, ArrayRef<Expr> state,
+                     function_ref<Exprs(const Piece &, Exprs)> body);
+  /// Builds `body` for the one piece of a warp of `launchWarps`.
   void forOwnPiece(function_ref<void(const Piece &)> body);
   /// Stores the 8 `codes` of `width` bits, or the part of them that lies within
   /// rows of `rowBytes`.
@@ -41,14 +44,16 @@ public:
   ValueRange launchWarps(KernelLibrary &library);
 
   /// The input's sizes, in the kernel.
-  Expr rows, length;
+  Expr rows, length, piecesPerRow;
 
 private:
-  Exprs load(Pointer floats, Expr row, Expr first);
-  void rotate(Exprs &values, Pointer signs, Expr first);
+  Exprs load(Expr row, Expr first);
+  void rotate(Exprs &values, Expr first);
+  Piece readPiece(Expr index);
 
   HadamardOp rotation;
   Value input;
+  Pointer floats, signs;
   /// In the caller.
   Expr warps;
 };
