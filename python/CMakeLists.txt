@@ -7,6 +7,7 @@ find_package(nanobind 3 REQUIRED CONFIG)
 nanobind_add_module(FPQPython NB_SUPPRESS_WARNINGS
   BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
   native/Arrays.cpp
+  native/CallerMemory.cpp
   native/Codec.cpp
   native/Layers.cpp
   native/Module.cpp

@@ -4,6 +4,7 @@
 
 #include "fpq/Execution/Checkpoint.h"
 #include "fpq/Execution/Executable.h"
+#include "fpq/Kernel/TunedPlans.h"
 #include "fpq/Pipelines/Pipelines.h"
 
 #include "mlir/IR/AsmState.h"
@@ -34,9 +35,19 @@ fpq::ModuleFlags::ModuleFlags() {
 llvm::Error fpq::ModuleFlags::addInputs(Outputs &outputs) const {
   if (llvm::Error error = outputs.addInputs(path.getValue()))
     return error;
+  if (!plans.empty())
+    if (llvm::Error error = outputs.addInputs(plans.getValue()))
+      return error;
   if (llvm::Error error = outputs.addCheckpoint(weights))
     return error;
   return outputs.reservePrintTree(getPathFlag("mlir-print-ir-tree-dir"));
+}
+
+static LogicalResult readPlans(ModuleOp module, StringRef path) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    return emitError(UnknownLoc::get(module.getContext())) << toString(llvm::createFileError(path, file.getError()));
+  return fpq::attachTunedPlans(module, (*file)->getBuffer(), path);
 }
 
 fpq::ModuleFile::ModuleFile(const ModuleFlags &flags, bool allowsUnregistered) {
@@ -57,6 +68,8 @@ fpq::ModuleFile::ModuleFile(const ModuleFlags &flags, bool allowsUnregistered) {
   }
   sources->AddNewSourceBuffer(std::move(*file), SMLoc());
   module = parseSourceFile<ModuleOp>(sources, &context);
+  if (module && !flags.plans.empty() && failed(readPlans(*module, flags.plans)))
+    module = nullptr;
   if (module && !flags.weights.empty() &&
       failed(bindWeights(*module, flags.weights)))
     module = nullptr;

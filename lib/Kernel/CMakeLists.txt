@@ -11,5 +11,7 @@ add_fpq_library(FPQKernel
   Profile.cpp
   StridedView.cpp
   Target.cpp
+  TunedPlans.cpp
   LINK_LIBS FPQBuilder
 )
+target_compile_definitions(FPQKernel PRIVATE FPQ_VERSION="${PROJECT_VERSION}")

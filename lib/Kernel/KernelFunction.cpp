@@ -102,10 +102,13 @@ static Value forgetOffset(ImplicitLocOpBuilder &builder, Value value) {
   return builder.createOrFold<memref::CastOp>(general, value);
 }
 
-linalg::LinalgOp LaunchedKernel::cloneInto(linalg::LinalgOp op) {
-  SetVector<Value> written(llvm::from_range, op.getDpsInits());
-  SetVector<Value> read(llvm::from_range, op.getDpsInputs());
-  getUsedValuesDefinedAbove(op->getRegions(), read);
+SmallVector<linalg::LinalgOp> LaunchedKernel::cloneInto(ArrayRef<linalg::LinalgOp> ops) {
+  SetVector<Value> written, read;
+  for (linalg::LinalgOp op : ops) {
+    written.insert_range(op.getDpsInits());
+    read.insert_range(op.getDpsInputs());
+    getUsedValuesDefinedAbove(op->getRegions(), read);
+  }
   read.set_subtract(written);
 
   IRMapping mapping;
@@ -121,7 +124,7 @@ linalg::LinalgOp LaunchedKernel::cloneInto(linalg::LinalgOp op) {
     outputs.push_back(forgetOffset(caller, value));
     mapping.map(value, Value(addParameter(outputs.back().getType())));
   }
-  return cast<linalg::LinalgOp>(builder.clone(*op, mapping));
+  return llvm::map_to_vector(ops, [&](Operation *op) { return cast<linalg::LinalgOp>(builder.clone(*op, mapping)); });
 }
 
 LaunchOp LaunchedKernel::createLaunch(StringRef name, Expr tiles,

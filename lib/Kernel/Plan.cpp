@@ -1,7 +1,7 @@
 //===- Plan.cpp - Chooses each op's kernel --------------------------------===//
 
 #include "fpq/Kernel/Passes.h"
-#include "fpq/Kernel/Target.h"
+#include "fpq/Kernel/TunedPlans.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 
@@ -83,8 +83,7 @@ const Lowering::Candidate *Lowering::findCandidate(ScheduleAttr wanted) const {
   return nullptr;
 }
 
-/// Returns the M of each of the product's matrices, if that is known.
-static std::optional<int64_t> getStaticRows(ProductOpInterface op) {
+std::optional<int64_t> fpq::getStaticRows(ProductOpInterface op) {
   ArrayRef<int64_t> shape = getLogicalType(op.getLhs()).getShape().drop_back();
   if (getLogicalType(op.getRhs()).getRank() > 2)
     shape = shape.take_back();
@@ -261,8 +260,18 @@ struct PlanPass : fpq::impl::PlanPassBase<PlanPass> {
 
   void runOnOperation() override {
     std::unique_ptr<Target> target = Target::get(getOperation());
-    if (!target)
+    FailureOr<TunedPlans> tuned = target ? TunedPlans::take(getOperation(), *target) : failure();
+    if (failed(tuned))
       return signalPassFailure();
+    auto planProduct = [&](ProductOpInterface op) {
+      FailureOr<PlannedProduct> usual = PlannedProduct::get(*target, op, schedule, splits);
+      // Other values of the same shapes may need another engine.
+      PlanAttr plan = tuned->find(op);
+      if (failed(usual) || !plan || op->hasAttr(kPlanAttr) || schedule >= 0 || plan.getEngine() != usual->plan.getEngine())
+        return usual;
+      op->setAttr(kPlanAttr, plan);
+      return PlannedProduct::get(*target, op, schedule, splits);
+    };
     auto record = [&](Operation *op, auto planned) {
       if (failed(planned))
         return signalPassFailure();
@@ -271,7 +280,7 @@ struct PlanPass : fpq::impl::PlanPassBase<PlanPass> {
     };
     getOperation().walk([&](Operation *op) {
       if (auto product = dyn_cast<ProductOpInterface>(op))
-        record(op, PlannedProduct::get(*target, product, schedule, splits));
+        record(op, planProduct(product));
       else if (auto attention = dyn_cast<AttentionOp>(op))
         record(op, PlannedAttention::get(*target, attention));
     });

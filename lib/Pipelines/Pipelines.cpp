@@ -46,6 +46,15 @@ static void addTarget(OpPassManager &pm, const TargetOptions &target) {
     pm.addPass(createSetChipPass({target.chip}));
 }
 
+void fpq::buildFindProductsPipeline(OpPassManager &pm, const TargetOptions &target) {
+  addTarget(pm, target);
+  pm.addPass(createImportAttentionPass());
+  addImport(pm);
+  pm.addPass(createRaiseAttentionPass());
+  pm.addPass(createRaiseContractionsPass());
+  addCleanup(pm);
+}
+
 void fpq::buildPackWeightsPipeline(OpPassManager &pm,
                                    const TargetOptions &target) {
   addTarget(pm, target);
@@ -56,6 +65,8 @@ static void addKernels(OpPassManager &pm, const TargetOptions &target,
                        bool fuses) {
   if (fuses)
     addCleanup(pm);
+  if (fuses && target.backend->isOnDevice)
+    pm.addPass(createCastActivationsPass());
   pm.addPass(createPlanPass({target.schedule, target.splits}));
   pm.addPass(createPackWeightsPass());
   if (fuses) {

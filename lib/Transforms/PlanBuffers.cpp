@@ -15,26 +15,23 @@ using namespace mlir::fpq;
 
 /// Two threads then never write one cache line through two buffers.
 static constexpr int64_t kBufferAlignment = 64;
-/// Beside the work on a larger buffer its allocation is nothing, and it would
-/// hold its memory for the whole call.
-static constexpr int64_t kMaxPlannedBytes = int64_t{1} << 20;
 
 /// Returns the size of a buffer that is small and static, and is freed in its
 /// own block. Returns 0 for any other.
-static int64_t getPlannedBytes(memref::AllocOp op) {
+static int64_t getPlannedBytes(memref::AllocOp op, int64_t maxBytes) {
   MemRefType type = op.getType();
   auto frees =
       llvm::filter_to_vector(op->getUsers(), llvm::IsaPred<memref::DeallocOp>);
   if (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
-      type.getMemorySpace() || !isWholeBytes(type.getElementType()) ||
-      type.getNumElements() > kMaxPlannedBytes ||
+      !isWholeBytes(type.getElementType()) ||
+      type.getNumElements() > maxBytes ||
       op.getAlignment() > kBufferAlignment || frees.size() != 1 ||
       frees.front()->getBlock() != op->getBlock())
     return 0;
   int64_t bytes =
       llvm::alignTo(type.getNumElements() * (type.getElementTypeBitWidth() / 8),
                     kBufferAlignment);
-  return bytes <= kMaxPlannedBytes ? bytes : 0;
+  return bytes <= maxBytes ? bytes : 0;
 }
 
 namespace {
@@ -58,13 +55,17 @@ struct Arena {
 };
 } // namespace
 
-static void planBuffers(Block &block) {
+static void planBuffers(Block &block, int64_t maxBytes) {
+  Attribute space;
   Arena arena;
   llvm::MapVector<Value, int64_t> offsets;
   SmallVector<memref::DeallocOp> frees;
   for (Operation &op : block) {
     if (auto alloc = dyn_cast<memref::AllocOp>(op)) {
-      if (int64_t bytes = getPlannedBytes(alloc))
+      int64_t bytes = getPlannedBytes(alloc, maxBytes);
+      if (offsets.empty())
+        space = alloc.getType().getMemorySpace();
+      if (bytes > 0 && alloc.getType().getMemorySpace() == space)
         offsets[alloc] = arena.take(bytes);
     } else if (auto free = dyn_cast<memref::DeallocOp>(op);
                free && offsets.contains(free.getMemref())) {
@@ -78,7 +79,7 @@ static void planBuffers(Block &block) {
   IRRewriter rewriter(offsets.front().first.getDefiningOp());
   Value memory = memref::AllocOp::create(
       rewriter, offsets.front().first.getLoc(),
-      MemRefType::get(arena.size, rewriter.getI8Type()));
+      MemRefType::get(arena.size, rewriter.getI8Type(), AffineMap(), space));
   frees.pop_back_val().getMemrefMutable().set(memory);
   for (memref::DeallocOp free : frees)
     free.erase();
@@ -93,8 +94,10 @@ static void planBuffers(Block &block) {
 
 namespace {
 struct PlanBuffersPass : fpq::impl::PlanBuffersPassBase<PlanBuffersPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    getOperation()->walk([](Block *block) { planBuffers(*block); });
+    getOperation()->walk([&](Block *block) { planBuffers(*block, maxBytes); });
   }
 };
 } // namespace

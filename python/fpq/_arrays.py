@@ -240,6 +240,24 @@ class Torch(Place):
         return self.torch.from_numpy(bits).view(getattr(self.torch, array.dtype.name))
 
 
+class TorchMemory:
+    """PyTorch's allocator, in whose pools its CUDA graphs need every result."""
+
+    def __init__(self, device: Any) -> None:
+        self.torch, self.device = sys.modules["torch"], device
+
+    def allocate(self, size: int) -> tuple[int, Any]:
+        """Returns the address of `size` bytes, and what keeps them."""
+        storage = self.torch.UntypedStorage(size, device=self.device)
+        return storage.data_ptr(), storage
+
+    def view(self, storage: Any, offset: int, shape: list[int], element: int) -> Any:
+        """Returns the tensor at byte `offset`. To autograd it is no view."""
+        dtype = getattr(self.torch, list(ELEMENTS.values())[element].name)
+        tensor = self.torch.empty(0, dtype=dtype, device=self.device)
+        return tensor.set_(storage, offset // dtype.itemsize, shape)
+
+
 class TorchCuda(Torch):
     """PyTorch's tensors on a GPU, on its current stream."""
 
@@ -248,6 +266,10 @@ class TorchCuda(Torch):
         stream = self.torch.cuda.current_stream(device)
         self.device, self.target = get_chip(stream.device_index)
         self.delivery = Delivery(Form.CAPSULE, self.device, stream.cuda_stream)
+        self.delivery.memory = TorchMemory(stream.device)
+
+    def take(self, result: Any) -> Any:
+        return result if isinstance(result, self.torch.Tensor) else super().take(result)
 
     def is_dense(self, x: Any) -> bool:
         return super().is_dense(x) and x.data_ptr() % 16 == 0

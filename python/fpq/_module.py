@@ -261,6 +261,7 @@ def build(
             module.bind_weights(os.fspath(weights))
         if quantize is not None:
             module.run(f"fpq-quantize{{{quantize}}}")
+        _objects.attach_plans(module, _objects.read_plans(target))
         module.compile(target, None)
         remarks = module.get_remarks()
     _objects.report(remarks)

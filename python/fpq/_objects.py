@@ -6,11 +6,13 @@ import hashlib
 import json
 import os
 import tempfile
+import urllib.parse
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 from . import _native
+from ._driver import get_device_name
 from ._errors import Remark
 from ._once import cache_once
 
@@ -53,12 +55,36 @@ def write_entry(path: Path, entry: bytes) -> None:
             os.replace(file.name, path)
 
 
+def get_plans_folder(target: str) -> Path:
+    # A chip has two names, such as sm_90 and sm_90a.
+    key = f"{identify_compiler()} {target.removesuffix('a')}"
+    return get_cache_folder() / "plans" / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def get_plans_path(target: str) -> Path:
+    """Returns where `fpq tune` keeps the winners for the current device."""
+    device = get_device_name() if target.startswith("sm") else target
+    return get_plans_folder(target) / urllib.parse.quote(device, safe=" ")
+
+
+def read_plans(target: str) -> bytes | None:
+    # Until something is tuned, compiling needs no driver.
+    return read_entry(get_plans_path(target)) if get_plans_folder(target).is_dir() else None
+
+
+def attach_plans(module: _native.Module, plans: bytes | None) -> None:
+    if plans:
+        module.attach_plans(plans, "the tuned plans in the cache")
+
+
 def compile_cached(source: bytes, target: str) -> tuple[_native.Module, list[str]]:
     """Returns the compiled module, and the remarks that compiling it gave."""
-    key = hashlib.sha256(f"{identify_compiler()} {target}\n".encode() + source)
+    plans = read_plans(target)
+    key = hashlib.sha256(f"{identify_compiler()} {target} {plans!r}\n".encode() + source)
     path = get_cache_folder() / key.hexdigest()
     if (entry := read_entry(path)) is None:
         lowered = _native.Module(source)
+        attach_plans(lowered, plans)
         code = lowered.emit_object(target)
         entry = json.dumps(lowered.get_remarks()).encode() + b"\n" + code
         if len(code) <= MAX_OBJECT_BYTES:

@@ -95,6 +95,7 @@ void python::bindArrays(nb::module_ &module) {
       .value("DLPACK", Delivery::Form::DLPack);
   nb::class_<Delivery>(module, "Delivery")
       .def(nb::init<Delivery::Form, int, uintptr_t>())
+      .def_rw("memory", &Delivery::memory)
       .def("synchronize",
            [](const Delivery &self) {
              self.useStream();

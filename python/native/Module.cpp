@@ -134,13 +134,17 @@ public:
                   const Delivery &call) const {
     std::vector<FpqArray> inputs = view(arguments), results(deliveries.size());
     call.useStream();
-    checkUnlocked([&] {
-      return fpqExecutableInvoke(executable, wrap(name), inputs.size(),
-                                 inputs.data(), results.size(), results.data());
-    });
+    auto run = [&] {
+      return fpqExecutableInvoke(executable, wrap(name), inputs.size(), inputs.data(), results.size(), results.data());
+    };
+    std::optional<CallerMemory> memory;
+    if (call.memory.is_valid())
+      memory.emplace(call).run(run);
+    else
+      checkUnlocked(run);
     nb::list list;
     for (size_t i = 0; i < results.size(); ++i)
-      list.append(deliveries[i]->deliver(results[i]));
+      list.append(memory ? memory->deliver(results[i], *deliveries[i]) : deliveries[i]->deliver(results[i]));
     return list;
   }
 
@@ -172,6 +176,16 @@ void python::bindModule(nb::module_ &module) {
            [](const Module &self, const std::string &pipeline) {
              checkUnlocked(
                  [&] { return fpqRunPipeline(self.module, wrap(pipeline)); });
+           })
+      .def("attach_plans",
+           [](const Module &self, const nb::bytes &text, const std::string &name) {
+             check(fpqAttachPlans(self.module, wrapBytes(text), wrap(name)));
+           })
+      .def("list_candidates",
+           [](const Module &self, const std::string &target) {
+             std::string text;
+             checkUnlocked([&] { return fpqListCandidates(self.module, wrap(target), append, &text); });
+             return text;
            })
       .def("find_packed_type", &Module::findPackedType)
       .def("emit_object", &Module::emitObject)

@@ -14,6 +14,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <functional>
+#include <map>
 #include <shared_mutex>
 #include <stdexcept>
 
@@ -103,6 +105,8 @@ struct Delivery {
   /// A GPU's ordinal, or -1.
   int device = -1;
   uintptr_t stream = 0;
+  /// If set, a call takes its results and workspace from this `Memory`.
+  nb::object memory;
 
   void useStream() const;
   /// Returns a view that keeps `owner` alive.
@@ -110,6 +114,25 @@ struct Delivery {
   /// Takes the arrays over.
   nb::object deliver(const FpqArray &array) const;
   nb::list deliver(const std::vector<FpqArray> &arrays) const;
+};
+
+/// The buffers that one call takes from its delivery's `memory`.
+class CallerMemory {
+public:
+  explicit CallerMemory(const Delivery &call) : call(call) {}
+
+  /// Runs `work` with the GIL, since it calls Python, and throws its error.
+  void run(const std::function<FpqError()> &work);
+  /// Takes a result over.
+  nb::object deliver(FpqArray &array, const Delivery &delivery);
+
+private:
+  void *allocate(int64_t bytes) noexcept;
+
+  const Delivery &call;
+  /// Each one's size and owner, by its address.
+  std::map<uintptr_t, std::pair<int64_t, nb::object>> buffers;
+  std::exception_ptr failure;
 };
 
 /// Returns the fields of Python's `ValueType`.

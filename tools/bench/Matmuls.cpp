@@ -6,10 +6,8 @@
 
 #include "fpq/Execution/Executable.h"
 #include "fpq/Format/Codec.h"
-#include "fpq/Runtime/Gpu.h"
 #include "fpq/Runtime/Runtime.h"
 #include "fpq/Target/CPU/Target.h"
-#include "fpq/Target/NVVM/Target.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
@@ -24,8 +22,6 @@ namespace {
 struct Matmuls {
   MLIRContext context;
   std::unique_ptr<Executable> executable;
-  /// On a GPU, the input and the last result.
-  Array input, result;
 };
 } // namespace
 
@@ -47,13 +43,6 @@ static Scheme getScheme(StringRef name) {
                         : llvm::ExitOnError()(Scheme::lookup(name));
 }
 
-static PlannedProduct plan(const Target &target, StringRef weights,
-                           StringRef activations) {
-  static MLIRContext context;
-  return PlannedProduct::get(target, getScheme(weights), getScheme(activations),
-                             &context);
-}
-
 extern "C" {
 
 void fpqBenchSetThreads(int threads) { fpqSetThreads(threads); }
@@ -61,14 +50,8 @@ void fpqBenchSetThreads(int threads) { fpqSetThreads(threads); }
 const char *fpqBenchEngine(const char *weights, const char *activations,
                            const char *cpu) {
   CPUTarget target(llvm::ExitOnError()(Processor::get(cpu, "")));
-  return plan(target, weights, activations).plan.getEngine().data();
-}
-
-int fpqBenchCountSchedules(const char *weights, const char *activations,
-                           const char *chip) {
-  NVVMTarget target(llvm::ExitOnError()(Chip::get(chip)));
-  auto lowering = plan(target, weights, activations).lowering;
-  return lowering ? lowering->candidates.size() : 0;
+  static MLIRContext context;
+  return PlannedProduct::get(target, getScheme(weights), getScheme(activations), &context).plan.getEngine().data();
 }
 
 int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {
@@ -91,8 +74,7 @@ void fpqBenchQuantize(const char *name, const float *values, int64_t rows,
 /// Runs `passes` on the module `text`, and compiles it. Returns null on an
 /// error.
 void *fpqBenchCompile(const char *text, const char *data, const char *passes,
-                      const char *cpu, const char *chip, int schedule,
-                      int splits) {
+                      const char *cpu) {
   static std::once_flag registered;
   std::call_once(registered, registerPassesAndPipelines);
   auto matmuls = std::make_unique<Matmuls>();
@@ -106,8 +88,8 @@ void *fpqBenchCompile(const char *text, const char *data, const char *passes,
   bindResources(*module, data);
 
   PassManager pm(&matmuls->context);
-  TargetOptions target{cpu, "", schedule, splits};
-  llvm::ExitOnError()(selectTarget(target, *chip ? chip : "cpu"));
+  TargetOptions target{cpu};
+  llvm::ExitOnError()(selectTarget(target, "cpu"));
   if (succeeded(parsePassPipeline(passes, pm)) && succeeded(pm.run(*module)))
     matmuls->executable = Executable::compile(*module, target);
   return matmuls->executable ? matmuls.release() : nullptr;
@@ -126,31 +108,6 @@ void fpqBenchCall(void *handle, const char *function, float *input,
   if (output)
     std::memcpy(output, result.data.get(),
                 result.type.getNumElements() * sizeof(float));
-}
-
-/// Uploads the bf16 matrix for the calls that follow, which go to `stream`.
-void fpqBenchUpload(void *handle, char *input, int64_t rows, int64_t columns,
-                    void *stream) {
-  auto &matmuls = *static_cast<Matmuls *>(handle);
-  fpqGpuSetStream(stream);
-  Array onHost{RankedTensorType::get({rows, columns},
-                                     BFloat16Type::get(&matmuls.context)),
-               {std::shared_ptr<char>(), input}};
-  matmuls.input = llvm::ExitOnError()(onHost.upload());
-}
-
-void fpqBenchEnqueue(void *handle, const char *function) {
-  auto &matmuls = *static_cast<Matmuls *>(handle);
-  matmuls.result = llvm::ExitOnError()(
-      matmuls.executable->invoke(function, matmuls.input))[0];
-}
-
-/// Copies out the last result, and frees it.
-void fpqBenchDownload(void *handle, void *output) {
-  Array result = std::exchange(static_cast<Matmuls *>(handle)->result, {});
-  std::memcpy(output, llvm::ExitOnError()(result.download()).data.get(),
-              result.type.getNumElements() *
-                  result.type.getElementTypeBitWidth() / 8);
 }
 
 void fpqBenchFree(void *handle) { delete static_cast<Matmuls *>(handle); }

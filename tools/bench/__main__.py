@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from . import gpu, grouped, matmuls, quantization
+from . import grouped, matmuls, quantization
 from .fpq import Fpq
 
 SUITES = {
@@ -35,7 +35,6 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", default="", help="a pattern for rows, as 'nvfp4 x'")
-    parser.add_argument("--sweep", action="store_true", help="try each GPU schedule")
     parser.add_argument("--text", type=Path, help="a text in UTF-8, for 'cache'")
     parser.add_argument("-m", nargs="+", type=int)
     parser.add_argument("-n", nargs="+", type=int, default=[4096, 14336])
@@ -82,7 +81,9 @@ def main() -> None:
 
         scale.report(arguments.build, arguments.only)
     elif arguments.suite == "gpu":
-        gpu.report(fpq, arguments)
+        from . import gpu
+
+        gpu.report(arguments)
     elif arguments.suite == "quantize":
         quantization.report(fpq)
     else:

@@ -5,7 +5,6 @@ import functools
 import itertools
 from ctypes import c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,36 +28,16 @@ def write_matmuls(count: int, n: int, k: int, element: str = "f32") -> str:
     return text
 
 
-class Device(NamedTuple):
-    """With no chip, the code is for the CPU."""
-
-    chip: str = ""
-    schedule: int = -1
-    splits: int = 0
-
-
-HOST = Device()
-
-
 class Fpq:
     def __init__(self, build: Path, cpu: str, threads: int) -> None:
         self.cpu, self.threads = cpu, threads
         self.lib = lib = ctypes.CDLL(str(build / "lib" / "libFPQBench.so"))
-        lib.fpqBenchCompile.argtypes = [
-            c_char_p,
-            c_void_p,
-            *[c_char_p] * 3,
-            c_int,
-            c_int,
-        ]
+        lib.fpqBenchCompile.argtypes = [c_char_p, c_void_p, c_char_p, c_char_p]
         lib.fpqBenchCompile.restype = c_void_p
         lib.fpqBenchCall.argtypes = [
             *(c_void_p, c_char_p, c_void_p),
             *(c_int64, c_int64, c_void_p),
         ]
-        lib.fpqBenchUpload.argtypes = [c_void_p, c_void_p, c_int64, c_int64, c_void_p]
-        lib.fpqBenchEnqueue.argtypes = [c_void_p, c_char_p]
-        lib.fpqBenchDownload.argtypes = [c_void_p, c_void_p]
         lib.fpqBenchFree.argtypes = [c_void_p]
         lib.fpqBenchAllocate.argtypes = [c_int64]
         lib.fpqBenchAllocate.restype = c_void_p
@@ -99,7 +78,6 @@ class FpqModule:
         text: str,
         data: NDArray[np.generic],
         passes: str = "",
-        device: Device = HOST,
     ) -> None:
         self.lib = fpq.lib
         self.handle = self.lib.fpqBenchCompile(
@@ -107,8 +85,6 @@ class FpqModule:
             data.ctypes.data,
             passes.encode(),
             fpq.cpu.encode(),
-            device.chip.encode(),
-            *device[1:],
         )
         if not self.handle:
             raise SystemExit("bench: fpq could not compile the module")

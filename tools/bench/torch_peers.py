@@ -1,44 +1,56 @@
-"""The GPU benchmark's peers: cuBLAS through PyTorch, and a plain read."""
+"""The GPU benchmark's peers: PyTorch's matmuls, and a plain read."""
 
 import sys
 from collections.abc import Callable
 
 import torch
 
+from fpq.tuning.trial import MAX_COPIES
+
 from .matmuls import MAX_ERROR
-from .problem import Matrix, Weights
+from .problem import Matrix
 from .timing import Call
 
+# With the emulator as the driver PyTorch has no GPU, and rehearses on the CPU.
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # The blocks that share a scale, in the activations and in the weights. 0 is all.
 FP8_BLOCKS = {
     "fp8 tensor": ((0, 0), (0, 0)),
     "fp8 row": ((1, 0), (1, 0)),
     "fp8 block": ((1, 128), (128, 128)),
 }
+INT4_GROUP = 128
+
+Step = Callable[[torch.Tensor], torch.Tensor]
 
 
-def capture(
-    step: Callable[[torch.Tensor], object], operand: torch.Tensor, calls: int
-) -> Call:
-    """Returns a replay of `step` on copies of `operand` that outgrow the cache."""
-    copies = [operand.clone() for _ in range(Weights.count_copies(operand.nbytes))]
+def capture(step: Step, operand: torch.Tensor, cold_bytes: int) -> tuple[Call, int]:
+    """Returns a replay of `step` on copies of `operand`, and how many they are."""
+    count = min(max(-(-cold_bytes // operand.nbytes), 1), MAX_COPIES)
+    copies = [operand.clone() for _ in range(count)]
+
+    def make_calls() -> None:
+        for copy in copies:
+            step(copy)
+
+    if DEVICE == "cpu":
+        return make_calls, count
     graph = torch.cuda.CUDAGraph()
     step(operand)
     with torch.cuda.graph(graph):
-        for i in range(calls):
-            step(copies[i % len(copies)])
+        make_calls()
 
     def replay() -> object:
         graph.replay()
         torch.cuda.synchronize()
-        # The graph holds only their addresses.
-        return step, copies
+        # The graph holds only the addresses of what this keeps alive.
+        return make_calls
 
-    return replay
+    return replay, count
 
 
-def capture_read(size: int, calls: int) -> Call:
-    return capture(torch.sum, torch.ones(size // 4, device="cuda"), calls)
+def capture_read(size: int, cold_bytes: int) -> tuple[Call, int]:
+    return capture(torch.sum, torch.ones(size // 4, device=DEVICE), cold_bytes)
 
 
 def encode_fp8(x: torch.Tensor, block: tuple[int, int]) -> tuple[torch.Tensor, ...]:
@@ -49,27 +61,43 @@ def encode_fp8(x: torch.Tensor, block: tuple[int, int]) -> tuple[torch.Tensor, .
     return codes.reshape(x.shape), scales
 
 
-def capture_matmul(name: str, x: Matrix, weights: Weights, calls: int) -> Call | None:
+def prepare_fp8(name: str, x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
+    (a, a_scales), (codes, scales) = map(encode_fp8, (x, w), FP8_BLOCKS[name])
+    if name == "fp8 block":
+        a_scales = a_scales.T.contiguous().T
+    return lambda copy: torch._scaled_mm(a, copy.T, a_scales, scales.T, out_dtype=torch.bfloat16), codes
+
+
+def prepare_int4(x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
+    """The kernel decodes a code as `(code - 8) * scale + offset`."""
+    groups = w.unflatten(1, (-1, INT4_GROUP))
+    scales = groups.abs().amax(2) / 7
+    codes = ((groups / scales[..., None]).round() + 8).flatten(1).to(torch.uint8)
+    packed = torch._convert_weight_to_int4pack(codes[:, ::2] << 4 | codes[:, 1::2], 8)
+    table = torch.stack([scales.T, torch.zeros_like(scales.T)], 2).bfloat16().contiguous()
+    a = x.bfloat16()
+    return lambda copy: torch._weight_int4pack_mm(a, copy, INT4_GROUP, table), packed
+
+
+def prepare_bf16(x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
+    a = x.bfloat16()
+    return lambda copy: a @ copy.T, w.bfloat16()
+
+
+def capture_matmul(name: str, inputs: Matrix, weights: Matrix, cold_bytes: int) -> tuple[Call, int] | None:
     """Returns None if PyTorch has no such kernel for this chip and these sizes."""
-    a, w = (torch.from_numpy(v).cuda() for v in (x, weights.values[: weights.n]))
-    if name in FP8_BLOCKS:
-        (a, a_scales), (w, w_scales) = map(encode_fp8, (a, w), FP8_BLOCKS[name])
-        if name == "fp8 block":
-            a_scales = a_scales.T.contiguous().T
-    else:
-        a, w = a.bfloat16(), w.bfloat16()
-
-    def multiply(copy: torch.Tensor) -> torch.Tensor:
-        if name not in FP8_BLOCKS:
-            return a @ copy.T
-        scales = a_scales, w_scales.T
-        return torch._scaled_mm(a, copy.T, *scales, out_dtype=torch.bfloat16)
-
+    x, w = (torch.tensor(each, device=DEVICE) for each in (inputs, weights))
     try:
-        product = multiply(w).float().cpu().numpy()
+        if name in FP8_BLOCKS:
+            step, operand = prepare_fp8(name, x, w)
+        else:
+            step, operand = (prepare_int4 if name == "int4" else prepare_bf16)(x, w)
+        product = step(operand).float()
     except (RuntimeError, ValueError) as refusal:
-        print(f"PyTorch refuses {name} at M = {len(x)}: {refusal}", file=sys.stderr)
+        reason = str(refusal).partition("\n")[0][:200]
+        print(f"PyTorch refuses {name} at M = {len(x)}: {reason}", file=sys.stderr)
         return None
-    if not (error := weights.error(x, product)) < MAX_ERROR:
+    exact = x @ w.T
+    if not (error := float((product - exact).norm() / exact.norm())) < MAX_ERROR:
         raise SystemExit(f"bench: {name} is wrong at M = {len(x)}, by {error:.2g}")
-    return capture(multiply, w, calls)
+    return capture(step, operand, cold_bytes)

@@ -29,6 +29,7 @@ struct ModuleFlags {
   Text path{llvm::cl::Positional, llvm::cl::Required, Help("<module>"), own};
   Text weights{"weights", llvm::cl::value_desc("checkpoint"),
                Help("Where the weights are that the module only names"), own};
+  Text plans{"plans", llvm::cl::value_desc("file"), Help("The plans that `fpq tune -o` has written"), own};
   Text target{"target", llvm::cl::init("cpu"),
               Help("cpu, reference, an NVIDIA chip such as sm_90a, or for a "
                    "vmfb gfx950"),
@@ -40,7 +41,8 @@ struct ModuleFlags {
 /// Owns a module and its context, and prints their diagnostics.
 class ModuleFile {
 public:
-  /// Reads text or bytecode. "-" is standard input. Then binds the weights.
+  /// Reads text or bytecode. "-" is standard input. Then binds the weights
+  /// and the plans.
   explicit ModuleFile(const ModuleFlags &flags,
                       bool allowsUnregistered = false);
 

@@ -10,6 +10,7 @@ def PlanPass : BuilderPass<"fpq-plan", "ModuleOp"> {
   let description = [{
     Takes the target's fastest exact engine. A plan that is already there is
     completed and obeyed, or refused with the reason. A slow path gets a remark.
+    A matmul with none takes that of the module's plan file, if `--plans` gave one.
     The passes that read plans take the default one for an op that has none.
   }];
   let options = [

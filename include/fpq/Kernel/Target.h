@@ -134,6 +134,9 @@ struct TargetFactory : DialectInterface::Base<TargetFactory> {
   virtual std::unique_ptr<Target> create(ModuleOp module) const = 0;
 };
 
+/// Returns the M of each of the product's matrices, if that is known.
+std::optional<int64_t> getStaticRows(ProductOpInterface op);
+
 /// An op's complete plan.
 struct Planned {
   void remarkIfSlow(Location loc) const;

@@ -18,6 +18,9 @@ void buildImportScaledPipeline(OpPassManager &pm);
 void buildLowerToLinalgPipeline(OpPassManager &pm, bool scalingExtF = false,
                                 StringRef bitcast = {});
 
+/// Records `target`, and turns all that it would plan into fpq's ops.
+void buildFindProductsPipeline(OpPassManager &pm, const TargetOptions &target);
+
 /// Plans each matmul for `target`, and packs its weight.
 void buildPackWeightsPipeline(OpPassManager &pm, const TargetOptions &target);
 

@@ -122,6 +122,10 @@ def PlanBuffersPass : BuilderPass<"fpq-plan-buffers"> {
     Runs after deallocation. Buffers that are never alive together share memory, so
     decoding a token allocates once, and not for each op.
   }];
+  let options = [
+    Option<"maxBytes", "max-bytes", "int64_t", "1048576",
+           "Beside the work on a larger buffer its allocation is nothing, and it would hold its memory for the whole call">,
+  ];
 }
 
 def ExpandViewsPass : BuilderPass<"fpq-expand-views"> {

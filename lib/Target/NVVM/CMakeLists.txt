@@ -1,11 +1,14 @@
 add_fpq_library(FPQTargetNVVM
   CallRuntime.cpp
+  CastActivations.cpp
   Chip.cpp
   DeviceCode.cpp
+  FuseChains.cpp
   LinalgKernel.cpp
   LowerAssertions.cpp
   MoveBuffers.cpp
   QuantizeKernel.cpp
+  SinkScalars.cpp
   Stages.cpp
   Attention/AttentionKernel.cpp
   Attention/Lowering.cpp

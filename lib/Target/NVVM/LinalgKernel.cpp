@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LinalgKernel.h"
+
 #include "Parts/DeviceKernel.h"
 #include "Parts/Instructions.h"
 #include "fpq/Builder/ScalarOps.h"
@@ -19,8 +21,7 @@ using namespace mlir::fpq::nvvm;
 
 static constexpr int64_t kThreads = 256;
 
-/// Returns whether each point of the parallel loops has results of its own.
-static bool hasOwnResults(linalg::LinalgOp op) {
+bool nvvm::hasOwnResults(linalg::LinalgOp op) {
   return llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
     AffineMap map = op.getMatchingIndexingMap(&init);
     return map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
@@ -83,16 +84,14 @@ struct Loops {
   Expr results, terms;
 };
 
-class LinalgKernel : public DeviceKernel {
+/// In a kernel, an op whose results are each computed by a group of threads.
+class LinalgBody {
 public:
-  LinalgKernel(ImplicitLocOpBuilder &caller, linalg::LinalgOp original,
-               int64_t groupSize)
-      : DeviceKernel(caller, "fpq_linalg", kThreads), op(cloneInto(original)),
-        loops(builder, op), groupSize(groupSize) {
-    Expr result = (tile * kThreads + thread.toIndex()) / groupSize;
-    emitIf(result < loops.results, [&] { compute(result); });
-    op.erase();
-  }
+  LinalgBody(DeviceKernel &kernel, linalg::LinalgOp op, int64_t groupSize)
+      : kernel(kernel), builder(kernel.builder), op(op), loops(builder, op), groupSize(groupSize) {}
+
+  Expr countResults() const { return loops.results; }
+  void compute(Expr result);
 
 private:
   SmallVector<Value> locate(OpOperand &operand, const Exprs &indices) {
@@ -133,11 +132,19 @@ private:
   Expr combineGroup(Expr value) {
     auto combineTwo = [&](Expr a, Expr b) { return combine(a, b); };
     return groupSize == kLanes ? combineLanes(value, kLanes, combineTwo)
-                               : combineThreads(value, scratch, combineTwo);
+                               : kernel.combineThreads(value, kernel.scratch, combineTwo);
   }
 
-  void compute(Expr result) {
-    Exprs first = loops.getIndices(result, getIndex(0));
+  DeviceKernel &kernel;
+  ImplicitLocOpBuilder &builder;
+  linalg::LinalgOp op;
+  Loops loops;
+  int64_t groupSize;
+};
+} // namespace
+
+void LinalgBody::compute(Expr result) {
+    Exprs first = loops.getIndices(result, kernel.getIndex(0));
     auto loadResults = [&] {
       return llvm::map_to_vector(op.getDpsInitsMutable(), [&](OpOperand &init) {
         return load(init, first);
@@ -146,14 +153,14 @@ private:
     Exprs values =
         groupSize == 1
             ? loadResults()
-            : Exprs{tile.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
-    values = emitLoop((thread % groupSize).toIndex(), loops.terms, groupSize,
+            : Exprs{result.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
+    values = emitLoop((kernel.thread % groupSize).toIndex(), loops.terms, groupSize,
                       values, [&](Expr term, const Exprs &values) {
                         return runBody(loops.getIndices(result, term), values);
                       });
     if (groupSize > 1)
       values[0] = combineGroup(values[0]);
-    emitIf(isEqual(thread % groupSize, 0), [&] {
+    emitIf(isEqual(kernel.thread % groupSize, 0), [&] {
       if (groupSize > 1)
         values[0] = combine(loadResults()[0], values[0]);
       for (auto [init, value] :
@@ -163,20 +170,50 @@ private:
     });
   }
 
-  linalg::LinalgOp op;
-  Loops loops;
-  int64_t groupSize;
-};
-} // namespace
+void nvvm::launchChain(ArrayRef<linalg::LinalgOp> ops, unsigned rowLoops, KernelLibrary &library) {
+  // A thread has about this many points of the longest op.
+  constexpr int64_t kPointsPerThread = 4, kMaxThreads = 512;
+  int64_t threads = kLanes;
+  for (linalg::LinalgOp op : ops) {
+    SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+    ArrayRef<int64_t> inner = ArrayRef(sizes).drop_front(rowLoops);
+    int64_t wanted = ShapedType::isStaticShape(inner) ? ShapedType::getNumElements(inner) / kPointsPerThread : kThreads;
+    threads = std::clamp<int64_t>(llvm::PowerOf2Ceil(wanted), threads, kMaxThreads);
+  }
+
+  ImplicitLocOpBuilder caller(ops.back()->getLoc(), ops.back());
+  DeviceKernel kernel(caller, "fpq_chain", threads);
+  for (linalg::LinalgOp op : kernel.cloneInto(ops)) {
+    Loops loops(kernel.builder, op);
+    Expr perRow = kernel.getIndex(1);
+    for (unsigned loop = rowLoops; loop < op.getNumLoops(); ++loop)
+      perRow = loops.parallel[loop] ? perRow * loops.sizes[loop] : perRow;
+    int64_t groupSize = std::min(loops.chooseGroupSize(op), kLanes);
+    if (groupSize > 1 && isOneInteger(Value(perRow)))
+      groupSize = threads;
+    LinalgBody body(kernel, op, groupSize);
+    emitLoop((kernel.thread / groupSize).toIndex(), perRow, threads / groupSize,
+             [&](Expr result) { body.compute(kernel.tile * perRow + result); });
+    kernel.syncThreads();
+    op.erase();
+  }
+  Exprs sizes = emitLoopSizes(caller, ops.front());
+  kernel.launch(library, emitProduct(caller, llvm::map_to_vector(ArrayRef(sizes).take_front(rowLoops), toSize)), threads / kLanes * 4);
+}
 
 void NVVMTarget::emitLinalg(linalg::LinalgOp op, KernelLibrary &library) const {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   if (hasOwnResults(op)) {
     Loops loops(builder, op);
     int64_t groupSize = loops.chooseGroupSize(op);
-    LinalgKernel(builder, op, groupSize)
-        .launch(library, ceilDiv(loops.results * groupSize, kThreads),
-                groupSize > kLanes ? groupSize / kLanes * 4 : 0);
+    DeviceKernel kernel(builder, "fpq_linalg", kThreads);
+    linalg::LinalgOp copy = kernel.cloneInto(op);
+    LinalgBody body(kernel, copy, groupSize);
+    Expr result = (kernel.tile * kThreads + kernel.thread.toIndex()) / groupSize;
+    emitIf(result < body.countResults(), [&] { body.compute(result); });
+    copy.erase();
+    kernel.launch(library, ceilDiv(loops.results * groupSize, kThreads),
+                  groupSize > kLanes ? groupSize / kLanes * 4 : 0);
   } else {
     DeviceKernel kernel(builder, "fpq_serial", /*threads=*/1);
     kernel.cloneInto(op);

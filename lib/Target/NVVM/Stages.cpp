@@ -27,10 +27,14 @@ static void addConversionToNVVM(OpPassManager &pm, bool flatParameters) {
 
 void fpq::addDeviceLoops(OpPassManager &pm) {
   pm.addPass(createMoveBuffersToDevicePass());
+  pm.addPass(createFuseChainsPass());
   pm.addPass(createOutlineKernelsPass());
   addCanonicalizer(pm);
+  pm.addPass(createSinkScalarsPass());
   addDeallocation(pm);
   pm.addPass(createOutlineKernelsPass());
+  // This takes in the partial sums of a token's matmuls.
+  pm.addPass(createPlanBuffersPass({/*maxBytes=*/int64_t{16} << 20}));
   addLoopsAndAddresses(pm);
 }
 

@@ -8,10 +8,10 @@ import traceback
 from typing import NoReturn
 
 from .._errors import Error, make_printable
-from . import calibrate, eval, export, generate, inspect, quantize, report
+from . import calibrate, eval, export, generate, inspect, quantize, report, tune
 from .text import escape_controls
 
-COMMANDS = [quantize, inspect, report, eval, calibrate, export, generate]
+COMMANDS = [quantize, inspect, report, eval, calibrate, export, generate, tune]
 
 
 class Parser(argparse.ArgumentParser):

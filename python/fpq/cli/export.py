@@ -29,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="f32",
         help="how keys and values are stored: f32, f16, bf16, or a scheme such as int8",
     )
+    parser.add_argument(
+        "--device-position",
+        action="store_true",
+        help="take the position as a tensor, so that one CUDA graph serves every token",
+    )
     plan.add_arguments(parser)
 
 
@@ -41,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("--activations needs quantized weights; pass --weights")
     planned = Checkpoint(source.path, source.method, source.config, entries)
     activations = arguments.activations or ("stored" if arguments.recipe else None)
-    module = write_module(planned, arguments.context, activations, arguments.kv_cache)
+    module = write_module(planned, arguments.context, activations, arguments.kv_cache, device_position=arguments.device_position)
     weights, converted = source.path, None
     with Outputs([*source.list_files(), arguments.recipe]) as outputs:
         # The tools map floats and fpq's own layout. Any other is converted to that.

@@ -29,10 +29,12 @@ def write_module(
     activations: str | None = None,
     kv_cache: str = "f32",
     all_logits: bool = False,
+    device_position: bool = False,
 ) -> str:
     """Returns MLIR that names each weight as `checkpoint` does.
 
     With `all_logits`, `prefill` returns every token's, as a perplexity needs.
+    With `device_position`, the position is a tensor, which a GPU's kernels read.
     """
     config = Config(str(checkpoint.folder / "config.json"), checkpoint.config)
     if (kind := config.require("model_type", str)) not in ARCHITECTURES:
@@ -45,7 +47,7 @@ def write_module(
         )
     cache = CacheFormat(kv_cache)
     prefill, decode = (
-        ARCHITECTURES[kind](checkpoint, config, context, activations, cache, length)
+        ARCHITECTURES[kind](checkpoint, config, context, activations, cache, length, device_position)
         for length in (DYNAMIC, 1)
     )
     text = prefill.write("prefill", all_logits) + decode.write("decode")

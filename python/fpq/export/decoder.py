@@ -37,6 +37,7 @@ class Decoder(WeightWriter, abc.ABC):
         activations: str | None,
         cache: CacheFormat,
         length: int,
+        device_position: bool,
     ) -> None:
         super().__init__(checkpoint, activations)
         self.config, self.context = config, context
@@ -50,7 +51,12 @@ class Decoder(WeightWriter, abc.ABC):
         shape = self.layers, self.kv_heads, context, self.head_size
         self.tokens = self.argument((length,), "i64", "%tokens")
         self.length = self.tokens.shape[0]
-        self.parameter("index", "%position")
+        if device_position:
+            given = self.argument((), "i64", "%position_tensor")
+            position = self.op(f"tensor.extract {given.name}[] : {given.type}")
+            self.lines.append(f"%position = arith.index_cast {position} : i64 to index")
+        else:
+            self.parameter("index", "%position")
         self.keys, self.values = (Cache(self, shape, cache) for _ in range(2))
         self.rotation = cache.get_rotation(self.head_size)
 

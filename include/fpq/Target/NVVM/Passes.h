@@ -3,7 +3,10 @@
 #ifndef FPQ_TARGET_NVVM_PASSES_H
 #define FPQ_TARGET_NVVM_PASSES_H
 
+#include "fpq/Builder/Dialects.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::fpq {

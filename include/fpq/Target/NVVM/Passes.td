@@ -3,7 +3,7 @@
 #ifndef FPQ_TARGET_NVVM_PASSES_TD
 #define FPQ_TARGET_NVVM_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "fpq/Builder/PassBase.td"
 
 def SetChipPass : Pass<"fpq-set-chip", "ModuleOp"> {
   let summary = "Records the GPU that the module is compiled for";
@@ -14,12 +14,39 @@ def SetChipPass : Pass<"fpq-set-chip", "ModuleOp"> {
   let options = [Option<"chip", "chip", "std::string", "", "A name such as sm_90a">];
 }
 
+def CastActivationsPass : BuilderPass<"fpq-cast-activations", "ModuleOp"> {
+  let summary = "Turns a matmul's quantization to bf16 or f16 into an elementwise op";
+  let description = [{
+    That op then fuses with the one before it, such as a norm or another matmul's
+    epilogue, and needs no launch of its own.
+  }];
+}
+
 def MoveBuffersToDevicePass : Pass<"fpq-move-buffers-to-device", "ModuleOp"> {
   let summary = "Puts every buffer in the GPU's global memory";
   let description = [{
     A store by the host becomes a `linalg.fill`, so that a graph can capture it.
   }];
   let dependentDialects = ["linalg::LinalgDialect", "memref::MemRefDialect"];
+}
+
+def FuseChainsPass : BuilderPass<"fpq-fuse-chains", "ModuleOp", ["NVVM::NVVMDialect"]> {
+  let summary = "Runs adjacent linalg ops on buffers in one kernel";
+  let description = [{
+    The ops around a reduction along rows, as in a norm or a softmax, get a thread
+    block for each row. Ops of up to 16,384 points, as for one token, share a single
+    block. A barrier follows each op.
+  }];
+}
+
+def SinkScalarsPass : BuilderPass<"fpq-sink-scalars", "ModuleOp", ["NVVM::NVVMDialect"]> {
+  let summary = "Has kernels read an integer argument that is on the device";
+  let description = [{
+    The host would wait for the stream to read an argument of one element, such as a
+    token's position, and a graph could not capture that. This moves the load, and
+    what follows from it, into the kernels. Its assertions get a kernel of their own.
+    A function in which a grid or an allocation depends on one is left alone.
+  }];
 }
 
 def CallDeviceRuntimePass : Pass<"fpq-call-device-runtime", "ModuleOp"> {

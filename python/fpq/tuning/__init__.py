@@ -1,0 +1,1 @@
+"""Times the candidate plans of matmuls on this machine, for `fpq tune`."""
