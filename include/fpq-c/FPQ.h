@@ -200,10 +200,15 @@ MLIR_CAPI_EXPORTED FpqError fpqBindWeights(MlirModule module,
                                            MlirStringRef checkpoint);
 
 /* Has `module` follow the `text` of a plan file, which errors call `name`. */
-MLIR_CAPI_EXPORTED FpqError fpqAttachPlans(MlirModule module, MlirStringRef text, MlirStringRef name);
+MLIR_CAPI_EXPORTED FpqError fpqAttachPlans(MlirModule module,
+                                           MlirStringRef text,
+                                           MlirStringRef name);
 /* Changes `module`, and prints a plan file that has no plans yet. It lists the
    `matmuls`, with the schedules that `target` has for each. */
-MLIR_CAPI_EXPORTED FpqError fpqListCandidates(MlirModule module, MlirStringRef target, MlirStringCallback callback, void *userData);
+MLIR_CAPI_EXPORTED FpqError fpqListCandidates(MlirModule module,
+                                              MlirStringRef target,
+                                              MlirStringCallback callback,
+                                              void *userData);
 
 /* Calls a public function. Several threads may at once, if the context has
  * threading enabled. A scalar is an array of rank 0 on the host, and a

@@ -81,17 +81,22 @@ FpqError fpqBindWeights(MlirModule module, MlirStringRef checkpoint) {
   });
 }
 
-FpqError fpqAttachPlans(MlirModule module, MlirStringRef text, MlirStringRef name) {
+FpqError fpqAttachPlans(MlirModule module, MlirStringRef text,
+                        MlirStringRef name) {
   if (mlirModuleIsNull(module))
     return toError("the module is null");
-  return catchDiagnostics(unwrap(module).getContext(), [&] { return attachTunedPlans(unwrap(module), unwrap(text), unwrap(name)); });
+  return catchDiagnostics(unwrap(module).getContext(), [&] {
+    return attachTunedPlans(unwrap(module), unwrap(text), unwrap(name));
+  });
 }
 
-FpqError fpqListCandidates(MlirModule module, MlirStringRef targetName, MlirStringCallback callback, void *userData) {
+FpqError fpqListCandidates(MlirModule module, MlirStringRef targetName,
+                           MlirStringCallback callback, void *userData) {
   return withTarget(module, targetName, [&](const TargetOptions &options) {
     if (failed(options.run(unwrap(module), buildFindProductsPipeline)))
       return failure();
-    FailureOr<llvm::json::Value> list = listCandidates(unwrap(module), *Target::get(unwrap(module)));
+    FailureOr<llvm::json::Value> list =
+        listCandidates(unwrap(module), *Target::get(unwrap(module)));
     if (succeeded(list))
       mlir::detail::CallbackOstream(callback, userData) << *list;
     return success(succeeded(list));

@@ -46,7 +46,8 @@ llvm::Error fpq::ModuleFlags::addInputs(Outputs &outputs) const {
 static LogicalResult readPlans(ModuleOp module, StringRef path) {
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
-    return emitError(UnknownLoc::get(module.getContext())) << toString(llvm::createFileError(path, file.getError()));
+    return emitError(UnknownLoc::get(module.getContext()))
+           << toString(llvm::createFileError(path, file.getError()));
   return fpq::attachTunedPlans(module, (*file)->getBuffer(), path);
 }
 

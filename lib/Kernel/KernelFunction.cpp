@@ -102,7 +102,8 @@ static Value forgetOffset(ImplicitLocOpBuilder &builder, Value value) {
   return builder.createOrFold<memref::CastOp>(general, value);
 }
 
-SmallVector<linalg::LinalgOp> LaunchedKernel::cloneInto(ArrayRef<linalg::LinalgOp> ops) {
+SmallVector<linalg::LinalgOp>
+LaunchedKernel::cloneInto(ArrayRef<linalg::LinalgOp> ops) {
   SetVector<Value> written, read;
   for (linalg::LinalgOp op : ops) {
     written.insert_range(op.getDpsInits());
@@ -124,7 +125,9 @@ SmallVector<linalg::LinalgOp> LaunchedKernel::cloneInto(ArrayRef<linalg::LinalgO
     outputs.push_back(forgetOffset(caller, value));
     mapping.map(value, Value(addParameter(outputs.back().getType())));
   }
-  return llvm::map_to_vector(ops, [&](Operation *op) { return cast<linalg::LinalgOp>(builder.clone(*op, mapping)); });
+  return llvm::map_to_vector(ops, [&](Operation *op) {
+    return cast<linalg::LinalgOp>(builder.clone(*op, mapping));
+  });
 }
 
 LaunchOp LaunchedKernel::createLaunch(StringRef name, Expr tiles,

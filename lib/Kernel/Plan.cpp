@@ -260,14 +260,18 @@ struct PlanPass : fpq::impl::PlanPassBase<PlanPass> {
 
   void runOnOperation() override {
     std::unique_ptr<Target> target = Target::get(getOperation());
-    FailureOr<TunedPlans> tuned = target ? TunedPlans::take(getOperation(), *target) : failure();
+    if (!target)
+      return signalPassFailure();
+    FailureOr<TunedPlans> tuned = TunedPlans::take(getOperation(), *target);
     if (failed(tuned))
       return signalPassFailure();
     auto planProduct = [&](ProductOpInterface op) {
-      FailureOr<PlannedProduct> usual = PlannedProduct::get(*target, op, schedule, splits);
+      FailureOr<PlannedProduct> usual =
+          PlannedProduct::get(*target, op, schedule, splits);
       // Other values of the same shapes may need another engine.
       PlanAttr plan = tuned->find(op);
-      if (failed(usual) || !plan || op->hasAttr(kPlanAttr) || schedule >= 0 || plan.getEngine() != usual->plan.getEngine())
+      if (failed(usual) || !plan || op->hasAttr(kPlanAttr) || schedule >= 0 ||
+          plan.getEngine() != usual->plan.getEngine())
         return usual;
       op->setAttr(kPlanAttr, plan);
       return PlannedProduct::get(*target, op, schedule, splits);

@@ -46,7 +46,8 @@ static void addTarget(OpPassManager &pm, const TargetOptions &target) {
     pm.addPass(createSetChipPass({target.chip}));
 }
 
-void fpq::buildFindProductsPipeline(OpPassManager &pm, const TargetOptions &target) {
+void fpq::buildFindProductsPipeline(OpPassManager &pm,
+                                    const TargetOptions &target) {
   addTarget(pm, target);
   pm.addPass(createImportAttentionPass());
   addImport(pm);

@@ -38,7 +38,9 @@ class Stream(Cuda):
         super().__init__()
         self.handle = c_void_p()
         call_driver("cuStreamCreate", byref(self.handle), NON_BLOCKING)
-        self.delivery = _native.Delivery(_native.Form.DLPACK, self.device, self.handle.value or 0)
+        self.delivery = _native.Delivery(
+            _native.Form.DLPACK, self.device, self.handle.value or 0
+        )
 
     def capture(self, enqueue: Callable[[], object]) -> Callable[[], None]:
         """Returns a call that repeats the work of `enqueue`, and waits for it.
@@ -49,12 +51,16 @@ class Stream(Cuda):
         call_driver("cuStreamBeginCapture_v2", self.handle, THREAD_LOCAL)
         enqueue()
         call_driver("cuStreamEndCapture", self.handle, byref(graph))
-        call_driver("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))
+        call_driver(
+            "cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0)
+        )
         call_driver("cuGraphDestroy", graph)
 
         def replay() -> None:
             call_driver("cuGraphLaunch", executable, self.handle)
             self.delivery.synchronize()
 
-        weakref.finalize(replay, load_driver().cuGraphExecDestroy, executable).atexit = False
+        weakref.finalize(
+            replay, load_driver().cuGraphExecDestroy, executable
+        ).atexit = False
         return replay

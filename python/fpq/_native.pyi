@@ -25,7 +25,9 @@ class LayerIndex:
 
 class Memory(Protocol):
     def allocate(self, size: int, /) -> tuple[int, Any]: ...
-    def view(self, owner: Any, offset: int, shape: list[int], element: int, /) -> Any: ...
+    def view(
+        self, owner: Any, offset: int, shape: list[int], element: int, /
+    ) -> Any: ...
 
 class Delivery:
     memory: Memory

@@ -69,7 +69,11 @@ def get_plans_path(target: str) -> Path:
 
 def read_plans(target: str) -> bytes | None:
     # Until something is tuned, compiling needs no driver.
-    return read_entry(get_plans_path(target)) if get_plans_folder(target).is_dir() else None
+    return (
+        read_entry(get_plans_path(target))
+        if get_plans_folder(target).is_dir()
+        else None
+    )
 
 
 def attach_plans(module: _native.Module, plans: bytes | None) -> None:
@@ -80,7 +84,9 @@ def attach_plans(module: _native.Module, plans: bytes | None) -> None:
 def compile_cached(source: bytes, target: str) -> tuple[_native.Module, list[str]]:
     """Returns the compiled module, and the remarks that compiling it gave."""
     plans = read_plans(target)
-    key = hashlib.sha256(f"{identify_compiler()} {target} {plans!r}\n".encode() + source)
+    key = hashlib.sha256(
+        f"{identify_compiler()} {target} {plans!r}\n".encode() + source
+    )
     path = get_cache_folder() / key.hexdigest()
     if (entry := read_entry(path)) is None:
         lowered = _native.Module(source)

@@ -7,9 +7,11 @@ using namespace mlir::fpq::python;
 void *CallerMemory::allocate(int64_t bytes) noexcept {
   void *result = nullptr;
   try {
-    auto [address, owner] = nb::cast<std::pair<uintptr_t, nb::object>>(call.memory.attr("allocate")(bytes));
+    auto [address, owner] = nb::cast<std::pair<uintptr_t, nb::object>>(
+        call.memory.attr("allocate")(bytes));
     buffers[address] = {bytes, std::move(owner)};
-    result = reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
+    result =
+        reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
   } catch (...) {
     failure = std::current_exception();
   }
@@ -19,10 +21,15 @@ void *CallerMemory::allocate(int64_t bytes) noexcept {
 }
 
 void CallerMemory::run(const std::function<FpqError()> &work) {
-  FpqAllocator allocator{
-      [](void *self, int64_t bytes) { return static_cast<CallerMemory *>(self)->allocate(bytes); },
-      [](void *self, void *memory) { static_cast<CallerMemory *>(self)->buffers.erase(reinterpret_cast<uintptr_t>(memory)); },
-      this};
+  FpqAllocator allocator{[](void *self, int64_t bytes) {
+                           return static_cast<CallerMemory *>(self)->allocate(
+                               bytes);
+                         },
+                         [](void *self, void *memory) {
+                           static_cast<CallerMemory *>(self)->buffers.erase(
+                               reinterpret_cast<uintptr_t>(memory));
+                         },
+                         this};
   fpqUseAllocator(&allocator);
   FpqError error = work();
   fpqUseAllocator(nullptr);
@@ -36,7 +43,8 @@ void CallerMemory::run(const std::function<FpqError()> &work) {
 nb::object CallerMemory::deliver(FpqArray &array, const Delivery &delivery) {
   auto address = reinterpret_cast<uintptr_t>(array.data);
   auto after = buffers.upper_bound(address);
-  if (after == buffers.begin() || address > std::prev(after)->first + std::prev(after)->second.first)
+  if (after == buffers.begin() ||
+      address > std::prev(after)->first + std::prev(after)->second.first)
     return delivery.deliver(array);
   uintptr_t offset = address - std::prev(after)->first;
   nb::object owner = std::prev(after)->second.second;

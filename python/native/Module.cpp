@@ -135,7 +135,8 @@ public:
     std::vector<FpqArray> inputs = view(arguments), results(deliveries.size());
     call.useStream();
     auto run = [&] {
-      return fpqExecutableInvoke(executable, wrap(name), inputs.size(), inputs.data(), results.size(), results.data());
+      return fpqExecutableInvoke(executable, wrap(name), inputs.size(),
+                                 inputs.data(), results.size(), results.data());
     };
     std::optional<CallerMemory> memory;
     if (call.memory.is_valid())
@@ -144,7 +145,8 @@ public:
       checkUnlocked(run);
     nb::list list;
     for (size_t i = 0; i < results.size(); ++i)
-      list.append(memory ? memory->deliver(results[i], *deliveries[i]) : deliveries[i]->deliver(results[i]));
+      list.append(memory ? memory->deliver(results[i], *deliveries[i])
+                         : deliveries[i]->deliver(results[i]));
     return list;
   }
 
@@ -178,13 +180,17 @@ void python::bindModule(nb::module_ &module) {
                  [&] { return fpqRunPipeline(self.module, wrap(pipeline)); });
            })
       .def("attach_plans",
-           [](const Module &self, const nb::bytes &text, const std::string &name) {
+           [](const Module &self, const nb::bytes &text,
+              const std::string &name) {
              check(fpqAttachPlans(self.module, wrapBytes(text), wrap(name)));
            })
       .def("list_candidates",
            [](const Module &self, const std::string &target) {
              std::string text;
-             checkUnlocked([&] { return fpqListCandidates(self.module, wrap(target), append, &text); });
+             checkUnlocked([&] {
+               return fpqListCandidates(self.module, wrap(target), append,
+                                        &text);
+             });
              return text;
            })
       .def("find_packed_type", &Module::findPackedType)

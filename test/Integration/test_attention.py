@@ -15,7 +15,17 @@ from targets import CPU_TARGETS, TARGETS
 
 SCHEMES = oracle.NAMED
 # Tokens and keys around a vector, a block, a split and a strip, and none at all.
-SIZES = [(1, 1), (1, 63), (1, 700), (2, 130), (7, 49), (22, 22), (180, 200), (0, 5), (3, 0)]
+SIZES = [
+    (1, 1),
+    (1, 63),
+    (1, 700),
+    (2, 130),
+    (7, 49),
+    (22, 22),
+    (180, 200),
+    (0, 5),
+    (3, 0),
+]
 
 
 def check(attention, target, folder, sizes=SIZES):
@@ -45,7 +55,8 @@ def test_every_target_with_every_clause(target, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "cache", ["f32", "bf16", "e4m3", "fp8_tensor", "int8", "mxfp4", "nf4_dq", "mxfp6_e2m3"]
+    "cache",
+    ["f32", "bf16", "e4m3", "fp8_tensor", "int8", "mxfp4", "nf4_dq", "mxfp6_e2m3"],
 )
 @pytest.mark.parametrize("target", ["host", "sm_89"])
 def test_caches(cache, target, tmp_path):
@@ -63,10 +74,17 @@ def test_either_schedule_takes_any_number_of_tokens(plan, target, tmp_path):
 
 @pytest.mark.parametrize(
     ("chip", "dtype", "depth"),
-    [("sm_75", "f32", 32), ("sm_80", "f16", 128), ("sm_89", "f32", 256), ("sm_90a", "bf16", 23)],
+    [
+        ("sm_75", "f32", 32),
+        ("sm_80", "f16", 128),
+        ("sm_89", "f32", 256),
+        ("sm_90a", "bf16", 23),
+    ],
 )
 def test_operands_of_tensor_cores(chip, dtype, depth, tmp_path):
-    attention = Attention(depth=depth, width=depth, dtype=dtype, keys=dtype, values=dtype, is_causal=True)
+    attention = Attention(
+        depth=depth, width=depth, dtype=dtype, keys=dtype, values=dtype, is_causal=True
+    )
     check(attention, chip, tmp_path, [(1, 150), (21, 70)])
 
 
@@ -96,7 +114,9 @@ def test_a_nan_reaches_its_own_rows(tmp_path):
     cases = [attention.draw_case(rng, tokens, 300) for tokens in (1, 40)]
     for case in cases:
         case.q[0, 0, 5] = case.k[1, 100, 0] = np.nan
-    for case, y in zip(cases, attention.run(TARGETS["host"], tmp_path, cases), strict=True):
+    for case, y in zip(
+        cases, attention.run(TARGETS["host"], tmp_path, cases), strict=True
+    ):
         expected = np.zeros(case.q.shape[:2], bool)
         expected[0, 0] = expected[3:] = True
         np.testing.assert_array_equal(np.isnan(y).all(-1), expected)
@@ -130,7 +150,10 @@ def test_sizes_are_checked(target, tmp_path):
 def test_dynamic_head_sizes_take_linalg_with_a_remark(tmp_path):
     attention = Attention(dynamic="tsd", is_causal=True)
     case = attention.draw_case(np.random.default_rng(0), 9, 12)
-    flags = *save_inputs(tmp_path, attention.list_inputs(case)), f"--output={tmp_path}/y.npy"
+    flags = (
+        *save_inputs(tmp_path, attention.list_inputs(case)),
+        f"--output={tmp_path}/y.npy",
+    )
     process = call("fpq-run", "-", *flags, text=str(attention.write(case)))
     assert "slow path: the attention stores every score" in process.stderr
     attention.check(case, np.load(tmp_path / "y.npy"))
@@ -164,9 +187,13 @@ def write_insertion(scheme, whole, part, corner, scale=""):
         given = module.op(f"arith.constant dense<{scale or 1.0}> : tensor<f32>")
         clause = f"scale({given} : tensor<f32>)" if scale else ""
         kind = f"!fpq.tensor<?x?xf32, {scheme}>"
-        operands.append(module.op(f"fpq.quantize {value} {clause} : {floats} -> {kind}"))
+        operands.append(
+            module.op(f"fpq.quantize {value} {clause} : {floats} -> {kind}")
+        )
     text = f"fpq.insert_slice {operands[0]} into {operands[1]}{corner} : {kind} into {kind}"
-    module.result(module.op(f"fpq.dequantize {module.op(text)} : {kind} -> {floats}"), floats)
+    module.result(
+        module.op(f"fpq.dequantize {module.op(text)} : {kind} -> {floats}"), floats
+    )
     return module
 
 

@@ -40,7 +40,13 @@ def check(chip, activations, pattern, replacement, folder):
             "$1+4]",
             "misaligned",
         ),
-        ("sm_89", "bf16", r"(st\.global\S+\s+\[%\w+)\]", "$1+1048576]", "out of bounds"),
+        (
+            "sm_89",
+            "bf16",
+            r"(st\.global\S+\s+\[%\w+)\]",
+            "$1+1048576]",
+            "out of bounds",
+        ),
         (
             "sm_89",
             "bf16",

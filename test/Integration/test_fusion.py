@@ -18,7 +18,9 @@ def write_gated_layer(dynamic, depth, activations):
     for columns in (70, 70, 33, 5):
         w = rng.standard_normal((columns, depth), np.float32)
         w = b.tensor(f'arith.constant dense<"0x{w.tobytes().hex()}"> :', w.shape)
-        products.append(b.matmul(h, b.quantize(w, "nvfp4" if columns == 5 else "mxfp4")))
+        products.append(
+            b.matmul(h, b.quantize(w, "nvfp4" if columns == 5 else "mxfp4"))
+        )
     return b.finish(b.generic("tn,tn->tn", products[:2], MULTIPLY), *products[2:])
 
 
@@ -28,7 +30,10 @@ def test_fusions_around_matmuls_change_no_bit(rows, depth, activations, tmp_path
     text = write_gated_layer(rows > 1, depth, activations)
     assert "@fpq_matmuls" in optimize(text, "--fpq-lower-to-cpu")
     rng = np.random.default_rng(1)
-    inputs = [awkward_values(rng, (rows, depth)), rng.standard_normal(depth, np.float32)]
+    inputs = [
+        awkward_values(rng, (rows, depth)),
+        rng.standard_normal(depth, np.float32),
+    ]
     steps = "--fpq-set-processor", "--canonicalize", "--fpq-pack-weights"
     apart = optimize(text, *steps, "--fpq-matmul-to-kernels=fuse=false")
     apart = apart.replace("fpq.plan =", "unmerged =")

@@ -51,35 +51,6 @@ def test_llama_matches_the_cpu(chip, tmp_path):
     assert relative_rms(logits, expected) < 2**-8
 
 
-GRAPH = """
-import numpy as np
-from pathlib import Path
-from bench import cuda, fpq, gpu, matmuls, problem
-
-stream, library = cuda.Stream(), fpq.Fpq(Path(r"{build}"), "host", 1)
-problem.COLD_BYTES = 1 << 16
-weights, x = problem.Weights(64, 2048), problem.gaussian(3, 2048, 0)
-row = matmuls.Row("fp8_block", "fp8_group")
-matmul = gpu.GpuMatmul(library, weights, row, 1, fpq.Device(stream.get_chip()))
-_, replayed = matmul.capture(stream, x, calls=2)
-assert weights.error(x, replayed) < 0.05
-
-count = getattr(stream.driver, "countAllocations", lambda: 0)
-before = count()
-matmul.enqueue(calls=3)
-assert np.array_equal(matmul.download(3), replayed)
-assert count() == before
-"""
-
-
-def test_first_call_is_captured_on_the_callers_stream_for_sm_90a():
-    """The emulator runs nothing while it captures, and refuses a wait meanwhile."""
-    script, env = GRAPH.format(build=gpu.BUILD), gpu.environment("sm_90")
-    subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT / "tools", env=env, check=True
-    )
-
-
 def refuse(chip, env, folder):
     module, x = Module(), np.ones((40, 64), DTYPES["bf16"])
     module.matmul(module.operand(x, None), module.operand(x, "mxfp4"), x[:, :40])

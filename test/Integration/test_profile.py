@@ -25,7 +25,9 @@ def test_profile(tmp_path):
     (matmul,) = (each for each in profile["kernels"] if each["plan"])
     assert matmul["layer"] == "proj.weight" and matmul["kernel"] == "fpq_matmul"
     assert matmul["location"].startswith(f"{tmp_path}/q.mlir:")
-    assert matmul["plan"].startswith('#fpq.plan<engine = "f32"') and matmul["calls"] == 1
+    assert (
+        matmul["plan"].startswith('#fpq.plan<engine = "f32"') and matmul["calls"] == 1
+    )
     assert 0 < sum(each["share"] for each in profile["kernels"]) <= 1
     assert matmul["ms"] == pytest.approx(matmul["share"] * profile["total_ms"])
 

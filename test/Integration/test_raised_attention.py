@@ -86,7 +86,9 @@ class Program(Builder):
         top = self.find_maximum(x, maximum, start)
         body = f"%d = arith.subf %a, %b : f32\n%r = math.{power} %d : f32"
         e = self.generic(f"bhgts,{maximum}->bhgts", [x, top], body)
-        sums = self.generic(f"bhgts->{total}", [e], "%r = arith.bitcast %a : f32 to f32")
+        sums = self.generic(
+            f"bhgts->{total}", [e], "%r = arith.bitcast %a : f32 to f32"
+        )
         weights = self.generic(f"bhgts,{total}->bhgts", [e, sums], binary("divf"))
         if after:
             weights = self.generic("bhgts->bhgts", [weights], after)
@@ -111,7 +113,11 @@ RAISED = {
         "causal(%c-1)",
         "mask(",
     ),
-    "first row is a mean": ({"steps": [fill_unless(STRICT, LOWEST)]}, "mask(", "causal"),
+    "first row is a mean": (
+        {"steps": [fill_unless(STRICT, LOWEST)]},
+        "mask(",
+        "causal",
+    ),
     "only the future": ({"steps": [fill_unless(FUTURE, LOWEST)]}, "mask(", "causal"),
     "a hole": ({"steps": [fill_unless(HOLE, LOWEST)]}, "mask(", "causal"),
     "causal and padding": (

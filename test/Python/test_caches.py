@@ -42,7 +42,15 @@ def store(x, cache):
 
 @pytest.mark.parametrize(
     ("cache", "arrays"),
-    [("f16", 2), ("bf16", 2), ("e4m3", 2), ("fp8_tensor", 4), ("int8", 4), ("mxfp4", 4), ("nvfp4", 6)],
+    [
+        ("f16", 2),
+        ("bf16", 2),
+        ("e4m3", 2),
+        ("fp8_tensor", 4),
+        ("int8", 4),
+        ("mxfp4", 4),
+        ("nvfp4", 6),
+    ],
 )
 def test_prefill_and_decode(cache, arrays, tmp_path, monkeypatch):
     weights, module, state = compile_llama(tmp_path, cache)

@@ -24,7 +24,9 @@ def disassemble(text, chip, folder, *flags):
     flags = "-", f"--target={chip}", "--emit=cubin", "-o", cubin, *flags
     process = call("fpq-compile", *flags, text=text)
     assert process.returncode == 0, process.stderr
-    listing = subprocess.check_output([BIN / "nvdisasm", "-c", "-hex", cubin], text=True)
+    listing = subprocess.check_output(
+        [BIN / "nvdisasm", "-c", "-hex", cubin], text=True
+    )
     kernels = listing.split("\n.text.")[1:]
     return [kernel for kernel in kernels if kernel.startswith("fpq_matmul")]
 

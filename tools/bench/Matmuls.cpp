@@ -51,7 +51,10 @@ const char *fpqBenchEngine(const char *weights, const char *activations,
                            const char *cpu) {
   CPUTarget target(llvm::ExitOnError()(Processor::get(cpu, "")));
   static MLIRContext context;
-  return PlannedProduct::get(target, getScheme(weights), getScheme(activations), &context).plan.getEngine().data();
+  return PlannedProduct::get(target, getScheme(weights), getScheme(activations),
+                             &context)
+      .plan.getEngine()
+      .data();
 }
 
 int64_t fpqBenchStoredBytes(const char *name, int64_t rows, int64_t columns) {

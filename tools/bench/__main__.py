@@ -54,6 +54,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.suite == "gpu":
+        from . import gpu
+
+        return gpu.report(arguments)
     cpu = "haswell" if arguments.suite == "avx2" else "host"
     fpq = Fpq(arguments.build, cpu, arguments.threads)
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -80,10 +84,6 @@ def main() -> None:
         from . import scale
 
         scale.report(arguments.build, arguments.only)
-    elif arguments.suite == "gpu":
-        from . import gpu
-
-        gpu.report(arguments)
     elif arguments.suite == "quantize":
         quantization.report(fpq)
     else:

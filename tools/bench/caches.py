@@ -36,8 +36,13 @@ def report(text: Path, only: str) -> None:
     windows = torch.tensor(tokens[: count * WINDOW]).view(count, WINDOW)
     exact = measure(model, "f32", windows)
     print(f"\n{count} windows of {WINDOW} tokens\n")
-    print(f"| Cache | Bits | Perplexity | Cost |\n|---|--:|--:|--:|\n| f32 | 32 | {exact:.3f} | |")
+    print(
+        f"| Cache | Bits | Perplexity | Cost |\n|---|--:|--:|--:|\n| f32 | 32 | {exact:.3f} | |"
+    )
     for cache in filter(re.compile(only).search, CACHES):
-        perplexity, bits = measure(model, cache, windows), fpq.Scheme(cache).bits_per_weight
+        perplexity, bits = (
+            measure(model, cache, windows),
+            fpq.Scheme(cache).bits_per_weight,
+        )
         cost = perplexity / exact - 1
         print(f"| {cache} | {bits:g} | {perplexity:.3f} | {cost:+.2%} |", flush=True)

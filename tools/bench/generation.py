@@ -70,7 +70,9 @@ def write_gguf(path: Path, model: fpq.Checkpoint) -> None:
 
 
 class LlamaCpp:
-    def __init__(self, path: Path, threads: int, flash_attention: bool, cache: int) -> None:
+    def __init__(
+        self, path: Path, threads: int, flash_attention: bool, cache: int
+    ) -> None:
         model = llama_cpp.llama_model_load_from_file(
             bytes(path), llama_cpp.llama_model_default_params()
         )
@@ -105,7 +107,9 @@ class LlamaCpp:
 class Program:
     """docs/examples/generate.c, around one model and one type of cache."""
 
-    def __init__(self, build: Path, folder: Path, model: fpq.Checkpoint, cache: str, threads: int) -> None:
+    def __init__(
+        self, build: Path, folder: Path, model: fpq.Checkpoint, cache: str, threads: int
+    ) -> None:
         self.folder, self.threads = folder / cache, threads
         self.folder.mkdir(exist_ok=True)
         options = "weights=mxfp4 activations=int8"
@@ -124,9 +128,13 @@ class Program:
 
 def compare(contenders: dict[str, Program | LlamaCpp], length: int) -> None:
     prompt = np.random.default_rng(0).integers(0, 10000, length).tolist()
-    turns = [[each.run(prompt) for each in contenders.values()] for _ in range(TURNS[length])]
+    turns = [
+        [each.run(prompt) for each in contenders.values()] for _ in range(TURNS[length])
+    ]
     medians = dict(zip(contenders, np.median(turns, 0), strict=True))
-    best = np.min([medians[n] for n in medians if isinstance(contenders[n], LlamaCpp)], 0)
+    best = np.min(
+        [medians[n] for n in medians if isinstance(contenders[n], LlamaCpp)], 0
+    )
     print("| | Prefill, ms | Decode, ms a token | Speedups | Peak memory, MB |")
     print("|---|--:|--:|--:|--:|")
     for name, (prefill, decode, megabytes) in medians.items():
@@ -142,7 +150,9 @@ def report(build: Path, threads: int, only: str) -> None:
     llama_cpp.llama_log_set(silence, None)
     for size, name in MODELS.items():
         titles = {length: f"SmolLM2-{size}, {length} tokens" for length in TURNS}
-        if not (lengths := [n for n, title in titles.items() if re.search(only, title)]):
+        if not (
+            lengths := [n for n, title in titles.items() if re.search(only, title)]
+        ):
             continue
         folder = build / "bench-generate" / size
         folder.mkdir(exist_ok=True, parents=True)

@@ -61,11 +61,15 @@ def encode_fp8(x: torch.Tensor, block: tuple[int, int]) -> tuple[torch.Tensor, .
     return codes.reshape(x.shape), scales
 
 
-def prepare_fp8(name: str, x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
+def prepare_fp8(
+    name: str, x: torch.Tensor, w: torch.Tensor
+) -> tuple[Step, torch.Tensor]:
     (a, a_scales), (codes, scales) = map(encode_fp8, (x, w), FP8_BLOCKS[name])
     if name == "fp8 block":
         a_scales = a_scales.T.contiguous().T
-    return lambda copy: torch._scaled_mm(a, copy.T, a_scales, scales.T, out_dtype=torch.bfloat16), codes
+    return lambda copy: torch._scaled_mm(
+        a, copy.T, a_scales, scales.T, out_dtype=torch.bfloat16
+    ), codes
 
 
 def prepare_int4(x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
@@ -74,7 +78,9 @@ def prepare_int4(x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
     scales = groups.abs().amax(2) / 7
     codes = ((groups / scales[..., None]).round() + 8).flatten(1).to(torch.uint8)
     packed = torch._convert_weight_to_int4pack(codes[:, ::2] << 4 | codes[:, 1::2], 8)
-    table = torch.stack([scales.T, torch.zeros_like(scales.T)], 2).bfloat16().contiguous()
+    table = (
+        torch.stack([scales.T, torch.zeros_like(scales.T)], 2).bfloat16().contiguous()
+    )
     a = x.bfloat16()
     return lambda copy: torch._weight_int4pack_mm(a, copy, INT4_GROUP, table), packed
 
@@ -84,7 +90,9 @@ def prepare_bf16(x: torch.Tensor, w: torch.Tensor) -> tuple[Step, torch.Tensor]:
     return lambda copy: a @ copy.T, w.bfloat16()
 
 
-def capture_matmul(name: str, inputs: Matrix, weights: Matrix, cold_bytes: int) -> tuple[Call, int] | None:
+def capture_matmul(
+    name: str, inputs: Matrix, weights: Matrix, cold_bytes: int
+) -> tuple[Call, int] | None:
     """Returns None if PyTorch has no such kernel for this chip and these sizes."""
     x, w = (torch.tensor(each, device=DEVICE) for each in (inputs, weights))
     try:

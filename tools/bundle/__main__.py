@@ -14,11 +14,12 @@ BINARIES = [
     "bin/fpq-compile",
     "bin/fpq-opt",
     "bin/fpq-run",
-    "lib/libFPQBench.so",
+    "emulator/libcuda.so.1",
     "lib/libFPQ.so",
     "python/fpq/_native.abi3.so",
 ]
-SOURCES = ["tools/bench", "tools/campaign", "tools/demo", "test"]
+# Some tests read the manual and its examples.
+SOURCES = ["docs", "test", "tools/bench", "tools/campaign", "tools/card", "tools/demo"]
 # ml_dtypes and nanobind have a binary for each.
 PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
 
@@ -43,7 +44,8 @@ def add_packages(target: Path) -> None:
 def fill(bundle: Path, build: Path) -> None:
     for name in SOURCES:
         shutil.copytree(ROOT / name, bundle / name)
-    shutil.copy(ROOT / "pyproject.toml", bundle)
+    for name in ("README.md", "pyproject.toml"):
+        shutil.copy(ROOT / name, bundle)
     shutil.copy(Path(__file__).with_name("run"), bundle)
     package = bundle / "build" / "python" / "fpq"
     shutil.copytree(ROOT / "python" / "fpq", package)

@@ -29,7 +29,8 @@ struct ModuleFlags {
   Text path{llvm::cl::Positional, llvm::cl::Required, Help("<module>"), own};
   Text weights{"weights", llvm::cl::value_desc("checkpoint"),
                Help("Where the weights are that the module only names"), own};
-  Text plans{"plans", llvm::cl::value_desc("file"), Help("The plans that `fpq tune -o` has written"), own};
+  Text plans{"plans", llvm::cl::value_desc("file"),
+             Help("The plans that `fpq tune -o` has written"), own};
   Text target{"target", llvm::cl::init("cpu"),
               Help("cpu, reference, an NVIDIA chip such as sm_90a, or for a "
                    "vmfb gfx950"),

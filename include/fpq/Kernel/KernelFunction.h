@@ -79,9 +79,12 @@ public:
     return addOutput(tensor::EmptyOp::create(caller, sizes, elementType));
   }
 
-  /// Passes whatever `ops`, on buffers, use. Returns their copies in the kernel.
+  /// Passes whatever `ops`, on buffers, use. Returns their copies in the
+  /// kernel.
   SmallVector<linalg::LinalgOp> cloneInto(ArrayRef<linalg::LinalgOp> ops);
-  linalg::LinalgOp cloneInto(linalg::LinalgOp op) { return cloneInto(ArrayRef(op)).front(); }
+  linalg::LinalgOp cloneInto(linalg::LinalgOp op) {
+    return cloneInto(ArrayRef(op)).front();
+  }
 
   LaunchOp launch(KernelLibrary &library, Expr tiles, int64_t scratchBytes = 0);
   /// The same, for a kernel whose parameters are all declared, and whose `body`

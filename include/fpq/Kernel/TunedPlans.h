@@ -33,7 +33,8 @@ private:
 
 /// Returns an empty plan file for `target`, with the shapes and the candidate
 /// schedules of the module's `matmuls`.
-FailureOr<llvm::json::Value> listCandidates(ModuleOp module, const Target &target);
+FailureOr<llvm::json::Value> listCandidates(ModuleOp module,
+                                            const Target &target);
 
 } // namespace mlir::fpq
 

@@ -88,7 +88,8 @@ struct Loops {
 class LinalgBody {
 public:
   LinalgBody(DeviceKernel &kernel, linalg::LinalgOp op, int64_t groupSize)
-      : kernel(kernel), builder(kernel.builder), op(op), loops(builder, op), groupSize(groupSize) {}
+      : kernel(kernel), builder(kernel.builder), op(op), loops(builder, op),
+        groupSize(groupSize) {}
 
   Expr countResults() const { return loops.results; }
   void compute(Expr result);
@@ -131,8 +132,9 @@ private:
   /// Gives the group's first thread what all have reduced.
   Expr combineGroup(Expr value) {
     auto combineTwo = [&](Expr a, Expr b) { return combine(a, b); };
-    return groupSize == kLanes ? combineLanes(value, kLanes, combineTwo)
-                               : kernel.combineThreads(value, kernel.scratch, combineTwo);
+    return groupSize == kLanes
+               ? combineLanes(value, kLanes, combineTwo)
+               : kernel.combineThreads(value, kernel.scratch, combineTwo);
   }
 
   DeviceKernel &kernel;
@@ -144,41 +146,43 @@ private:
 } // namespace
 
 void LinalgBody::compute(Expr result) {
-    Exprs first = loops.getIndices(result, kernel.getIndex(0));
-    auto loadResults = [&] {
-      return llvm::map_to_vector(op.getDpsInitsMutable(), [&](OpOperand &init) {
-        return load(init, first);
-      });
-    };
-    Exprs values =
-        groupSize == 1
-            ? loadResults()
-            : Exprs{result.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
-    values = emitLoop((kernel.thread % groupSize).toIndex(), loops.terms, groupSize,
-                      values, [&](Expr term, const Exprs &values) {
-                        return runBody(loops.getIndices(result, term), values);
-                      });
-    if (groupSize > 1)
-      values[0] = combineGroup(values[0]);
-    emitIf(isEqual(kernel.thread % groupSize, 0), [&] {
-      if (groupSize > 1)
-        values[0] = combine(loadResults()[0], values[0]);
-      for (auto [init, value] :
-           llvm::zip_equal(op.getDpsInitsMutable(), values))
-        memref::StoreOp::create(builder, value, init.get(),
-                                locate(init, first));
+  Exprs first = loops.getIndices(result, kernel.getIndex(0));
+  auto loadResults = [&] {
+    return llvm::map_to_vector(op.getDpsInitsMutable(), [&](OpOperand &init) {
+      return load(init, first);
     });
-  }
+  };
+  Exprs values =
+      groupSize == 1
+          ? loadResults()
+          : Exprs{result.make<arith::ConstantOp>(getIdentity(getCombiner(op)))};
+  values = emitLoop((kernel.thread % groupSize).toIndex(), loops.terms,
+                    groupSize, values, [&](Expr term, const Exprs &values) {
+                      return runBody(loops.getIndices(result, term), values);
+                    });
+  if (groupSize > 1)
+    values[0] = combineGroup(values[0]);
+  emitIf(isEqual(kernel.thread % groupSize, 0), [&] {
+    if (groupSize > 1)
+      values[0] = combine(loadResults()[0], values[0]);
+    for (auto [init, value] : llvm::zip_equal(op.getDpsInitsMutable(), values))
+      memref::StoreOp::create(builder, value, init.get(), locate(init, first));
+  });
+}
 
-void nvvm::launchChain(ArrayRef<linalg::LinalgOp> ops, unsigned rowLoops, KernelLibrary &library) {
+void nvvm::launchChain(ArrayRef<linalg::LinalgOp> ops, unsigned rowLoops,
+                       KernelLibrary &library) {
   // A thread has about this many points of the longest op.
   constexpr int64_t kPointsPerThread = 4, kMaxThreads = 512;
   int64_t threads = kLanes;
   for (linalg::LinalgOp op : ops) {
     SmallVector<int64_t> sizes = op.getStaticLoopRanges();
     ArrayRef<int64_t> inner = ArrayRef(sizes).drop_front(rowLoops);
-    int64_t wanted = ShapedType::isStaticShape(inner) ? ShapedType::getNumElements(inner) / kPointsPerThread : kThreads;
-    threads = std::clamp<int64_t>(llvm::PowerOf2Ceil(wanted), threads, kMaxThreads);
+    int64_t wanted = ShapedType::isStaticShape(inner)
+                         ? ShapedType::getNumElements(inner) / kPointsPerThread
+                         : kThreads;
+    threads =
+        std::clamp<int64_t>(llvm::PowerOf2Ceil(wanted), threads, kMaxThreads);
   }
 
   ImplicitLocOpBuilder caller(ops.back()->getLoc(), ops.back());
@@ -198,7 +202,11 @@ void nvvm::launchChain(ArrayRef<linalg::LinalgOp> ops, unsigned rowLoops, Kernel
     op.erase();
   }
   Exprs sizes = emitLoopSizes(caller, ops.front());
-  kernel.launch(library, emitProduct(caller, llvm::map_to_vector(ArrayRef(sizes).take_front(rowLoops), toSize)), threads / kLanes * 4);
+  kernel.launch(
+      library,
+      emitProduct(caller, llvm::map_to_vector(
+                              ArrayRef(sizes).take_front(rowLoops), toSize)),
+      threads / kLanes * 4);
 }
 
 void NVVMTarget::emitLinalg(linalg::LinalgOp op, KernelLibrary &library) const {
@@ -209,7 +217,8 @@ void NVVMTarget::emitLinalg(linalg::LinalgOp op, KernelLibrary &library) const {
     DeviceKernel kernel(builder, "fpq_linalg", kThreads);
     linalg::LinalgOp copy = kernel.cloneInto(op);
     LinalgBody body(kernel, copy, groupSize);
-    Expr result = (kernel.tile * kThreads + kernel.thread.toIndex()) / groupSize;
+    Expr result =
+        (kernel.tile * kThreads + kernel.thread.toIndex()) / groupSize;
     emitIf(result < body.countResults(), [&] { body.compute(result); });
     copy.erase();
     kernel.launch(library, ceilDiv(loops.results * groupSize, kThreads),

@@ -10,9 +10,11 @@ namespace mlir::fpq::nvvm {
 /// Returns whether each point of the parallel loops has results of its own.
 bool hasOwnResults(linalg::LinalgOp op);
 
-/// Launches one kernel for `ops`, which are on buffers. Each block takes a *row*,
-/// which is a point of their first `rowLoops` loops, and runs them in turn.
-void launchChain(ArrayRef<linalg::LinalgOp> ops, unsigned rowLoops, KernelLibrary &library);
+/// Launches one kernel for `ops`, which are on buffers. Each block takes a
+/// *row*, which is a point of their first `rowLoops` loops, and runs them in
+/// turn.
+void launchChain(ArrayRef<linalg::LinalgOp> ops, unsigned rowLoops,
+                 KernelLibrary &library);
 
 } // namespace mlir::fpq::nvvm
 

@@ -13,21 +13,23 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// Returns whether `op` reads an integer that the caller has left on the device,
-/// and that no kernel changes.
+/// Returns whether `op` reads an integer that the caller has left on the
+/// device, and that no kernel changes.
 static bool readsScalarArgument(memref::LoadOp op) {
   Value buffer = op.getMemref();
   while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
     buffer = view.getViewSource();
   auto type = dyn_cast<MemRefType>(buffer.getType());
-  if (!isa<BlockArgument>(buffer) || !op.getType().isIntOrIndex() || !type || !type.hasStaticShape() || type.getNumElements() != 1)
+  if (!isa<BlockArgument>(buffer) || !op.getType().isIntOrIndex() || !type ||
+      !type.hasStaticShape() || type.getNumElements() != 1)
     return false;
   SmallVector<Value> views = {buffer};
   while (!views.empty())
     for (Operation *user : views.pop_back_val().getUsers()) {
       if (isa<ViewLikeOpInterface>(user))
         views.push_back(user->getResult(0));
-      else if (!isa<memref::LoadOp, memref::ExtractAlignedPointerAsIndexOp>(user))
+      else if (!isa<memref::LoadOp, memref::ExtractAlignedPointerAsIndexOp>(
+                   user))
         return false;
     }
   return true;
@@ -40,8 +42,12 @@ public:
   explicit Dependents(Block &body) : body(body) {
     for (Operation &op : body) {
       auto load = dyn_cast<memref::LoadOp>(op);
-      bool isCopyable = isa<arith::ArithDialect, affine::AffineDialect>(op.getDialect()) || isa<ViewLikeOpInterface>(op);
-      if (load ? readsScalarArgument(load) : isCopyable && op.getNumRegions() == 0 && isMemoryEffectFree(&op) && isUsedBy(&op))
+      bool isCopyable =
+          isa<arith::ArithDialect, affine::AffineDialect>(op.getDialect()) ||
+          isa<ViewLikeOpInterface>(op);
+      if (load ? readsScalarArgument(load)
+               : isCopyable && op.getNumRegions() == 0 &&
+                     isMemoryEffectFree(&op) && isUsedBy(&op))
         ops.insert(&op);
     }
   }
@@ -49,7 +55,8 @@ public:
   /// Returns whether only kernels and assertions need them.
   bool canSink() const {
     return llvm::all_of(ops, [&](Operation *op) {
-      return llvm::all_of(op->getUses(), [&](OpOperand &use) { return canSink(use); });
+      return llvm::all_of(op->getUses(),
+                          [&](OpOperand &use) { return canSink(use); });
     });
   }
 
@@ -61,7 +68,8 @@ public:
           assertions.push_back(&op);
         continue;
       }
-      if (ops.contains(&op) || isa<memref::AllocOp>(op) || (isMemoryEffectFree(&op) && !op.hasTrait<OpTrait::IsTerminator>()))
+      if (ops.contains(&op) || isa<memref::AllocOp>(op) ||
+          (isMemoryEffectFree(&op) && !op.hasTrait<OpTrait::IsTerminator>()))
         continue;
       if (!assertions.empty())
         launchAssertions(std::exchange(assertions, {}), &op, library);
@@ -73,24 +81,34 @@ public:
   }
 
 private:
-  bool contains(Value value) const { return ops.contains(value.getDefiningOp()); }
+  bool contains(Value value) const {
+    return ops.contains(value.getDefiningOp());
+  }
   bool isUsedBy(Operation *op) const {
-    return llvm::any_of(op->getOperands(), [&](Value operand) { return contains(operand); });
+    return llvm::any_of(op->getOperands(),
+                        [&](Value operand) { return contains(operand); });
   }
 
   bool canSink(OpOperand &use) const {
     Operation *user = use.getOwner();
     auto launch = dyn_cast<LaunchOp>(user);
     if (user->getBlock() != &body || !launch)
-      return user->getBlock() == &body && (ops.contains(user) || isa<AssertOp, cf::AssertOp>(user));
+      return user->getBlock() == &body &&
+             (ops.contains(user) || isa<AssertOp, cf::AssertOp>(user));
     // The grid is the host's, and so is the address that a pointer stands for.
-    return use.getOperandNumber() > 0 && getKernel(launch).getArgumentTypes()[use.getOperandNumber() - 1] == use.get().getType();
+    return use.getOperandNumber() > 0 &&
+           getKernel(launch).getArgumentTypes()[use.getOperandNumber() - 1] ==
+               use.get().getType();
   }
 
-  func::FuncOp getKernel(LaunchOp op) const { return symbols.lookupNearestSymbolFrom<func::FuncOp>(op, op.getKernelAttr()); }
+  func::FuncOp getKernel(LaunchOp op) const {
+    return symbols.lookupNearestSymbolFrom<func::FuncOp>(op,
+                                                         op.getKernelAttr());
+  }
 
   /// Builds `value` in a kernel, with `pass` giving the host's part in it.
-  Value rebuild(OpBuilder &builder, Value value, IRMapping &mapping, function_ref<Value(Value)> pass) const {
+  Value rebuild(OpBuilder &builder, Value value, IRMapping &mapping,
+                function_ref<Value(Value)> pass) const {
     if (Value known = mapping.lookupOrNull(value))
       return known;
     Operation *op = value.getDefiningOp();
@@ -104,13 +122,16 @@ private:
     return mapping.lookup(value);
   }
 
-  void launchAssertions(ArrayRef<Operation *> assertions, Operation *before, KernelLibrary &library) const {
+  void launchAssertions(ArrayRef<Operation *> assertions, Operation *before,
+                        KernelLibrary &library) const {
     ImplicitLocOpBuilder caller(assertions.front()->getLoc(), before);
     nvvm::DeviceKernel kernel(caller, "fpq_check", /*threads=*/1);
     IRMapping mapping;
     for (Operation *op : assertions) {
       for (Value operand : op->getOperands())
-        rebuild(kernel.builder, operand, mapping, [&](Value value) -> Value { return kernel.addOperand(value, value.getType()); });
+        rebuild(kernel.builder, operand, mapping, [&](Value value) -> Value {
+          return kernel.addOperand(value, value.getType());
+        });
       kernel.builder.clone(*op, mapping);
       op->erase();
     }
@@ -130,14 +151,18 @@ private:
         continue;
       bool isOutput = op.isDpsInit(&operand);
       auto pass = [&](Value value) -> Value {
-        bool isWritten = isOutput && isa<MemRefType>(value.getType()) && isViewOf(operand.get(), value);
+        bool isWritten = isOutput && isa<MemRefType>(value.getType()) &&
+                         isViewOf(operand.get(), value);
         (isWritten ? outputs : inputs).push_back(value);
-        unsigned position = inputs.size() + (isWritten ? outputs.size() : 0) - 1;
-        (void)kernel.insertArgument(position, value.getType(), {}, value.getLoc());
+        unsigned position =
+            inputs.size() + (isWritten ? outputs.size() : 0) - 1;
+        (void)kernel.insertArgument(position, value.getType(), {},
+                                    value.getLoc());
         return kernel.getArgument(position);
       };
       BlockArgument parameter = parameters[operand.getOperandNumber() - 1];
-      parameter.replaceAllUsesWith(rebuild(builder, operand.get(), mapping, pass));
+      parameter.replaceAllUsesWith(
+          rebuild(builder, operand.get(), mapping, pass));
       unsigned position = parameter.getArgNumber();
       if (isOutput)
         outputs.erase(outputs.begin() + (position - inputs.size()));
@@ -163,7 +188,8 @@ private:
 struct SinkScalarsPass : fpq::impl::SinkScalarsPassBase<SinkScalarsPass> {
   void runOnOperation() override {
     KernelLibrary library(getOperation());
-    for (func::FuncOp function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (func::FuncOp function :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (function->hasAttr(kKernelAttr) || !function.getBody().hasOneBlock())
         continue;
       if (Dependents dependents(function.front()); dependents.canSink())

@@ -46,7 +46,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise Error("--activations needs quantized weights; pass --weights")
     planned = Checkpoint(source.path, source.method, source.config, entries)
     activations = arguments.activations or ("stored" if arguments.recipe else None)
-    module = write_module(planned, arguments.context, activations, arguments.kv_cache, device_position=arguments.device_position)
+    module = write_module(
+        planned,
+        arguments.context,
+        activations,
+        arguments.kv_cache,
+        device_position=arguments.device_position,
+    )
     weights, converted = source.path, None
     with Outputs([*source.list_files(), arguments.recipe]) as outputs:
         # The tools map floats and fpq's own layout. Any other is converted to that.

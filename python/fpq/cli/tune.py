@@ -23,29 +23,47 @@ MAX_ROWS = 1 << 16
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The model may also be a module, in a .mlir or .mlirbc file."
-    parser.add_argument("-o", "--output", type=Path, help="a .json file for fpq-compile --plans")
+    parser.add_argument(
+        "-o", "--output", type=Path, help="a .json file for fpq-compile --plans"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument(
-        "--rows", type=int, nargs="+", metavar="M",
+        "--rows",
+        type=int,
+        nargs="+",
+        metavar="M",
         help=f"by default a module's own, or else {' '.join(map(str, USUAL_ROWS))}",
     )
     plan.add_scheme_arguments(parser, "the scheme that a float checkpoint will get")
     parser.add_argument(
-        "--dtype", choices=["f32", "bf16", "f16"],
+        "--dtype",
+        choices=["f32", "bf16", "f16"],
         help="the type of a checkpoint's inputs; f32 on a CPU and bf16 on a GPU by default",
     )
-    parser.add_argument("--seconds", type=float, default=0.1, help="how long each plan runs at each M")
     parser.add_argument(
-        "--cold-mb", type=int, default=256, metavar="MB",
+        "--seconds", type=float, default=0.1, help="how long each plan runs at each M"
+    )
+    parser.add_argument(
+        "--cold-mb",
+        type=int,
+        default=256,
+        metavar="MB",
         help="the weights that calls rotate through, so that no cache holds them",
     )
     plan.add_arguments(parser)
 
 
-def read_model(arguments: argparse.Namespace, target: str) -> tuple[Candidates, list[Path]]:
+def read_model(
+    arguments: argparse.Namespace, target: str
+) -> tuple[Candidates, list[Path]]:
     """Returns the model's matmuls, and its files."""
     if (path := Path(arguments.model)).suffix in (".mlir", ".mlirbc"):
-        if arguments.weights or arguments.activations or arguments.recipe or arguments.dtype:
+        if (
+            arguments.weights
+            or arguments.activations
+            or arguments.recipe
+            or arguments.dtype
+        ):
             raise Error("a module has its own schemes; quantize it with fpq-opt first")
         try:
             return list_candidates(_native.Module(path.read_bytes()), target), [path]
@@ -67,7 +85,9 @@ def read_model(arguments: argparse.Namespace, target: str) -> tuple[Candidates, 
 
 
 def describe(rows: int, outcome: Outcome) -> list[str]:
-    default, best = (f"{each.seconds * 1e6:.1f}" if each else "failed" for each in outcome)
+    default, best = (
+        f"{each.seconds * 1e6:.1f}" if each else "failed" for each in outcome
+    )
     name = str(outcome.best.schedule) if outcome.best else ""
     if outcome.best and outcome.best.splits:
         name += f", K in {outcome.best.splits}"
@@ -86,18 +106,26 @@ def run(arguments: argparse.Namespace) -> None:
     target = Cuda().target if arguments.device == "cuda" else "cpu"
     candidates, files = read_model(arguments, target)
     if not candidates.matmuls:
-        raise Error(f"{arguments.model}: has no matmul that {candidates.target} has kernels for")
+        raise Error(
+            f"{arguments.model}: has no matmul that {candidates.target} has kernels for"
+        )
     device = candidates.target if target == "cpu" else get_device_name()
     settings = Settings(target, arguments.cold_mb << 20, arguments.seconds)
     plans: dict[str, str] = {}
     with Outputs([*files, arguments.recipe]) as outputs:
-        file = arguments.output and outputs.open_file(arguments.output, FileFormat("a plan file", ".json"))
+        file = arguments.output and outputs.open_file(
+            arguments.output, FileFormat("a plan file", ".json")
+        )
         for matmul, own in candidates.matmuls.items():
             counts = {rows for each in own for rows in ([each] if each else USUAL_ROWS)}
             with Worker(candidates, matmul, settings) as worker:
-                outcomes = search(matmul, sorted(set(arguments.rows or counts)), worker, print_note)
+                outcomes = search(
+                    matmul, sorted(set(arguments.rows or counts)), worker, print_note
+                )
             table = [describe(*each) for each in outcomes.items()]
-            print_table([[matmul.key, "M", "default, us", "tuned, us"], *table], texts=1)
+            print_table(
+                [[matmul.key, "M", "default, us", "tuned, us"], *table], texts=1
+            )
             print(flush=True)
             if failed := [rows for rows, each in outcomes.items() if not each.best]:
                 raise Error(f"{matmul.key}: no plan works at M = {failed[0]}")
@@ -106,7 +134,9 @@ def run(arguments: argparse.Namespace) -> None:
             file.write_text(candidates.write_file(plans, device=device).decode())
 
     path, earlier = _objects.get_plans_path(target), _objects.read_plans(target)
-    kept = candidates.write_file((json.loads(earlier)["plans"] if earlier else {}) | plans, device=device)
+    kept = candidates.write_file(
+        (json.loads(earlier)["plans"] if earlier else {}) | plans, device=device
+    )
     _objects.write_entry(path, kept)
     if _objects.read_entry(path) == kept:
         print(make_printable(f"Kept {len(plans)} plans for {device} in {path.parent}"))

@@ -47,7 +47,9 @@ def write_module(
         )
     cache = CacheFormat(kv_cache)
     prefill, decode = (
-        ARCHITECTURES[kind](checkpoint, config, context, activations, cache, length, device_position)
+        ARCHITECTURES[kind](
+            checkpoint, config, context, activations, cache, length, device_position
+        )
         for length in (DYNAMIC, 1)
     )
     text = prefill.write("prefill", all_logits) + decode.write("decode")

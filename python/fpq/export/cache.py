@@ -47,10 +47,12 @@ class CacheFormat:
 class Cache:
     """Parameters of `builder` that hold [layers, heads, context, head_size]."""
 
-    def __init__(
-        self, builder: Builder, shape: Shape, format: CacheFormat
-    ) -> None:
-        self.builder, self.scheme, self.scale_rule = builder, format.scheme, format.scale_rule
+    def __init__(self, builder: Builder, shape: Shape, format: CacheFormat) -> None:
+        self.builder, self.scheme, self.scale_rule = (
+            builder,
+            format.scheme,
+            format.scale_rule,
+        )
         self.scale: Value | None = None
         if not self.scheme:
             self.whole = builder.argument(shape, format.element)

@@ -60,9 +60,15 @@ class Matmul:
         parts = f" splits = {splits}," if splits else ""
         return f'#fpq.plan<engine = "{self.engine}",{parts} schedules = [{schedules}]>'
 
-    def spell_plan_for_any_rows(self, choices: Sequence[tuple[Schedule, int]], splits: int = 0) -> str:
+    def spell_plan_for_any_rows(
+        self, choices: Sequence[tuple[Schedule, int]], splits: int = 0
+    ) -> str:
         """Returns the plan that takes the default schedules past the last choice."""
-        defaults = [(each, each.default_rows) for each in self.schedules if each.default_rows > choices[-1][1]]
+        defaults = [
+            (each, each.default_rows)
+            for each in self.schedules
+            if each.default_rows > choices[-1][1]
+        ]
         limits: dict[Schedule, int] = {}
         for schedule, rows in [*choices, *defaults]:
             # A plan names a schedule once, so its last range of M is the one kept.
@@ -80,7 +86,12 @@ class Candidates:
 
     def write_file(self, plans: Mapping[str, str], **notes: str) -> bytes:
         """Returns a plan file."""
-        fields = {"version": self.version, "target": self.target, **notes, "plans": plans}
+        fields = {
+            "version": self.version,
+            "target": self.target,
+            **notes,
+            "plans": plans,
+        }
         return json.dumps(fields, indent=2).encode() + b"\n"
 
 
@@ -105,14 +116,18 @@ def get_input_type(activations: str, target: str) -> str:
     return "bf16" if target.startswith("sm") else "f32"
 
 
-def add_product(b: Builder, weight: str, k: int, activations: str, target: str) -> Value:
+def add_product(
+    b: Builder, weight: str, k: int, activations: str, target: str
+) -> Value:
     """Adds parameters for an input and for a weight, and returns their product."""
     element = get_input_type(activations, target)
     x, w = b.argument((DYNAMIC, k), element), b.weight(weight)
     return b.matmul(x if activations == element else b.quantize(x, activations), w)
 
 
-def list_for_shapes(shapes: Iterable[tuple[int, int, str, str]], target: str) -> Candidates:
+def list_for_shapes(
+    shapes: Iterable[tuple[int, int, str, str]], target: str
+) -> Candidates:
     """Takes the N, the K and the schemes of the weights and activations of each."""
     text = ""
     for index, (n, k, weights, activations) in enumerate(shapes):

@@ -28,7 +28,9 @@ class Outcome(NamedTuple):
 
 def is_worth_trying(matmul: Matmul, schedule: Schedule, rows: int) -> bool:
     """A tile of few rows reads a large M's weights too often to win."""
-    return rows <= schedule.max_rows and (schedule == matmul.get_default(rows) or schedule.tile[0] >= min(rows, 256) // 4)
+    return rows <= schedule.max_rows and (
+        schedule == matmul.get_default(rows) or schedule.tile[0] >= min(rows, 256) // 4
+    )
 
 
 def search(
@@ -49,20 +51,35 @@ def search(
             report(f"{matmul.key}: {schedule}{parts} is not kept: {error}")
 
     def judge(rows: int) -> Outcome:
-        default = next((each for each in timed[rows] if each[:2] == (matmul.get_default(rows), 0)), None)
+        default = next(
+            (each for each in timed[rows] if each[:2] == (matmul.get_default(rows), 0)),
+            None,
+        )
         best = min(timed[rows], key=lambda each: each.seconds, default=None)
         if default and best and default.seconds < MIN_SPEEDUP * best.seconds:
             best = default
         return Outcome(default, best)
 
     for schedule in matmul.schedules:
-        attempt(schedule, 0, [rows for rows in counts if is_worth_trying(matmul, schedule, rows)])
+        attempt(
+            schedule,
+            0,
+            [rows for rows in counts if is_worth_trying(matmul, schedule, rows)],
+        )
     winners = {rows: best.schedule for rows in counts if (best := judge(rows).best)}
     for schedule in dict.fromkeys(winners.values()) if matmul.can_split else ():
         for splits in SPLITS:
             if splits * schedule.tile[2] <= matmul.k:
                 # Splits help only while there are few tiles.
-                attempt(schedule, splits, [rows for rows, winner in winners.items() if winner == schedule and rows * splits <= 1024])
+                attempt(
+                    schedule,
+                    splits,
+                    [
+                        rows
+                        for rows, winner in winners.items()
+                        if winner == schedule and rows * splits <= 1024
+                    ],
+                )
     return {rows: judge(rows) for rows in counts}
 
 
@@ -70,9 +87,13 @@ def spell_plans(matmul: Matmul, outcomes: dict[int, Outcome]) -> dict[str, str]:
     """Returns a plan file's entries: one for each M, and one for any other."""
     winners = {rows: best for rows, (_, best) in sorted(outcomes.items()) if best}
     plans = {
-        f"{matmul.key}, M={rows}": matmul.spell_plan({best.schedule: best.schedule.max_rows}, best.splits)
+        f"{matmul.key}, M={rows}": matmul.spell_plan(
+            {best.schedule: best.schedule.max_rows}, best.splits
+        )
         for rows, best in winners.items()
     }
     if winners:
-        plans[matmul.key] = matmul.spell_plan_for_any_rows([(best.schedule, rows) for rows, best in winners.items()])
+        plans[matmul.key] = matmul.spell_plan_for_any_rows(
+            [(best.schedule, rows) for rows, best in winners.items()]
+        )
     return plans

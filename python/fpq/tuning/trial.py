@@ -34,14 +34,23 @@ class Trial:
     """
 
     def __init__(
-        self, candidates: Candidates, matmul: Matmul, target: str, cold_bytes: int, has_residual: bool = False
+        self,
+        candidates: Candidates,
+        matmul: Matmul,
+        target: str,
+        cold_bytes: int,
+        has_residual: bool = False,
     ) -> None:
         self.candidates, self.matmul, self.target = candidates, matmul, target
         self.place = get_stream() if target.startswith("sm") else HOST
-        self.element, self.has_residual = get_input_type(matmul.activations, target), has_residual
-        self.weight = quantize(self.draw(matmul.n, matmul.k), matmul.weights)
+        self.element, self.has_residual = (
+            get_input_type(matmul.activations, target),
+            has_residual,
+        )
+        weight = quantize(self.draw(matmul.n, matmul.k), matmul.weights)
+        self.weight_values = weight.dequantize()
         activations = "" if matmul.activations == self.element else matmul.activations
-        stored, parts = pack(self.weight, Product("", self.element, activations), target)
+        stored, parts = pack(weight, Product("", self.element, activations), target)
         self.weight_bytes = sum(part.nbytes for part in parts)
         count = min(max(-(-cold_bytes // self.weight_bytes), 1), MAX_COPIES)
         self.copies = [[*map(self.upload, parts)] for _ in range(count)]
@@ -57,7 +66,9 @@ class Trial:
 
     @staticmethod
     def draw(rows: int, columns: int) -> Array:
-        return np.random.default_rng([rows, columns]).standard_normal((rows, columns), F32)
+        return np.random.default_rng([rows, columns]).standard_normal(
+            (rows, columns), F32
+        )
 
     def upload(self, array: Array) -> Any:
         return self.place.lend(self.place.upload(array.copy()))
@@ -66,7 +77,9 @@ class Trial:
         """Returns the kernel of `plan`, or the default one."""
         module = _native.Module(self.source)
         if plan:
-            module.attach_plans(self.candidates.write_file({self.matmul.key: plan}), "a candidate")
+            module.attach_plans(
+                self.candidates.write_file({self.matmul.key: plan}), "a candidate"
+            )
         module.compile(self.target, None)
         return module
 
@@ -74,7 +87,10 @@ class Trial:
         """Returns the input and any residual, on the host and on the target."""
         if rows not in self.inputs:
             sizes = [self.matmul.k, self.matmul.n][: 1 + self.has_residual]
-            arrays = [self.draw(rows + 1, size)[1:].astype(ELEMENTS[self.element]) for size in sizes]
+            arrays = [
+                self.draw(rows + 1, size)[1:].astype(ELEMENTS[self.element])
+                for size in sizes
+            ]
             self.inputs[rows] = arrays, [*map(self.upload, arrays)]
         return self.inputs[rows]
 
@@ -83,14 +99,16 @@ class Trial:
         x, *residual = self.get_inputs(rows)[0]
         if self.matmul.activations != self.element:
             x = quantize(x, self.matmul.activations).dequantize()
-        return [np.asarray(each, F32) for each in (self.weight.dequantize(), x, *residual)]
+        return [np.asarray(each, F32) for each in (self.weight_values, x, *residual)]
 
     def multiply(self, kernel: _native.Module, rows: int, copy: int = 0) -> Any:
         x, *residual = self.get_inputs(rows)[1]
         return self.place.call(kernel, [x, *self.copies[copy], *residual])[0]
 
     def run(self, kernel: _native.Module, rows: int) -> Array:
-        return self.place.download(self.place.take(self.multiply(kernel, rows))).astype(F32)
+        return self.place.download(self.place.take(self.multiply(kernel, rows))).astype(
+            F32
+        )
 
     def measure_error(self, kernel: _native.Module, rows: int) -> float:
         """Returns the largest error of any result, over their RMS. It may be NaN."""
@@ -98,9 +116,13 @@ class Trial:
             w, x, *residual = self.decode_operands(rows)
             self.references[rows] = sum(residual, x @ w.T)
         exact = self.references[rows]
-        return float(np.abs(self.run(kernel, rows) - exact).max() / np.sqrt(np.mean(exact**2)))
+        return float(
+            np.abs(self.run(kernel, rows) - exact).max() / np.sqrt(np.mean(exact**2))
+        )
 
-    def prepare_calls(self, kernel: _native.Module, rows: int) -> tuple[Callable[[], None], int]:
+    def prepare_calls(
+        self, kernel: _native.Module, rows: int
+    ) -> tuple[Callable[[], None], int]:
         """Returns what makes some calls and waits for them, and how many they are."""
         count = len(self.copies) if rows <= MAX_COLD_ROWS else min(len(self.copies), 4)
 
@@ -110,7 +132,9 @@ class Trial:
 
         self.get_inputs(rows)
         # A graph hides the time that launching takes.
-        return self.place.capture(make_calls) if isinstance(self.place, Stream) else make_calls, count
+        return self.place.capture(make_calls) if isinstance(
+            self.place, Stream
+        ) else make_calls, count
 
     def time(self, kernel: _native.Module, rows: int, seconds: float) -> float:
         """Returns the median time of a call, over three rounds or about `seconds`."""

@@ -3,9 +3,9 @@
 import contextlib
 import multiprocessing
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .._errors import Error
 from .candidates import Candidates, Matmul
@@ -14,6 +14,8 @@ from .trial import MAX_ERROR, Trial
 # A kernel that has not ended by then is taken to hang.
 TIMEOUT_SECONDS = 300
 
+Result = TypeVar("Result")
+
 
 class Settings(NamedTuple):
     target: str
@@ -21,20 +23,28 @@ class Settings(NamedTuple):
     seconds: float
 
 
-def serve(connection: Connection, candidates: Candidates, matmul: Matmul, settings: Settings) -> None:
-    """Answers each plan and its rows with their times, or at last with an error."""
+def time_plan(
+    trial: Trial, plan: str, counts: Sequence[int], seconds: float
+) -> list[float]:
+    kernel = trial.compile(plan)
+    for rows in counts:
+        if not (error := trial.measure_error(kernel, rows)) <= MAX_ERROR:
+            raise Error(f"at M = {rows} a result is off by {error:.2g} of their RMS")
+    return [trial.time(kernel, rows, seconds) for rows in counts]
+
+
+def serve(
+    connection: Connection, candidates: Candidates, matmul: Matmul, settings: Settings
+) -> None:
+    """Answers each task with its result, or at last with an error."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         trial = Trial(candidates, matmul, settings.target, settings.cold_bytes)
         while True:
-            plan, counts = connection.recv()
-            kernel = trial.compile(plan)
-            for rows in counts:
-                if not (error := trial.measure_error(kernel, rows)) <= MAX_ERROR:
-                    raise Error(f"at M = {rows} a result is off by {error:.2g} of their RMS")
-            connection.send([trial.time(kernel, rows, settings.seconds) for rows in counts])
+            task, arguments = connection.recv()
+            connection.send((task(trial, *arguments), None))
     except (Error, MemoryError) as error:
-        connection.send(str(error) or "out of memory")
+        connection.send((None, str(error) or "out of memory"))
     except (EOFError, BrokenPipeError):
         pass
 
@@ -42,9 +52,13 @@ def serve(connection: Connection, candidates: Candidates, matmul: Matmul, settin
 class Worker(contextlib.AbstractContextManager["Worker"]):
     """The process for one matmul. After a failure it starts again."""
 
-    def __init__(self, candidates: Candidates, matmul: Matmul, settings: Settings) -> None:
+    def __init__(
+        self, candidates: Candidates, matmul: Matmul, settings: Settings
+    ) -> None:
         self.arguments = candidates, matmul, settings
-        self.running: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
+        self.running: tuple[multiprocessing.process.BaseProcess, Connection] | None = (
+            None
+        )
 
     def __exit__(self, *_: object) -> None:
         if self.running:
@@ -59,22 +73,42 @@ class Worker(contextlib.AbstractContextManager["Worker"]):
             # A fork would inherit the CUDA context.
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
-            process = context.Process(target=serve, args=(theirs, *self.arguments), daemon=True)
+            process = context.Process(
+                target=serve, args=(theirs, *self.arguments), daemon=True
+            )
             process.start()
             theirs.close()
             self.running = process, ours
         return self.running[1]
 
+    def call(
+        self,
+        task: Callable[..., Result],
+        *arguments: object,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> Result:
+        """Returns `task` of the worker's trial and `arguments`. Raises if it fails."""
+        connection = self.connect()
+        failure = f"it has not ended after {timeout:.0f} s"
+        try:
+            connection.send((task, arguments))
+            if connection.poll(timeout):
+                result: Result
+                result, failure = connection.recv()
+                if failure is None:
+                    return result
+        except (EOFError, ConnectionError):
+            failure = "it crashed"
+        self.__exit__()
+        raise Error(failure)
+
     def time(self, plan: str, counts: Sequence[int]) -> list[float]:
         """Returns the time of `plan` at each M. Raises if it fails or is wrong."""
-        connection = self.connect()
-        timeout = TIMEOUT_SECONDS + 2 * len(counts) * self.arguments[2].seconds
-        try:
-            connection.send((plan, counts))
-            answer = connection.recv() if connection.poll(timeout) else f"it has not ended after {timeout:.0f} s"
-        except (EOFError, ConnectionError):
-            answer = "it crashed"
-        if isinstance(answer, list):
-            return answer
-        self.__exit__()
-        raise Error(answer)
+        seconds = self.arguments[2].seconds
+        return self.call(
+            time_plan,
+            plan,
+            counts,
+            seconds,
+            timeout=TIMEOUT_SECONDS + 2 * len(counts) * seconds,
+        )

@@ -1,0 +1,1 @@
+"""Checks, times and tunes fpq on a card, in under ten minutes."""
