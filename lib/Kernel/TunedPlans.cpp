@@ -10,6 +10,14 @@ namespace json = llvm::json;
 
 static constexpr StringLiteral kTunedPlansAttr = "fpq.tuned_plans";
 
+/// Plain floats go by their type's name.
+static std::string spellScheme(Value operand) {
+  Scheme scheme = getSchemeOf(operand);
+  return isa<QuantizedTensorType>(operand.getType())
+             ? stringifyScheme(scheme)
+             : scheme.getElement().getName().str();
+}
+
 /// Returns the key of `op` for any M, which is empty if it cannot be tuned.
 static std::string getKey(ProductOpInterface op) {
   RankedTensorType weight = getLogicalType(op.getRhs());
@@ -17,9 +25,8 @@ static std::string getKey(ProductOpInterface op) {
       weight.getNumElements() == 0)
     return "";
   return llvm::formatv("{0}x{1} {2} by {3}", weight.getDimSize(0),
-                       weight.getDimSize(1),
-                       stringifyScheme(getSchemeOf(op.getRhs())),
-                       stringifyScheme(getSchemeOf(op.getLhs())));
+                       weight.getDimSize(1), spellScheme(op.getRhs()),
+                       spellScheme(op.getLhs()));
 }
 
 LogicalResult fpq::attachTunedPlans(ModuleOp module, StringRef text,
@@ -127,8 +134,8 @@ FailureOr<json::Value> fpq::listCandidates(ModuleOp module,
           {"m", getStaticRows(op)},
           {"n", getLogicalType(op.getRhs()).getDimSize(0)},
           {"k", getLogicalType(op.getRhs()).getDimSize(1)},
-          {"weights", stringifyScheme(getSchemeOf(op.getRhs()))},
-          {"activations", stringifyScheme(getSchemeOf(op.getLhs()))},
+          {"weights", spellScheme(op.getRhs())},
+          {"activations", spellScheme(op.getLhs())},
           {"engine", planned->plan.getEngine().str()},
           {"can_split", lowering->canSplitK},
           {"schedules", json::Array(llvm::map_range(lowering->candidates,

@@ -15,12 +15,14 @@ NON_BLOCKING = THREAD_LOCAL = 1
 
 @functools.cache
 def load_driver() -> ctypes.CDLL:
-    # This says what is missing, and gives the thread a context.
+    # This says what is missing.
     _native.get_device()
     return ctypes.CDLL("libcuda.so.1")
 
 
 def call_driver(name: str, *arguments: object) -> None:
+    # This gives a new thread its context.
+    _native.get_device()
     if status := getattr(load_driver(), name)(*arguments):
         raise Error(f"{name} failed with CUDA error {status}")
 
@@ -49,7 +51,13 @@ class Stream(Cuda):
         """
         graph, executable = c_void_p(), c_void_p()
         call_driver("cuStreamBeginCapture_v2", self.handle, THREAD_LOCAL)
-        enqueue()
+        try:
+            enqueue()
+        except BaseException:
+            # The stream is of no use until its capture has ended.
+            if load_driver().cuStreamEndCapture(self.handle, byref(graph)) == 0:
+                call_driver("cuGraphDestroy", graph)
+            raise
         call_driver("cuStreamEndCapture", self.handle, byref(graph))
         call_driver(
             "cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0)

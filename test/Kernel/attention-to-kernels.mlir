@@ -1,8 +1,17 @@
 // RUN: fpq-opt %s --fpq-set-processor="triple=x86_64-linux-gnu cpu=haswell" --fpq-attention-to-kernels --canonicalize | FileCheck %s
 // RUN: fpq-opt %s --fpq-set-chip=chip=sm_89 --fpq-attention-to-kernels 2>&1 | FileCheck %s --check-prefix=GPU
+// RUN: fpq-opt %s --fpq-set-chip=chip=sm_75 --fpq-attention-to-kernels 2>&1 | FileCheck %s --check-prefix=TURING
 
-// GPU: remark: slow path: the attention stores every score, since sm_89 has no kernel for attention
+// GPU-NOT: remark
+// GPU-LABEL: func @decode
+// GPU: fpq.launch @fpq_attention{{.*}}engine = "mma", schedules = [#fpq.schedule<name = "streaming"
 // GPU-NOT: fpq.launch
+// GPU-LABEL: func @prefill
+// GPU: fpq.launch @fpq_attention{{.*}}name = "tiled"
+// GPU: nvvm.mma.sync
+
+// TURING: remark: slow path: the attention stores every score, since fpq has no tensor-core kernel for sm_75
+// TURING-NOT: fpq.launch
 
 !cache = !fpq.tensor<2x512x64xf32, int8>
 !seen = !fpq.tensor<2x?x64xf32, int8>

@@ -15,10 +15,10 @@
 // ZEN4: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "streaming", tile = [4, 32, 32], max_rows = 4>]>
 // ARM: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 3>]>
 // SM75: #fpq.plan<engine = "linalg">
-// SM89: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "multistage_mma", tile = [8, 64, 128], warps = [4, 2], stages = 4, max_rows = 8>]>
-// SM90: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "multistage_mma", tile = [8, 64, 128], warps = [4, 2], stages = 4, max_rows = 8>]>
-// SM100: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "multistage_mma", tile = [8, 64, 128], warps = [4, 2], stages = 4, max_rows = 8>]>
-// SM120: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "multistage_mma", tile = [8, 64, 128], warps = [4, 2], stages = 4, max_rows = 8>]>
+// SM89: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "multistage_mma", tile = [8, 128, 128], warps = [4, 2], stages = 3, max_rows = 8>]>
+// SM90: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "warp_specialized_mma", tile = [8, 128, 128], warps = [4, 2], stages = 3, max_rows = 8>]>
+// SM100: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "warp_specialized_mma", tile = [8, 128, 128], warps = [4, 2], stages = 3, max_rows = 8>]>
+// SM120: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "warp_specialized_mma", tile = [8, 128, 128], warps = [4, 2], stages = 3, max_rows = 8>]>
 func.func @one_row(%x: tensor<1x256xbf16>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<1x64xf32>) -> tensor<1x64xf32> {
   %y = fpq.matmul ins(%x, %w : tensor<1x256xbf16>, !fpq.tensor<64x256xbf16, mxfp4>) outs(%c : tensor<1x64xf32>) -> tensor<1x64xf32>
   return %y : tensor<1x64xf32>
@@ -31,7 +31,7 @@ func.func @one_row(%x: tensor<1x256xbf16>, %w: !fpq.tensor<64x256xbf16, mxfp4>, 
 // SM75: #fpq.plan<engine = "linalg">
 // SM89: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "multistage_mma", tile = [128, 128, 128], warps = [8, 1], stages = 2>]>
 // SM90: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "warp_specialized_wgmma", tile = [256, 128, 128], warps = [8, 1], stages = 3>]>
-// SM100: #fpq.plan<engine = "block_scaled", schedules = [#fpq.schedule<name = "persistent_tcgen05", tile = [128, 128, 256], warps = [4, 1], stages = 6>]>
+// SM100: #fpq.plan<engine = "block_scaled", schedules = [#fpq.schedule<name = "persistent_tcgen05", tile = [128, 128, 256], warps = [4, 1], stages = 5>]>
 // SM120: #fpq.plan<engine = "block_scaled", schedules = [#fpq.schedule<name = "warp_specialized_mma", tile = [128, 128, 256], warps = [4, 1], stages = 2>]>
 func.func @many_rows(%x: !fpq.tensor<512x256xbf16, nvfp4>, %w: !fpq.tensor<64x256xbf16, nvfp4>, %c: tensor<512x64xf32>) -> tensor<512x64xf32> {
   %y = fpq.matmul ins(%x, %w : !fpq.tensor<512x256xbf16, nvfp4>, !fpq.tensor<64x256xbf16, nvfp4>) outs(%c : tensor<512x64xf32>) -> tensor<512x64xf32>

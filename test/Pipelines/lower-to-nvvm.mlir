@@ -1,7 +1,7 @@
 // RUN: split-file %s %t
 // RUN: fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=sm_89 2>&1 | FileCheck %s --check-prefixes=ANY,ADA --implicit-check-not=remark
 // RUN: fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=sm_90 2>&1 | FileCheck %s --check-prefixes=ANY,HOPPER --implicit-check-not=remark
-// RUN: fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=sm_121 | FileCheck %s --check-prefixes=ANY,ADA
+// RUN: fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=sm_130 | FileCheck %s --check-prefixes=ANY,ADA
 // RUN: fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=sm_75 2>&1 | FileCheck %s --check-prefix=TURING --implicit-check-not=mma.sync
 
 // The weight is packed and uploaded once, and the activation joins the matmul.
@@ -20,6 +20,8 @@
 
 // RUN: fpq-compile %t/native.mlir --target=sm_100a --emit=ptx 2>&1 | FileCheck %s --check-prefixes=NATIVE,SM100
 // RUN: fpq-compile %t/native.mlir --target=sm_120a --emit=ptx 2>&1 | FileCheck %s --check-prefixes=NATIVE,SM120
+// RUN: fpq-compile %t/native.mlir --target=sm_103 --emit=ptx 2>&1 | FileCheck %s --check-prefixes=NATIVE,SM100
+// RUN: fpq-compile %t/native.mlir --target=sm_121 --emit=ptx 2>&1 | FileCheck %s --check-prefixes=NATIVE,SM120
 
 // NATIVE-NOT: remark
 // NATIVE: .entry fpq_matmul
@@ -28,7 +30,7 @@
 // NATIVE: .entry fpq_rows
 // NATIVE: cvt.rn.satfinite.e2m1x2.f32
 
-// RUN: fpq-opt %t/mixed.mlir --fpq-lower-to-nvvm=chip=sm_100a 2>&1 | FileCheck %s --check-prefix=MIXED --implicit-check-not=tcgen05
+// RUN: fpq-opt %t/mixed.mlir --fpq-lower-to-nvvm=chip=sm_100a 2>&1 | FileCheck %s --check-prefix=MIXED --implicit-check-not=block_scale
 // MIXED: remark: slow path: both operands are decoded to bf16, since no faster kernel for sm_100a multiplies mxfp8_e4m3 by nvfp4
 
 // RUN: not fpq-opt %t/weights.mlir --fpq-lower-to-nvvm=chip=gfx90a 2>&1 | FileCheck %s --check-prefix=CHIP

@@ -1,6 +1,8 @@
 // RUN: fpq-opt %s --fpq-set-chip=chip=sm_89 --fpq-pack-device-weights --fpq-matmul-to-device-kernels | FileCheck %s
 // RUN: fpq-opt %s --fpq-set-chip=chip=sm_89 --fpq-pack-device-weights --fpq-matmul-to-device-kernels="schedule=3 splits=2" | FileCheck %s --check-prefix=TUNED
-// TUNED: fpq.launch @fpq_sum_splits
+// The last block of a tile adds the parts, so one launch is all.
+// TUNED: fpq.launch @fpq_matmul{{.*}}splits = 2
+// TUNED-NOT: fpq.launch
 
 !q = !fpq.tensor<64x256xbf16, mxfp4>
 

@@ -51,8 +51,9 @@ def test_an_earlier_result_may_be_dropped_during_a_capture():
 def test_a_wait_during_a_capture_is_an_error():
     run("""
         trial.get_inputs(3)
-        with pytest.raises(fpq.Error, match="not permitted when stream is capturing"):
+        with pytest.raises(fpq.Error, match="a graph cannot capture a call in which"):
             stream.capture(lambda: trial.run(kernel, 3))
+        assert trial.measure_error(kernel, 3) < MAX_ERROR
     """)
 
 
@@ -121,7 +122,7 @@ def test_the_callers_failure_reaches_it():
         memory.used = memory.arena.size - 512
         with pytest.raises(MemoryError, match="the caller has no room"):
             trial.multiply(kernel, 3)
-        stream.delivery.memory = None
-        assert np.array_equal(trial.run(kernel, 3), expected)
+        memory.used = -memory.arena.ctypes.data % 256
+        assert np.array_equal(trial.multiply(kernel, 3), expected)
     """)
     )

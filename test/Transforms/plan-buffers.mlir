@@ -1,4 +1,8 @@
 // RUN: fpq-opt %s --fpq-plan-buffers --cse | FileCheck %s
+// RUN: fpq-opt %s --fpq-plan-buffers=max-bytes=64 | FileCheck %s --check-prefix=SMALL
+
+// SMALL: memref.alloc() : memref<20xf32>
+// SMALL: memref.alloc() : memref<128xi8>
 
 // The third takes the place of the first.
 // CHECK-LABEL: func @three

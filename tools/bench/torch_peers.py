@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from fpq._driver import get_device_name
 from fpq.tuning.trial import MAX_COPIES
 
 from .matmuls import MAX_ERROR
@@ -12,7 +13,7 @@ from .problem import Matrix
 from .timing import Call
 
 # With the emulator as the driver PyTorch has no GPU, and rehearses on the CPU.
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = "cpu" if get_device_name().startswith("Emulated") else "cuda"
 # The blocks that share a scale, in the activations and in the weights. 0 is all.
 FP8_BLOCKS = {
     "fp8 tensor": ((0, 0), (0, 0)),

@@ -43,7 +43,8 @@ def ConvertMatmulToKernelsPass
   let options = [Option<"fuse", "fuse", "bool", "true", "Fuse those ops">];
 }
 
-def ConvertAttentionToKernelsPass : BuilderPass<"fpq-attention-to-kernels", "ModuleOp"> {
+def ConvertAttentionToKernelsPass
+    : BuilderPass<"fpq-attention-to-kernels", "ModuleOp", ["NVVM::NVVMDialect"]> {
   let summary = "Generates the kernels of each attention's plan, and launches them";
   let description = [{
     The kernels read a slice of a cache where it lies. An attention with no

@@ -18,6 +18,13 @@ func.func @load(%buffer: memref<f32, 1>) -> f32 {
   return %value : f32
 }
 
+// CHECK-LABEL: func @multiprocessors
+// CHECK: llvm.call @fpqGpuCountMultiprocessors
+func.func @multiprocessors() -> index {
+  %count = fpq.multiprocessors usual 128
+  return %count : index
+}
+
 // CHECK-LABEL: func @negative_scalars
 // CHECK-NEXT: arith.addf
 func.func @negative_scalars(%x: f32) -> f32 {
