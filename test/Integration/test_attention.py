@@ -78,6 +78,7 @@ def test_either_schedule_takes_any_number_of_tokens(plan, target, tmp_path):
         ("sm_75", "f32", 32),
         ("sm_80", "f16", 128),
         ("sm_89", "f32", 256),
+        ("sm_90a", "bf16", 200),
         ("sm_90a", "bf16", 23),
     ],
 )

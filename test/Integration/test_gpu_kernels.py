@@ -9,6 +9,9 @@ import pytest
 
 import gpu
 import oracle
+from fpq._builder import Builder
+from fpq._scheme import Scheme
+from fpq.tuning.candidates import ANY_ROWS, add_product, list_for_shapes
 from harness import (
     BIN,
     DTYPES,
@@ -36,6 +39,10 @@ PAIRINGS = [
     ("sm_100a", "mxfp4", "mxfp6_e2m3"),
     ("sm_120a", "nvfp4", "nvfp4"),
     ("sm_120a", "mxfp6_e3m2", "mxfp4"),
+    ("sm_100a", "mxfp4", "bf16"),
+    ("sm_100a", "fp8_block", "fp8_group"),
+    ("sm_103a", "nvfp4", "nvfp4"),
+    ("sm_121a", "nvfp4", "nvfp4"),
 ]
 
 
@@ -90,11 +97,23 @@ def test_every_mix_of_mx(weights, chip, tmp_path):
     products.check(chip, tmp_path)
 
 
-def test_persistent_tiles_on_sm_100a(tmp_path):
-    """More tiles than the chip has multiprocessors, so each block takes several."""
-    products = Products("mxfp4", "mxfp4")
-    products.add_random(2, 128 * 450, 32, dynamic=False)
-    products.check("sm_100a", tmp_path)
+@pytest.mark.parametrize(
+    ("chip", "weights", "activations"), [PAIRINGS[i] for i in (3, 5, 7, 11)]
+)
+def test_persistent_tiles(chip, weights, activations, tmp_path, monkeypatch):
+    """The emulated chip has fewer multiprocessors than tiles, so blocks take several."""
+    monkeypatch.setenv("PTX_EMULATOR_SMS", "2")
+    products = Products(weights, activations)
+    products.add_random(261, 300, 260, dynamic=False)
+    (matmul,) = list_for_shapes([(300, 260, weights, activations)], chip).matmuls
+    indices = [
+        i
+        for i, each in enumerate(matmul.schedules)
+        if re.search("persistent|multicast|tcgen05", each.name) and each.tile[0] >= 128
+    ]
+    assert len(indices) >= 2
+    for index in indices:
+        products.check(Gpu(chip, (f"--schedule={index}",)), tmp_path)
 
 
 def test_negative_scales_are_never_misread_on_sm_120a(tmp_path):
@@ -134,6 +153,9 @@ def build_every_kernel(chip):
     # Their other kernels are sm_89's.
     if chip == "sm_80":
         pairings = [("mxfp4", "bf16"), ("fp8_block", "f16")]
+    # These are sm_100a's and sm_120a's.
+    if chip in ("sm_103a", "sm_121a"):
+        pairings = [("nvfp4", "nvfp4"), ("mxfp4", "mxfp8_e4m3")]
     module = Module()
     for weights, activations in pairings:
         dtype = activations if activations in DTYPES else "bf16"
@@ -147,13 +169,10 @@ def build_every_kernel(chip):
     return module
 
 
-@pytest.mark.assembles
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("chip", ["sm_80", *gpu.CHIPS])
-def test_no_kernel_spills_or_is_serialized(chip, tmp_path):
-    flags = "-", f"--target={chip}", "--emit=ptx", "-o", "-"
-    ptx = call("fpq-compile", *flags, text=str(build_every_kernel(chip))).stdout
-    cubin = tmp_path / "kernels.cubin"
+def assemble(text, chip, folder, *flags):
+    flags = "-", f"--target={chip}", "--emit=ptx", "-o", "-", *flags
+    ptx = call("fpq-compile", *flags, text=text).stdout
+    cubin = folder / "kernels.cubin"
     command = BIN / "ptxas", "-v", f"--gpu-name={chip}", "-o", cubin, "-"
     process = subprocess.run(command, input=ptx, capture_output=True, text=True)
     assert process.returncode == 0, process.stderr
@@ -162,3 +181,50 @@ def test_no_kernel_spills_or_is_serialized(chip, tmp_path):
     assert [name for name, size in spills if size != "0"] == []
     assert not re.search("serialized|ignored", process.stderr)
     assert b"__cuda_syscall" not in cubin.read_bytes()
+
+
+@pytest.mark.assembles
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("chip", ["sm_80", *gpu.CHIPS, "sm_103a", "sm_121a"])
+def test_no_kernel_spills_or_is_serialized(chip, tmp_path):
+    assemble(str(build_every_kernel(chip)), chip, tmp_path)
+
+
+@pytest.mark.assembles
+@pytest.mark.parametrize(("chip", "weights", "activations"), PAIRINGS)
+def test_no_candidate_spills(chip, weights, activations, tmp_path):
+    weights = str(oracle.SCHEMES[weights])
+    candidates = list_for_shapes([(4096, 4096, weights, activations)], chip)
+    (matmul,) = candidates.matmuls
+    others = [each for each in matmul.schedules if not each.default_rows]
+    limits = {each: rows + 1 for rows, each in enumerate(others)}
+    plan = matmul.spell_plan(limits | {matmul.get_default(ANY_ROWS): ANY_ROWS})
+    (tmp_path / "plans.json").write_bytes(candidates.write_file({matmul.key: plan}))
+    b = Builder()
+    y = add_product(
+        b, Scheme(weights).spell_type((4096, 4096)), 4096, activations, chip
+    )
+    assemble(b.finish(y), chip, tmp_path, f"--plans={tmp_path}/plans.json")
+
+
+@pytest.mark.assembles
+@pytest.mark.parametrize("chip", gpu.CHIPS)
+def test_no_attention_spills(chip, tmp_path):
+    """The tokens are dynamic, so each brings the kernels for prefill and decode."""
+    caches = [
+        (64, "f32", None),
+        (128, "bf16", None),
+        (256, "f16", None),
+        (128, "f32", "int8"),
+        (128, "bf16", "fp8_row"),
+        (64, "f32", "mxfp4"),
+        (128, "bf16", "nvfp4"),
+    ]
+    b, results = Builder(), []
+    offset = b.parameter("index")
+    for size, element, scheme in caches:
+        q = b.argument((1, 32, "?", size), element)
+        k = b.argument((1, 8, "?", size), element)
+        k = b.quantize(k, scheme) if scheme else k
+        results.append(b.attention(q, k, k, offset, "attention"))
+    assemble(b.finish(*results), chip, tmp_path)

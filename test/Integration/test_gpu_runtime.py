@@ -3,8 +3,6 @@
 import ctypes.util
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,6 @@ import gpu
 from demo import resources
 from harness import (
     DTYPES,
-    ROOT,
     Module,
     call,
     optimize,

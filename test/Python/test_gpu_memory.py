@@ -2,8 +2,6 @@
 
 import textwrap
 
-import pytest
-
 import gpu
 from scripts import run_script
 

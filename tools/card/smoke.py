@@ -6,11 +6,9 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-
 import fpq
 from fpq._arrays import Cuda
 from fpq._builder import ADD, Builder
-
 from fpq.tuning.candidates import list_for_shapes
 from fpq.tuning.trial import MAX_ERROR, Trial
 

@@ -60,7 +60,8 @@ public:
   AttentionKernel(AttentionOp op, const AttentionShape &sizes,
                   const AttentionTiling &tiling)
       : DeviceKernel(sizes.tokens.getBuilder(), "fpq_attention",
-                     tiling.rowWarps * tiling.keyWarps * kLanes),
+                     tiling.rowWarps * tiling.keyWarps *
+                         tiling.getValueWarps() * kLanes),
         AttentionParameters(*this, op, sizes), tiling(tiling),
         queries(*this, op.getQuery(), tiling.queries, scratch,
                 tiling.getRows()),
@@ -72,7 +73,12 @@ public:
                           tiling.keys.getBytes(tiling.getKeys())),
                tiling.getKeys()),
         ownRows(warp % tiling.rowWarps * 16),
-        ownKeys(warp / tiling.rowWarps * tiling.keysPerWarp) {}
+        ownKeys(warp / tiling.rowWarps % tiling.keyWarps * tiling.keysPerWarp),
+        valueWarp(tiling.getValueWarps() > 1
+                      ? warp / (tiling.rowWarps * tiling.keyWarps)
+                      : getInt(0)),
+        ownColumns(valueWarp *
+                   (tiling.values.paddedLength - tiling.getColumnsPerWarp())) {}
 
   /// Has `splits` blocks for each of the caller's `tiles`.
   Value launchTiles(KernelLibrary &library, Expr tiles, Expr splits,
@@ -163,7 +169,7 @@ private:
     queries.stage(rowCount, [&](Expr row) {
       return getQueryIndices(getMember(row), getToken(row));
     });
-    Softmax start(Exprs(tiling.values.paddedLength / 2 + 4, getFloat(0)));
+    Softmax start(Exprs(tiling.getColumnsPerWarp() / 2 + 4, getFloat(0)));
     start.maxima.assign(2, getFloat(kMinusInfinity));
     return Softmax(emitLoop(begin, end, tiling.getKeys(), start.flatten(),
                             [&](Expr first, const Exprs &state) {
@@ -186,9 +192,8 @@ private:
 
   /// Returns each term's 16 x 16 entries from a `row` and a `column` on. Their
   /// four 8 x 8 matrices come by columns, unless the order `isByRows`.
-  SmallVector<Exprs> loadTerms(const StagedRows &operand, Expr row,
-                               int64_t column, bool isByRows,
-                               bool transposes = false) {
+  SmallVector<Exprs> loadTerms(const StagedRows &operand, Expr row, Expr column,
+                               bool isByRows, bool transposes = false) {
     Expr minor = lane / 8 % 2 * 8, major = lane / 16 * 8;
     SmallVector<Exprs> terms;
     for (int64_t term = 0; term < operand.format.terms; ++term)
@@ -204,11 +209,12 @@ private:
     Exprs scores(tiling.keysPerWarp / 2, getFloat(0));
     for (int64_t column = 0; column < tiling.keys.paddedLength; column += 16) {
       SmallVector<Exprs> left =
-          loadTerms(queries, ownRows, column, /*isByRows=*/false);
+          loadTerms(queries, ownRows, getInt(column), /*isByRows=*/false);
       for (int64_t key = 0; key < tiling.keysPerWarp; key += 16)
-        addProducts(tiling.keys.operand, left,
-                    loadTerms(keys, ownKeys + key, column, /*isByRows=*/true),
-                    MutableArrayRef(scores).slice(key / 2, 8));
+        addProducts(
+            tiling.keys.operand, left,
+            loadTerms(keys, ownKeys + key, getInt(column), /*isByRows=*/true),
+            MutableArrayRef(scores).slice(key / 2, 8));
     }
     return scores;
   }
@@ -265,10 +271,11 @@ private:
         for (auto [term, word] : llvm::zip_equal(
                  left, splitIntoTerms(weights[i], weights[i + 1], kTerms)))
           term.push_back(word);
-      for (int64_t column = 0; column < tiling.values.paddedLength;
+      for (int64_t column = 0; column < tiling.getColumnsPerWarp();
            column += 16)
         addProducts(tiling.values.operand, left,
-                    loadTerms(values, ownKeys + key, column, /*isByRows=*/false,
+                    loadTerms(values, ownKeys + key, ownColumns + column,
+                              /*isByRows=*/false,
                               /*transposes=*/true),
                     MutableArrayRef(sums).slice(column / 2, 8));
     }
@@ -277,15 +284,21 @@ private:
   void stageParts(const Softmax &softmax) {
     syncThreads();
     for (int64_t half : {0, 1}) {
-      Pointer part = scratch + (warp / tiling.rowWarps * tiling.getRows() +
-                                getOwnRow(half)) *
-                                   tiling.getPartBytes();
-      for (int64_t column = 0; column < tiling.values.paddedLength; column += 8)
-        (part + lane % 4 * 8 + column * 4)
-            .storeRun(ArrayRef(softmax.sums).slice(column / 2 + half * 2, 2));
+      Pointer part =
+          scratch +
+          (ownKeys / tiling.keysPerWarp * tiling.getRows() + getOwnRow(half)) *
+              tiling.getPartBytes();
+      // Two warps' columns may overlap, and then the first stores those.
+      for (int64_t column = 0; column < tiling.getColumnsPerWarp(); column += 8)
+        emitIf(
+            valueWarp * tiling.getColumnsPerWarp() <= ownColumns + column, [&] {
+              (part + (ownColumns + lane % 4 * 2) * 4 + column * 4)
+                  .storeRun(
+                      ArrayRef(softmax.sums).slice(column / 2 + half * 2, 2));
+            });
       Expr total = combineLanes(softmax.totals[half], 4,
                                 [](Expr a, Expr b) { return a + b; });
-      emitIf(isEqual(lane % 4, 0), [&] {
+      emitIf(isEqual(lane % 4, 0) & isEqual(valueWarp, 0), [&] {
         (part + tiling.values.paddedLength * 4)
             .storeRun({softmax.maxima[half], total});
       });
@@ -340,6 +353,8 @@ private:
   StagedRows queries, keys, values;
   /// The warp's first row of the tile, and its first of the staged keys.
   Expr ownRows, ownKeys;
+  /// Its place among those that share the values, and its first column.
+  Expr valueWarp, ownColumns;
   Expr group, firstRow, rowCount;
   Pointer result, parts, counters;
 };

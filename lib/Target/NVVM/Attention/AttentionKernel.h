@@ -31,6 +31,15 @@ struct AttentionTile {
 struct AttentionTiling : AttentionTile {
   AttentionTiling(const AttentionTile &tile, AttentionOp op);
 
+  /// Past 128 columns of values a thread's sums would spill, so two warps share
+  /// them.
+  int64_t getValueWarps() const {
+    return llvm::divideCeil(values.paddedLength, 128);
+  }
+  int64_t getColumnsPerWarp() const {
+    return llvm::alignTo(values.paddedLength / getValueWarps(), 16);
+  }
+
   /// A *part* is a row's weighted values over some keys. After those come its
   /// largest score and the sum of its weights.
   int64_t getPartBytes() const { return (values.paddedLength + 4) * 4; }

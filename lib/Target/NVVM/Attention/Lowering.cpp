@@ -7,7 +7,7 @@ using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::nvvm;
 
-/// A thread keeps half as many sums in its registers.
+/// Two warps keep a row's sums in their registers.
 static constexpr int64_t kMaxHeadSize = 256;
 /// With more rows than this, there are tiles enough without splitting the keys.
 static constexpr int64_t kMaxStreamingRows = 32;
@@ -30,7 +30,7 @@ static AttentionTiling chooseTiling(ArrayRef<AttentionTile> tiles,
     AttentionTiling tiling(tile, op);
     if (tiling.getSharedBytes() <= chip.sharedBytes &&
         (tile.keysPerWarp == 16 ||
-         (tile.keysPerWarp + tiling.values.paddedLength) / 2 <=
+         (tile.keysPerWarp + tiling.getColumnsPerWarp()) / 2 <=
              kMaxAccumulators))
       return tiling;
   }

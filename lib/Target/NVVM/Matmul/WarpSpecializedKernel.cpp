@@ -10,7 +10,7 @@ using namespace mlir::fpq::nvvm;
 /// Two consumer warpgroups with this many accumulators need more registers.
 /// `setmaxnreg` takes them from the producer, which must then be a warpgroup.
 static bool reallocatesRegisters(const Tiling &tiling) {
-  return tiling.getConsumerThreads() > 128 && tiling.getAccumulators() > 64;
+  return tiling.getConsumerThreads() > 128 && tiling.getAccumulators() >= 64;
 }
 
 namespace {
@@ -50,6 +50,19 @@ private:
   void consume(const Tile &tile, Progress before) {
     int64_t sets = tiling.depthWarps;
     Expr set = sets > 1 ? warp / tiling.columnWarps : getInt(0);
+    // The main loop needs the registers, so the tile's fields wait in the lanes
+    // of one.
+    Tile stored = tile;
+    SmallVector<Expr *> fields = {
+        &stored.matrix, &stored.firstPanel, &stored.firstRow, &stored.beginRow,
+        &stored.endRow, &stored.number,     &stored.split};
+    llvm::erase_if(
+        fields, [](Expr *field) { return getConstantIntValue(Value(*field)); });
+    Expr parked = getInt(0);
+    for (auto [index, field] : llvm::enumerate(fields))
+      parked = select(isEqual(lane, index), *field, parked);
+    parked = shuffleFrom(parked, lane);
+
     Exprs totals =
         emitLoop(set, tile.endStep - tile.beginStep, sets, registers.getZeros(),
                  [&](Expr index, Exprs totals) {
@@ -60,7 +73,9 @@ private:
                    releaseSlot(iteration);
                    return totals;
                  });
-    finish(tile, [&](Pointer target, Expr first) {
+    for (auto [index, field] : llvm::enumerate(fields))
+      *field = shuffleFrom(parked, getInt(index));
+    finish(stored, [&](Pointer target, Expr first) {
       registers.stage(target, totals, first);
     });
   }
