@@ -191,7 +191,8 @@ def write_insertion(scheme, whole, part, corner, scale=""):
         operands.append(
             module.op(f"fpq.quantize {value} {clause} : {floats} -> {kind}")
         )
-    text = f"fpq.insert_slice {operands[0]} into {operands[1]}{corner} : {kind} into {kind}"
+    text = f"fpq.insert_slice {operands[0]} into {operands[1]}{corner}"
+    text += f" : {kind} into {kind}"
     module.result(
         module.op(f"fpq.dequantize {module.op(text)} : {kind} -> {floats}"), floats
     )

@@ -1,6 +1,5 @@
 """What the GPU's matmuls may cost, counted on SASS and in the emulated driver."""
 
-
 import pytest
 
 import gpu

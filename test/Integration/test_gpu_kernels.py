@@ -101,7 +101,7 @@ def test_every_mix_of_mx(weights, chip, tmp_path):
     ("chip", "weights", "activations"), [PAIRINGS[i] for i in (3, 5, 7, 11)]
 )
 def test_persistent_tiles(chip, weights, activations, tmp_path, monkeypatch):
-    """The emulated chip has fewer multiprocessors than tiles, so blocks take several."""
+    """The chip has fewer multiprocessors than tiles, so each block takes several."""
     monkeypatch.setenv("PTX_EMULATOR_SMS", "2")
     products = Products(weights, activations)
     products.add_random(261, 300, 260, dynamic=False)

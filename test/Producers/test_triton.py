@@ -146,6 +146,10 @@ def draw_integers(dtype):
         ("sm_90a", "fp16", True, [r"wgmma.*k16.*\}, \{"]),
         ("sm_90a", "fp8e4nv", False, ["wgmma.*k32.*e4m3"]),
         ("sm_90a", "fp8e5", False, ["wgmma.*k32.*e5m2"]),
+        ("sm_100a", "bf16", False, ["tcgen05.mma.*kind::f16"]),
+        ("sm_100a", "fp16", True, [r"tcgen05.mma.*kind::f16 \[.*\], \[", "tcgen05.st"]),
+        ("sm_100a", "fp8e4nv", False, ["tcgen05.mma.*kind::f8f6f4"]),
+        ("sm_100a", "fp8e5", False, ["tcgen05.mma.*kind::f8f6f4"]),
     ],
 )
 def test_plain_products(chip, dtype, in_registers, expected, emulator):

@@ -119,7 +119,8 @@ def test_memory_is_linear_in_the_prompt(tmp_path):
             status = pathlib.Path("/proc/self/status").read_text()
             return int(re.search(r"VmHWM:\\s*(\\d+)", status)[1]) // 1024
         model = fpq.open_checkpoint({str(source)!r})
-        prefill = fpq.compile(export.write_module(model, 8192), weights=model.path)["prefill"]
+        text = export.write_module(model, 8192)
+        prefill = fpq.compile(text, weights=model.path)["prefill"]
         caches = np.zeros((2, *prefill.arguments[2].shape), np.float32)
         before = peak()
         prefill(np.zeros(8192, np.int64), 0, *caches)

@@ -57,7 +57,8 @@ def test_a_wait_during_a_capture_is_an_error():
 
 def test_memory_is_freed_in_its_own_context():
     run("""
-        result, own, other = trial.multiply(kernel, 3), ctypes.c_void_p(), ctypes.c_void_p()
+        result = trial.multiply(kernel, 3)
+        own, other = ctypes.c_void_p(), ctypes.c_void_p()
         call_driver("cuCtxGetCurrent", ctypes.byref(own))
         call_driver("cuCtxCreate_v2", ctypes.byref(other), 0, 0)
         del result
@@ -75,9 +76,11 @@ class Memory:
     '''Lends host memory that the emulator can address.'''
 
     def __init__(self):
-        self.arena, self.used, self.owners = np.zeros(1 << 22, np.uint8), 0, weakref.WeakValueDictionary()
+        self.arena = np.zeros(1 << 22, np.uint8)
+        self.owners = weakref.WeakValueDictionary()
         self.used = -self.arena.ctypes.data % 256
-        call_driver("cuMemHostRegister_v2", self.arena.ctypes, ctypes.c_size_t(self.arena.size), 0)
+        size = ctypes.c_size_t(self.arena.size)
+        call_driver("cuMemHostRegister_v2", self.arena.ctypes, size, 0)
 
     def allocate(self, size):
         if self.used + size > self.arena.size:

@@ -37,7 +37,8 @@ def report(text: Path, only: str) -> None:
     exact = measure(model, "f32", windows)
     print(f"\n{count} windows of {WINDOW} tokens\n")
     print(
-        f"| Cache | Bits | Perplexity | Cost |\n|---|--:|--:|--:|\n| f32 | 32 | {exact:.3f} | |"
+        f"| Cache | Bits | Perplexity | Cost |\n|---|--:|--:|--:|\n"
+        f"| f32 | 32 | {exact:.3f} | |"
     )
     for cache in filter(re.compile(only).search, CACHES):
         perplexity, bits = (

@@ -13,7 +13,7 @@ from fpq.tuning.trial import MAX_ERROR, Trial
 from . import torch_peers
 from .matmuls import Row
 from .problem import COLD_BYTES
-from .timing import measure
+from .timing import Call, measure
 
 ROWS = [
     *(
@@ -26,7 +26,7 @@ ROWS = [
     *(Row(name, name, ("bf16",)) for name in ("mxfp4", "nvfp4", "mxfp8_e4m3")),
 ]
 HEADER = (
-    "| N x K | M | fpq | us | With a residual | Of a plain read | Peers, us (speedup) |\n"
+    "| N x K | M | fpq | us | With a residual | Of a read | Peers, us (speedup) |\n"
     "|---|--:|---|--:|--:|--:|---|"
 )
 
@@ -52,7 +52,7 @@ class Contest:
 
     def time(self, m: int, rounds: int) -> str:
         """Returns a line of the table."""
-        calls = {
+        calls: dict[str, tuple[Call, int]] = {
             name: trial.prepare_calls(self.kernels[name], m)
             for name, trial in self.trials.items()
         }

@@ -21,7 +21,7 @@ def main() -> None:
         torch.randn(SIZE, SIZE, device=TORCH_DEVICE),
         torch.ones(BYTES // 4, device=TORCH_DEVICE),
     )
-    steps = {
+    steps: dict[str, tuple[tuple[torch_peers.Step, torch.Tensor], int]] = {
         "read, TB/s": ((torch.sum, memory), BYTES),
         "copy, TB/s": ((torch.empty_like(memory).copy_, memory), 2 * BYTES),
         "bf16, TFLOP/s": (torch_peers.prepare_bf16(x, x), 2 * SIZE**3),

@@ -30,7 +30,10 @@ PAIRINGS = [
     ("int4", "f16"),
 ]
 # N, K, and each M. The second shape ends inside a tile along each of them.
-SHAPES = [(4096, 4096, (16, 512)), (4099, 4000, (1, 333))]
+SHAPES: list[tuple[int, int, tuple[int, ...]]] = [
+    (4096, 4096, (16, 512)),
+    (4099, 4000, (1, 333)),
+]
 REPEATS = 50
 if IS_REHEARSAL:
     PAIRINGS, SHAPES, REPEATS = PAIRINGS[1:2], [(128, 256, (16,)), (131, 300, (3,))], 2

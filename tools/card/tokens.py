@@ -150,7 +150,8 @@ def main() -> None:
     inferred = first + (all_layers - first) / (LAYERS - 1) * (REAL_LAYERS - 1)
     print(f"The logits agree with Transformers {transformers.__version__}.\n")
     print(
-        f"| Layers | Prefill of {PROMPT}, tokens/s | Decode at {DEPTH}, tokens/s |\n|---|--:|--:|"
+        f"| Layers | Prefill of {PROMPT}, tokens/s | Decode at {DEPTH}, tokens/s |\n"
+        "|---|--:|--:|"
     )
     for layers, (prefill, decode) in (
         (1, first),

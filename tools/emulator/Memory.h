@@ -56,8 +56,8 @@ struct Epoch {
   uint32_t time = 0;
 };
 
-/// Triton relies on what chips do. It leaves out the fences of `tcgen05`, and
-/// the one between a generic read and a bulk copy over it.
+/// Triton relies on what chips do. It leaves out the fences and waits of
+/// `tcgen05`, and the one between a generic read and a bulk copy over it.
 bool hasImplicitFences();
 
 /// The agent that accesses memory, and its vector clock.

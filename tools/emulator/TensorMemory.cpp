@@ -128,7 +128,7 @@ static Action buildMove(Instruction &in, bool writes) {
         else
           value = cells.read(lane, column);
       }
-      if (!writes)
+      if (!writes && !hasImplicitFences())
         warp.reserve(values[reg], TensorMoves);
     }
   };

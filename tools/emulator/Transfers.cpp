@@ -197,12 +197,14 @@ static Action buildBulkCopy(Instruction &in) {
   in.take("tile");
   takeWindow(in);
   in.expect({"global", "mbarrier::complete_tx::bytes"});
-  in.take("cta_group::1");
+  // A pair's copy may signal the other block's barrier.
+  bool isPair = in.takeAny({"cta_group::1", "cta_group::2"}) == "cta_group::2";
   bool multicasts = in.take("multicast::cluster");
-  return [isTensor, multicasts, operands = in.operands](Warp &warp) {
+  return [isTensor, isPair, multicasts, operands = in.operands](Warp &warp) {
     auto copyTo = [&](Block &block, int lane, uint32_t target,
                       uint32_t signal) {
-      MBarrier &barrier = block.getBarrier(signal);
+      MBarrier &barrier =
+          (isPair ? block.getOwner(signal) : block).getBarrier(signal);
       Accessor who{{barrier.agent, barrier.phases + 1},
                    warp.knowledge.ordered,
                    &warp.knowledge.fenced};

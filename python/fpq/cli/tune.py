@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dtype",
         choices=["f32", "bf16", "f16"],
-        help="the type of a checkpoint's inputs; f32 on a CPU and bf16 on a GPU by default",
+        help="a checkpoint's inputs; by default f32 on a CPU and bf16 on a GPU",
     )
     parser.add_argument(
         "--seconds", type=float, default=0.1, help="how long each plan runs at each M"

@@ -97,7 +97,9 @@ class Candidates:
 
 def list_candidates(module: _native.Module, target: str) -> Candidates:
     def freeze(fields: dict[str, Any]) -> Any:
-        values = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()
+        }
         return Schedule(**values) if "tile" in values else values
 
     listed = json.loads(module.list_candidates(target), object_hook=freeze)

@@ -16,6 +16,9 @@ void TensorMemoryKernel::runRoles(Role issue, Role consume) {
   };
   Expr isIssuer = isEqual(warp, consumers / kLanes + 1);
   Pointer handle = scratch + (tiling.getMailboxOffset() + 4);
+  // A pair allocates together, so both of its blocks must have started.
+  if (tiling.pairing == Pairing::Product)
+    syncBlocks();
   emitIf(isIssuer, [&] {
     NVVM::Tcgen05AllocOp::create(builder, handle.getAddress(),
                                  getInt(kTensorColumns), getGroup());
