@@ -1,15 +1,19 @@
-"""Models from JAX and iree-turbine. `./run test models` runs this; CI does not."""
+"""Models from JAX, iree-turbine and ONNX. `./run test models` runs this, not CI."""
 
 import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import torch
 from iree.turbine import aot
+from torch_mlir import ir, passmanager
+from torch_mlir.dialects import torch as torch_dialect
 
 import oracle
-from harness import BIN, call, relative_rms, run
+from harness import BIN, call, optimize, relative_rms, run
 from hosts import run_in_iree
 
 MXFP4 = oracle.SCHEMES["mxfp4"]
@@ -77,3 +81,39 @@ def test_turbine_with_weights_in_globals(tmp_path):
             text, [x.numpy()], tmp_path, "--quantize=", f"--target={target}"
         )
         assert relative_rms(y, expected) < 1e-5
+
+
+class Attention(torch.nn.Module):
+    def __init__(self, form):
+        super().__init__()
+        self.form = form
+
+    def forward(self, q, k, v, mask):
+        if self.form == "written out":
+            return torch.softmax(q @ k.mT / 8 + mask, -1) @ v
+        attend = torch.nn.functional.scaled_dot_product_attention
+        if self.form == "masked":
+            return attend(q, k, v, mask > -1)
+        return attend(q, k[:, :2], v[:, :2], is_causal=True, enable_gqa=True)
+
+
+@pytest.mark.parametrize("form", ["written out", "masked", "causal"])
+def test_attention_through_onnx(form, tmp_path):
+    torch.manual_seed(0)
+    inputs = *torch.randn(3, 1, 4, 24, 64), torch.randn(24, 24)
+    model, path = Attention(form).eval(), tmp_path / "model.onnx"
+    torch.onnx.export(model, inputs, path)
+    command = sys.executable, "-m", "torch_mlir.tools.import_onnx", path
+    with ir.Context() as context:
+        torch_dialect.register_dialect(context)
+        module = ir.Module.parse(subprocess.check_output(command, text=True))
+        stages = "torch-onnx-to-torch-backend-pipeline,"
+        stages += "torch-backend-to-linalg-on-tensors-backend-pipeline"
+        passmanager.PassManager.parse(f"builtin.module({stages})").run(module.operation)
+        text = str(module)
+
+    raised = optimize(text, "--fpq-raise-attention")
+    assert raised.count("fpq.attention") == 1
+    assert ("causal(" in raised) == (form == "causal")
+    (y,) = run(tmp_path, text, [x.numpy() for x in inputs], 1, "--entry=main_graph")
+    assert relative_rms(y, model(*inputs).numpy()) < 1e-5
