@@ -1,6 +1,7 @@
 """Every schedule of the GPU's matmuls, and what NVIDIA's assembler makes of them."""
 
 import itertools
+import os
 import re
 import subprocess
 
@@ -141,6 +142,17 @@ def test_tiny_scales_under_a_huge_global_one(tmp_path):
     products.check("sm_89", tmp_path)
 
 
+def take_share(cases, chip):
+    """CI assembles each case for every other chip. `./run compare` does so for all."""
+    if chip not in gpu.CHIPS or os.environ.get("FPQ_ALL_KERNELS"):
+        return cases
+    return [
+        case
+        for i, case in enumerate(cases)
+        if (i + i // 2 + gpu.CHIPS.index(chip)) % 2 == 0
+    ]
+
+
 def build_every_kernel(chip):
     """M is dynamic, so each matmul brings the kernel of each of its schedules."""
     pairings = [*itertools.product(named_schemes(), ["bf16", "f16"])]
@@ -149,7 +161,8 @@ def build_every_kernel(chip):
     ]
     pairings += [("fp8_block", "fp8_group"), ("int8", "int8"), ("mxfp4", "fp8_row")]
     if gpu.capability(chip) >= 100:
-        pairings += [*itertools.product(MX, MX), ("nvfp4", "nvfp4")]
+        pairings += itertools.product(MX, MX)
+    pairings = [*take_share(pairings, chip), ("nvfp4", "nvfp4")]
     # Their other kernels are sm_89's.
     if chip == "sm_80":
         pairings = [("mxfp4", "bf16"), ("fp8_block", "f16")]
@@ -222,7 +235,7 @@ def test_no_attention_spills(chip, tmp_path):
     ]
     b, results = Builder(), []
     offset = b.parameter("index")
-    for size, element, scheme in caches:
+    for size, element, scheme in take_share(caches, chip):
         q = b.argument((1, 32, "?", size), element)
         k = b.argument((1, 8, "?", size), element)
         k = b.quantize(k, scheme) if scheme else k

@@ -112,8 +112,8 @@ def test_equal_layers_share_their_kernels(target):
         module.result(value, rows)
         flag = "cpu" if target == "cpu" else f"nvvm=chip={target}"
         text = optimize(str(module), f"--fpq-lower-to-{flag}")
-        return re.findall(r"llvm\.func .*@fpq_(matmul|linalg)", text)
+        return re.findall(r"llvm\.func .*@fpq_(matmul|linalg|chain)", text)
 
     few = list_kernels(12)
-    assert {*few} == {"matmul", "linalg"}
+    assert {*few} == {"matmul", "linalg" if target == "cpu" else "chain"}
     assert sorted(list_kernels(24)) == sorted(few)

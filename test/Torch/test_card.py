@@ -41,19 +41,26 @@ COUNT = """
 import sys
 from pathlib import Path
 import numpy as np
+import fpq
 from card import tokens
+from fpq import export
 from fpq._driver import load_driver
 
 # Rows this long are too many points for one block, as a real model's are.
 tokens.WIDTH = 1024
 folder, driver = Path(sys.argv[1]), load_driver()
 tokens.make_model(folder)
+checkpoint = fpq.open_checkpoint(folder)
 for layers in (1, 2):
-    generator = tokens.Generator(folder, layers)
-    inputs = [generator.upload(np.array(x)) for x in ([7], 3)]
-    generator.call("decode", *inputs)
+    checkpoint.config["num_hidden_layers"] = layers
+    text = export.write_module(checkpoint, 512, "bf16", "f16", device_position=True)
+    # Compiling `prefill` would take most of the time.
+    text = text[text.index("func.func @decode") :]
+    decode = fpq.compile(text, "cuda", weights=folder)["decode"]
+    inputs = [fpq.to_device(np.ones(x.shape, x.dtype)) for x in decode.arguments]
+    decode(*inputs)
     before = driver.countLaunches(), driver.countAllocationCalls()
-    generator.call("decode", *inputs)
+    decode(*inputs)
     print(driver.countLaunches() - before[0], driver.countAllocationCalls() - before[1])
 """
 

@@ -11,7 +11,8 @@ using namespace ptx;
 using namespace std::string_view_literals;
 
 void Launch::run() const {
-  static std::minstd_rand random;
+  // A fixed seed makes a failure repeat.
+  static std::minstd_rand random; // NOLINT(bugprone-random-generator-seed)
   unsigned size = kernel->clusterBlocks, perRow = grid[0] / size;
   std::vector<unsigned> order(size_t{perRow} * grid[1] * grid[2]);
   std::iota(order.begin(), order.end(), 0);

@@ -110,10 +110,11 @@ static Action buildMBarrier(Instruction &in) {
       warp.block.shared.checkBounds(address, 8);
       int agent =
           barriers
-              .try_emplace(address,
-                           MBarrier{getAgent(
-                               Barriers, warp.block.rank * kMaxBlockBarriers +
-                                             barriers.size())})
+              .try_emplace(
+                  address,
+                  MBarrier{getAgent(
+                      Barriers, warp.block.rank * size_t{kMaxBlockBarriers} +
+                                    barriers.size())})
               .first->second.agent;
       uint32_t count = operands.size() > 1 ? warp[operands[1].get()][lane] : 0;
       barriers.at(address) = {agent, count, count};

@@ -70,8 +70,9 @@ void DiagonalAnalysis::Linear::add(const Linear &other, int64_t times) {
       return each.first.value == value;
     });
     if (own == unknowns.end())
-      unknowns.emplace_back(term, count * times);
-    else if ((own->second += count * times) == 0)
+      own = &unknowns.emplace_back(term, 0);
+    own->second += count * times;
+    if (own->second == 0)
       unknowns.erase(own);
   }
 }

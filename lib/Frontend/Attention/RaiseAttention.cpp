@@ -58,7 +58,7 @@ private:
   std::optional<Scores> matchProduct(const Term &term);
   bool applyOp(Scores &inner, const Term &term, unsigned side);
   bool applyFactor(Scores &inner, const Term &term, unsigned side);
-  Term findOperand(Term term, Scores *scaled);
+  Term findOperand(const Term &term, Scores *scaled);
 
   Dimension chooseTokens(const Dimension &queryAxes);
   Value emitScale(ImplicitLocOpBuilder &builder);
@@ -117,7 +117,7 @@ bool AttentionMatcher::isOnlyUsedHere(Term term) {
 
 /// Returns the first tensor that holds an operand, before any repeat, transpose
 /// or widening. A uniform factor on the way moves to the `scaled` scores.
-Term AttentionMatcher::findOperand(Term term, Scores *scaled) {
+Term AttentionMatcher::findOperand(const Term &term, Scores *scaled) {
   auto findFloats = [&](const Term &each) {
     Term tensor = tracer.findTensor(each);
     return tensor && isExpressedType(getElementTypeOrSelf(tensor.value))

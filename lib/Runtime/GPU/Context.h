@@ -74,17 +74,22 @@ struct Context {
   template <typename Work>
   void cleanUp(Work work) noexcept {
     void *outer = handle;
-    try {
+    auto attempt = [&](auto step) {
+      try {
+        step();
+      } catch (const std::exception &error) {
+        if (unreportedError.empty())
+          unreportedError = error.what();
+      }
+    };
+    attempt([&] {
       cuCtxGetCurrent(&outer);
       if (outer != handle)
         cuCtxSetCurrent(handle);
       work(outer == handle);
-    } catch (const std::exception &error) {
-      if (unreportedError.empty())
-        unreportedError = error.what();
-    }
+    });
     if (outer != handle)
-      cuCtxSetCurrent.getStatus(outer);
+      attempt([&] { cuCtxSetCurrent(outer); });
   }
 
   void *handle;
