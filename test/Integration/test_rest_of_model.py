@@ -114,6 +114,7 @@ def test_equal_layers_share_their_kernels(target):
         text = optimize(str(module), f"--fpq-lower-to-{flag}")
         return re.findall(r"llvm\.func .*@fpq_(matmul|linalg|chain)", text)
 
-    few = list_kernels(12)
+    # A chain of ops has a kernel for each way in which its buffers are reused.
+    few = list_kernels(24)
     assert {*few} == {"matmul", "linalg" if target == "cpu" else "chain"}
-    assert sorted(list_kernels(24)) == sorted(few)
+    assert sorted(list_kernels(48)) == sorted(few)
