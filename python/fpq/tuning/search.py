@@ -51,9 +51,10 @@ def search(
             report(f"{matmul.key}: {schedule}{parts} is not kept: {error}")
 
     def judge(rows: int) -> Outcome:
-        default = next(
+        default = min(
             (each for each in timed[rows] if each[:2] == (matmul.get_default(rows), 0)),
-            None,
+            key=lambda each: each.seconds,
+            default=None,
         )
         best = min(timed[rows], key=lambda each: each.seconds, default=None)
         if default and best and default.seconds < MIN_SPEEDUP * best.seconds:
@@ -80,6 +81,10 @@ def search(
                         if winner == schedule and rows * splits <= 1024
                     ],
                 )
+    # The first plan ran beside NumPy's threads, which still spun after the reference.
+    for rows in counts:
+        if (outcome := judge(rows)).default and outcome.best != outcome.default:
+            attempt(outcome.default.schedule, 0, [rows])
     return {rows: judge(rows) for rows in counts}
 
 
