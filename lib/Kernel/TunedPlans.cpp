@@ -2,6 +2,8 @@
 
 #include "fpq/Kernel/TunedPlans.h"
 
+#include "fpq/Support/JSON.h"
+
 #include "mlir/AsmParser/AsmParser.h"
 
 using namespace mlir;
@@ -35,11 +37,9 @@ LogicalResult fpq::attachTunedPlans(ModuleOp module, StringRef text,
   auto fail = [&] {
     return emitError(builder.getUnknownLoc()) << name << ": ";
   };
-  // An editor may have put a byte order mark first.
-  text.consume_front("\xEF\xBB\xBF");
   std::string version, target;
   std::map<std::string, std::string> entries;
-  llvm::Expected<json::Value> file = json::parse(text);
+  llvm::Expected<json::Value> file = parseJSONFile(text);
   if (!file)
     return fail() << "expected a plan file in JSON: "
                   << toString(file.takeError());

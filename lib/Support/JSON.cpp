@@ -62,7 +62,10 @@ llvm::Expected<json::Value> mlir::fpq::readJSONFile(StringRef path) {
                                           /*RequiresNullTerminator=*/false);
   if (!file)
     return llvm::errorCodeToError(file.getError());
-  StringRef text = (*file)->getBuffer();
+  return parseJSONFile((*file)->getBuffer());
+}
+
+llvm::Expected<json::Value> mlir::fpq::parseJSONFile(StringRef text) {
   if (text.size() > kMaxFileBytes)
     return createStringError("is larger than the limit of " +
                              Twine(kMaxFileBytes) + " bytes");

@@ -148,3 +148,13 @@ def test_nothing_is_written_if_no_plan_works(tmp_path):
         not (tmp_path / "plans.json").exists()
         and not (tmp_path / "cache" / "plans").exists()
     )
+
+
+def test_a_plan_file_is_read_as_other_json_is(tuned, tmp_path):
+    module, file, _ = tuned
+    (path := tmp_path / "own.json").write_text(json.dumps(file), "utf-16")
+    assert compile_with(path, module).returncode == 0
+    path.write_text("[" * 200_000)
+    process = compile_with(path, module)
+    assert process.returncode == 1
+    assert "own.json: expected a plan file in JSON" in process.stderr

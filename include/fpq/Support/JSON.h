@@ -11,7 +11,9 @@ namespace mlir::fpq {
 /// would silently drop the first of two values for one key.
 llvm::Expected<llvm::json::Value> parseJSON(llvm::StringRef text);
 
-/// Reads JSON as editors save it, also with a byte order mark or in UTF-16.
+/// These take JSON as editors save it, also with a byte order mark or in
+/// UTF-16.
+llvm::Expected<llvm::json::Value> parseJSONFile(llvm::StringRef text);
 llvm::Expected<llvm::json::Value> readJSONFile(llvm::StringRef path);
 
 } // namespace mlir::fpq
