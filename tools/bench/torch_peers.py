@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from fpq._driver import get_device_name
-from fpq.tuning.trial import MAX_COPIES
+from fpq.tuning.trial import count_copies
 
 from .matmuls import MAX_ERROR
 from .problem import Matrix
@@ -27,7 +27,7 @@ Step = Callable[[torch.Tensor], torch.Tensor]
 
 def capture(step: Step, operand: torch.Tensor, cold_bytes: int) -> tuple[Call, int]:
     """Returns a replay of `step` on copies of `operand`, and how many they are."""
-    count = min(max(-(-cold_bytes // operand.nbytes), 1), MAX_COPIES)
+    count = count_copies(operand.nbytes, cold_bytes)
     copies = [operand.clone() for _ in range(count)]
 
     def make_calls() -> None:

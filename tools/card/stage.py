@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fpq.tuning.trial import measure_largest_error
+
 REHEARSAL_VARIABLE = "FPQ_REHEARSAL"
 IS_REHEARSAL = REHEARSAL_VARIABLE in os.environ
 #: A stage's exit status when the machine lacks what it needs.
@@ -24,7 +26,7 @@ class Mismatch(Exception):
 def check_close(actual: Any, expected: Any, limit: float) -> None:
     """Checks the largest error of any element, in units of the expected RMS."""
     actual, expected = (np.asarray(each, np.float32) for each in (actual, expected))
-    error = np.abs(actual - expected).max() / np.sqrt(np.mean(expected**2))
+    error = measure_largest_error(actual, expected)
     if not error <= limit:
         raise Mismatch(f"a result is off by {error:.2g} of their RMS")
 

@@ -3,6 +3,7 @@
 #include "Parts/DeviceKernel.h"
 #include "fpq/Target/NVVM/Passes.h"
 
+#include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::fpq {
@@ -16,9 +17,7 @@ using namespace mlir::fpq;
 /// Returns whether `op` reads an integer that the caller has left on the
 /// device, and that no kernel changes.
 static bool readsScalarArgument(memref::LoadOp op) {
-  Value buffer = op.getMemref();
-  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
-    buffer = view.getViewSource();
+  Value buffer = memref::skipViewLikeOps(cast<MemrefValue>(op.getMemref()));
   auto type = dyn_cast<MemRefType>(buffer.getType());
   if (!isa<BlockArgument>(buffer) || !op.getType().isIntOrIndex() || !type ||
       !type.hasStaticShape() || type.getNumElements() != 1)

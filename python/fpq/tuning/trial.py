@@ -27,6 +27,16 @@ MAX_COPIES = 64
 get_stream = functools.cache(Stream)
 
 
+def count_copies(size: int, cold_bytes: int) -> int:
+    """Returns how many copies of `size` bytes calls rotate through."""
+    return min(max(-(-cold_bytes // size), 1), MAX_COPIES)
+
+
+def measure_largest_error(actual: Array, exact: Array) -> float:
+    """Returns the largest error of any element, over the RMS. It may be NaN."""
+    return float(np.abs(actual - exact).max() / np.sqrt(np.mean(exact**2)))
+
+
 class Trial:
     """A matmul on `target`, whose weights are read from `cold_bytes` of copies.
 
@@ -52,7 +62,7 @@ class Trial:
         activations = "" if matmul.activations == self.element else matmul.activations
         stored, parts = pack(weight, Product("", self.element, activations), target)
         self.weight_bytes = sum(part.nbytes for part in parts)
-        count = min(max(-(-cold_bytes // self.weight_bytes), 1), MAX_COPIES)
+        count = count_copies(self.weight_bytes, cold_bytes)
         self.copies = [[*map(self.upload, parts)] for _ in range(count)]
 
         b = Builder()
@@ -115,10 +125,7 @@ class Trial:
         if rows not in self.references:
             w, x, *residual = self.decode_operands(rows)
             self.references[rows] = sum(residual, x @ w.T)
-        exact = self.references[rows]
-        return float(
-            np.abs(self.run(kernel, rows) - exact).max() / np.sqrt(np.mean(exact**2))
-        )
+        return measure_largest_error(self.run(kernel, rows), self.references[rows])
 
     def prepare_calls(
         self, kernel: _native.Module, rows: int
