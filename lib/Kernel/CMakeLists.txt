@@ -12,6 +12,6 @@ add_fpq_library(FPQKernel
   StridedView.cpp
   Target.cpp
   TunedPlans.cpp
-  LINK_LIBS FPQBuilder
+  LINK_LIBS FPQBuilder FPQSupport
 )
 target_compile_definitions(FPQKernel PRIVATE FPQ_VERSION="${PROJECT_VERSION}")
