@@ -21,6 +21,8 @@ fpq_tablegen(Dialect/FPQInterfaces.td FPQInterfaces.cpp.inc -gen-op-interface-de
 fpq_tablegen(Dialect/FPQOps.td FPQOps.h.inc -gen-op-decls)
 fpq_tablegen(Dialect/FPQOps.td FPQOps.cpp.inc -gen-op-defs)
 fpq_tablegen(Dialect/FPQOps.td Reference.md -gen-dialect-doc -dialect=fpq)
+fpq_tablegen(Frontend/TransformOps.td TransformOps.h.inc -gen-op-decls)
+fpq_tablegen(Frontend/TransformOps.td TransformOps.cpp.inc -gen-op-defs)
 
 foreach(passes Frontend Transforms Kernel Target/Linalg Target/Host Target/CPU Target/NVVM)
   get_filename_component(group ${passes} NAME)

@@ -3,6 +3,7 @@ add_fpq_library(FPQBuilder
   Expr.cpp
   Memory.cpp
   NarrowTensors.cpp
+  Patches.cpp
   Rounding.cpp
   ScalarOps.cpp
   ScaleTensors.cpp
@@ -11,5 +12,6 @@ add_fpq_library(FPQBuilder
   Slices.cpp
   StoredTensor.cpp
   Tensors.cpp
+  Windows.cpp
   LINK_LIBS FPQDialect
 )

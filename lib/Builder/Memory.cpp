@@ -85,6 +85,14 @@ Expr Pointer::loadFirst(Expr count, Type elementType, int64_t lanes) const {
   return bits.front().bitcast(elementType);
 }
 
+Expr Pointer::loadLanes(Expr mask, Expr others) const {
+  Expr bits = others.asInt(others.getBitWidth());
+  return address
+      .make<LLVM::MaskedLoadOp>(bits.getType(), address, mask, bits,
+                                getAlignment(bits.getType()))
+      .bitcast(others.getElementType());
+}
+
 void Pointer::storeFirst(Expr count, Expr value) const {
   Expr bits = value.asInt(value.getBitWidth());
   emitIf(count < bits.getLanes(), [&] {

@@ -5,6 +5,8 @@
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Dialect/FPQ.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace mlir::fpq;
 
@@ -104,6 +106,19 @@ Value fpq::emitConvert(ImplicitLocOpBuilder &builder, Value tensor,
                  [&](ArrayRef<Expr> x) { return x[0].to(elementType); });
 }
 
+Value fpq::emitTranspose(ImplicitLocOpBuilder &builder, Value tensor,
+                         ArrayRef<int64_t> permutation) {
+  if (isIdentityPermutation(permutation))
+    return tensor;
+  Value empty = tensor::EmptyOp::create(
+      builder, applyPermutation(getSizes(builder, tensor), permutation),
+      getElementTypeOrSelf(tensor));
+  if (tensor.getDefiningOp<tensor::EmptyOp>())
+    return empty;
+  return linalg::TransposeOp::create(builder, tensor, empty, permutation)
+      ->getResult(0);
+}
+
 /// Upstream refuses a slice of a dimension of size 0, even an empty one.
 static bool isEmpty(Value tensor) {
   return llvm::is_contained(cast<ShapedType>(tensor.getType()).getShape(), 0);
@@ -183,6 +198,19 @@ Expr fpq::emitFlatIndex(ArrayRef<Expr> indices, ArrayRef<OpFoldResult> sizes) {
   for (auto [index, size] : llvm::drop_begin(llvm::zip_equal(indices, sizes)))
     flat = flat * Expr::getIndex(flat.getBuilder(), size) + index;
   return flat;
+}
+
+Exprs fpq::emitIndicesAt(Expr position, ArrayRef<Expr> sizes) {
+  Exprs indices(sizes.size());
+  for (size_t dim = sizes.size(); dim-- > 1;) {
+    // LLVM hoists only a division that cannot trap.
+    Expr size = max(sizes[dim], 1);
+    indices[dim] = position % size;
+    position = position / size;
+  }
+  if (!indices.empty())
+    indices.front() = position;
+  return indices;
 }
 
 Expr fpq::emitProduct(ImplicitLocOpBuilder &builder,

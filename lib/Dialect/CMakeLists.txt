@@ -8,6 +8,7 @@ add_fpq_library(FPQDialect
   FPQPlan.cpp
   FPQTypes.cpp
   Folders.cpp
+  PatchesOp.cpp
   ProductOps.cpp
   Syntax.cpp
   ViewOps.cpp

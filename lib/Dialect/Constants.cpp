@@ -26,8 +26,7 @@ StringRef fpq::getBlobName(Attribute attr) {
   return resource ? resource.getRawHandle().getKey() : "";
 }
 
-/// Returns the stored bytes of `attr`, which for a splat are one element's.
-static FailureOr<ArrayRef<char>> getRawBytes(Attribute attr) {
+FailureOr<ArrayRef<char>> fpq::getRawBytes(Attribute attr) {
   if (auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(attr))
     return dense.getRawData();
   auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(attr);
@@ -36,7 +35,8 @@ static FailureOr<ArrayRef<char>> getRawBytes(Attribute attr) {
   ArrayRef<char> bytes = resource.getData();
   ShapedType type = resource.getType();
   if (static_cast<int64_t>(bytes.size()) !=
-      type.getNumElements() * (type.getElementTypeBitWidth() / 8))
+      type.getNumElements() *
+          llvm::divideCeilSigned(type.getElementTypeBitWidth(), 8))
     return failure();
   return bytes;
 }
@@ -162,9 +162,8 @@ static Attribute insertBlob(ShapedType type, const Twine &name,
                 entry, context->getLoadedDialect<BuiltinDialect>()));
 }
 
-/// Returns the parts of a constant of type `type`, which `fill` writes.
-static ArrayAttr buildParts(QuantizedTensorType type, StringRef name,
-                            function_ref<void(Parts<char *>)> fill) {
+ArrayAttr fpq::buildParts(QuantizedTensorType type, StringRef name,
+                          function_ref<void(Parts<char *>)> fill) {
   const Scheme &scheme = type.getScheme();
   SmallVector<PartLayout> layouts = type.getPartLayouts().toList(scheme);
   std::vector<AsmResourceBlob> blobs;

@@ -14,6 +14,7 @@
 using namespace mlir;
 
 fpq::ModuleFlags::ModuleFlags() {
+  setVersionPrinter();
   // The flags that print the IR around a pass take the names of known ones.
   registerPassesAndPipelines();
   registerAsmPrinterCLOptions();

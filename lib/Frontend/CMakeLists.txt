@@ -1,17 +1,26 @@
 add_fpq_library(FPQFrontend
+  Arrangement.cpp
+  BodyTerm.cpp
   Candidates.cpp
-  ConstantView.cpp
   Contraction.cpp
+  Convolution.cpp
+  Experts.cpp
+  ExposeWeights.cpp
   ForeignDialects.cpp
   Globals.cpp
   ImportScalingExtF.cpp
   ImportTosa.cpp
   Instrument.cpp
+  IntegerProducts.cpp
   LayerNames.cpp
-  Lookups.cpp
+  Prequantized.cpp
   Quantize.cpp
   RaiseContractions.cpp
   Recipe.cpp
+  Selection.cpp
+  SpecializeCalls.cpp
+  Summary.cpp
+  TransformOps.cpp
   Weight.cpp
   Attention/Axes.cpp
   Attention/Diagonals.cpp
@@ -21,5 +30,9 @@ add_fpq_library(FPQFrontend
   Attention/Softmax.cpp
   Attention/SymbolicSize.cpp
   Attention/Terms.cpp
+  Constants/Evaluator.cpp
+  Constants/Expression.cpp
+  Constants/ScalarOps.cpp
+  Constants/View.cpp
   LINK_LIBS FPQBuilder FPQSupport
 )

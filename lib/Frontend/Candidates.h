@@ -1,4 +1,4 @@
-//===- Candidates.h - A module's matmuls, by their labels -------*- C++ -*-===//
+//===- Candidates.h - A module's layers, by their labels --------*- C++ -*-===//
 
 #ifndef FPQ_LIB_FRONTEND_CANDIDATES_H
 #define FPQ_LIB_FRONTEND_CANDIDATES_H
@@ -7,20 +7,30 @@
 
 namespace mlir::fpq {
 
-/// A matmul of the module, and what is to become of it.
+/// An op of the module that has a weight, and what is to become of it.
 struct Candidate {
+  /// Each kind has ordinals of its own.
+  enum class Kind : uint8_t { Matmul, Convolution, Lookup };
+
   linalg::LinalgOp op;
-  /// Its function, its ordinal there, NxK, and its weight's name.
+  Kind kind;
+  /// Its function, its ordinal there, NxK, its weight's name and its own.
   std::string label;
-  /// What a recipe may call it: its ordinal, then the layers that hold its
-  /// weight.
+  /// What a recipe may call it: its own name, its ordinal, and then the layers
+  /// that hold its weight.
   SmallVector<std::string, 2> names;
-  /// Why the matmul is left alone. Empty if it is not.
-  std::string reason;
+  /// Why it is left alone. Empty if it is not.
+  std::string reason = {};
+  /// The constant that its weight is made of, if there is one.
+  ElementsAttr source = {};
+  /// Whether it scores the experts that another one selects from.
+  bool isRouter = false;
+  /// Whether another one's weight is computed from its result.
+  bool isWeightPart = false;
 };
 
-/// Lists the matmuls. One with no constant is left alone unless
-/// `runtimeWeights`.
+/// Lists the contractions, and then the lookups in constants. One with no
+/// constant is left alone unless `runtimeWeights`.
 SmallVector<Candidate> findCandidates(ModuleOp module, bool runtimeWeights);
 
 /// Applies the `pattern` of the option `include` or `exclude` to the labels. A

@@ -2,11 +2,15 @@
 
 #include "Contraction.h"
 
+#include "Arrangement.h"
 #include "Globals.h"
+#include "Selection.h"
+#include "fpq/Builder/Windows.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Support/DebugStringHelper.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -26,9 +30,15 @@ bool fpq::isContraction(linalg::LinalgOp op) {
       return isa<AffineDimExpr>(index) || index == 0;
     });
   };
-  return op.getNumDpsInputs() == 2 && op.getNumDpsInits() == 1 &&
-         op.getNumReductionLoops() > 0 &&
-         llvm::all_of(op.getIndexingMapsArray(), isLayout) &&
+  if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1)
+    return false;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  auto isInput = [&](int index) {
+    return isLayout(maps[1 - index]) &&
+           llvm::all_of(maps[index].getResults(), matchWindow);
+  };
+  return op.getNumReductionLoops() > 0 && isLayout(maps[2]) &&
+         (isInput(0) || isInput(1)) &&
          linalg::detail::isContractionBody(*op.getBlock(), isMultiplyAdd);
 }
 
@@ -41,7 +51,12 @@ SmallVector<linalg::LinalgOp> fpq::findContractions(Operation *root) {
   return ops;
 }
 
+bool fpq::isIntegerContraction(linalg::LinalgOp op) {
+  return getElementTypeOrSelf(op.getDpsInits().front()).isInteger();
+}
+
 static llvm::Error verifyTypesAndBody(linalg::LinalgOp op) {
+  bool isInteger = isIntegerContraction(op);
   for (Type type : op->getOperandTypes()) {
     if (!isa<RankedTensorType>(type) ||
         cast<RankedTensorType>(type).getEncoding())
@@ -49,7 +64,8 @@ static llvm::Error verifyTypesAndBody(linalg::LinalgOp op) {
     if (cast<RankedTensorType>(type).getRank() >= Scheme::kMaxRank)
       return createStringError("an operand has a rank of " +
                                Twine(Scheme::kMaxRank) + " or more");
-    if (!isExpressedType(getElementTypeOrSelf(type)))
+    if (isInteger ? !getElementTypeOrSelf(type).isSignlessInteger()
+                  : !isExpressedType(getElementTypeOrSelf(type)))
       return createStringError("it has " +
                                debugString(getElementTypeOrSelf(type)) +
                                " elements, not f32, bf16 or f16");
@@ -57,9 +73,14 @@ static llvm::Error verifyTypesAndBody(linalg::LinalgOp op) {
   // Upstream's matcher looks through any unary op, `math.exp` included.
   int arithmeticOps = 0;
   for (Operation &inner : op.getBlock()->without_terminator()) {
-    bool isArithmetic = isa<arith::MulFOp, arith::AddFOp>(inner);
+    bool isArithmetic =
+        isa<arith::MulFOp, arith::AddFOp, arith::MulIOp, arith::AddIOp>(inner);
+    // A product of integers may wrap before it is widened.
+    bool isWidening =
+        isa<arith::ExtFOp>(inner) ||
+        (isa<arith::ExtSIOp>(inner) && isa<BlockArgument>(inner.getOperand(0)));
     arithmeticOps += isArithmetic ? 1 : 0;
-    if ((!isArithmetic && !isa<arith::ExtFOp>(inner)) || arithmeticOps > 2)
+    if ((!isArithmetic && !isWidening) || arithmeticOps > 2)
       return createStringError("its body also applies '" +
                                inner.getName().getStringRef() + "'");
   }
@@ -69,11 +90,14 @@ static llvm::Error verifyTypesAndBody(linalg::LinalgOp op) {
 /// Returns whether `operand` reads each element: no diagonal, and no index 0 of
 /// a longer dimension.
 static bool isReadWhole(linalg::LinalgOp op, OpOperand &operand) {
-  llvm::SmallDenseSet<AffineExpr> seen;
+  llvm::SmallDenseSet<unsigned> seen;
   for (auto [index, size] :
        llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
                        op.getShape(&operand)))
-    if (index == 0 ? size != 1 : !seen.insert(index).second)
+    if (index == 0 ? size != 1
+                   : !llvm::all_of(*matchWindow(index), [&](auto term) {
+                       return seen.insert(term.first).second;
+                     }))
       return false;
   return true;
 }
@@ -113,6 +137,8 @@ llvm::Expected<Contraction> Contraction::match(linalg::LinalgOp op,
   for (unsigned loop : getLoops(result.activation))
     if (uses(weight, loop) && !uses(result.init, loop))
       result.k.push_back(loop);
+  if (llvm::Error error = result.findWindows())
+    return error;
   if (result.batch.size() + result.m.size() + result.n.size() +
           result.k.size() !=
       op.getNumLoops())
@@ -121,6 +147,8 @@ llvm::Expected<Contraction> Contraction::match(linalg::LinalgOp op,
 }
 
 void Contraction::shareWeight(function_ref<bool(int64_t dim)> isRepeated) {
+  if (isConvolution())
+    return;
   Loops shared;
   for (unsigned loop : std::exchange(batch, {}))
     (isRepeated(getGroups(weight, Loops{loop})[0][0]) ? shared : batch)
@@ -129,7 +157,13 @@ void Contraction::shareWeight(function_ref<bool(int64_t dim)> isRepeated) {
 }
 
 int64_t Contraction::getSize(ArrayRef<unsigned> loops) const {
+  // Another operand may know a size that the first to have its loop does not.
   SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  for (auto [index, size] : llvm::zip_equal(
+           op.getMatchingIndexingMap(weight).getResults(), op.getShape(weight)))
+    if (auto loop = dyn_cast<AffineDimExpr>(index);
+        loop && ShapedType::isStatic(size))
+      ranges[loop.getPosition()] = size;
   SaturatedInteger size = SaturatedInteger::wrap(1);
   for (unsigned loop : loops)
     size = size * SaturatedInteger::wrap(ranges[loop]);
@@ -144,7 +178,10 @@ Contraction::Groups Contraction::getGroups(OpOperand *operand,
   for (const Loops &loops : loopGroups)
     groups.push_back(
         llvm::map_to_vector<2>(loops, [&](unsigned loop) -> int64_t {
-          return llvm::find(indices, getAffineDimExpr(loop, op.getContext())) -
+          return llvm::find_if(indices,
+                               [&](AffineExpr index) {
+                                 return index.isFunctionOfDim(loop);
+                               }) -
                  indices.begin();
         }));
   return groups;
@@ -175,131 +212,41 @@ Contraction::Groups Contraction::getRowGroups(OpOperand *operand,
 // Rewriting
 //===----------------------------------------------------------------------===//
 
-static Value transpose(OpBuilder &builder, Location loc, Value value,
-                       ArrayRef<int64_t> permutation) {
-  if (isIdentityPermutation(permutation))
-    return value;
-  Value empty = tensor::EmptyOp::create(
-      builder, loc,
-      applyPermutation(tensor::getMixedSizes(builder, loc, value), permutation),
-      getElementTypeOrSelf(value));
-  return linalg::TransposeOp::create(builder, loc, value, empty, permutation)
-      ->getResult(0);
+Value Contraction::arrangeWeight(ImplicitLocOpBuilder &builder) const {
+  return Arrangement(builder, weight->get(), getWeightGroups()).getResult();
 }
 
-namespace {
-/// Regroups a tensor's dimensions in three steps: transpose, collapse, and add
-/// a unit dimension for each empty group.
-class Arrangement {
-public:
-  Arrangement(OpBuilder &builder, Location loc, Value value,
-              const Contraction::Groups &groups)
-      : builder(builder), loc(loc) {
-    plan(groups, cast<ShapedType>(value.getType()).getRank());
-    transposed = transpose(builder, loc, value, permutation);
-    collapsed = collapse(transposed, collapsing);
-
-    result = collapsed;
-    if (expanding.size() == groups.size())
-      return;
-    SmallVector<OpFoldResult> sizes =
-        tensor::getMixedSizes(builder, loc, collapsed);
-    for (auto [dim, group] : llvm::enumerate(groups))
-      if (group.empty())
-        sizes.insert(sizes.begin() + dim, builder.getIndexAttr(1));
-    result = expand(collapsed, expanding, sizes);
-  }
-
-  Value getResult() const { return result; }
-
-  /// Takes a value that is shaped like the result back to the first shape.
-  Value undo(Value value) const {
-    value = collapse(value, expanding);
-    if (collapsed != transposed)
-      value = expand(value, collapsing,
-                     tensor::getMixedSizes(builder, loc, transposed));
-    return transpose(builder, loc, value, invertPermutationVector(permutation));
-  }
-
-private:
-  void plan(const Contraction::Groups &groups, int64_t rank) {
-    ReassociationIndices pending;
-    for (auto [dim, group] : llvm::enumerate(groups)) {
-      pending.push_back(static_cast<int64_t>(dim));
-      if (group.empty())
-        continue;
-      expanding.push_back(std::exchange(pending, {}));
-      collapsing.push_back(llvm::to_vector<2>(llvm::seq<int64_t>(
-          permutation.size(), permutation.size() + group.size())));
-      llvm::append_range(permutation, group);
-    }
-    if (!expanding.empty())
-      llvm::append_range(expanding.back(), pending);
-    // A dimension in no group has size 1, and can join any.
-    for (int64_t dim : llvm::seq(rank)) {
-      if (llvm::is_contained(permutation, dim))
-        continue;
-      if (!collapsing.empty())
-        collapsing.back().push_back(static_cast<int64_t>(permutation.size()));
-      permutation.push_back(dim);
-    }
-  }
-
-  Value collapse(Value value, ArrayRef<ReassociationIndices> groups) const {
-    if (cast<ShapedType>(value.getType()).getShape().size() == groups.size())
-      return value;
-    return tensor::CollapseShapeOp::create(builder, loc, value, groups);
-  }
-
-  Value expand(Value value, ArrayRef<ReassociationIndices> groups,
-               ArrayRef<OpFoldResult> sizes) const {
-
-    Type type = cast<ShapedType>(value.getType())
-                    .clone(decomposeMixedValues(sizes).first);
-    return tensor::ExpandShapeOp::create(builder, loc, type, value, groups,
-                                         sizes);
-  }
-
-  OpBuilder &builder;
-  Location loc;
-  SmallVector<int64_t> permutation;
-  SmallVector<ReassociationIndices> collapsing, expanding;
-  Value transposed, collapsed, result;
-};
-} // namespace
-
-Value Contraction::arrangeWeight(OpBuilder &builder) const {
-  return Arrangement(builder, op.getLoc(), weight->get(), getWeightGroups())
-      .getResult();
+Value Contraction::arrangeActivation(ImplicitLocOpBuilder &builder,
+                                     Value like) const {
+  Value input = like ? like : activation->get();
+  if (isConvolution())
+    return emitPatches(builder, input);
+  return Arrangement(builder, input, getRowGroups(activation, k)).getResult();
 }
 
-Value Contraction::arrangeActivation(OpBuilder &builder) const {
-  return Arrangement(builder, op.getLoc(), activation->get(),
-                     getRowGroups(activation, k))
-      .getResult();
-}
-
-void fpq::eraseWithProducers(RewriterBase &rewriter, Operation *root) {
-  SetVector<Operation *> worklist;
-  worklist.insert(root);
+void fpq::eraseWithProducers(RewriterBase &rewriter,
+                             ArrayRef<Operation *> roots) {
+  SetVector<Operation *> worklist(llvm::from_range, roots);
   while (!worklist.empty()) {
     Operation *op = worklist.pop_back_val();
+    // What replaces a selection checks its index itself.
     if (!isOpTriviallyDead(op) &&
-        !(op->use_empty() && ResolvedGlobals::getLoadedValue(op)))
+        !(op->use_empty() &&
+          (ResolvedGlobals::getLoadedValue(op) || Selection::match(op))))
       continue;
-    for (Value operand : op->getOperands())
+    SetVector<Value> operands(llvm::from_range, op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), operands);
+    for (Value operand : operands)
       if (Operation *producer = operand.getDefiningOp())
         worklist.insert(producer);
     rewriter.eraseOp(op);
   }
 }
 
-MatmulOp Contraction::replace(RewriterBase &rewriter, Value lhs,
-                              Value rhs) const {
-  Arrangement sums(rewriter, op.getLoc(), init->get(), getRowGroups(init, n));
-  auto product =
-      MatmulOp::create(rewriter, op.getLoc(), lhs, rhs, sums.getResult());
-  rewriter.replaceAllOpUsesWith(op, sums.undo(product));
-  eraseWithProducers(rewriter, op);
-  return product;
+void Contraction::replace(RewriterBase &rewriter,
+                          function_ref<Value(Value)> add) const {
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  Arrangement sums(builder, init->get(), getRowGroups(init, n));
+  rewriter.replaceAllOpUsesWith(op, sums.undo(add(sums.getResult())));
+  eraseWithProducers(rewriter, op.getOperation());
 }

@@ -1,13 +1,12 @@
 //===- ImportScalingExtF.cpp - arith.scaling_extf to fpq ------------------===//
 
+#include "BodyTerm.h"
 #include "fpq/Builder/NarrowTensors.h"
 #include "fpq/Frontend/Passes.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/RegionUtils.h"
-
-#include <set>
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_CONVERTSCALINGEXTFTOFPQPASS
@@ -17,70 +16,30 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-namespace {
-/// A value in a linalg body, with the ops and the loops that it depends on.
-struct Term {
-  Term(linalg::GenericOp op, Value value) : op(op), value(value) {
-    SetVector<Value> worklist;
-    worklist.insert(value);
-    for (size_t i = 0; i < worklist.size(); ++i) {
-      Value next = worklist[i];
-      Operation *producer = next.getDefiningOp();
-      if (next.getParentBlock() != op.getBody())
-        continue;
-      if (!producer) {
-        OpOperand *operand = op.getMatchingOpOperand(cast<BlockArgument>(next));
-        isSimple &= op.isDpsInput(operand);
-        inputs.push_back(operand);
-        op.getMatchingIndexingMap(operand).walkExprs([&](AffineExpr index) {
-          if (auto loop = dyn_cast<AffineDimExpr>(index))
-            loops.insert(loop.getPosition());
-        });
-        continue;
-      }
-      isSimple &=
-          isMemoryEffectFree(producer) && producer->getNumRegions() == 0;
-      ops.insert(producer);
-      worklist.insert_range(producer->getOperands());
-      if (auto index = dyn_cast<linalg::IndexOp>(producer))
-        loops.insert(index.getDim());
-    }
+/// Returns the `k floordiv 32` by which a scale is indexed, as in the
+/// generalized form of `linalg.scaled_contract`. It is null unless that is its
+/// only use of a reduction, whose static size is whole blocks.
+static AffineBinaryOpExpr findBlockIndex(const BodyTerm &scale) {
+  if (scale.inputs.size() != 1 || !scale.ops.empty())
+    return nullptr;
+  AffineMap map = scale.op.getMatchingIndexingMap(scale.inputs.front());
+  for (auto [dim, index] : llvm::enumerate(map.getResults())) {
+    if (index.getKind() != AffineExprKind::FloorDiv)
+      continue;
+    auto quotient = cast<AffineBinaryOpExpr>(index);
+    auto loop = dyn_cast<AffineDimExpr>(quotient.getLHS());
+    auto length = dyn_cast<AffineConstantExpr>(quotient.getRHS());
+    if (!loop || !length || length.getValue() < 1)
+      continue;
+    unsigned k = loop.getPosition();
+    int64_t size = scale.op.getStaticLoopRanges()[k];
+    if (size > 0 && size % length.getValue() == 0 &&
+        !map.dropResult(dim).isFunctionOfDim(k) &&
+        scale.op.getIteratorTypesArray()[k] == utils::IteratorType::reduction)
+      return quotient;
   }
-
-  /// Builds the tensor of its values over the loops in `order`.
-  Value emit(ImplicitLocOpBuilder &builder, ArrayRef<unsigned> order,
-             ArrayRef<OpFoldResult> sizes) {
-    SmallVector<AffineExpr> renamed(op.getNumLoops(),
-                                    builder.getAffineConstantExpr(0));
-    for (auto [position, loop] : llvm::enumerate(order))
-      renamed[loop] = builder.getAffineDimExpr(position);
-    auto tensors = llvm::map_to_vector(inputs, [&](OpOperand *input) {
-      return IndexedTensor{
-          input->get(), op.getMatchingIndexingMap(input).replaceDimsAndSymbols(
-                            renamed, {}, order.size(), 0)};
-    });
-    return emitMap(
-        builder, sizes, value.getType(), tensors, [&](ArrayRef<Expr> x) {
-          IRMapping mapping;
-          for (auto [input, element] : llvm::zip(inputs, x))
-            mapping.map(op.getMatchingBlockArgument(input), Value(element));
-          for (Operation &inner : *op.getBody())
-            if (ops.contains(&inner))
-              if (auto index =
-                      dyn_cast<linalg::IndexOp>(builder.clone(inner, mapping)))
-                index.setDim(llvm::find(order, index.getDim()) - order.begin());
-          return Expr(builder, mapping.lookupOrDefault(value));
-        });
-  }
-
-  linalg::GenericOp op;
-  Value value;
-  SmallVector<OpOperand *> inputs;
-  DenseSet<Operation *> ops;
-  std::set<unsigned> loops;
-  bool isSimple = true;
-};
-} // namespace
+  return nullptr;
+}
 
 /// Replaces `scaling` with an `fpq.dequantize` that its linalg op takes as an
 /// input. The loops that do not index the scale run over a block.
@@ -92,7 +51,7 @@ static LogicalResult hoistScaling(arith::ScalingExtFOp scaling,
       !isa<Float8E8M0FNUType>(scaling.getScale().getType()))
     return rewriter.notifyMatchFailure(
         scaling, "not an E8M0 scale in a linalg.generic on tensors");
-  Term element(op, scaling.getIn()), scale(op, scaling.getScale());
+  BodyTerm element(op, scaling.getIn()), scale(op, scaling.getScale());
   if (!element.isSimple || !scale.isSimple || scale.loops.empty() ||
       !llvm::includes(element.loops, scale.loops))
     return rewriter.notifyMatchFailure(
@@ -112,6 +71,13 @@ static LogicalResult hoistScaling(arith::ScalingExtFOp scaling,
     order.push_back(loop);
     block = block * SaturatedInteger::wrap(op.getStaticLoopRanges()[loop]);
   }
+  AffineBinaryOpExpr blockIndex = findBlockIndex(scale);
+  if (order.size() != rank ||
+      (blockIndex && !blockIndex.isFunctionOfDim(order.back())))
+    blockIndex = nullptr;
+  if (blockIndex)
+    block = SaturatedInteger::wrap(
+        cast<AffineConstantExpr>(blockIndex.getRHS()).getValue());
   std::optional<Scheme> scheme =
       getMxScheme(scaling.getIn().getType(), block.asInteger());
   if (!scheme)
@@ -126,8 +92,11 @@ static LogicalResult hoistScaling(arith::ScalingExtFOp scaling,
   });
   SmallVector<OpFoldResult> rowSizes(ArrayRef(sizes).take_front(rank));
   Value data = element.emit(builder, order, sizes);
-  Value scales =
-      scale.emit(builder, ArrayRef(order).take_front(rank), rowSizes);
+  if (blockIndex)
+    rowSizes.back() =
+        toSize(Expr::getIndex(builder, rowSizes.back()) / block.asInteger());
+  Value scales = scale.emit(builder, ArrayRef(order).take_front(rank), rowSizes,
+                            blockIndex);
   rowSizes.back() =
       toSize(Expr::getIndex(builder, rowSizes.back()) * block.asInteger());
   Value quantized = emitMxTensor(builder, data, scales, *scheme, rowSizes);

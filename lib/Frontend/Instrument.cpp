@@ -27,13 +27,13 @@ static Value reduceAll(ImplicitLocOpBuilder &b, ArrayRef<Value> inputs,
 
 /// Appends the input's amax, the product's sum of squares, and that of its
 /// error under each scheme.
-static LogicalResult measure(linalg::LinalgOp op, ArrayRef<Scheme> schemes,
-                             WeightEncoder &encoder,
+static LogicalResult measure(const WeightedContraction &match,
+                             ArrayRef<Scheme> schemes, WeightEncoder &encoder,
                              SmallVectorImpl<Value> &figures) {
-  auto [contraction, weight] = cantFail(WeightedContraction::match(op));
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value x = contraction.arrangeActivation(b);
-  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, op.getLoc(), x);
+  const std::optional<ConstantView> &weight = match.constant;
+  ImplicitLocOpBuilder b(match.op.getLoc(), match.op);
+  Value x = match.contraction.arrangeActivation(b);
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, b.getLoc(), x);
   sizes.back() = b.getIndexAttr(weight->getShape().rbegin()[1]);
   SmallVector<Value> products;
   for (const Scheme &scheme : schemes) {
@@ -69,6 +69,18 @@ static Attribute describeLayer(const Candidate &candidate) {
        {"shape", b.getI64ArrayAttr(ArrayRef(shape).take_back(2))}});
 }
 
+/// Loads the weight, or says why it has no error to measure.
+static std::string explainUnmeasured(const Candidate &candidate,
+                                     WeightedContraction &match) {
+  if (isIntegerContraction(match.op) || isPrequantized(*match.constant))
+    return "it is quantized already";
+  if (match.selectedDims)
+    return "its rows select their weights";
+  if (candidate.isRouter)
+    return "it routes rows to experts";
+  return toString(loadFloats(*match.constant));
+}
+
 namespace {
 struct InstrumentPass : fpq::impl::InstrumentPassBase<InstrumentPass> {
   using Base::Base;
@@ -100,11 +112,18 @@ struct InstrumentPass : fpq::impl::InstrumentPassBase<InstrumentPass> {
     SmallVector<Attribute> layers;
     for (Candidate &candidate :
          findCandidates(module, /*runtimeWeights=*/false)) {
+      if (candidate.kind == Candidate::Kind::Lookup)
+        continue;
       if (candidate.reason.empty() && candidate.op->getParentOp() != function)
         candidate.reason = "it is not in the entry's own block";
+      std::optional<WeightedContraction> match;
+      if (candidate.reason.empty()) {
+        match = cantFail(WeightedContraction::match(candidate.op));
+        candidate.reason = explainUnmeasured(candidate, *match);
+      }
       if (candidate.reason.empty()) {
         layers.push_back(describeLayer(candidate));
-        if (failed(measure(candidate.op, parsed, encoder, figures)))
+        if (failed(measure(*match, parsed, encoder, figures)))
           return failure();
       }
       emitRemark(candidate.op.getLoc())

@@ -1,15 +1,20 @@
-//===- Quantize.cpp - Quantizes linalg matmuls ----------------------------===//
+//===- Quantize.cpp - Quantizes a module's weights ------------------------===//
 
-#include "Candidates.h"
+#include "Quantize.h"
+
+#include "ExposeWeights.h"
 #include "Globals.h"
-#include "Lookups.h"
-#include "Weight.h"
+#include "IntegerProducts.h"
+#include "Summary.h"
 #include "fpq/Format/Hadamard.h"
 #include "fpq/Frontend/LayerNames.h"
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Frontend/Recipe.h"
+#include "fpq/Support/Remarks.h"
 #include "fpq/Support/Text.h"
 
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Dialect/Shape/IR/Shape.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/CSE.h"
@@ -30,24 +35,42 @@ struct QuantizePass : fpq::impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(run()))
+    IRRewriter rewriter(&getContext());
+    if (failed(run(rewriter, getOperation())))
       signalPassFailure();
   }
 
+  /// Takes only the `chosen` ops, if there are any.
+  LogicalResult run(RewriterBase &rewriter, ModuleOp root,
+                    std::optional<ArrayRef<Operation *>> chosen = std::nullopt);
+
+  /// The ops that have taken the candidates' places.
+  SmallVector<Operation *> replacements;
+
 private:
-  LogicalResult run();
+  FailureOr<LayerChoice> readOptions();
+  LogicalResult choose(MutableArrayRef<Candidate> candidates,
+                       MutableArrayRef<LayerChoice> choices, bool areNamed);
   LogicalResult followRecipe(MutableArrayRef<Candidate> candidates,
                              MutableArrayRef<LayerChoice> choices);
-  LogicalResult rewrite(const Candidate &candidate, const LayerChoice &choice,
-                        WeightEncoder &encoder);
-  void quantizeLookups(ArrayRef<LayerChoice> choices,
-                       const WeightEncoder &encoder);
-  void summarize(ArrayRef<Candidate> candidates, const WeightEncoder &encoder);
-  Location getFileLoc() { return fpq::getFileLoc(getOperation()); }
+  /// These return what became of the op, or else give the candidate a reason.
+  FailureOr<std::string> rewriteContraction(RewriterBase &rewriter,
+                                            Candidate &candidate,
+                                            const LayerChoice &choice,
+                                            WeightEncoder &encoder);
+  FailureOr<std::string> rewriteLookup(RewriterBase &rewriter,
+                                       Candidate &candidate,
+                                       const LayerChoice &choice,
+                                       WeightEncoder &encoder);
+  FailureOr<Value> encodeWeight(Candidate &candidate, ConstantView &weight,
+                                const LayerChoice &choice,
+                                WeightEncoder &encoder);
+  Location getFileLoc() { return fpq::getFileLoc(module); }
   QuantizeOptions getWeightOptions(const LayerChoice &choice) const {
     return {choice.weightRule.value_or(ScaleRule::Floor), weightRounding, seed};
   }
 
+  ModuleOp module;
   Rounding weightRounding = Rounding::Nearest;
 };
 } // namespace
@@ -62,8 +85,8 @@ static void reportNonFinite(const Candidate &candidate,
   emitError(candidate.op->getLoc())
       << escapeText(candidate.label) << ": the weight holds "
       << (std::isnan(*bad) ? "a NaN" : "an infinity") << " at ["
-      << ArrayRef(position) << "] of its " << weight.getSource().getType()
-      << " constant";
+      << ArrayRef(position) << "] of its "
+      << weight.getExpression().root.getType() << " constant";
 }
 
 /// Returns `value` quantized at run time, or null after an error.
@@ -88,16 +111,14 @@ static Value createQuantize(OpBuilder &builder, Location loc, Value value,
 
 /// Says why `scheme` would round the weight without making it smaller, or
 /// nothing. Blocks are stored whole, so a constant with short rows would grow.
-static std::string explainNoGain(const Candidate &candidate,
+static std::string explainNoGain(const ConstantView &weight,
                                  const Scheme &scheme) {
-  std::optional<ConstantView> weight =
-      cantFail(WeightedContraction::match(candidate.op)).constant;
   // A bare element is a cast that was asked for by name, and has no blocks.
-  if (!weight || !scheme.getScale() ||
-      static_cast<int64_t>(weight->getShape().size()) < scheme.getRank())
+  if (!scheme.getScale() ||
+      static_cast<int64_t>(weight.getShape().size()) < scheme.getRank())
     return "";
-  int64_t before = getFloatBytes(*weight);
-  int64_t after = getStoredBytes(scheme, weight->getShape());
+  int64_t before = getFloatBytes(weight);
+  int64_t after = getStoredBytes(scheme, weight.getShape());
   if (after < before || before == 0)
     return "";
   return llvm::formatv("its weight of {0} bytes would take {1} in {2}", before,
@@ -130,78 +151,126 @@ LogicalResult QuantizePass::followRecipe(MutableArrayRef<Candidate> candidates,
   return success();
 }
 
-LogicalResult QuantizePass::rewrite(const Candidate &candidate,
-                                    const LayerChoice &choice,
-                                    WeightEncoder &encoder) {
+/// Returns the weight's constant, or null with a reason for the candidate.
+FailureOr<Value> QuantizePass::encodeWeight(Candidate &candidate,
+                                            ConstantView &weight,
+                                            const LayerChoice &choice,
+                                            WeightEncoder &encoder) {
+  Value constant;
+  if (isPrequantized(weight)) {
+    candidate.reason = toString(encoder.import(weight).moveInto(constant));
+    return constant;
+  }
+  const Scheme &scheme = choice.weights.getValue();
+  candidate.reason = explainNoGain(weight, scheme);
+  if (candidate.reason.empty())
+    candidate.reason = toString(loadFloats(weight));
+  if (!candidate.reason.empty())
+    return Value();
+  constant = encoder.encode(weight, scheme, getWeightOptions(choice),
+                            [&](ArrayRef<float> values) {
+                              reportNonFinite(candidate, weight, values);
+                            });
+  if (!constant)
+    return failure();
+  return constant;
+}
+
+static std::string describeOutcome(Value weight, bool isImported) {
+  return (isImported ? "kept its codes, in " : "quantized to ") +
+         stringifyScheme(getSchemeOf(weight));
+}
+
+FailureOr<std::string>
+QuantizePass::rewriteContraction(RewriterBase &rewriter, Candidate &candidate,
+                                 const LayerChoice &choice,
+                                 WeightEncoder &encoder) {
   // Matched anew, since an earlier rewrite may have replaced an operand.
   WeightedContraction match =
       cantFail(WeightedContraction::match(candidate.op));
-  IRRewriter rewriter(candidate.op);
   Location loc = candidate.op->getLoc();
-  QuantizeOptions options = getWeightOptions(choice);
-
-  Value rhs;
-  if (const std::optional<ConstantView> &constant = match.constant)
-    rhs = encoder.encode(*constant, choice.weights.getValue(), options,
-                         [&](ArrayRef<float> values) {
-                           reportNonFinite(candidate, *constant, values);
-                         });
-  else
-    rhs =
-        createQuantize(rewriter, loc, match.contraction.arrangeWeight(rewriter),
-                       choice.weights, options);
-  Value input = match.contraction.arrangeActivation(rewriter), lhs = input;
-  if (int64_t size =
-          match.constant ? encoder.getHadamardSize(*match.constant) : 1;
-      size > 1)
-    lhs = HadamardOp::create(rewriter, loc, lhs, size, /*signs=*/nullptr);
-  if (choice.activations)
-    lhs = createQuantize(rewriter, loc, lhs, choice.activations,
-                         {choice.activationRule.value_or(ScaleRule::Floor)},
-                         choice.activationScale);
-  if (!lhs || !rhs)
-    return failure();
-  MatmulOp product = match.contraction.replace(rewriter, lhs, rhs);
-  encoder.addBranch(product, input);
-  return success();
-}
-
-void QuantizePass::quantizeLookups(ArrayRef<LayerChoice> choices,
-                                   const WeightEncoder &encoder) {
-  for (const Lookup &lookup : findLookups(getOperation())) {
-    std::optional<ConstantView> table = ConstantView::trace(lookup.table);
-    Value quantized;
-    for (const LayerChoice &choice : choices)
-      if (table && choice.weights && !quantized)
-        quantized = encoder.lookup(*table, choice.weights.getValue(),
-                                   getWeightOptions(choice));
-    if (remarks)
-      emitRemark(lookup.op->getLoc())
-          << (quantized ? "the lookup shares a matmul's quantized weight"
-                        : "the lookup is left in float, since its table is no "
-                          "quantized matmul's weight");
-    if (quantized)
-      lookup.replaceWithGather(quantized);
+  if (isIntegerContraction(match.op)) {
+    candidate.reason =
+        toString(raiseIntegerProduct(rewriter, match, &replacements));
+    return std::string("kept its integers");
   }
+  if (!match.constant && !runtimeWeights) {
+    candidate.reason = "its weight is the result of a quantized op";
+    return std::string();
+  }
+
+  bool isImported = match.constant && isPrequantized(*match.constant);
+  ImplicitLocOpBuilder builder(loc, rewriter);
+  FailureOr<Value> rhs =
+      match.constant ? encodeWeight(candidate, *match.constant, choice, encoder)
+                     : createQuantize(rewriter, loc,
+                                      match.contraction.arrangeWeight(builder),
+                                      choice.weights, getWeightOptions(choice));
+  if (!candidate.reason.empty())
+    return std::string();
+  if (failed(rhs) || !*rhs)
+    return failure();
+
+  int64_t rotation = match.constant && !isImported
+                         ? encoder.getHadamardSize(*match.constant)
+                         : 1;
+  Value input;
+  bool isValid = true;
+  ProductOpInterface product = match.replace(rewriter, *rhs, [&](Value rows) {
+    input = rows;
+    if (rotation > 1)
+      rows = HadamardOp::create(builder, rows, rotation, /*signs=*/nullptr);
+    if (!choice.activations)
+      return rows;
+    Value codes =
+        createQuantize(rewriter, loc, rows, choice.activations,
+                       {choice.activationRule.value_or(ScaleRule::Floor)},
+                       choice.activationScale);
+    isValid = codes != nullptr;
+    return isValid ? codes : rows;
+  });
+  if (!isValid)
+    return failure();
+  if (auto matmul = dyn_cast<MatmulOp>(*product))
+    encoder.addBranch(matmul, input);
+  replacements.push_back(product);
+  return describeOutcome(*rhs, isImported);
 }
 
-void QuantizePass::summarize(ArrayRef<Candidate> candidates,
-                             const WeightEncoder &encoder) {
-  InFlightDiagnostic line = emitRemark(getFileLoc());
-  line << "quantized "
-       << llvm::count_if(candidates,
-                         [](const Candidate &c) { return c.reason.empty(); })
-       << " of " << candidates.size() << " matmuls";
-  if (encoder.elements > 0)
-    line << llvm::formatv(": {0} bytes of weights became {1} bytes, {2:F2} "
-                          "bits per weight",
-                          encoder.floatBytes, encoder.encodedBytes,
-                          8.0 * static_cast<double>(encoder.encodedBytes) /
-                              static_cast<double>(encoder.elements))
-                .str();
+FailureOr<std::string> QuantizePass::rewriteLookup(RewriterBase &rewriter,
+                                                   Candidate &candidate,
+                                                   const LayerChoice &choice,
+                                                   WeightEncoder &encoder) {
+  Selection lookup = *Selection::match(candidate.op);
+  std::optional<ConstantView> table = ConstantView::trace(lookup.table);
+  if (!table) {
+    candidate.reason = "its table is the result of a quantized op";
+    return std::string();
+  }
+  // A shorter row is a bias for each of attention's heads, and no embedding.
+  constexpr int64_t kLeastRow = 32;
+  bool isImported = isPrequantized(*table);
+  if (table->getShape().back() < kLeastRow && !isImported &&
+      !encoder.lookup(*table, choice.weights.getValue(),
+                      getWeightOptions(choice))) {
+    candidate.reason =
+        llvm::formatv("its rows have fewer than {0} elements", kLeastRow);
+    return std::string();
+  }
+  FailureOr<Value> constant = encodeWeight(candidate, *table, choice, encoder);
+  if (failed(constant))
+    return failure();
+  if (!*constant)
+    return std::string();
+  Value codes = encoder.findTwin(*constant);
+  bool isTied =
+      llvm::any_of(codes.getUsers(), llvm::IsaPred<ProductOpInterface>);
+  replacements.push_back(replaceWithGather(rewriter, lookup, codes));
+  return isTied ? "the lookup shares a matmul's quantized weight"
+                : describeOutcome(codes, isImported);
 }
 
-LogicalResult QuantizePass::run() {
+FailureOr<LayerChoice> QuantizePass::readOptions() {
   if (!llvm::isPowerOf2_64(hadamard) || hadamard > kMaxHadamardSize)
     return emitError(getFileLoc())
            << "hadamard must be a power of two, up to " << kMaxHadamardSize;
@@ -217,53 +286,135 @@ LogicalResult QuantizePass::run() {
   if (llvm::Error error =
           lookupCase<Rounding>("rounding", rounding).moveInto(weightRounding))
     return emitError(getFileLoc(), toString(std::move(error)));
-  FailureOr<LayerChoice> common =
-      recipe.empty() ? LayerChoice::get(getFileLoc(), weights, activations,
-                                        scaleRule, /*sharesRule=*/true)
-                     : LayerChoice();
-  if (failed(common))
-    return failure();
-  ResolvedGlobals globals(getOperation());
-  SmallVector<Candidate> candidates =
-      findCandidates(getOperation(), runtimeWeights);
-  SmallVector<LayerChoice> choices(candidates.size(), *common);
+  return recipe.empty() ? LayerChoice::get(getFileLoc(), weights, activations,
+                                           scaleRule, /*sharesRule=*/true)
+                        : LayerChoice();
+}
+
+/// Gives each candidate its schemes, or a reason. A router is taken only if the
+/// options name it, or the candidates `areNamed` by a script.
+LogicalResult QuantizePass::choose(MutableArrayRef<Candidate> candidates,
+                                   MutableArrayRef<LayerChoice> choices,
+                                   bool areNamed) {
   if ((!recipe.empty() && failed(followRecipe(candidates, choices))) ||
       failed(filterCandidates(getFileLoc(), candidates, "exclude", exclude,
                               /*keepMatches=*/false)) ||
       failed(filterCandidates(getFileLoc(), candidates, "include", include,
                               /*keepMatches=*/true)))
     return failure();
-
-  BlobReleaser blobs(getOperation());
-
-  WeightEncoder encoder(hadamard, lowRank);
-  for (auto [candidate, choice] : llvm::zip_equal(candidates, choices)) {
-    Location loc = candidate.op->getLoc();
-    if (candidate.reason.empty())
-      candidate.reason = explainNoGain(candidate, choice.weights.getValue());
-    bool chosen = candidate.reason.empty();
-    if (chosen && failed(rewrite(candidate, choice, encoder)))
-      return failure();
-    if (remarks)
-      emitRemark(loc) << escapeText(candidate.label) << ": "
-                      << (chosen
-                              ? "quantized to " +
-                                    stringifyScheme(choice.weights.getValue())
-                              : "left in float, since " + candidate.reason);
+  for (Candidate &candidate : candidates) {
+    if (candidate.isRouter && candidate.reason.empty() && !areNamed &&
+        recipe.empty() && include.empty())
+      candidate.reason =
+          "it routes rows to experts (include or a recipe can name it)";
+    if (candidate.kind == Candidate::Kind::Lookup && !embeddings && !areNamed)
+      candidate.reason = "embeddings=true is not given";
   }
-  if (embeddings)
-    quantizeLookups(choices, encoder);
+  return success();
+}
+
+/// Has a lookup follow the matmul that its table is tied to, so that the table
+/// is stored once.
+static void followTiedMatmul(ArrayRef<Candidate> candidates,
+                             ArrayRef<LayerChoice> choices, Candidate &lookup,
+                             LayerChoice &choice) {
+  for (auto [matmul, own] : llvm::zip_equal(candidates, choices)) {
+    if (matmul.kind != Candidate::Kind::Matmul ||
+        matmul.source != lookup.source)
+      continue;
+    lookup.reason =
+        matmul.reason.empty() ? "" : "a matmul reads its table in float";
+    choice = own;
+    if (matmul.reason.empty())
+      return;
+  }
+}
+
+/// Returns what the remarks on one op of several layers have in common.
+static std::string dropLayerNumbers(StringRef label, StringRef outcome) {
+  auto [place, rest] = label.split(' ');
+  auto [shape, names] = rest.split(' ');
+  std::string kind = (place + " " + names).str();
+  llvm::erase_if(kind, llvm::isDigit);
+  return (shape + " " + kind + " " + outcome).str();
+}
+
+LogicalResult QuantizePass::run(RewriterBase &rewriter, ModuleOp root,
+                                std::optional<ArrayRef<Operation *>> chosen) {
+  module = root;
+  FailureOr<LayerChoice> common = readOptions();
+  if (failed(common))
+    return failure();
+  ResolvedGlobals globals(module);
+  BlobReleaser blobs(module);
+  DenseSet<Operation *> named;
+  for (Operation *op : chosen.value_or(ArrayRef<Operation *>()))
+    named.insert(separateFactors(rewriter, cast<linalg::LinalgOp>(op)));
+  if (!chosen && failed(exposeWeights(module)))
+    return failure();
+
+  SmallVector<Candidate> candidates = findCandidates(module, runtimeWeights);
+  if (chosen)
+    llvm::erase_if(candidates, [&](const Candidate &each) {
+      return !named.contains(each.op);
+    });
+  SmallVector<LayerChoice> choices(candidates.size(), *common);
+  if (failed(choose(candidates, choices, chosen.has_value())))
+    return failure();
+
+  Summary summary(module, candidates);
+  WeightEncoder encoder(hadamard, lowRank);
+  RemarkFolder outcomes;
+  // Rewriting one op may erase others, which have only computed its weight.
+  auto locs = llvm::map_to_vector(
+      candidates, [](const Candidate &each) { return each.op->getLoc(); });
+  for (auto [candidate, choice, loc] :
+       llvm::zip_equal(candidates, choices, locs)) {
+    bool isLookup = candidate.kind == Candidate::Kind::Lookup;
+    if (isLookup && !embeddings && !chosen)
+      continue;
+    if (isLookup && !candidate.isWeightPart)
+      followTiedMatmul(candidates, choices, candidate, choice);
+    FailureOr<std::string> outcome = std::string();
+    if (candidate.reason.empty()) {
+      rewriter.setInsertionPoint(candidate.op);
+      outcome = isLookup
+                    ? rewriteLookup(rewriter, candidate, choice, encoder)
+                    : rewriteContraction(rewriter, candidate, choice, encoder);
+    }
+    if (failed(outcome))
+      return failure();
+    if (!candidate.reason.empty())
+      outcome = "left in float, since " + candidate.reason;
+    outcomes.add(loc, escapeText(candidate.label) + ": " + *outcome,
+                 dropLayerNumbers(candidate.label, *outcome));
+  }
 
   // What several matmuls read at run time is quantized once.
-  if (!recipe.empty() || common->activations || hadamard > 1 ||
-      runtimeWeights) {
-    IRRewriter rewriter(&getContext());
+  if (!chosen && (!recipe.empty() || common->activations || hadamard > 1 ||
+                  runtimeWeights)) {
     DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, getOperation());
+    eliminateCommonSubExpressions(rewriter, dominance, module);
   }
   globals.eraseUnused();
   blobs.releaseUnused();
-  if (remarks)
-    summarize(candidates, encoder);
+  if (remarks) {
+    outcomes.emit();
+    summary.emit(candidates, embeddings || chosen);
+  }
   return success();
+}
+
+FailureOr<SmallVector<Operation *>> fpq::quantizeOps(RewriterBase &rewriter,
+                                                     ModuleOp module,
+                                                     ArrayRef<Operation *> ops,
+                                                     StringRef options) {
+  QuantizePass pass;
+  auto refuse = [&](const Twine &message) -> LogicalResult {
+    return emitError(getFileLoc(module), StringRef(message.str()).trim());
+  };
+  if (failed(pass.initializeOptions(options, refuse)) ||
+      failed(pass.run(rewriter, module, ops)))
+    return failure();
+  return pass.replacements;
 }

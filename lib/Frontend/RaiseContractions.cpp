@@ -1,7 +1,8 @@
 //===- RaiseContractions.cpp - Float matmuls to fpq -----------------------===//
 
+#include "Candidates.h"
 #include "Globals.h"
-#include "Weight.h"
+#include "IntegerProducts.h"
 #include "fpq/Frontend/Passes.h"
 
 namespace mlir::fpq {
@@ -30,33 +31,60 @@ static Value bypassDequantize(Value value) {
 static LogicalResult raiseContraction(linalg::LinalgOp op,
                                       WeightEncoder &encoder,
                                       bool onlyQuantized) {
-  bool isQuantized = llvm::any_of(op.getDpsInputs(), findDequantize);
   std::optional<WeightedContraction> match =
       llvm::expectedToOptional(WeightedContraction::match(op));
   if (!match)
     return success();
-  auto &[contraction, constant] = *match;
-  bool hasFewRows = ShapedType::isStatic(contraction.getM()) &&
-                    contraction.getM() <= kMaxRowsLeftInLinalg;
-  if (!isQuantized &&
-      (onlyQuantized || contraction.getN() == 1 || (hasFewRows && !constant)))
-    return success();
-
+  const Contraction &contraction = match->contraction;
+  std::optional<ConstantView> &constant = match->constant;
   IRRewriter rewriter(op);
   Value weight;
-  if (constant) {
-    std::optional<Element> element = getElementOf(constant->getNarrowestType());
-    if (element)
-      weight = encoder.encode(*constant, Scheme::getBare(*element));
-  } else {
-    weight = bypassDequantize(contraction.arrangeWeight(rewriter));
+  if (constant && !isIntegerContraction(op) && isPrequantized(*constant))
+    weight =
+        llvm::expectedToOptional(encoder.import(*constant)).value_or(nullptr);
+  bool isQuantized = weight || llvm::any_of(op.getDpsInputs(), findDequantize);
+  bool hasFewRows = ShapedType::isStatic(contraction.getM()) &&
+                    contraction.getM() <= kMaxRowsLeftInLinalg;
+  if (!isQuantized && (contraction.getN() == 1 || (hasFewRows && !constant)))
+    return success();
+  if (isIntegerContraction(op)) {
+    llvm::consumeError(raiseIntegerProduct(rewriter, *match));
+    return success();
   }
+  if (!isQuantized && onlyQuantized)
+    return success();
+
+  // A weight that cannot be had now is one that is given at run time.
+  if (constant && !weight && errorToBool(loadFloats(*constant))) {
+    if (match->selectedDims || hasFewRows)
+      return success();
+    match->contraction = cantFail(Contraction::match(
+        op, op.getDpsInputOperand(
+                op->getOperand(0) == contraction.getWeight() ? 0 : 1)));
+    constant.reset();
+  }
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  if (!constant)
+    weight = bypassDequantize(contraction.arrangeWeight(builder));
+  else if (std::optional<Element> element =
+               getElementOf(constant->getNarrowestType());
+           !weight)
+    weight = encoder.encode(*constant, Scheme::getBare(*element));
   if (!weight)
     return failure();
-  contraction.replace(rewriter,
-                      bypassDequantize(contraction.arrangeActivation(rewriter)),
-                      weight);
+  match->replace(rewriter, weight, bypassDequantize);
   return success();
+}
+
+/// Looks rows up in a table's codes, which would otherwise all be decoded.
+static void raiseLookup(const Selection &lookup, WeightEncoder &encoder) {
+  std::optional<ConstantView> table = ConstantView::trace(lookup.table);
+  if (!table || table->getSelection() || !isPrequantized(*table))
+    return;
+  IRRewriter rewriter(lookup.op);
+  if (std::optional<Value> codes =
+          llvm::expectedToOptional(encoder.import(*table)))
+    replaceWithGather(rewriter, lookup, *codes);
 }
 
 namespace {
@@ -68,9 +96,15 @@ struct RaiseContractionsPass
     BlobReleaser blobs(getOperation());
     ResolvedGlobals globals(getOperation());
     WeightEncoder encoder;
-    for (linalg::LinalgOp op : findContractions(getOperation()))
-      if (failed(raiseContraction(op, encoder, onlyQuantized)))
+    // A part of a weight is folded with it.
+    for (const Candidate &candidate :
+         findCandidates(getOperation(), /*runtimeWeights=*/true))
+      if (candidate.kind != Candidate::Kind::Lookup &&
+          !candidate.isWeightPart &&
+          failed(raiseContraction(candidate.op, encoder, onlyQuantized)))
         return signalPassFailure();
+    for (const Selection &lookup : findLookups(getOperation()))
+      raiseLookup(lookup, encoder);
     blobs.releaseUnused();
   }
 };

@@ -2,8 +2,10 @@
 
 #include "Weight.h"
 
+#include "Arrangement.h"
+#include "Experts.h"
 #include "Globals.h"
-#include "fpq/Builder/Tensors.h"
+#include "fpq/Builder/Sizes.h"
 #include "fpq/Format/Hadamard.h"
 #include "fpq/Format/LowRank.h"
 #include "fpq/Support/Text.h"
@@ -23,50 +25,129 @@ DequantizeOp fpq::findDequantize(Value value) {
   return value.getDefiningOp<DequantizeOp>();
 }
 
+/// Returns the operands that may be the weight, the likeliest first.
+static std::vector<std::pair<OpOperand *, ConstantView>>
+findConstants(linalg::LinalgOp op) {
+  std::vector<std::pair<OpOperand *, ConstantView>> found;
+  for (OpOperand *operand :
+       {op.getDpsInputOperand(1), op.getDpsInputOperand(0)})
+    if (std::optional<ConstantView> view = ConstantView::trace(operand->get()))
+      found.emplace_back(operand, *view);
+  // A lookup is as likely to be the rows.
+  auto rank = [](const auto &entry) {
+    return std::pair(entry.second.getSelection().has_value(),
+                     entry.second.isComputed());
+  };
+  if (found.size() == 2 && rank(found[1]) < rank(found[0]))
+    std::swap(found[0], found[1]);
+  return found;
+}
+
 llvm::Expected<WeightedContraction>
 WeightedContraction::match(linalg::LinalgOp op) {
-  SmallVector<OpOperand *> inputs = op.getDpsInputOperands();
-  for (OpOperand *operand : llvm::reverse(inputs)) {
-    std::optional<ConstantView> view = ConstantView::trace(operand->get());
-    if (!view)
-      continue;
+  for (auto &[operand, view] : findConstants(op)) {
     llvm::Expected<Contraction> contraction = Contraction::match(op, operand);
     if (!contraction)
       return contraction.takeError();
     contraction->shareWeight(
-        [&](int64_t dim) { return view->isBroadcast(dim); });
-    ConstantView weight = view->regroup(contraction->getWeightGroups());
-    if (ShapedType::isDynamicShape(weight.getShape()))
+        [&view = view](int64_t dim) { return view.isBroadcast(dim); });
+    WeightedContraction match{op, *contraction,
+                              view.regroup(contraction->getWeightGroups())};
+    if (view.getSelection()) {
+      match.selectedDims = match.constant->getSelectedDims();
+      match.constant = match.constant->getStack();
+    }
+    if (!match.constant ||
+        ShapedType::isDynamicShape(match.constant->getShape()) ||
+        (match.selectedDims &&
+         (match.constant->getShape().front() == 0 || contraction->getN() == 1)))
       continue;
-    if (isTooLargeToExpand(weight.getSource(),
-                           computeProduct(weight.getShape())))
+    if (isTooLargeToExpand(view.getSource(),
+                           computeProduct(match.constant->getShape())))
       return llvm::createStringError(
           "its weight is a splat or a broadcast of more than 2^31 elements");
-    return WeightedContraction{*contraction, weight};
+    return match;
   }
-  bool isOnLeft =
-      findDequantize(op->getOperand(0)) && !findDequantize(op->getOperand(1));
+  bool isOnLeft = (findDequantize(op->getOperand(0)) &&
+                   !findDequantize(op->getOperand(1))) ||
+                  !op.getIndexingMapsArray()[1].isProjectedPermutation(
+                      /*allowZeroInResults=*/true);
   llvm::Expected<Contraction> contraction =
       Contraction::match(op, op.getDpsInputOperand(isOnLeft ? 0 : 1));
   if (!contraction)
     return contraction.takeError();
-  return WeightedContraction{*contraction, std::nullopt};
+  return WeightedContraction{op, *contraction, std::nullopt};
 }
 
-StringRef fpq::getWeightName(const ConstantView &weight) {
+ProductOpInterface
+WeightedContraction::replace(RewriterBase &rewriter, Value rhs,
+                             function_ref<Value(Value)> prepare) const {
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  Value rows = contraction.arrangeActivation(builder);
+  if (!selectedDims) {
+    MatmulOp product;
+    Value lhs = prepare(rows);
+    contraction.replace(rewriter, [&](Value init) {
+      return product = MatmulOp::create(builder, lhs, rhs, init);
+    });
+    return product;
+  }
+
+  const Selection &selection = *constant->getSelection();
+  Value indices = selection.emitIndices(builder, *selectedDims);
+  Value matrix = Arrangement::asMatrix(builder, rows).getResult();
+  Expr count =
+      emitProduct(builder, getLogicalSizes(builder, op.getLoc(), indices));
+  Expr rowsPerIndex =
+      emitSize(builder, selectedDims->empty() ? matrix : rows, -2);
+  assertSameSize(builder, op.getLoc(), toSize(count * rowsPerIndex),
+                 toSize(emitSize(builder, matrix, 0)),
+                 "the rows and their weights' indices disagree on a size");
+  Routing routing(builder, indices, constant->getShape().front(), rowsPerIndex);
+  Value lhs = prepare(routing.sort(matrix));
+  contraction.replace(rewriter, [&](Value init) {
+    Arrangement sums = Arrangement::asMatrix(builder, init);
+    return sums.undo(routing.multiply(lhs, rhs, sums.getResult()));
+  });
+  return cast<ProductOpInterface>(
+      *llvm::find_if(lhs.getUsers(), [&](Operation *user) {
+        auto product = dyn_cast<GroupedMatmulOp>(user);
+        return product && product.getRhs() == rhs;
+      }));
+}
+
+bool fpq::isPrequantized(const ConstantView &weight) {
+  return weight.isComputed() && isDequantization(weight.getExpression().root);
+}
+
+llvm::Error fpq::loadFloats(ConstantView &weight) {
+  if (!weight.isComputed())
+    return llvm::Error::success();
+  // Rounding them again would change them, and floats would take more room.
+  Type type = weight.getSource().getElementType();
+  if (!isa<FloatType>(type) || type.getIntOrFloatBitWidth() <= 8)
+    return llvm::createStringError(
+        "its weight is decoded from codes in a way that no scheme is");
+  if (!isExpressedType(weight.getNarrowestType()) || failed(weight.evaluate()))
+    return llvm::createStringError(
+        "its weight cannot be computed at compile time");
+  return llvm::Error::success();
+}
+
+StringRef fpq::getConstantName(Operation *constant) {
   if (auto global = dyn_cast_if_present<FlatSymbolRefAttr>(
-          getAttrOrProperty(weight.getConstantOp(), "global")))
+          getAttrOrProperty(constant, "global")))
     return global.getValue();
-  StringRef key = getBlobName(weight.getSource());
-  auto named = weight.getConstantOp()->getLoc()->findInstanceOf<NameLoc>();
+  StringRef key = getBlobName(getDenseValue(constant->getResult(0)));
+  auto named = constant->getLoc()->findInstanceOf<NameLoc>();
   return key.empty() && named ? named.getName().getValue() : key;
 }
 
 int64_t fpq::getFloatBytes(const ConstantView &weight) {
   // A broadcast has more elements than its constant does.
-  return std::min(llvm::product_of(weight.getShape()),
-                  weight.getSource().getNumElements()) *
-         (weight.getSource().getElementType().getIntOrFloatBitWidth() / 8);
+  RankedTensorType whole = getLogicalType(weight.getExpression().root);
+  return std::min(llvm::product_of(weight.getShape()), whole.getNumElements()) *
+         (whole.getElementTypeBitWidth() / 8);
 }
 
 int64_t WeightEncoder::getHadamardSize(const ConstantView &weight) const {
@@ -84,7 +165,6 @@ WeightEncoder::Branch WeightEncoder::prepare(const ConstantView &weight,
         Scheme::getBare(Element::get("bf16")));
     branch.emplace_back(
         type, quantizeConstant(factor, type, {}, getWeightName(weight)));
-    encodedBytes += type.getByteSize();
   };
   if (lowRank > 0 && shape.size() == 2 &&
       lowRank < std::min(shape[0], shape[1])) {
@@ -122,16 +202,16 @@ ArrayAttr WeightEncoder::createParts(const ConstantView &weight,
                                      QuantizedTensorType type,
                                      const QuantizeOptions &options,
                                      NonFiniteHandler refuse) {
-  FailureOr<FloatReader> reader = FloatReader::get(weight.getSource());
-  if (failed(reader)) {
+  std::vector<float> storage;
+  FailureOr<ArrayRef<float>> elements = weight.read(storage);
+  if (failed(elements)) {
     emitError(weight.getConstantOp()->getLoc())
         << "the blob of weight '" << escapeText(getWeightName(weight))
         << "' is missing, or is not the size of "
         << weight.getSource().getType();
     return {};
   }
-  std::vector<float> storage;
-  ArrayRef<float> values = weight.read(*reader, storage);
+  ArrayRef<float> values = *elements;
   Branch branch;
   if ((hadamard > 1 || lowRank > 0) &&
       llvm::all_of(values, [](float v) { return std::isfinite(v); })) {
@@ -147,9 +227,6 @@ ArrayAttr WeightEncoder::createParts(const ConstantView &weight,
     return {};
   }
   branches[encoded] = std::move(branch);
-  elements += static_cast<int64_t>(values.size());
-  floatBytes += getFloatBytes(weight);
-  encodedBytes += type.getByteSize();
   return encoded;
 }
 
@@ -171,14 +248,47 @@ Value WeightEncoder::encode(const ConstantView &weight, const Scheme &scheme,
   } catch (const std::bad_alloc &) {
     emitError(source->getLoc()) << "out of memory for a weight of " << type;
   }
-  if (!encoded)
-    return {};
+  return encoded ? getConstant(weight, type, encoded) : nullptr;
+}
 
-  // At the top of the source's block, it dominates all that the source does.
-  Value &constant = constants[{source->getBlock(), encoded, type}];
+llvm::Expected<Value> WeightEncoder::import(const ConstantView &weight) {
+  Builder builder(weight.getSource().getContext());
+  EncodedWeight &encoded = imports[{
+      weight.getKey(), builder.getDenseI64ArrayAttr(weight.getShape())}];
+  if (!encoded.parts)
+    if (llvm::Error error = importDequantization(weight, getWeightName(weight))
+                                .moveInto(encoded))
+      return error;
+  return getConstant(weight, encoded.type, encoded.parts);
+}
+
+Value WeightEncoder::getConstant(const ConstantView &weight,
+                                 QuantizedTensorType type, ArrayAttr encoded) {
+  Block *block = weight.getExpression().root.getDefiningOp()->getBlock();
+  Value &constant = constants[{block, encoded, type}];
   if (!constant) {
-    auto builder = OpBuilder::atBlockBegin(source->getBlock());
-    constant = ConstantOp::create(builder, source->getLoc(), type, encoded);
+    auto builder = OpBuilder::atBlockBegin(block);
+    constant = ConstantOp::create(builder, weight.getConstantOp()->getLoc(),
+                                  type, encoded);
+  }
+  return constant;
+}
+
+Value WeightEncoder::findTwin(Value constant) {
+  auto op = constant.getDefiningOp<ConstantOp>();
+  auto hasSameBytes = [](Attribute a, Attribute b) {
+    return *getRawBytes(a) == *getRawBytes(b);
+  };
+  for (auto [key, other] : constants) {
+    auto [block, encoded, type] = key;
+    if (other == constant || !constant.use_empty() || block != op->getBlock() ||
+        type != op.getType() ||
+        !llvm::all_of_zip(cast<ArrayAttr>(encoded), op.getParts(),
+                          hasSameBytes))
+      continue;
+    constants[{block, op.getParts(), type}] = other;
+    op.erase();
+    return other;
   }
   return constant;
 }
@@ -191,6 +301,7 @@ Value WeightEncoder::lookup(const ConstantView &weight, const Scheme &scheme,
   Type type = QuantizedTensorType::get(
       RankedTensorType::get(weight.getShape(), weight.getNarrowestType()),
       scheme);
-  return constants.lookup({weight.getConstantOp()->getBlock(),
-                           parts.lookup(getKey(weight, type, options)), type});
+  return constants.lookup(
+      {weight.getExpression().root.getDefiningOp()->getBlock(),
+       parts.lookup(getKey(weight, type, options)), type});
 }

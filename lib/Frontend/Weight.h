@@ -3,9 +3,11 @@
 #ifndef FPQ_LIB_FRONTEND_WEIGHT_H
 #define FPQ_LIB_FRONTEND_WEIGHT_H
 
-#include "ConstantView.h"
+#include "Constants/View.h"
 #include "Contraction.h"
-#include "fpq/Dialect/FPQ.h"
+#include "Prequantized.h"
+
+#include "llvm/ADT/MapVector.h"
 
 namespace mlir::fpq {
 
@@ -14,18 +16,37 @@ DequantizeOp findDequantize(Value value);
 
 /// A contraction, with one operand chosen as its weight.
 struct WeightedContraction {
-  Contraction contraction;
-  /// The weight as [batch..., N, K], if it is a constant.
-  std::optional<ConstantView> constant;
-
   /// Takes a constant operand as the weight, or a dequantized one, or else the
   /// right-hand one. The error says why `op` is no `fpq.matmul`.
   static llvm::Expected<WeightedContraction> match(linalg::LinalgOp op);
+
+  /// Replaces the op with a product by `rhs`. `prepare` takes the arranged
+  /// rows, and returns the left operand.
+  ProductOpInterface replace(RewriterBase &rewriter, Value rhs,
+                             function_ref<Value(Value)> prepare) const;
+
+  mutable linalg::LinalgOp op;
+  Contraction contraction;
+  /// The weight as [batch..., N, K], if it is a constant. If each row selects
+  /// its own, it is their stack, as [E, N, K].
+  std::optional<ConstantView> constant;
+  /// For a stack, the selection's dimensions that the rows run along.
+  std::optional<SmallVector<unsigned>> selectedDims = {};
 };
+
+/// Returns whether `weight` is dequantized from codes that it must keep.
+bool isPrequantized(const ConstantView &weight);
+
+/// Readies a weight in floats for `WeightEncoder::encode`. The error says why
+/// it must stay as it is.
+llvm::Error loadFloats(ConstantView &weight);
 
 /// Returns a global's name, a constant's resource key, the name in its
 /// location, or nothing.
-StringRef getWeightName(const ConstantView &weight);
+StringRef getConstantName(Operation *constant);
+inline StringRef getWeightName(const ConstantView &weight) {
+  return getConstantName(weight.getConstantOp());
+}
 
 /// Returns the size of `weight` in the elements that its constant holds.
 int64_t getFloatBytes(const ConstantView &weight);
@@ -46,6 +67,10 @@ public:
                const QuantizeOptions &options = {},
                NonFiniteHandler refuse = nullptr);
 
+  /// Returns a weight that `isPrequantized`, with its codes unchanged. The
+  /// error says why it must stay as it is.
+  llvm::Expected<Value> import(const ConstantView &weight);
+
   /// Returns the constant that `encode` made of the same elements in the same
   /// shape and with the same options, or null.
   Value lookup(const ConstantView &weight, const Scheme &scheme,
@@ -58,10 +83,9 @@ public:
   /// the float `input`.
   void addBranch(MatmulOp product, Value input) const;
 
-  /// Totals over the distinct weights so far.
-  int64_t elements = 0;
-  int64_t floatBytes = 0;
-  int64_t encodedBytes = 0;
+  /// Returns an earlier constant with the same codes as `constant`, which it
+  /// then erases. Otherwise returns `constant`.
+  Value findTwin(Value constant);
 
 private:
   /// The down and up factors' types and parts.
@@ -72,6 +96,9 @@ private:
 
   static Key getKey(const ConstantView &weight, Type type,
                     const QuantizeOptions &options);
+  /// Returns a constant that dominates all that `weight` does.
+  Value getConstant(const ConstantView &weight, QuantizedTensorType type,
+                    ArrayAttr encoded);
   Branch prepare(const ConstantView &weight, MutableArrayRef<float> values);
   /// Returns null after an error.
   ArrayAttr createParts(const ConstantView &weight, QuantizedTensorType type,
@@ -81,7 +108,8 @@ private:
   int64_t hadamard, lowRank;
   DenseMap<Attribute, Branch> branches;
   DenseMap<Key, ArrayAttr> parts;
-  DenseMap<std::tuple<Block *, Attribute, Type>, Value> constants;
+  DenseMap<std::pair<Attribute, Attribute>, EncodedWeight> imports;
+  llvm::MapVector<std::tuple<Block *, Attribute, Type>, Value> constants;
 };
 
 } // namespace mlir::fpq

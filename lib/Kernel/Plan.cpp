@@ -2,6 +2,7 @@
 
 #include "fpq/Kernel/Passes.h"
 #include "fpq/Kernel/TunedPlans.h"
+#include "fpq/Support/Remarks.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 
@@ -276,10 +277,12 @@ struct PlanPass : fpq::impl::PlanPassBase<PlanPass> {
       op->setAttr(kPlanAttr, plan);
       return PlannedProduct::get(*target, op, schedule, splits);
     };
+    RemarkFolder remarks;
     auto record = [&](Operation *op, auto planned) {
       if (failed(planned))
         return signalPassFailure();
-      planned->remarkIfSlow(op->getLoc());
+      if (const std::string &reason = planned->slowPath; !reason.empty())
+        remarks.add(op->getLoc(), "slow path: " + reason, reason);
       op->setAttr(kPlanAttr, planned->plan);
     };
     getOperation().walk([&](Operation *op) {
@@ -288,6 +291,7 @@ struct PlanPass : fpq::impl::PlanPassBase<PlanPass> {
       else if (auto attention = dyn_cast<AttentionOp>(op))
         record(op, PlannedAttention::get(*target, attention));
     });
+    remarks.emit();
   }
 };
 } // namespace

@@ -22,6 +22,7 @@ static void addImport(OpPassManager &pm) {
 }
 
 void fpq::buildImportScaledPipeline(OpPassManager &pm) {
+  pm.addPass(createExposeWeightsPass());
   addImport(pm);
   pm.addPass(createRaiseContractionsPass({/*onlyQuantized=*/true}));
   addCleanup(pm);
@@ -50,6 +51,7 @@ void fpq::buildFindProductsPipeline(OpPassManager &pm,
                                     const TargetOptions &target) {
   addTarget(pm, target);
   pm.addPass(createImportAttentionPass());
+  pm.addPass(createExposeWeightsPass());
   addImport(pm);
   pm.addPass(createRaiseAttentionPass());
   pm.addPass(createRaiseContractionsPass());
@@ -105,6 +107,7 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
                                    const TargetOptions &target) {
   addTarget(pm, target);
   pm.addPass(createImportAttentionPass());
+  pm.addPass(createExposeWeightsPass());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createLegalizePass());
   pm.addPass(createUpdateArgumentsPass());
@@ -116,6 +119,7 @@ void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,
     pm.addPass(createRaiseAttentionPass());
     pm.addPass(createConvertAttentionToKernelsPass());
     pm.addPass(createRaiseContractionsPass());
+    pm.addPass(createSinkTransposesPass());
     addKernels(pm, target, /*fuses=*/true);
   }
   addLinalgLowering(pm, /*keepAssertions=*/true);

@@ -151,6 +151,7 @@ void fpq::registerDialects(DialectRegistry &registry) {
   });
   registerBufferizableOpInterfaceExternalModels(registry);
   registerTilingInterfaceExternalModels(registry);
+  registerTransformDialectExtension(registry);
 }
 
 llvm::Error fpq::selectTarget(TargetOptions &target, StringRef name,

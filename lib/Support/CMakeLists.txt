@@ -4,6 +4,7 @@ add_fpq_library(FPQSupport
   JSON.cpp
   Npy.cpp
   NpyHeader.cpp
+  Remarks.cpp
   Safetensors.cpp
   Text.cpp
   ToolMain.cpp
@@ -14,3 +15,4 @@ add_fpq_library(FPQSupport
   Output/Permissions.cpp
   LINK_LIBS FPQRuntime
 )
+target_compile_definitions(FPQSupport PRIVATE FPQ_VERSION="${PROJECT_VERSION}")

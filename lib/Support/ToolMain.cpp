@@ -4,6 +4,7 @@
 
 #include "fpq/Support/Text.h"
 
+#include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Signals.h"
 
@@ -42,6 +43,12 @@ private:
 raw_ostream &fpq::getTerminal() {
   static EscapingStream terminal;
   return terminal;
+}
+
+void fpq::setVersionPrinter() {
+  llvm::cl::SetVersionPrinter([](raw_ostream &os) {
+    os << "fpq " FPQ_VERSION ", on LLVM " LLVM_VERSION_STRING "\n";
+  });
 }
 
 /// LLVM's report of a crash allocates and starts a symbolizer, so it waits for

@@ -16,6 +16,7 @@ add_fpq_library(FPQTransforms
   Legalize.cpp
   PlanBuffers.cpp
   SeparateResults.cpp
+  SinkTransposes.cpp
   SplitEmptyTensors.cpp
   Stages.cpp
   Tiling.cpp

@@ -1,5 +1,6 @@
 //===- FoldUnitDims.cpp - Drops loops of one iteration --------------------===//
 
+#include "fpq/Builder/Windows.h"
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -13,21 +14,14 @@ namespace mlir::fpq {
 
 using namespace mlir;
 
-/// Returns whether `op` has an index such as a convolution's `2 * i + k`.
-static bool hasWindow(linalg::LinalgOp op) {
-  return llvm::any_of(op.getIndexingMapsArray(), [](AffineMap map) {
-    return llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
-  });
-}
-
 namespace {
 struct FoldUnitDimsPass : fpq::impl::FoldUnitDimsPassBase<FoldUnitDimsPass> {
   void runOnOperation() override {
     linalg::ControlDropUnitDims options;
     options.controlFn = [getAllDims = options.controlFn](Operation *op) {
       auto structured = dyn_cast<linalg::LinalgOp>(op);
-      return structured && hasWindow(structured) ? SmallVector<unsigned>()
-                                                 : getAllDims(op);
+      return structured && fpq::hasWindow(structured) ? SmallVector<unsigned>()
+                                                      : getAllDims(op);
     };
     RewritePatternSet folds(&getContext());
     linalg::populateFoldUnitExtentDimsPatterns(folds, options);

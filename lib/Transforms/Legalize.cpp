@@ -4,6 +4,7 @@
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
@@ -132,6 +133,33 @@ static void moveToHeap(memref::AllocaOp op) {
                                                op.getAlignmentAttr());
 }
 
+/// torch-mlir's loops fill a new buffer, whose tensor they ask for first and
+/// without `restrict`. It has their result only once they are done with it.
+static void takeFinishedBuffer(bufferization::ToTensorOp op) {
+  if (op.getRestrict() || !op.getBuffer().getDefiningOp<memref::AllocOp>())
+    return;
+  Block *block = op->getBlock();
+  Operation *last = op;
+  for (Operation *user : op.getBuffer().getUsers()) {
+    Operation *outer = block->findAncestorOpInBlock(*user);
+    if (user != op &&
+        !(outer &&
+          isa<memref::CopyOp, memref::DimOp, memref::LoadOp, memref::StoreOp>(
+              user)))
+      return;
+    if (last->isBeforeInBlock(outer))
+      last = outer;
+  }
+  if (!llvm::all_of(op->getUsers(), [&](Operation *user) {
+        Operation *outer = block->findAncestorOpInBlock(*user);
+        return !outer || last->isBeforeInBlock(outer);
+      }))
+    return;
+  if (last != op)
+    op->moveAfter(last);
+  op.setRestrict(true);
+}
+
 /// Lowers affine ops, and makes each `vector.mask` an operand of its op.
 /// Upstream's passes for these also fold every other op, which must wait until
 /// its sizes are checked.
@@ -170,6 +198,10 @@ struct LegalizePass : fpq::impl::LegalizePassBase<LegalizePass> {
           .Case<scf::IndexSwitchOp>(numberCases)
           .Case<memref::AllocaOp>(moveToHeap);
     });
+    SmallVector<bufferization::ToTensorOp> views;
+    getOperation()->walk(
+        [&](bufferization::ToTensorOp op) { views.push_back(op); });
+    llvm::for_each(views, takeFinishedBuffer);
   }
 };
 } // namespace

@@ -107,6 +107,26 @@ public:
     return type.ptr ? std::optional(print(mlirTypePrint, type)) : std::nullopt;
   }
 
+  /// Passes each piece to `write`, so that no more than one weight is copied.
+  void writeBytecode(const nb::callable &write) const {
+    struct Sink {
+      const nb::callable &write;
+      std::exception_ptr error;
+    } sink{write, nullptr};
+    auto pass = [](MlirStringRef piece, void *data) {
+      auto &sink = *static_cast<Sink *>(data);
+      try {
+        if (!sink.error)
+          sink.write(nb::bytes(piece.data, piece.length));
+      } catch (...) {
+        sink.error = std::current_exception();
+      }
+    };
+    mlirOperationWriteBytecode(mlirModuleGetOperation(module), pass, &sink);
+    if (sink.error)
+      std::rethrow_exception(sink.error);
+  }
+
   nb::bytes emitObject(const std::string &target) const {
     std::string object;
     checkUnlocked([&] {
@@ -194,6 +214,7 @@ void python::bindModule(nb::module_ &module) {
              return text;
            })
       .def("find_packed_type", &Module::findPackedType)
+      .def("write_bytecode", &Module::writeBytecode)
       .def("emit_object", &Module::emitObject)
       .def("compile", &Module::compile, nb::arg(), nb::arg().none())
       .def("invoke", &Module::invoke);

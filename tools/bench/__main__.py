@@ -19,6 +19,7 @@ SUITES = {
     "generate": "SmolLM2 from C, beside llama.cpp",
     "cache": "SmolLM2's perplexity on --text, by the type of its KV cache",
     "python": "calls from Python, and SmolLM2 beside PyTorch and torchao",
+    "models": "encoders and ResNet-18 beside PyTorch and ONNX Runtime",
     "iree": "GPT-2 in IREE, with fpq's kernels and without",
     "scale": "how compiling grows, and the memory of a model of 7 billion weights",
 }
@@ -76,6 +77,10 @@ def main() -> None:
         from . import from_python
 
         from_python.report(arguments.threads)
+    elif arguments.suite == "models":
+        from . import models
+
+        models.report(arguments.threads, arguments.only)
     elif arguments.suite == "iree":
         from . import in_iree
 

@@ -38,40 +38,6 @@ class Logits(torch.nn.Module):
         return logits
 
 
-class NamedWeights(fx_importer.FxImporterHooks):
-    """Imports each parameter as a resource that bears its name."""
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        self.names: dict[int, list[str]] = defaultdict(list)
-        self.arrays = {}
-        self.resources: dict[int, ir.Attribute] = {}
-        for name, parameter in model.named_parameters(remove_duplicate=False):
-            self.names[id(parameter)].append(name)
-            data = parameter.detach().contiguous()
-            # NumPy has no bf16.
-            bits = data.view(torch.int16) if data.dtype == torch.bfloat16 else data
-            self.arrays[id(parameter)] = bits.numpy()
-
-    def resolve_literal(self, gni: Any, literal: Any, info: Any) -> Any:
-        key = id(literal)
-        if key not in self.names:
-            return None
-        if key not in self.resources:
-            # A tied weight answers to each of its names.
-            self.resources[key] = ir.DenseResourceElementsAttr.get_from_buffer(
-                self.arrays[key],
-                "__".join(self.names[key]),
-                fx_importer.create_mlir_tensor_type(literal),
-            )
-        sizes = ",".join(str(size) for size in literal.shape)
-        element = self.resources[key].type.element_type
-        return ir.Operation.create(
-            "torch.vtensor.literal",
-            results=[ir.Type.parse(f"!torch.vtensor<[{sizes}],{element}>")],
-            attributes={"value": self.resources[key]},
-        ).result
-
-
 def load(name: str) -> Logits:
     """Loads a model by its Hugging Face name or from a folder, in f32."""
     transformers.logging.set_verbosity_error()
@@ -109,16 +75,4 @@ def run_eagerly(model: Logits, tokens: torch.Tensor) -> tuple[Array, float]:
 
 
 def export(model: Logits, tokens: torch.Tensor, path: Path) -> None:
-    """Writes `model` as MLIR text, with the entry function `main`.
-
-    torch-mlir carries a newer MLIR, whose bytecode MLIR 22 cannot read.
-    """
-    # torch-mlir imports only the buffers that are in the state dict.
-    for layer in model.modules():
-        for name, buffer in list(layer.named_buffers(recurse=False)):
-            layer.register_buffer(name, buffer, persistent=True)
-    module = fx.export_and_import(
-        model, tokens, output_type="linalg-on-tensors", hooks=NamedWeights(model.model)
-    )
-    with path.open("wb") as file:
-        module.operation.print(file=file, binary=True)
+    fpq.torch.export(model, tokens, path)

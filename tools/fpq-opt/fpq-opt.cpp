@@ -3,6 +3,7 @@
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Pipelines/Pipelines.h"
 #include "fpq/Support/Outputs.h"
+#include "fpq/Support/Remarks.h"
 #include "fpq/Support/ToolMain.h"
 
 #include "mlir/IR/DialectRegistry.h"
@@ -25,18 +26,13 @@ public:
 
   void attach(MLIRContext *context) {
     context->getDiagEngine().registerHandler(
-        [this](Diagnostic &diagnostic) { handler.emitDiagnostic(diagnostic); });
+        [this](Diagnostic &diagnostic) { handler.print(diagnostic); });
   }
 
 private:
-  struct Handler : SourceMgrDiagnosticHandler {
-    using SourceMgrDiagnosticHandler::emitDiagnostic;
-    using SourceMgrDiagnosticHandler::SourceMgrDiagnosticHandler;
-  };
-
   llvm::SourceMgr sources;
   MLIRContext unused{MLIRContext::Threading::DISABLED};
-  Handler handler{sources, &unused, fpq::getTerminal()};
+  fpq::DiagnosticPrinter handler{sources, &unused};
 };
 
 /// Attaches the printer while the input is parsed, at its first function.
@@ -127,8 +123,12 @@ int main(int argc, char **argv) {
   fpq::registerForeignDialects(registry);
   fpq::registerSingleModuleExtension(registry);
 
+  fpq::setVersionPrinter();
+  std::string overview =
+      "fpq optimizer\n\nSchemes: " + llvm::join(fpq::Scheme::getNames(), ", ") +
+      "\n";
   auto [input, output] =
-      registerAndParseCLIOptions(argc, argv, "fpq optimizer\n", registry);
+      registerAndParseCLIOptions(argc, argv, overview, registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));

@@ -37,6 +37,8 @@ public:
   /// is less than a vector. The others are read as zero.
   Expr loadFirst(Expr count, Type elementType, int64_t lanes) const;
   void storeFirst(Expr count, Expr value) const;
+  /// Returns `others`, but for the lanes of `mask`, which alone are read.
+  Expr loadLanes(Expr mask, Expr others) const;
 
   /// Which cache a prefetch fills.
   enum class Cache : uint8_t { L2 = 2, L1 = 3 };

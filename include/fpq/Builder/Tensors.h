@@ -47,6 +47,10 @@ Value emitGivenScales(ImplicitLocOpBuilder &builder, Value given,
 Value emitConvert(ImplicitLocOpBuilder &builder, Value tensor,
                   Type elementType);
 
+/// Returns the tensor whose i-th dimension is `permutation[i]` of `tensor`.
+Value emitTranspose(ImplicitLocOpBuilder &builder, Value tensor,
+                    ArrayRef<int64_t> permutation);
+
 /// Pads `tensor` with zeros to `sizes`, or cuts it down to them.
 Value emitPad(ImplicitLocOpBuilder &builder, Value tensor,
               ArrayRef<OpFoldResult> sizes);
@@ -65,6 +69,8 @@ Expr emitExtract(Value tensor, ArrayRef<Expr> indices);
 
 /// Returns the row-major position of `indices` in a tensor of `sizes`.
 Expr emitFlatIndex(ArrayRef<Expr> indices, ArrayRef<OpFoldResult> sizes);
+/// The inverse.
+Exprs emitIndicesAt(Expr position, ArrayRef<Expr> sizes);
 Expr emitProduct(ImplicitLocOpBuilder &builder, ArrayRef<OpFoldResult> sizes);
 /// Returns one size of a float or quantized tensor; -1 is the last.
 Expr emitSize(ImplicitLocOpBuilder &builder, Value tensor, int64_t dim);

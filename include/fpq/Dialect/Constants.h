@@ -16,9 +16,11 @@ bool isTooLargeToExpand(Attribute attr, int64_t count);
 /// Returns the resource key of `attr`, or nothing if it is inline.
 StringRef getBlobName(Attribute attr);
 
-/// Returns the bytes of a dense constant whose elements are whole bytes: in
-/// place, or in `storage` for a splat. Fails if its blob is elided or has the
-/// wrong size.
+/// Returns the stored bytes of a dense constant, which for a splat are one
+/// element's. A narrow element takes a byte. Fails if its blob is elided or has
+/// the wrong size.
+FailureOr<ArrayRef<char>> getRawBytes(Attribute attr);
+/// The same, but repeats a splat's in `storage`.
 FailureOr<ArrayRef<char>> readBytes(Attribute attr, std::vector<char> &storage);
 
 /// Reads the elements of a dense f32, bf16 or f16 constant.
@@ -26,6 +28,10 @@ class FloatReader {
 public:
   /// Fails as `readBytes` does.
   static FailureOr<FloatReader> get(Attribute attr);
+  explicit FloatReader(ArrayRef<float> values)
+      : FloatReader({reinterpret_cast<const char *>(values.data()),
+                     values.size() * sizeof(float)},
+                    Element::get("f32"), /*isSplat=*/false) {}
 
   float operator[](int64_t index) const;
   /// Returns `count` values from `first` on: in place if they are f32, or else
@@ -42,9 +48,13 @@ private:
   bool isSplat;
 };
 
-/// Encodes `values` as the parts of a constant of type `type`. Their blobs are
-/// named after `name` and their content, so the same on every run.
-/// `allFinite`, if given, learns whether the values were.
+/// Returns the parts of a constant of type `type`, which `fill` writes. Their
+/// blobs are named after `name` and their content, so the same on every run.
+ArrayAttr buildParts(QuantizedTensorType type, StringRef name,
+                     function_ref<void(Parts<char *>)> fill);
+
+/// Encodes `values` as such parts. `allFinite`, if given, learns whether the
+/// values were.
 ArrayAttr quantizeConstant(ArrayRef<float> values, QuantizedTensorType type,
                            const QuantizeOptions &options, StringRef name,
                            bool *allFinite = nullptr);

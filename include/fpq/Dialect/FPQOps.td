@@ -281,6 +281,43 @@ def FPQ_GatherOp : FPQ_Op<"gather", [Pure]> {
   let hasVerifier = 1;
 }
 
+def FPQ_PatchesOp : FPQ_Op<"patches", [Pure]> {
+  let summary = "Gives each window of a convolution as a row";
+  let description = [{
+    An `fpq.matmul` of the result is a convolution. The input has its channels last,
+    and each attribute has an entry for every other dimension. The row at
+    `position` joins, for each `tap` of the window in row-major order, the channels at
+    `position * stride + tap * dilation - padding`. Outside the input they are zeros.
+    The result's dynamic sizes are operands.
+
+    On a CPU the result is not stored: a matmul gathers it as it lays out its rows.
+
+    ```mlir
+    %rows = fpq.patches %x(%n) window [1, 3, 3] strides [1, 2, 2] dilations [1, 1, 1]
+        padding [0, 1, 1] : tensor<?x56x56x64xf32> -> tensor<?x28x28x576xf32>
+    ```
+
+    - (C1) The result has the input's element type and rank, which is 2 or more.
+    - (C2) There is an operand for each of its dynamic sizes.
+    - (C3) Each attribute has one entry less than that rank. A padding is 0 to 2^31,
+      and the others are 1 to 2^31.
+    - (C4) The channels are static, and a row has the window's taps times as many.
+  }];
+  let arguments = (ins FPQ_FloatTensor:$input, Variadic<Index>:$sizes,
+                       DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$padding);
+  let results = (outs FPQ_FloatTensor:$result);
+  let assemblyFormat = [{
+    $input (`(` $sizes^ `)`)? `window` $window `strides` $strides
+    `dilations` $dilations `padding` $padding attr-dict `:` type($input) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    SmallVector<OpFoldResult> getMixedSizes();
+  }];
+  let hasCanonicalizer = 1;
+  let hasVerifier = 1;
+}
+
 def FPQ_HadamardOp : FPQ_Op<"hadamard",
     [Pure, AllTypesMatch<["input", "result"]>]> {
   let summary = "Rotates runs of a float tensor, to spread their outliers";

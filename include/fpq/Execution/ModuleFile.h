@@ -4,6 +4,7 @@
 #define FPQ_EXECUTION_MODULEFILE_H
 
 #include "fpq/Support/Outputs.h"
+#include "fpq/Support/Remarks.h"
 #include "fpq/Support/ToolMain.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -55,7 +56,7 @@ private:
   std::shared_ptr<llvm::SourceMgr> sources =
       std::make_shared<llvm::SourceMgr>();
   MLIRContext context;
-  SourceMgrDiagnosticHandler handler{*sources, &context, getTerminal()};
+  DiagnosticPrinter handler{*sources, &context};
   OwningOpRef<ModuleOp> module;
 };
 

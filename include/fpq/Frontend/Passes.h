@@ -13,8 +13,12 @@ namespace mlir::fpq {
 #define GEN_PASS_REGISTRATION
 #include "fpq/Frontend/Passes.h.inc"
 
-/// Lets torch-mlir's and IREE's attention ops be parsed in generic form, unless
-/// `registry` has their real dialects already.
+/// Adds `transform.fpq.quantize`.
+void registerTransformDialectExtension(DialectRegistry &registry);
+
+/// Lets the ops of frontends be parsed in generic form, and says what to do
+/// with one in its own syntax, unless `registry` has their real dialects
+/// already.
 void registerForeignDialects(DialectRegistry &registry);
 
 } // namespace mlir::fpq

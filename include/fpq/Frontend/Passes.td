@@ -5,27 +5,31 @@
 
 include "fpq/Builder/PassBase.td"
 
-def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp"> {
-  let summary = "Quantizes the weights of float linalg matmuls";
+defvar QuantDialects = ["quant::QuantDialect", "shape::ShapeDialect"];
+
+def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp", QuantDialects> {
+  let summary = "Quantizes the weights of linalg matmuls, convolutions and lookups";
   let description = [{
     Rewrites each f32, bf16 or f16 contraction that has a constant operand as an
-    `fpq.matmul` by an `fpq.constant`. A contraction is known by its indexing
-    maps and its body, whatever op it is. The constant may be on either side,
-    behind transposes, broadcasts, reshapes, slices, casts and multiplications
-    by one, or in an immutable global of `ml_program` or of IREE's `util`. Blocks
-    run along K. A shared weight is quantized once, and the float copy goes when
-    nothing else reads it.
+    `fpq.matmul` or an `fpq.grouped_matmul` by an `fpq.constant`. A contraction is
+    known by its indexing maps and its body, whatever op it is. Blocks run along K.
+    A shared weight is quantized once, and the float copy goes when nothing else
+    reads it. [The manual](../models.md) says which weights are found, and which
+    keep the codes that they have.
 
-    Each matmul gets a remark that says what became of it, under a label such as
-    `main#3 2304x768 h.0.attn.weight`: its function, its ordinal there, NxK, and
-    its weight's resource key or location name. `include` and `exclude` are
-    [patterns](../accuracy.md#patterns), searched in that label. `exclude` wins,
-    and a pattern that matches no label is an error. A last remark sums up.
+    Each op gets a remark that says what became of it, under a label such as
+    `main#3 2304x768 h.0.attn.weight`: its function, its ordinal there, NxK, its
+    weight's resource key or location name, and the name in its own location.
+    Convolutions and lookups count apart, as `main#conv0` and `main#lookup0`.
+    `include` and `exclude` are [patterns](../accuracy.md#patterns), searched in that
+    label. `exclude` wins, and a pattern that matches no label is an error. Four or
+    more remarks that differ only in their numbers are folded into the first.
+
+    The last remarks sum up all constants of the module, and list the largest that
+    stay in float: up to five, of 1% of its bytes or more.
 
     `scale-rule` applies to the weights and to the activations, where it fits
-    their scheme; `mse` and `four_over_six` apply to the weights alone. A table
-    that is also read by an embedding lookup keeps its float copy, unless
-    `embeddings=true` turns that lookup into an `fpq.gather`.
+    their scheme; `mse` and `four_over_six` apply to the weights alone.
 
     `recipe`, `hadamard` and `low-rank` are ways to [keep a model's
     accuracy](../accuracy.md#in-the-compiler).
@@ -50,7 +54,7 @@ def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp"> {
     Option<"lowRank", "low-rank", "uint32_t", "0",
            "The rank of a bf16 branch beside each weight">,
     Option<"embeddings", "embeddings", "bool", "false",
-           "Look embeddings up in a tied matmul's quantized weight">,
+           "Quantize the tables of lookups too, and store a tied one once">,
     Option<"include", "include", "std::string", "",
            "Quantize only the matmuls whose label matches">,
     Option<"exclude", "exclude", "std::string", "",
@@ -60,6 +64,17 @@ def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp"> {
     Option<"remarks", "remarks", "bool", "true",
            "Say what became of each matmul">,
   ];
+}
+
+def ExposeWeightsPass : BuilderPass<"fpq-expose-weights", "ModuleOp", QuantDialects> {
+  let summary = "Brings each constant weight to where its product can find it";
+  let description = [{
+    Lowers the `quant` dialect's casts. Gives a callee that multiplies by a constant
+    argument a copy of its own, with that constant in it. Stops a loop from carrying
+    stacked layers that it does not change. Moves a dequantization out of the body
+    of a contraction, as in `linalg.quantized_matmul`. No result changes.
+    `--fpq-quantize` does this first.
+  }];
 }
 
 def InstrumentPass : BuilderPass<"fpq-instrument", "ModuleOp"> {
@@ -78,16 +93,17 @@ def InstrumentPass : BuilderPass<"fpq-instrument", "ModuleOp"> {
 }
 
 def RaiseContractionsPass : BuilderPass<"fpq-raise-contractions", "ModuleOp"> {
-  let summary = "Turns float linalg matmuls into fpq.matmul, losing nothing";
+  let summary = "Turns linalg matmuls and convolutions into fpq's products, rounding nothing";
   let description = [{
     Lets float matmuls, such as attention's, use the same kernels as quantized
-    ones. A constant weight becomes an `fpq.constant` of its own float type.
+    ones. A constant weight becomes an `fpq.constant` of its own float type, or of its
+    own codes if it is [quantized already](../models.md#quantized-weights).
     A product with a single column, or with up to four rows and no constant,
     stays in linalg, since packing its matrix would cost more than the product.
   }];
   let options = [
     Option<"onlyQuantized", "only-quantized", "bool", "false",
-           "Take only those that read an fpq.dequantize">,
+           "Take only those that read codes">,
   ];
 }
 
@@ -113,7 +129,7 @@ def ConvertScalingExtFToFPQPass : BuilderPass<"convert-scaling-extf-to-fpq"> {
   let summary = "Replaces `arith.scaling_extf` in linalg with `fpq.dequantize`";
   let description = [{
     The scale must be E8M0, and its block is what the loops that do not index it
-    run over. No code or scale changes. Constants are packed at compile time,
+    run over, or what a `floordiv` of K groups. No code or scale changes. Constants are packed at compile time,
     and floats that were unpacked from bytes are read from those.
   }];
 }

@@ -16,6 +16,9 @@ raw_ostream &getTerminal();
 /// Returns the path in a flag of the pass manager's, which has no getter.
 StringRef getPathFlag(StringRef name);
 
+/// Has `--version` print fpq's version beside LLVM's.
+void setVersionPrinter();
+
 /// As `llvm::InitLLVM`, but running out of memory is an error like any other,
 /// and a crash always ends the process.
 class ToolMain {

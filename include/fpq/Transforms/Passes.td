@@ -17,6 +17,16 @@ def DecomposePass : BuilderPass<"fpq-decompose"> {
   }];
 }
 
+def SinkTransposesPass : BuilderPass<"fpq-sink-transposes"> {
+  let summary = "Keeps the channels last from one convolution to the next";
+  let description = [{
+    An `fpq.matmul` gives its columns last, so a convolution with its channels first
+    ends in a transpose. This moves that past elementwise ops, reductions, pools,
+    depthwise convolutions, pads and concatenations, until it cancels against the
+    next convolution's. No result changes, beyond the order of a sum.
+  }];
+}
+
 def FuseElementwisePass : BuilderPass<"fpq-fuse-elementwise"> {
   let summary = "Fuses linalg ops where that repeats no real work";
   let description = [{
@@ -31,7 +41,8 @@ def LegalizePass : BuilderPass<"fpq-legalize", "", ["index::IndexDialect"]> {
     A linalg op that writes only some elements keeps the others. A negative
     padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
     may not fit the stack moves to the heap. Affine ops and `vector.mask` are
-    lowered, with no folding.
+    lowered, with no folding. The tensor of a buffer that torch-mlir's loops fill is
+    taken after them.
   }];
 }
 

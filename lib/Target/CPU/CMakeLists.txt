@@ -1,5 +1,6 @@
 add_fpq_library(FPQTargetCPU
   KeepLoopsScalar.cpp
+  Lanes.cpp
   LaunchToCalls.cpp
   LinalgKernel.cpp
   QuantizeKernel.cpp
@@ -14,6 +15,7 @@ add_fpq_library(FPQTargetCPU
   Matmul/Lowering.cpp
   Matmul/MatmulKernel.cpp
   Matmul/MergeLaunches.cpp
+  Matmul/PatchSource.cpp
   Matmul/Segments.cpp
   Parts/BitVectors.cpp
   Parts/ChunkKernel.cpp

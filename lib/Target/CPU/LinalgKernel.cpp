@@ -1,5 +1,6 @@
 //===- LinalgKernel.cpp - A linalg op's tiles -----------------------------===//
 
+#include "Lanes.h"
 #include "fpq/Builder/Tensors.h"
 #include "fpq/Target/CPU/Target.h"
 
@@ -13,7 +14,7 @@ static constexpr int64_t kIterationsPerTile = 8192;
 /// to balance them, or else the longest.
 static std::optional<unsigned> chooseSharedLoop(linalg::LinalgOp op) {
   constexpr int64_t kEnough = 32;
-  if (!op.hasOnlyProjectedPermutations())
+  if (!cpu::hasRegularAccesses(op))
     return std::nullopt;
   std::optional<unsigned> best;
   int64_t bestSize = 1;

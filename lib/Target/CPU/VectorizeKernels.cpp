@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Lanes.h"
 #include "fpq/Builder/ScalarOps.h"
 #include "fpq/Kernel/KernelFunction.h"
 #include "fpq/Target/CPU/Passes.h"
@@ -21,54 +22,11 @@ namespace mlir::fpq {
 
 using namespace mlir;
 using namespace mlir::fpq;
+using namespace mlir::fpq::cpu;
 
 /// LLVM splits a vector to fit the processor. The short one is for what is left
 /// of a loop of dynamic length.
 static constexpr int64_t kLongVector = 32, kShortVector = 8;
-
-//===----------------------------------------------------------------------===//
-// Matching
-//===----------------------------------------------------------------------===//
-
-static bool variesAlong(linalg::LinalgOp op, OpOperand &operand,
-                        unsigned loop) {
-  return op.getMatchingIndexingMap(&operand).isFunctionOfDim(loop);
-}
-
-/// Returns whether the lanes of `operand` can be `loop`'s iterations.
-static bool canBeVector(linalg::LinalgOp op, OpOperand &operand,
-                        unsigned loop) {
-  if (!variesAlong(op, operand, loop))
-    return op.isDpsInput(&operand) ||
-           matchCombiner(op, operand.getOperandNumber() - op.getNumDpsInputs());
-  auto type = cast<MemRefType>(operand.get().getType());
-  AffineMap map = op.getMatchingIndexingMap(&operand);
-  return isWholeBytes(type.getElementType()) && type.isLastDimUnitStride() &&
-         map.getDimPosition(map.getNumResults() - 1) == loop;
-}
-
-static std::optional<unsigned> chooseVectorLoop(linalg::LinalgOp op) {
-  if (!op.hasPureBufferSemantics() || !op.hasOnlyProjectedPermutations() ||
-      !llvm::all_of(op.getBlock()->without_terminator(),
-                    [](Operation &inner) {
-                      return isVectorizable(&inner) ||
-                             isa<arith::ConstantOp, affine::AffineApplyOp,
-                                 linalg::IndexOp>(inner);
-                    }) ||
-      !llvm::all_of(op.getBlock()->getArgumentTypes(),
-                    [](Type type) { return type.isIntOrIndexOrFloat(); }))
-    return std::nullopt;
-  for (unsigned loop : llvm::reverse(llvm::seq(op.getNumLoops())))
-    if (llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
-          return canBeVector(op, operand, loop);
-        }))
-      return loop;
-  return std::nullopt;
-}
-
-//===----------------------------------------------------------------------===//
-// Emitting
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// Emits an op as a nest of loops, with `vectorLoop` innermost and in vectors.
@@ -182,6 +140,9 @@ private:
           inner.getResult(0),
           Value(emitCombine(&inner, getOperand(0), getOperand(1))));
     }
+    if (auto read = dyn_cast<memref::LoadOp>(inner);
+        read && isRun(read, values))
+      return values.map(read.getResult(), loadRun(read, values, lanes));
     Operation *copy = builder.clone(inner, values);
     if (llvm::none_of(copy->getOperandTypes(), llvm::IsaPred<VectorType>))
       return;
@@ -191,6 +152,21 @@ private:
       operand.set(widen({builder, operand.get()}, lanes));
     for (Value result : copy->getResults())
       result.setType(VectorType::get(lanes, result.getType()));
+  }
+
+  static bool isRun(memref::LoadOp read, const IRMapping &values) {
+    return isa<VectorType>(
+        values.lookupOrDefault(read->getOperands().back()).getType());
+  }
+
+  Value loadRun(memref::LoadOp read, const IRMapping &values, int64_t lanes) {
+    auto first = llvm::map_to_vector(read.getIndices(), [&](Value index) {
+      return values.lookupOrDefault(index);
+    });
+    first.back() = indices[vectorLoop];
+    return vector::LoadOp::create(builder,
+                                  VectorType::get(lanes, read.getType()),
+                                  read.getMemRef(), first);
   }
 
   Expr getIndex(unsigned loop, int64_t lanes) {
@@ -204,12 +180,15 @@ private:
     return lanes == 1 ? value : value.splat(lanes);
   }
 
-  SmallVector<Value> locate(OpOperand &operand) {
-    AffineMap map = op.getMatchingIndexingMap(&operand);
-    return llvm::map_to_vector<6>(llvm::seq(map.getNumResults()),
-                                  [&](unsigned dim) -> Value {
-                                    return indices[map.getDimPosition(dim)];
-                                  });
+  SmallVector<Value> locate(OpOperand &operand, int64_t lane = 0) {
+    auto at = llvm::to_vector_of<Value>(indices);
+    if (lane > 0)
+      at[vectorLoop] = indices[vectorLoop] + lane;
+    return llvm::map_to_vector<6>(
+        op.getMatchingIndexingMap(&operand).getResults(),
+        [&](AffineExpr index) {
+          return affine::expandAffineExpr(builder, op.getLoc(), index, at, {});
+        });
   }
 
   Expr load(OpOperand &operand, int64_t lanes) {
@@ -218,9 +197,13 @@ private:
       return source;
     if (lanes == 1 || !variesAlong(op, operand, vectorLoop))
       return source.make<memref::LoadOp>(source, locate(operand));
-    return source.make<vector::LoadOp>(
-        VectorType::get(lanes, source.getElementType()), source,
-        locate(operand));
+    auto type = VectorType::get(lanes, source.getElementType());
+    if (isContiguousAlong(op, operand, vectorLoop))
+      return source.make<vector::LoadOp>(type, source, locate(operand));
+    return source.make<vector::FromElementsOp>(
+        type, llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) -> Value {
+          return source.make<memref::LoadOp>(source, locate(operand, lane));
+        }));
   }
 
   void store(OpOperand &operand, Expr value) {

@@ -1,6 +1,7 @@
 //===- FPQToLinalg.cpp - The meaning of each op ---------------------------===//
 
 #include "Lowerings.h"
+#include "fpq/Builder/Patches.h"
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Kernel/Attention.h"
 #include "fpq/Kernel/Products.h"
@@ -49,6 +50,24 @@ static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GatherOp op) {
   });
 }
 
+static Value lowerToLinalg(ImplicitLocOpBuilder &builder, PatchesOp op) {
+  SmallVector<OpFoldResult> sizes = op.getMixedSizes();
+  assertValidShape(builder, toIndices(builder, sizes), "fpq.patches");
+  Exprs inputSizes =
+      toIndices(builder, getLogicalSizes(builder, op.getLoc(), op.getInput()));
+  Expr channels = max(inputSizes.back(), 1);
+  Type type = op.getType().getElementType();
+  return emitGenerate(builder, sizes, type, [&](Exprs position) {
+    Expr column = position.pop_back_val();
+    Exprs indices = locateTap(op, position, column / channels);
+    indices.push_back(column % channels);
+    return emitIf(
+        isInside(indices, inputSizes),
+        [&] { return Exprs{emitExtract(op.getInput(), indices)}; },
+        [&] { return Exprs{Expr::getConstant(builder, type, 0)}; })[0];
+  });
+}
+
 static Value lowerToLinalg(ImplicitLocOpBuilder &builder, MatmulOp op) {
   assertSharedSizes(builder, op);
   int64_t rank = op.getType().getRank();
@@ -71,7 +90,8 @@ struct ConvertFPQToLinalgPass
     : fpq::impl::ConvertFPQToLinalgPassBase<ConvertFPQToLinalgPass> {
   void runOnOperation() override {
     convert<AttentionOp, DequantizeOp, GatherOp, GroupedMatmulOp, HadamardOp,
-            InsertSliceOp, MatmulOp, PackOp, QuantizeOp, ReshapeOp, SliceOp>();
+            InsertSliceOp, MatmulOp, PackOp, PatchesOp, QuantizeOp, ReshapeOp,
+            SliceOp>();
   }
 
   template <typename... Ops>

@@ -9,6 +9,7 @@ from .._errors import Error
 from .._operators import ops as ops
 from . import distributed, integrations, threads
 from .evaluation import evaluate
+from .exporting import export
 from .fitting import Method
 from .loading import load
 from .lora import add_lora_, load_lora_, merge_lora_, save_lora
@@ -36,6 +37,7 @@ __all__ = [
     "dequantize_",
     "distributed",
     "evaluate",
+    "export",
     "finish_qat_",
     "load",
     "load_lora_",

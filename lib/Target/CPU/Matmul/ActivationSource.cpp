@@ -197,6 +197,9 @@ std::unique_ptr<ActivationSource> ActivationSource::get(LaunchedKernel &kernel,
       QuantizingSource::canTake(quantize, step) &&
       isOnlyReadBy<ProductOpInterface>(lhs))
     return std::make_unique<QuantizingSource>(kernel, quantize);
+  if (auto patches = skipRowReshapes(lhs).getDefiningOp<PatchesOp>();
+      fuses && patches && step > 1 && patches.getType().getShape().back() > 0)
+    return makePatchSource(kernel, patches, step);
   if (std::optional<FusedOp> op =
           fuses && step > 1 ? matchProducer(lhs, block) : std::nullopt)
     return std::make_unique<ComputedSource>(kernel, std::move(*op), step);

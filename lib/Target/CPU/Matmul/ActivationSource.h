@@ -30,6 +30,10 @@ public:
   int64_t length = 0;
 };
 
+/// Gathers the rows of `op` from its input, in runs of `length`.
+std::unique_ptr<ActivationSource> makePatchSource(LaunchedKernel &kernel,
+                                                  PatchesOp op, int64_t length);
+
 } // namespace mlir::fpq::cpu
 
 #endif // FPQ_LIB_TARGET_CPU_MATMUL_ACTIVATIONSOURCE_H

@@ -206,6 +206,33 @@ public:
     }
   }
 };
+
+/// Multiplies pairs of i16, where pairs of byte products would saturate.
+class WordPairEngine : public DotEngine {
+public:
+  WordPairEngine(const InstructionSet &isa, float activationUnit)
+      : DotEngine(16), isa(isa), activationUnit(activationUnit) {}
+
+  Expr convertActivations(Expr values) const override {
+    return (values * (1 / activationUnit))
+        .toSigned(values.getBuilder().getI16Type());
+  }
+  Expr getInitialSum(Expr values, Expr) const override {
+    return values.asInt(32).getLane(0).like(0);
+  }
+  Expr beginSums(Expr, Expr initialSum) const override {
+    return initialSum.like(0).splat(isa.lanes);
+  }
+  Expr accumulate(Expr sums, Expr weights, Expr activation) const override {
+    return sums + emitIntrinsic(isa.multiplyWordPairs, sums.getType(),
+                                {weights.asInt(16),
+                                 activation.splat(isa.lanes).asInt(16)});
+  }
+
+private:
+  const InstructionSet &isa;
+  float activationUnit;
+};
 } // namespace
 
 std::unique_ptr<DotEngine> cpu::makeFloatEngine() {
@@ -249,4 +276,12 @@ std::unique_ptr<DotEngine> cpu::makeByteEngine(const InstructionSet &isa,
       llvm::isInt<16>(std::max(pair, halfStep) * activations.getMaxMagnitude()))
     return std::make_unique<BytePairEngine>(isa, offset, activations.unit);
   return nullptr;
+}
+
+std::unique_ptr<DotEngine>
+cpu::makeWordEngine(const InstructionSet &isa,
+                    const SmallIntegers &activations) {
+  if (isa.multiplyWordPairs.empty())
+    return nullptr;
+  return std::make_unique<WordPairEngine>(isa, activations.unit);
 }

@@ -261,6 +261,17 @@ public:
 private:
   bool addsOffset;
 };
+
+/// Widens the two bytes of each 16-bit word.
+class WordPairDecoder : public ElementDecoder {
+public:
+  WordPairDecoder() : ElementDecoder(16, /*groupLength=*/8) {}
+
+  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
+    Expr word = words[index];
+    return word.asInt(8).toSigned(word.getElementType()).asInt(32);
+  }
+};
 } // namespace
 
 std::unique_ptr<ElementDecoder>
@@ -290,4 +301,10 @@ cpu::makeByteDecoder(const Element &element, const InstructionSet &isa) {
   if (integers && element.getBitWidth() == 4 && !isa.lookUpBytes.empty())
     return std::make_unique<NibbleDecoder>(*integers, isa);
   return nullptr;
+}
+
+std::unique_ptr<ElementDecoder> cpu::makeWordDecoder(const Element &element) {
+  if (element.getKind() != Element::Kind::Integer || element.getBitWidth() != 8)
+    return nullptr;
+  return std::make_unique<WordPairDecoder>();
 }

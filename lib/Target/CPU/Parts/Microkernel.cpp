@@ -47,6 +47,16 @@ static std::optional<Microkernel> composeInt8(const Scheme &weights,
       makeByteDecoder(weights.getElement(), isa), [&](int64_t step) {
         return makeByteEngine(isa, *weightValues, *activationValues, step);
       });
+  if (!micro) {
+    // Words take twice the room in L1.
+    Blocking blocking = isa.int8Blocking;
+    blocking.stagedDepth /= 2;
+    micro =
+        composeScaledSums(weights, activations, isa.lanes, blocking,
+                          makeWordDecoder(weights.getElement()), [&](int64_t) {
+                            return makeWordEngine(isa, *activationValues);
+                          });
+  }
   if (micro) {
     micro->activationUnit = activationValues->unit;
     micro->weightUnit = weightValues->unit;

@@ -4,10 +4,10 @@
 // of them knows the op that it serves.
 //
 // Its lanes are output columns, so nothing is ever summed across a vector. An
-// *operand* is what one lane gives the dot engine at once: an f32, two bf16 or
-// four bytes along K. A *group* is the shortest run along K that fills whole
-// words of the packed weight, and a *step* is a run of groups under one pair of
-// scales.
+// *operand* is what one lane gives the dot engine at once: an f32, two 16-bit
+// numbers or four bytes along K. A *group* is the shortest run along K that
+// fills whole words of the packed weight, and a *step* is a run of groups under
+// one pair of scales.
 //
 //===----------------------------------------------------------------------===//
 
@@ -72,6 +72,9 @@ std::unique_ptr<ElementDecoder> makeBF16Decoder(const Element &element,
 std::unique_ptr<ElementDecoder> makeByteDecoder(const Element &element,
                                                 const InstructionSet &isa);
 
+/// Decodes 8-bit integers to pairs of i16. Returns null for other elements.
+std::unique_ptr<ElementDecoder> makeWordDecoder(const Element &element);
+
 /// Multiplies operands, and sums the products in each lane.
 class DotEngine {
 public:
@@ -110,6 +113,10 @@ std::unique_ptr<DotEngine> makeByteEngine(const InstructionSet &isa,
                                           const SmallIntegers &weights,
                                           const SmallIntegers &activations,
                                           int64_t step);
+
+/// Returns null if `isa` has no products of i16.
+std::unique_ptr<DotEngine> makeWordEngine(const InstructionSet &isa,
+                                          const SmallIntegers &activations);
 
 /// One row's activations for one step, as the kernel reads them: the values,
 /// then where sums are scaled, their f32 scale and their initial sum.

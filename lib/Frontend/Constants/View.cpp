@@ -1,8 +1,8 @@
-//===- ConstantView.cpp - A constant behind layout ops --------------------===//
+//===- View.cpp - A constant behind layout ops ----------------------------===//
 
-#include "ConstantView.h"
+#include "View.h"
 
-#include "Globals.h"
+#include "../BodyTerm.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
@@ -21,10 +21,7 @@ static bool isOne(Value value) {
   while (isa_and_present<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp>(
       value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    if (auto op =
-            dyn_cast<linalg::LinalgOp>(argument.getOwner()->getParentOp()))
-      value = op.getMatchingOpOperand(argument)->get();
+  value = getMatchingInput(value);
   return matchPattern(value, m_OneFloat()) || matchPattern(value, m_One());
 }
 
@@ -67,40 +64,52 @@ static Value getViewSource(Operation *op) {
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
     SmallVector<Operation *> casts;
     OpOperand *input = getCopiedInput(linalgOp, casts);
-    return input ? input->get() : nullptr;
+    if (input)
+      return input->get();
+    std::optional<Selection> selection = Selection::match(op);
+    return selection ? selection->table : nullptr;
   }
   return getCastSource(op);
 }
 
-ConstantView::ConstantView(Operation *constantOp, ElementsAttr source)
-    : constantOp(constantOp), source(source),
-      narrowestType(source.getElementType()) {
-  ArrayRef<int64_t> shape = source.getShapedType().getShape();
+ConstantView::ConstantView(const ConstantExpression &expression)
+    : expression(expression),
+      narrowestType(getElementTypeOrSelf(expression.root)) {
+  ArrayRef<int64_t> shape = getLogicalType(expression.root).getShape();
   for (auto [size, stride] : llvm::zip_equal(shape, computeStrides(shape)))
     dims.push_back({{size, stride}});
 }
 
 std::optional<ConstantView> ConstantView::trace(Value value) {
   SmallVector<Operation *> chain;
-  ElementsAttr source;
-  while (!matchPattern(value, m_Constant(&source))) {
-    Operation *op = value.getDefiningOp();
-    source = op ? ResolvedGlobals::getLoadedValue(op) : nullptr;
-    if (source)
+  while (Operation *op = value.getDefiningOp()) {
+    Value source = getViewSource(op);
+    if (!source || !isa<RankedTensorType>(source.getType()))
       break;
-    value = op ? getViewSource(op) : nullptr;
-    if (!value || !isa<RankedTensorType>(value.getType()))
-      return std::nullopt;
     chain.push_back(op);
+    value = source;
   }
-  if (!isa<DenseElementsAttr, DenseResourceElementsAttr>(source) ||
-      !isExpressedType(source.getElementType()))
+  auto start = [](Value root) -> std::optional<ConstantView> {
+    if (isa<RankedTensorType>(root.getType()) && getDenseValue(root) &&
+        isExpressedType(getElementTypeOrSelf(root)))
+      return ConstantView({root, root});
+    if (std::optional<ConstantExpression> expression =
+            ConstantExpression::match(root))
+      return ConstantView(*expression);
     return std::nullopt;
-
-  ConstantView view(value.getDefiningOp(), source);
-  for (Operation *op : llvm::reverse(chain))
-    if (failed(view.apply(op)))
-      return std::nullopt;
+  };
+  std::optional<ConstantView> view = start(value);
+  // What is no strided view, such as a flipped filter, is computed.
+  for (Operation *op : llvm::reverse(chain)) {
+    if (!view)
+      break;
+    bool selects = Selection::match(op).has_value();
+    if (std::optional<ConstantView> computed =
+            selects ? start(op->getResult(0)) : std::nullopt)
+      view = computed;
+    else if (failed(view->apply(op)))
+      view = start(op->getResult(0));
+  }
   return view;
 }
 
@@ -120,7 +129,8 @@ ConstantView::Dim ConstantView::join(ArrayRef<Dim> dims) {
         continue;
       // Only a broadcast, whose stride is 0, has a dynamic size.
       int64_t span = factor.stride == 0 ? 0 : factor.stride * factor.size;
-      if (!joined.empty() && joined.back().stride == span)
+      if (!joined.empty() && joined.back().stride == span &&
+          !joined.back().selected && !factor.selected)
         factor.size = multiplySizes(joined.pop_back_val().size, factor.size);
       joined.push_back(factor);
     }
@@ -181,7 +191,8 @@ LogicalResult ConstantView::applyExpand(ArrayRef<ReassociationIndices> groups,
     // Assigns factors to dimensions, innermost first, splitting where needed.
     Dim rest = join(dims[dim]);
     for (int64_t index : llvm::reverse(group)) {
-      if (rest.size() == 1 && rest.front().stride == 0) {
+      if (rest.size() == 1 && rest.front().stride == 0 &&
+          !rest.front().selected) {
         result[index] = {{shape[index], 0}};
         continue;
       }
@@ -190,9 +201,11 @@ LogicalResult ConstantView::applyExpand(ArrayRef<ReassociationIndices> groups,
           return failure();
         Factor factor = rest.pop_back_val();
         int64_t taken = std::min(wanted, factor.size);
-        if (wanted % taken != 0 || factor.size % taken != 0)
+        if (wanted % taken != 0 || factor.size % taken != 0 ||
+            (factor.selected && taken < factor.size))
           return failure();
-        result[index].insert(result[index].begin(), {taken, factor.stride});
+        result[index].insert(result[index].begin(),
+                             {taken, factor.stride, factor.selected});
         if (taken < factor.size)
           rest.push_back({factor.size / taken, factor.stride * taken});
         wanted /= taken;
@@ -211,8 +224,8 @@ LogicalResult ConstantView::applySlice(tensor::ExtractSliceOp op) {
                        op.getStaticStrides())) {
     Dim factors = join(dims[dim]);
     if (start != 0 || size != whole || step != 1) {
-      if (factors.size() != 1 || start < 0 || size < 1 || step < 1 ||
-          start + (size - 1) * step >= whole)
+      if (factors.size() != 1 || factors.front().selected || start < 0 ||
+          size < 1 || step < 1 || start + (size - 1) * step >= whole)
         return failure();
       offset += start * factors.front().stride;
       factors = {{size, step * factors.front().stride}};
@@ -224,10 +237,47 @@ LogicalResult ConstantView::applySlice(tensor::ExtractSliceOp op) {
   return success();
 }
 
+LogicalResult ConstantView::applySelection(const Selection &chosen) {
+  if (std::exchange(selection, chosen))
+    return failure();
+  stack = dims[chosen.dim];
+  SmallVector<Dim> result;
+  for (auto [dim, source, size] :
+       llvm::enumerate(chosen.sources,
+                       getLogicalType(chosen.op->getResult(0)).getShape())) {
+    result.push_back(source >= 0 ? dims[source] : Dim{{size, 0}});
+    if (source == Selection::kIndices)
+      result.back().front().selected = dim;
+  }
+  dims = result;
+  return success();
+}
+
+SmallVector<unsigned> ConstantView::getSelectedDims() const {
+  SmallVector<unsigned> selected;
+  for (Factor factor : join(dims))
+    if (factor.selected)
+      selected.push_back(*factor.selected);
+  return selected;
+}
+
+std::optional<ConstantView> ConstantView::getStack() const {
+  auto isSelected = [](Factor factor) { return factor.selected.has_value(); };
+  ArrayRef<Dim> matrix = ArrayRef(dims).take_back(2);
+  if (!llvm::all_of(join(ArrayRef(dims).drop_back(2)), isSelected) ||
+      llvm::any_of(join(matrix), isSelected))
+    return std::nullopt;
+  ConstantView view = *this;
+  view.dims = {stack, matrix[0], matrix[1]};
+  return view;
+}
+
 LogicalResult ConstantView::apply(Operation *op) {
   auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
   if (!type)
     return failure();
+  if (std::optional<Selection> chosen = Selection::match(op))
+    return applySelection(*chosen);
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](tensor::CastOp) { return success(); })
       .Case([&](tensor::CollapseShapeOp collapse) {
@@ -261,7 +311,8 @@ SmallVector<int64_t> ConstantView::getShape() const {
 }
 
 bool ConstantView::isBroadcast(int64_t dim) const {
-  return llvm::all_of(join(dims[dim]), [](Factor f) { return f.stride == 0; });
+  return llvm::all_of(join(dims[dim]),
+                      [](Factor f) { return f.stride == 0 && !f.selected; });
 }
 
 int64_t ConstantView::getSourceIndex(ArrayRef<Factor> factors,
@@ -274,38 +325,57 @@ int64_t ConstantView::getSourceIndex(ArrayRef<Factor> factors,
   return sourceIndex;
 }
 
-ArrayRef<float> ConstantView::read(const FloatReader &reader,
-                                   std::vector<float> &storage) const {
+LogicalResult
+ConstantView::evaluate(const ConstantExpression::Overrides &overrides) {
+  computed = nullptr;
+  FailureOr<std::vector<float>> values = expression.evaluate(overrides);
+  if (succeeded(values))
+    computed = std::make_shared<std::vector<float>>(std::move(*values));
+  return values;
+}
+
+FailureOr<ArrayRef<float>>
+ConstantView::read(std::vector<float> &storage) const {
+  assert((computed || !isComputed()) && "expected a view that is evaluated");
+  FailureOr<FloatReader> reader =
+      computed ? FloatReader(*computed) : FloatReader::get(getSource());
+  if (failed(reader))
+    return failure();
   int64_t count = computeProduct(getShape());
   if (count == 0)
-    return {};
+    return ArrayRef<float>();
   Dim factors = join(dims);
   Factor inner = factors.empty() ? Factor{1, 1} : factors.back();
   if (factors.size() <= 1 && inner.stride == 1 && roundings.empty())
-    return reader.read(offset, count, storage);
+    return reader->read(offset, count, storage);
 
   storage.resize(count);
   for (int64_t start = 0; start < count; start += inner.size) {
     int64_t first = getSourceIndex(factors, start);
     for (int64_t i = 0; i < inner.size; ++i)
-      storage[start + i] = reader[first + i * inner.stride];
+      storage[start + i] = (*reader)[first + i * inner.stride];
   }
   for (Type type : roundings) {
     Element element = Element::get(type.isBF16() ? "bf16" : "f16");
     for (float &value : storage)
       value = element.decode(element.encode(value));
   }
-  return storage;
+  return ArrayRef(storage);
 }
 
 SmallVector<int64_t> ConstantView::getSourcePosition(int64_t index) const {
-  return delinearize(getSourceIndex(join(dims), index),
-                     computeStrides(source.getShapedType().getShape()));
+  return delinearize(
+      getSourceIndex(join(dims), index),
+      computeStrides(getLogicalType(expression.root).getShape()));
 }
 
 Attribute ConstantView::getKey() const {
+  ElementsAttr source = getSource();
   Builder builder(source.getContext());
-  SmallVector<int64_t> numbers = {offset};
+  // A computed tensor is known by its op.
+  auto op = reinterpret_cast<intptr_t>(
+      isComputed() ? expression.root.getDefiningOp() : nullptr);
+  SmallVector<int64_t> numbers = {op, offset};
   for (Factor factor : join(dims))
     numbers.append({factor.size, factor.stride});
   return builder.getArrayAttr({source, builder.getDenseI64ArrayAttr(numbers),
