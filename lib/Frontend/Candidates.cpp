@@ -59,6 +59,7 @@ struct Roles {
 
 static void describeContraction(Candidate &candidate, bool runtimeWeights,
                                 Roles &roles) {
+  candidate.isInteger = isIntegerContraction(candidate.op);
   llvm::Expected<WeightedContraction> match =
       WeightedContraction::match(candidate.op);
   if (!match) {
@@ -77,7 +78,7 @@ static void describeContraction(Candidate &candidate, bool runtimeWeights,
   if (match->selectedDims)
     for (Operation *router : findRouters(*match->constant->getSelection()))
       roles.routers.insert({router, shape.front()});
-  if (isIntegerContraction(candidate.op))
+  if (candidate.isInteger)
     return;
   if (!match->constant && !runtimeWeights)
     candidate.reason = "neither operand is a constant (runtime-weights=true "

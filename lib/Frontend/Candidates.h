@@ -23,6 +23,7 @@ struct Candidate {
   std::string reason = {};
   /// The constant that its weight is made of, if there is one.
   ElementsAttr source = {};
+  bool isInteger = false;
   /// Whether it scores the experts that another one selects from.
   bool isRouter = false;
   /// Whether another one's weight is computed from its result.

@@ -20,11 +20,12 @@ using llvm::createStringError;
 namespace {
 /// The operands of one `(codes - zero point) * scale`.
 struct Dequantization {
-  OpOperand *units, *scale;
+  /// Null if a later op applies the scale, to the product.
+  OpOperand *units = nullptr, *scale = nullptr;
   /// Null without a zero point.
-  OpOperand *codes;
+  OpOperand *codes = nullptr;
   /// The codes' type, if they are floats.
-  std::optional<Element> element;
+  std::optional<Element> element = {};
 };
 
 /// Each element's value in units of its scale, that scale, and its zero point.
@@ -44,10 +45,11 @@ static Value skipWidenings(Value value) {
   }
 }
 
-static std::optional<Dequantization> matchUnits(OpOperand &units,
-                                                OpOperand &scale) {
-  Dequantization match{&units, &scale, nullptr, std::nullopt};
-  Value value = skipWidenings(units.get());
+static std::optional<Dequantization> matchUnits(Value value) {
+  Dequantization match;
+  if (!isa<FloatType>(getElementTypeOrSelf(value)))
+    return std::nullopt;
+  value = skipWidenings(value);
   if (Type type = getElementTypeOrSelf(value);
       type.getIntOrFloatBitWidth() <= 8) {
     match.element = getElementOf(type);
@@ -77,15 +79,22 @@ static bool findDequantizations(Value value,
     return llvm::all_of(op->getOperands(), [&](Value piece) {
       return findDequantizations(piece, found);
     });
-  if (!isa_and_present<arith::MulFOp>(op))
-    return false;
-  for (unsigned side : {0, 1})
-    if (auto match =
-            matchUnits(op->getOpOperand(side), op->getOpOperand(1 - side))) {
-      found.push_back(*match);
-      return match->element == found.front().element;
+  std::optional<Dequantization> match = matchUnits(value);
+  for (unsigned side : {0, 1}) {
+    if (match || !isa_and_present<arith::MulFOp>(op))
+      break;
+    match = matchUnits(op->getOperand(side));
+    if (match) {
+      match->units = &op->getOpOperand(side);
+      match->scale = &op->getOpOperand(1 - side);
     }
-  return false;
+  }
+  if (!match)
+    return false;
+  found.push_back(*match);
+  const Dequantization &first = found.front();
+  return match->element == first.element && !match->scale == !first.scale &&
+         !match->codes == !first.codes;
 }
 
 bool fpq::isDequantization(Value value) {
@@ -214,9 +223,12 @@ static void writeParts(const Scheme &scheme, ArrayRef<int64_t> shape,
 }
 
 static llvm::Expected<EncodedWeight> storeFactors(const Element &element,
-                                                  const Factors &factors,
+                                                  Factors &factors,
                                                   RankedTensorType logical,
                                                   StringRef name) {
+  // A zero point goes with a scale.
+  if (element.isUnsigned())
+    factors.scales.resize(factors.units.size(), 1);
   llvm::Expected<Scheme> scheme =
       chooseScheme(element, factors, logical.getShape());
   if (!scheme)
@@ -232,11 +244,15 @@ llvm::Expected<EncodedWeight> fpq::importDequantization(ConstantView weight,
                                                         StringRef name) {
   SmallVector<Dequantization> found;
   findDequantizations(weight.getExpression().root, found);
+  if (llvm::is_contained(weight.getShape(), 0))
+    return createStringError("its weight is empty");
   ConstantExpression::Overrides onlyUnits, onlyScales, onlyZeroPoints;
   for (const Dequantization &each : found) {
-    onlyUnits[each.scale] = onlyScales[each.units] = 1;
-    onlyZeroPoints[each.scale] = -1;
-    onlyZeroPoints[each.codes ? each.codes : each.units] = 0;
+    if (each.scale)
+      onlyUnits[each.scale] = onlyScales[each.units] =
+          onlyZeroPoints[each.scale] = 1;
+    if (each.codes)
+      onlyZeroPoints[each.codes] = 0;
   }
   weight.dropRoundings();
   auto read = [&](const ConstantExpression::Overrides &overrides,
@@ -248,11 +264,12 @@ llvm::Expected<EncodedWeight> fpq::importDequantization(ConstantView weight,
     return true;
   };
   Factors factors;
-  bool hasZeroPoints = llvm::any_of(
-      found, [](const Dequantization &each) { return each.codes; });
-  if (!read(onlyUnits, factors.units) || !read(onlyScales, factors.scales) ||
-      (hasZeroPoints && !read(onlyZeroPoints, factors.zeroPoints)))
+  if (!read(onlyUnits, factors.units) ||
+      (found.front().scale && !read(onlyScales, factors.scales)) ||
+      (found.front().codes && !read(onlyZeroPoints, factors.zeroPoints)))
     return createStringError("its weight cannot be computed at compile time");
+  for (float &zeroPoint : factors.zeroPoints)
+    zeroPoint = -zeroPoint;
 
   llvm::Expected<Element> element =
       found.front().element ? *found.front().element : chooseInteger(factors);
@@ -280,6 +297,5 @@ llvm::Expected<EncodedWeight> fpq::importIntegers(ArrayRef<float> values,
   llvm::Expected<Element> element = chooseInteger(factors);
   if (!element)
     return element.takeError();
-  factors.scales.assign(factors.units.size(), 1);
   return storeFactors(*element, factors, type, name);
 }

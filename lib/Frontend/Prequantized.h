@@ -8,7 +8,7 @@
 namespace mlir::fpq {
 
 /// Returns whether the elements of `value` are narrow integers or floats, less
-/// any zero points, times scales.
+/// any zero points, and times any scales.
 bool isDequantization(Value value);
 
 /// The type and the parts of an `fpq.constant`.

@@ -385,7 +385,9 @@ LogicalResult QuantizePass::run(RewriterBase &rewriter, ModuleOp root,
     if (failed(outcome))
       return failure();
     if (!candidate.reason.empty())
-      outcome = "left in float, since " + candidate.reason;
+      outcome = (candidate.isInteger ? "left alone, since "
+                                     : "left in float, since ") +
+                candidate.reason;
     outcomes.add(loc, escapeText(candidate.label) + ": " + *outcome,
                  dropLayerNumbers(candidate.label, *outcome));
   }

@@ -60,8 +60,12 @@ static void keepResultSizes(linalg::LinalgOp op) {
   for (auto [init, result] :
        llvm::zip_equal(op.getDpsInitsMutable(), op->getResults())) {
     auto type = cast<RankedTensorType>(result.getType());
-    if (type.hasStaticShape() ||
-        op.getMatchingIndexingMap(&init).isProjectedPermutation())
+    AffineMap map = op.getMatchingIndexingMap(&init);
+    if (llvm::all_of_zip(map.getResults(), type.getShape(),
+                         [](AffineExpr index, int64_t size) {
+                           return ShapedType::isStatic(size) ||
+                                  isa<AffineDimExpr>(index);
+                         }))
       continue;
     SmallVector<OpFoldResult> zeros(type.getRank(), builder.getIndexAttr(0)),
         ones(type.getRank(), builder.getIndexAttr(1));

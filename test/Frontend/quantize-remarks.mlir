@@ -38,7 +38,7 @@ func.func @model(%x: !x, %v: !w, %c: !y, %i: tensor<4x4xi32>) -> (!y, tensor<4x4
   // CHECK: remark: model#3 8x64: left in float, since neither operand is a constant
   // RUNTIME: fpq.quantize %{{.*}} : tensor<8x64xf32> -> !fpq.tensor<8x64xf32, nvfp4>
   %3 = linalg.matmul ins(%x, %v : !x, !w) outs(%2 : !y) -> !y
-  // CHECK: remark: model#4: left in float, since its body also applies 'math.exp'
+  // CHECK: remark: model#4 layer: left in float, since its body also applies 'math.exp'
   %4 = linalg.generic #matmul ins(%x, %layer : !x, !w) outs(%3 : !y) {
   ^bb0(%a: f32, %b: f32, %sum: f32):
     %e = math.exp %b : f32
@@ -46,10 +46,12 @@ func.func @model(%x: !x, %v: !w, %c: !y, %i: tensor<4x4xi32>) -> (!y, tensor<4x4
     %s = arith.addf %sum, %p : f32
     linalg.yield %s : f32
   } -> !y
-  // CHECK: remark: model#5: left in float, since it has i32 elements, not f32, bf16 or f16
+  // CHECK: remark: model#5 4x4: left alone, since its integers may have more than 8 bits
   %5 = linalg.matmul ins(%i, %i : tensor<4x4xi32>, tensor<4x4xi32>) outs(%i : tensor<4x4xi32>) -> tensor<4x4xi32>
   return %4, %5 : !y, tensor<4x4xi32>
 }
 
-// The shared weight counts once.
-// CHECK: remark: quantized 2 of 6 matmuls: 2048 bytes of weights became 272 bytes, 4.25 bits per weight
+// The shared weight counts once, and its float copy adds only bytes.
+// CHECK-NEXT: remark: quantized 2 of 6 matmuls: 4096 bytes of weights became 4368 bytes, 34.12 bits per weight
+// CHECK-NEXT: remark: 2048 bytes (47%) stay in layer : tensor<64x8xf32>, since model#4 is left alone: its body also applies 'math.exp'
+// CHECK-NEXT: remark: 2048 bytes (47%) stay in lm_head : tensor<64x8xf32>, since model#1 is left alone: it matches exclude=head

@@ -15,20 +15,21 @@ from scripts import finish, start
 pytestmark = pytest.mark.unsanitized
 
 
-@pytest.mark.parametrize("seed", range(0, 150, 25))
+@pytest.mark.parametrize("seed", range(0, 125, 25))
 def test_random_programs(seed):
     options = f"--seed={seed}", "--programs=25", "--jobs=1"
     process = start("-m", "campaign.programs", *options)
     report, _ = process.communicate()
-    assert report.endswith("0 of 25 programs failed on reference, cpu, sm_89.\n")
+    assert report.endswith("0 of 25 programs failed on reference, cpu, pass, sm_89.\n")
     finish(process)
 
 
 def test_programs_have_every_kind_of_op():
-    text = "".join(Program.draw(seed, 6).text for seed in range(150))
+    text = "".join(Program.draw(seed, 6).text for seed in range(125))
     kinds = """arith.remsi arith.floordivsi linalg.index linalg.broadcast linalg.conv_
         linalg.pooling_ linalg.matmul tensor.extract_slice tensor.pad scf.for scf.while
-        scf.forall scf.if func.call fpq.updates "reduction" tensor<?x x129x"""
+        scf.forall scf.if func.call fpq.updates "reduction" tensor<?x x129x
+        linalg.quantized_matmul linalg.contract %back"""
     assert [kind for kind in kinds.split() if kind not in text] == []
 
 

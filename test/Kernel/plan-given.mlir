@@ -29,7 +29,7 @@ func.func @threshold(%x: !fpq.tensor<?x256xbf16, int8>, %w: !fpq.tensor<64x256xb
 
 // -----
 func.func @unknown_engine(%x: !fpq.tensor<1x256xbf16, int8>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<1x64xf32>) -> tensor<1x64xf32> {
-  // expected-error @below {{expected one of the engines int8, bf16, f32, dequantize or linalg, but got "fp8"}}
+  // expected-error @below {{expected one of the engines int8, int16, bf16, f32, dequantize or linalg, but got "fp8"}}
   %y = fpq.matmul {fpq.plan = #fpq.plan<engine = "fp8">}
       ins(%x, %w : !fpq.tensor<1x256xbf16, int8>, !fpq.tensor<64x256xbf16, mxfp4>) outs(%c : tensor<1x64xf32>) -> tensor<1x64xf32>
   return %y : tensor<1x64xf32>

@@ -9,7 +9,8 @@ from transformers.pytorch_utils import Conv1D
 
 import fpq
 import oracle
-from demo import export, generation
+import fpq.torch
+from demo import language, generation
 from harness import BIN, call, optimize, relative_rms, run
 from hosts import run_in_iree
 
@@ -40,10 +41,10 @@ def dequantize(layer):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_logits(name, tmp_path):
-    model = export.load(name)
-    tokens = export.sample(model, 128)
+    model = language.load(name)
+    tokens = language.sample(model, 128)
     np.save(tmp_path / "tokens.npy", tokens.numpy())
-    export.export(model, tokens, tmp_path / "float.mlir")
+    fpq.torch.export(model, tokens, tmp_path / "float.mlir")
 
     def check(options, layer_count):
         quantized = tmp_path / "quantized.mlirbc"
@@ -69,7 +70,7 @@ def test_logits(name, tmp_path):
 
 
 def test_greedy_tokens_from_c(tmp_path):
-    model, prompt = export.load(MODELS[1]).model, [49, 25316, 314, 253, 1238, 338]
+    model, prompt = language.load(MODELS[1]).model, [49, 25316, 314, 253, 1238, 338]
     generation.build(BIN, tmp_path, fpq.open_checkpoint(MODELS[1]), "weights=mxfp4")
     generation.write_vocabulary(
         tmp_path, (f"{i} " for i in range(model.config.vocab_size))
@@ -89,7 +90,7 @@ def test_greedy_tokens_from_c(tmp_path):
 def test_gpt2_in_iree(tmp_path):
     tokens = torch.tensor([[464, 2068, 7586, 21831, 18045, 625]])
     path = tmp_path / "float.mlir"
-    export.export(export.load(MODELS[0]), tokens, path)
+    fpq.torch.export(language.load(MODELS[0]), tokens, path)
     text = optimize("", path, "--fpq-quantize")
     (expected,) = run(tmp_path, text, [tokens.numpy()], 1)
     assert relative_rms(run_in_iree(text, [tokens.numpy()], tmp_path), expected) < 1e-5

@@ -10,8 +10,9 @@ import torch
 from iree import runtime
 from numpy.typing import NDArray
 
-from demo import export, resources
+from demo import language, resources
 from fpq._builder import MULTIPLY, Builder
+from fpq.torch import export
 
 from .fpq import Fpq, FpqModule
 from .problem import gaussian
@@ -72,7 +73,7 @@ def report(fpq: Fpq, build: Path) -> None:
         print(compare_matmuls(fpq, tools, folder, rows), flush=True)
 
     tokens, source = torch.tensor([[464]]), folder / "gpt2.mlir"
-    export.export(export.load("openai-community/gpt2"), tokens, source)
+    export(language.load("openai-community/gpt2"), tokens, source)
     tuned = "--iree-flag=--iree-opt-level=O3", "--iree-flag=--iree-opt-data-tiling"
     builds = {
         "fpq's kernels": [f"--quantize={OPTIONS}"],

@@ -16,8 +16,6 @@ from . import zoo
 from .timing import Call, measure
 
 OPTIONS = "weights=int4 activations=int8 embeddings=true remarks=false"
-# An int8 model rounds its activations, and a last bit may change a code.
-TOLERANCES = {False: 1e-4, True: 0.1}
 
 
 def compare(name: str, threads: int, folder: Path) -> str:
@@ -31,8 +29,8 @@ def compare(name: str, threads: int, folder: Path) -> str:
 
     results, expected = calls["same"](), model.run_peer()
     actual = results[0] if isinstance(results, tuple) else results
-    error = np.linalg.norm(np.asarray(actual) - expected) / np.linalg.norm(expected)
-    if not error < TOLERANCES[is_int8]:
+    error = zoo.measure_error(np.asarray(actual), expected)
+    if not error < model.tolerance:
         raise SystemExit(f"bench: {name} differs from {model.peer} by {error:.1e}")
 
     times = measure(calls)

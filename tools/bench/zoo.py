@@ -24,6 +24,8 @@ class Exported(NamedTuple):
     peer: str
     #: Returns the framework's first result.
     run_peer: Callable[[], Array]
+    #: How far a result may be from that, relative to its norm.
+    tolerance: float = 1e-4
 
 
 def draw_tokens() -> torch.Tensor:
@@ -64,8 +66,9 @@ TORCH_MODELS = {
     "Whisper-tiny's encoder, 30 s": load_whisper,
     "ResNet-18, 224 x 224": load_resnet,
 }
+ONNX_FLOATS = "onnx/model.onnx"
 ONNX_MODELS = {
-    "ONNX MiniLM, 2 x 128": "onnx/model.onnx",
+    "ONNX MiniLM, 2 x 128": ONNX_FLOATS,
     "ONNX MiniLM in int8, 2 x 128": "onnx/model_quantized.onnx",
 }
 
@@ -96,19 +99,29 @@ def convert_onnx(source: Path | str, path: Path) -> None:
     subprocess.run([tools / "torch-mlir-opt", *stages, "-o", path], input=text, check=True)
 
 
-def open_onnx(source: Path | str, threads: int) -> Any:
+def open_onnx(source: Path | str, threads: int, optimizes: bool = True) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    if not optimizes:
+        levels = onnxruntime.GraphOptimizationLevel
+        options.graph_optimization_level = levels.ORT_DISABLE_ALL
     # Otherwise its threads go on spinning in the next contender's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(source, options)
 
 
+def measure_error(actual: Array, expected: Array) -> float:
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
 def export_onnx(name: str, path: Path, threads: int) -> Exported:
-    source = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", ONNX_MODELS[name])
+    def download(file: str) -> str:
+        return huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", file)
+
+    source = download(ONNX_MODELS[name])
     convert_onnx(source, path)
     torch.manual_seed(0)
     session, tokens = open_onnx(source, threads), draw_tokens().numpy()
@@ -117,9 +130,15 @@ def export_onnx(name: str, path: Path, threads: int) -> Exported:
         "attention_mask": np.ones_like(tokens),
         "token_type_ids": np.zeros_like(tokens),
     }
-    return Exported(
-        "torch_jit", [*inputs.values()], "ONNX Runtime", lambda: session.run(None, inputs)[0]
-    )
+
+    def run() -> Any:
+        return session.run(None, inputs)[0]
+
+    # In int8 a last bit may change a scale, and with it all codes. So two right
+    # results differ by as much as its own rounding.
+    floats = open_onnx(download(ONNX_FLOATS), threads).run(None, inputs)[0]
+    tolerance = max(measure_error(run(), floats), 1e-4)
+    return Exported("torch_jit", [*inputs.values()], "ONNX Runtime", run, tolerance)
 
 
 def export(name: str, path: Path, threads: int) -> Exported:

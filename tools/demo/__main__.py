@@ -85,19 +85,20 @@ def prepare_block(workspace: Workspace) -> Run:
 def prepare_model(workspace: Workspace, name: str) -> Run:
     """Exports a language model, and returns its run in PyTorch."""
     with step(f"Loading {name}"):
-        from . import export
+        import fpq.torch
+
+        from . import language
 
         try:
-            model = export.load(name)
+            model = language.load(name)
         except (OSError, ValueError) as error:
             raise SystemExit(f"demo: cannot load {name}: {error}") from None
     with step("Sampling a text from it, and running that in PyTorch"):
-        tokens = export.sample(model, TOKENS)
+        tokens = language.sample(model, TOKENS)
         np.save(workspace.folder / "input.npy", tokens.numpy())
-        baseline = Run("f32, in PyTorch", *export.run_eagerly(model, tokens))
+        baseline = Run("f32, in PyTorch", *language.run_eagerly(model, tokens))
     with step("Exporting with torch-mlir"):
-        export.export(model, tokens, workspace.folder / "float.mlir")
-    workspace.convert_to_bytecode()
+        fpq.torch.export(model, tokens, workspace.folder / "float.mlirbc")
     return baseline
 
 

@@ -4,6 +4,7 @@
 #include "Masks.h"
 #include "Softmax.h"
 #include "fpq/Builder/Tensors.h"
+#include "fpq/Builder/Windows.h"
 #include "fpq/Frontend/Passes.h"
 
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
@@ -82,7 +83,8 @@ private:
 std::optional<Reduction> AttentionMatcher::matchContraction(const Term &term,
                                                             Dimension &summed) {
   auto product = term.value.getDefiningOp<linalg::LinalgOp>();
-  if (!product || !isContraction(product) ||
+  if (!product || !isContraction(product) || hasWindow(product) ||
+      isIntegerContraction(product) ||
       !llvm::expectedToOptional(
           Contraction::match(product, product.getDpsInputOperand(1))) ||
       llvm::is_contained(product.getStaticLoopRanges(), 0))

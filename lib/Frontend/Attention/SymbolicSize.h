@@ -13,8 +13,8 @@ class SymbolicSize {
 public:
   explicit SymbolicSize(int64_t factor = 1) : factor(factor) {}
   /// These look through the ops that frontends compute shapes with.
-  static SymbolicSize get(Value tensor, int64_t dim, int depth = 0);
-  static SymbolicSize get(OpFoldResult integer, int depth = 0);
+  static SymbolicSize get(Value tensor, int64_t dim);
+  static SymbolicSize get(OpFoldResult integer);
 
   /// Returns the size, or `ShapedType::kDynamic`.
   int64_t getStatic() const {
@@ -32,7 +32,7 @@ private:
   using Unknown = std::pair<Value, int64_t>;
   SymbolicSize(Value value, int64_t dim) : unknowns{{value, dim}} {}
 
-  static std::optional<bool> decide(Value condition, int depth);
+  class Finder;
 
   int64_t factor = 1;
   SmallVector<Unknown, 2> unknowns;

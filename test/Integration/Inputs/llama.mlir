@@ -1,4 +1,4 @@
-// Written by test/Models/export_tiny.py.
+// A one-layer model, as torch-mlir 20261001 exports it, without its weights.
 #map = affine_map<(d0) -> (d0)>
 #map1 = affine_map<(d0, d1) -> (0, d1)>
 #map2 = affine_map<(d0, d1) -> (d0, 0)>

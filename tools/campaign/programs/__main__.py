@@ -20,7 +20,9 @@ import gpu
 
 from .program import Program
 
-TARGETS = ["reference", "cpu", "sm_89"]
+TARGETS = ["reference", "cpu", "pass", "sm_89"]
+# "pass" is the CPU after `--fpq-quantize`, to a scheme that rounds nothing.
+PASS_OPTIONS = "weights=<f32> embeddings=true remarks=false"
 # A program takes about a second. The second limit is for one that waits.
 PROCESSOR_SECONDS, SECONDS = 60, 600
 
@@ -39,6 +41,12 @@ def find_difference(actual, expected):
     return f"{expected} at {at} is {actual[at]}, not {expected.data[at]}"
 
 
+def compile_for(text, target):
+    if target == "pass":
+        return fpq.compile(text, quantize=PASS_OPTIONS)
+    return fpq.compile(text, target)
+
+
 def check(program, target):
     """Returns what is wrong with the program's results, or nothing."""
     is_gpu = target.startswith("sm")
@@ -53,7 +61,7 @@ def check(program, target):
 
     try:
         arguments = [*map(to_target, program.arguments)]
-        results = fpq.compile(program.text, target)(*arguments)
+        results = compile_for(program.text, target)(*arguments)
     except fpq.Error as error:
         return str(error)
     results = [results] if len(program.results) == 1 else [*(results or ())]
@@ -116,7 +124,7 @@ def prepare_worker(targets):
             os.environ.update(gpu.emulating(gpu.capability(target)))
             ctypes.CDLL(gpu.EMULATOR)
         # Each child would otherwise set LLVM up again.
-        fpq.compile("func.func @main() { return }", target)
+        compile_for("func.func @main() { return }", target)
 
 
 def main():

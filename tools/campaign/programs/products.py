@@ -62,12 +62,19 @@ def draw_quantized_matmul(block):
     add_product(block, "fpq.matmul", x, quantized, (*rows, n), compute)
 
 
-# The axes of each op's input, filter and result. A window's axes are p and q.
+# The axes of each op's input, filter and result. A window's axes are o, p and q.
 CONVOLUTIONS = {
     "conv_1d_nwc_wcf": ("nwc", "qcf", "nwf"),
     "conv_1d_ncw_fcw": ("ncw", "fcq", "nfw"),
     "conv_2d_nhwc_hwcf": ("nhwc", "pqcf", "nhwf"),
     "conv_2d_nchw_fchw": ("nchw", "fcpq", "nfhw"),
+    "conv_2d_nhwc_fhwc": ("nhwc", "fpqc", "nhwf"),
+    "conv_2d_ngchw_gfchw": ("ngchw", "gfcpq", "ngfhw"),
+    "conv_2d_nhwgc_gfhwc": ("nhwgc", "gfpqc", "nhwgf"),
+    "conv_3d_ncdhw_fcdhw": ("ncdhw", "fcopq", "nfdhw"),
+    "conv_3d_ndhwc_dhwcf": ("ndhwc", "opqcf", "ndhwf"),
+    "depthwise_conv_1d_ncw_cw": ("ncw", "cq", "ncw"),
+    "depthwise_conv_2d_nchw_chw": ("nchw", "cpq", "nchw"),
     "depthwise_conv_2d_nhwc_hwc": ("nhwc", "pqc", "nhwc"),
     "pooling_nhwc_sum": ("nhwc", "pq", "nhwc"),
     "pooling_nhwc_max": ("nhwc", "pq", "nhwc"),
@@ -77,14 +84,38 @@ CONVOLUTIONS = {
 }
 
 
+def add_zero_padding(block, x, axes):
+    module = block.module
+    padded = "dhwc" if module.chance(0.1) else "dhw"
+    widths = [[module.between(0, 2) * (a in padded) for _ in "lh"] for a in axes]
+    shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths, strict=True))
+    # Any other value is a near miss.
+    value = block.add_constant(x.element, None, [0, 0, 0, 1])
+    text = (
+        f"tensor.pad {x} low{[low for low, _ in widths]}"
+        f" high{[high for _, high in widths]} {{\n"
+        f"^bb0({join(f'%{axis}: index' for axis in axes)}):\n"
+        f"tensor.yield {typed([value])}\n}} : {x.type} to $type"
+    )
+    # The result's type must be static where the input's is.
+    require(all(module.is_dynamic(a) == module.is_dynamic(b) for a, b in zip(x.shape, shape, strict=True)))
+
+    def compute(data, fill):
+        return np.pad(data, widths, constant_values=fill)
+
+    return block.add(text, compute, [x, value], x.element, shape)
+
+
 def draw_convolution(block):
     module = block.module
     name = module.pick([*CONVOLUTIONS])
     axes, filter_axes, result_axes = CONVOLUTIONS[name]
     x = block.take(ranks=[len(axes)], elements=SUMMED)
     require(0 < x.data.size <= 5000)
+    if module.chance(0.5):
+        x = add_zero_padding(block, x, axes)
     sizes = dict(zip(axes, x.shape, strict=True), f=module.pick([1, 2, 3, 8, 33]))
-    moving = [(axis, tap) for axis, tap in ("hp", "wq") if axis in axes]
+    moving = [(axis, tap) for axis, tap in ("do", "hp", "wq") if axis in axes]
     strides, dilations = ([module.pick([1, 1, 2, 3]) for _ in moving] for _ in "sd")
     spans = []
     for (axis, tap), stride, dilation in zip(moving, strides, dilations, strict=True):
@@ -115,3 +146,6 @@ def draw_convolution(block):
         for key, values in (("strides", strides), ("dilations", dilations))
     )
     add_product(block, f"linalg.{name}", x, w, shape, compute, f"{{{attributes}}}")
+    # A network keeps its channels last from one to the next.
+    if module.chance(0.5):
+        block.attempt(draw_convolution)

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import elementwise, generic, movement, products
+from . import elementwise, generic, movement, products, weights
 from .ir import Block, Module, declare, join, join_types, require, typed
 
 
 def draw_ops(block, count):
-    kinds, weights = [*OPS], np.array([*OPS.values()])
+    kinds, shares = [*OPS], np.array([*OPS.values()])
     for _ in range(count):
         while not block.attempt(
-            block.module.rng.choice(kinds, p=weights / sum(weights))
+            block.module.rng.choice(kinds, p=shares / sum(shares))
         ):
             pass
 
@@ -199,6 +199,11 @@ OPS = {
     products.draw_matmul: 2,
     products.draw_quantized_matmul: 0.6,
     products.draw_convolution: 5,
+    weights.draw_computed_weight: 8,
+    weights.draw_dequantized_weight: 2,
+    weights.draw_selected_weight: 2,
+    weights.draw_stacked_weight: 1,
+    weights.draw_integer_product: 2,
     draw_loop: 4,
     draw_branch: 1.5,
     draw_parallel_loop: 1,

@@ -14,7 +14,7 @@ public:
 
   StringRef getName() const override;
   SmallVector<StringRef> getEngines() const override {
-    return {"int8", "bf16", "f32", "dequantize"};
+    return {"int8", "int16", "bf16", "f32", "dequantize"};
   }
   llvm::Expected<std::unique_ptr<ProductLowering>>
   getLowering(ProductOpInterface op, StringRef engine) const override;

@@ -205,9 +205,17 @@ private:
     });
   }
 
-  /// Stages a row of the mask for each column. Returns whether any key may have
-  /// a weight: none does if the mask is so far below every maximum so far that
-  /// no score of a sane size could make up for it.
+  /// Returns whether all queries have the same row of the mask, as with
+  /// padding.
+  bool sharesMaskRow() {
+    return llvm::all_of(
+        op.getMask().getType().getShape().take_back(3).drop_back(),
+        [](int64_t size) { return size == 1; });
+  }
+
+  /// Stages the mask's rows. Returns whether any key may have a weight: none
+  /// does if the mask is so far below every maximum so far that no score of a
+  /// sane size could make up for it.
   Expr stageMask(const Strip &strip, IndexRange block) {
     constexpr double kMasked = -0x1p100, kUnmasked = -0x1p99;
     Expr count = block.end - block.begin;
@@ -215,20 +223,32 @@ private:
     // Each lane notes whether any of its entries matters.
     Pointer flags = scores;
     flags.store(lane.like(0));
-    forEachColumn(
-        strip, count.like(width), [&](Expr column, Expr member, Expr token) {
-          Expr maximum = (strip.maxima + column * 4).load(f32);
-          Expr limit = select(maximum <= kUnmasked,
-                              maximum.like(kMinusInfinity), kMasked);
-          emitLoop(0, count, lanes, [&](Expr key) {
+    auto stageRow = [&](Expr column, Expr member, Expr token, Expr isUnseen) {
+      Expr limit = select(isUnseen, kMinusInfinity,
+                          Expr::getConstant(builder, f32, kMasked));
+      Exprs noted = emitLoop(
+          0, count, lanes, lane.like(0), [&](Expr key, const Exprs &soFar) {
             Expr entries =
                 loadMask(member, token, block.begin + key, count - key);
             (staging + (column * blockKeys + key) * 4).store(entries);
             Expr matters =
                 ((entries <= limit) ^ 1) & (lane < (count - key).toInt(32));
-            flags.store(select(matters, 1, flags.load(lane.getType())));
+            return Exprs{select(matters, 1, soFar[0])};
           });
-        });
+      flags.store(flags.load(lane.getType()) | noted[0]);
+    };
+    if (sharesMaskRow()) {
+      Expr unseen = lane.like(0), zero = count.like(0);
+      for (Expr maxima : loadRow(strip.maxima))
+        unseen = select(maxima <= kUnmasked, 1, unseen);
+      stageRow(zero, zero, zero, 0 < unseen.getMaxLane());
+    } else {
+      forEachColumn(
+          strip, count.like(width), [&](Expr column, Expr member, Expr token) {
+            stageRow(column, member, token,
+                     (strip.maxima + column * 4).load(f32) <= kUnmasked);
+          });
+    }
     return 0 < flags.load(lane.getType()).getMaxLane();
   }
 
@@ -272,7 +292,12 @@ private:
         for (Expr &score : row)
           score = emitSoftCap(op, score);
       });
-    if (op.getMask()) {
+    if (op.getMask() && sharesMaskRow()) {
+      updateScores(count, [&](Expr key, Exprs &row) {
+        for (Expr &score : row)
+          score = score + (staging + key * 4).load(f32);
+      });
+    } else if (op.getMask()) {
       transposeMatrix(staging, bias, width, blockKeys, lanes);
       updateScores(count, [&](Expr key, Exprs &row) {
         for (auto [score, entry] :

@@ -2,6 +2,7 @@
 
 #include "Activations.h"
 #include "MatmulKernel.h"
+#include "fpq/Dialect/Constants.h"
 #include "fpq/Kernel/Products.h"
 #include "fpq/Target/CPU/Target.h"
 
@@ -81,6 +82,18 @@ static bool isRounded(Value operand) {
          stored != getElementOf(getLogicalType(operand).getElementType());
 }
 
+/// Returns whether `weight` is a constant whose data, in any layout, is signed
+/// bytes of at most `magnitude`.
+static bool hasBytesWithin(Value weight, int magnitude) {
+  auto constant = weight.getDefiningOp<ConstantOp>();
+  if (!constant)
+    return false;
+  FailureOr<ArrayRef<char>> bytes = getRawBytes(constant.getParts()[0]);
+  return succeeded(bytes) && llvm::all_of(*bytes, [&](char byte) {
+           return std::abs(static_cast<int8_t>(byte)) <= magnitude;
+         });
+}
+
 StringRef CPUTarget::getName() const {
   StringRef name = processor.getTargetMachine().getTargetCPU();
   return name.empty() ? "this processor" : name;
@@ -94,7 +107,8 @@ CPUTarget::getLowering(ProductOpInterface op, StringRef engine) const {
   if (dequantizes || isa<RankedTensorType>(op.getRhs().getType()))
     weights = Scheme::getBare(Element::get("f32"));
   std::optional<Microkernel> micro = Microkernel::get(
-      engine, weights, activations, InstructionSet::get(processor));
+      engine, weights, activations, InstructionSet::get(processor),
+      [&](int magnitude) { return hasBytesWithin(op.getRhs(), magnitude); });
   if (!micro && engine == "f32")
     return llvm::createStringError("no kernel reads blocks of " +
                                    Twine(weights.getRowBlockSize()) +

@@ -139,6 +139,20 @@ public:
   }
 };
 
+/// The same in three instructions, of which the first saturates at 16 bits.
+class WideningByteEngine : public ByteDotEngine {
+public:
+  using ByteDotEngine::ByteDotEngine;
+
+  Expr accumulate(Expr sums, Expr weights, Expr activation) const override {
+    Expr pairs =
+        emitIntrinsic(isa.multiplyBytePairs, sums.asInt(16).getType(),
+                      {weights.asInt(8), activation.splat(isa.lanes).asInt(8)});
+    return sums + emitIntrinsic(isa.multiplyWordPairs, sums.getType(),
+                                {pairs, pairs.like(1)});
+  }
+};
+
 /// Multiplies two rows by two columns at once, over eight bytes: Arm's i8mm.
 /// Until a step ends, the vector of a pair's first row holds the left 2x2 of
 /// their sums, and that of the second the right. An odd row takes dot products.
@@ -276,6 +290,19 @@ std::unique_ptr<DotEngine> cpu::makeByteEngine(const InstructionSet &isa,
       llvm::isInt<16>(std::max(pair, halfStep) * activations.getMaxMagnitude()))
     return std::make_unique<BytePairEngine>(isa, offset, activations.unit);
   return nullptr;
+}
+
+std::unique_ptr<DotEngine>
+cpu::makeWideningByteEngine(const InstructionSet &isa,
+                            const SmallIntegers &weights,
+                            const SmallIntegers &activations) {
+  int offset = weights.getOffset(isa);
+  int64_t pair = int64_t{2} * (*llvm::max_element(weights.values) + offset);
+  if (isa.multiplyBytePairs.empty() ||
+      !llvm::all_of(activations.values,
+                    [&](int value) { return llvm::isInt<16>(pair * value); }))
+    return nullptr;
+  return std::make_unique<WideningByteEngine>(isa, offset, activations.unit);
 }
 
 std::unique_ptr<DotEngine>

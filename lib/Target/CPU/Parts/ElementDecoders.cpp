@@ -248,18 +248,18 @@ private:
   SmallVector<int8_t> table;
 };
 
-/// For 8-bit integers. Flipping the sign bit adds an offset of 128.
+/// For 8-bit integers.
 class ByteDecoder : public ElementDecoder {
 public:
-  explicit ByteDecoder(bool addsOffset)
-      : ElementDecoder(32, /*groupLength=*/8), addsOffset(addsOffset) {}
+  explicit ByteDecoder(int offset)
+      : ElementDecoder(32, /*groupLength=*/8), offset(offset) {}
 
   Expr decode(ArrayRef<Expr> words, int64_t index) const override {
-    return addsOffset ? words[index] ^ 0x80808080 : words[index];
+    return (words[index].asInt(8) + static_cast<int8_t>(offset)).asInt(32);
   }
 
 private:
-  bool addsOffset;
+  int offset;
 };
 
 /// Widens the two bytes of each 16-bit word.
@@ -294,12 +294,12 @@ cpu::makeBF16Decoder(const Element &element, const InstructionSet &isa) {
 }
 
 std::unique_ptr<ElementDecoder>
-cpu::makeByteDecoder(const Element &element, const InstructionSet &isa) {
+cpu::makeByteDecoder(const Element &element, const SmallIntegers &integers,
+                     const InstructionSet &isa) {
   if (element.getKind() == Element::Kind::Integer && element.getBitWidth() == 8)
-    return std::make_unique<ByteDecoder>(!isa.takesSignedWeights);
-  std::optional<SmallIntegers> integers = SmallIntegers::get(element);
-  if (integers && element.getBitWidth() == 4 && !isa.lookUpBytes.empty())
-    return std::make_unique<NibbleDecoder>(*integers, isa);
+    return std::make_unique<ByteDecoder>(integers.getOffset(isa));
+  if (element.getBitWidth() == 4 && !isa.lookUpBytes.empty())
+    return std::make_unique<NibbleDecoder>(integers, isa);
   return nullptr;
 }
 

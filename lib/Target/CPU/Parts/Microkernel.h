@@ -12,9 +12,12 @@ namespace mlir::fpq::cpu {
 /// The parts that multiply one scheme of activations by one scheme of weights.
 struct Microkernel {
   /// Returns nothing unless `engine` multiplies such operands exactly.
-  static std::optional<Microkernel> get(StringRef engine, const Scheme &weights,
-                                        const Scheme &activations,
-                                        const InstructionSet &isa);
+  /// `weightsAreWithin` tells whether 8-bit codes are known to stay within a
+  /// magnitude.
+  static std::optional<Microkernel>
+  get(StringRef engine, const Scheme &weights, const Scheme &activations,
+      const InstructionSet &isa,
+      function_ref<bool(int)> weightsAreWithin = nullptr);
 
   Scheme weights;
   int64_t lanes;

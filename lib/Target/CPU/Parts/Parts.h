@@ -67,9 +67,10 @@ std::unique_ptr<ElementDecoder> makeFloatDecoder(const Element &element,
 /// Decodes to pairs of bf16, which must hold the element's values.
 std::unique_ptr<ElementDecoder> makeBF16Decoder(const Element &element,
                                                 const InstructionSet &isa);
-/// Decodes to bytes that hold an element's value in units, plus its offset.
-/// Returns null if `isa` cannot.
+/// Decodes to bytes that hold an element's value in units, plus the offset of
+/// its `integers`. Returns null if `isa` cannot.
 std::unique_ptr<ElementDecoder> makeByteDecoder(const Element &element,
+                                                const SmallIntegers &integers,
                                                 const InstructionSet &isa);
 
 /// Decodes 8-bit integers to pairs of i16. Returns null for other elements.
@@ -114,6 +115,11 @@ std::unique_ptr<DotEngine> makeByteEngine(const InstructionSet &isa,
                                           const SmallIntegers &activations,
                                           int64_t step);
 
+/// The same for one that widens each sum of two products, and so takes larger
+/// bytes.
+std::unique_ptr<DotEngine>
+makeWideningByteEngine(const InstructionSet &isa, const SmallIntegers &weights,
+                       const SmallIntegers &activations);
 /// Returns null if `isa` has no products of i16.
 std::unique_ptr<DotEngine> makeWordEngine(const InstructionSet &isa,
                                           const SmallIntegers &activations);

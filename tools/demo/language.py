@@ -1,15 +1,11 @@
-"""Exports a Hugging Face language model to linalg, keeping its weights' names."""
+"""A Hugging Face language model, as the demo exports and times it."""
 
 import statistics
 import timeit
-from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from torch_mlir import fx, ir
-from torch_mlir.extras import fx_importer
 
 from .resources import Array
 
@@ -22,19 +18,7 @@ class Logits(torch.nn.Module):
         self.model = model
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        # Given these, Transformers builds no mask of its own, which would take
-        # ops that linalg lacks.
-        length = tokens.shape[1]
-        positions = torch.arange(length)
-        future = positions[None, :] > positions[:, None]
-        dtype = self.model.dtype
-        mask = torch.where(future, torch.finfo(dtype).min, 0.0).to(dtype)
-        logits: torch.Tensor = self.model(
-            tokens,
-            position_ids=positions[None],
-            attention_mask=mask[None, None],
-            use_cache=False,
-        ).logits
+        logits: torch.Tensor = self.model(tokens, use_cache=False).logits
         return logits
 
 
@@ -43,7 +27,7 @@ def load(name: str) -> Logits:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.float32, attn_implementation="eager"
+        name, dtype=torch.float32
     )
     logits = Logits(model)
     logits.eval()
@@ -72,7 +56,3 @@ def run_eagerly(model: Logits, tokens: torch.Tensor) -> tuple[Array, float]:
         logits = model(tokens).numpy()
         times = timeit.repeat(lambda: model(tokens), number=1, repeat=9)
     return logits, statistics.median(times) * 1e3
-
-
-def export(model: Logits, tokens: torch.Tensor, path: Path) -> None:
-    fpq.torch.export(model, tokens, path)
