@@ -352,3 +352,31 @@ func.func @insert_slice_c3(%a: !fpq.tensor<2x32xf32, mxfp4>, %b: !fpq.tensor<8x6
   %0 = fpq.insert_slice %a into %b[0, 16] : !fpq.tensor<2x32xf32, mxfp4> into !fpq.tensor<8x64xf32, mxfp4>
   return
 }
+
+// -----
+func.func @patches_c1(%x: tensor<8x4xf32>) {
+  // expected-error @below {{one element type and one rank}}
+  %0 = fpq.patches %x window [3] strides [1] dilations [1] padding [0] : tensor<8x4xf32> -> tensor<6x12xbf16>
+  return
+}
+
+// -----
+func.func @patches_c2(%x: tensor<8x4xf32>) {
+  // expected-error @below {{expected 1 dynamic sizes, but got 0}}
+  %0 = fpq.patches %x window [3] strides [1] dilations [1] padding [0] : tensor<8x4xf32> -> tensor<?x12xf32>
+  return
+}
+
+// -----
+func.func @patches_c3(%x: tensor<8x4xf32>) {
+  // expected-error @below {{expected strides to have 1 entries from 1 to 2^31, but got [0]}}
+  %0 = fpq.patches %x window [3] strides [0] dilations [1] padding [0] : tensor<8x4xf32> -> tensor<6x12xf32>
+  return
+}
+
+// -----
+func.func @patches_c4(%x: tensor<8x4xf32>) {
+  // expected-error @below {{rows of that many for each tap}}
+  %0 = fpq.patches %x window [3] strides [1] dilations [1] padding [0] : tensor<8x4xf32> -> tensor<6x8xf32>
+  return
+}

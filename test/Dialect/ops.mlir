@@ -70,3 +70,10 @@ func.func @attention(%q: tensor<6x?x64xf32>, %new: !cache, %cache: !cache, %mask
       sinks(%sinks : tensor<6xf32>) nan_if_all_masked : tensor<6x?x64xf32>, !cache, !cache -> tensor<6x?x64xbf16>
   return
 }
+
+// CHECK-LABEL: @patches
+func.func @patches(%x: tensor<?x8x4xf32>, %n: index) {
+  // CHECK: fpq.patches %arg0(%arg1) window [1, 3] strides [1, 2] dilations [1, 1] padding [0, 1] : tensor<?x8x4xf32> -> tensor<?x4x12xf32>
+  %rows = fpq.patches %x(%n) window [1, 3] strides [1, 2] dilations [1, 1] padding [0, 1] : tensor<?x8x4xf32> -> tensor<?x4x12xf32>
+  return
+}

@@ -117,3 +117,24 @@ def test_attention_through_onnx(form, tmp_path):
     assert ("causal(" in raised) == (form == "causal")
     (y,) = run(tmp_path, text, [x.numpy() for x in inputs], 1, "--entry=main_graph")
     assert relative_rms(y, model(*inputs).numpy()) < 1e-5
+
+
+def test_jax_scan_over_stacked_layers(tmp_path):
+    rng = np.random.default_rng(0)
+    stack = rng.standard_normal((3, 64, 64), np.float32) / 8
+    x = rng.standard_normal((5, 64), np.float32)
+
+    def model(stack, x):
+        return jax.lax.scan(lambda h, w: (jnp.tanh(h @ w), None), x, stack)[0]
+
+    stablehlo = jax.jit(lambda x: model(stack, x)).lower(x).as_text()
+    flags = "--iree-stablehlo-input-transformation-pipeline", "--mlir-print-op-generic"
+    linalg = subprocess.check_output(
+        [BIN / "iree-opt", *flags], input=stablehlo, text=True
+    )
+    process = call("fpq-opt", "--fpq-quantize", text=linalg)
+    assert "quantized 1 of 1 matmuls" in process.stderr, process.stderr
+    assert "stay in" not in process.stderr
+    (y,) = run(tmp_path, process.stdout, [x], 1)
+    rounded = oracle.round_trip(stack.mT.copy(), MXFP4).mT
+    assert relative_rms(y, np.asarray(model(rounded, x))) < 1e-5

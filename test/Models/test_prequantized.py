@@ -10,7 +10,7 @@ from torchao import quantization
 import fpq
 import fpq.torch
 from bench import zoo
-from harness import call, relative_rms
+from harness import BIN, call, relative_rms
 
 RNG = np.random.default_rng(0)
 M, N, K, BLOCK = 5, 24, 128, 32
@@ -39,7 +39,9 @@ def multiply_nibbles(**zero_points):
     } | zero_points
     sizes = {"K": K, "N": N, "bits": 4, "block_size": BLOCK}
     inputs = ["x", *constants]
-    node = helper.make_node("MatMulNBits", inputs, ["y"], domain="com.microsoft", **sizes)
+    node = helper.make_node(
+        "MatMulNBits", inputs, ["y"], domain="com.microsoft", **sizes
+    )
     return [node], constants
 
 
@@ -83,7 +85,9 @@ def test_onnx(name, tmp_path):
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
     onnx.save(model, tmp_path / "model.onnx")
-    zoo.convert_onnx(tmp_path / "model.onnx", tmp_path / "model.mlir")
+    # Only IREE's copy of torch-mlir has this op.
+    first = BIN / "iree-opt" if "NBits" in name else None
+    zoo.convert_onnx(tmp_path / "model.onnx", tmp_path / "model.mlir", first)
     x = RNG.standard_normal((1, M, K), np.float32)
     # Its fused kernels would round the activations.
     session = zoo.open_onnx(tmp_path / "model.onnx", 1, optimizes=False)

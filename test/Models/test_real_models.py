@@ -8,9 +8,9 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 import fpq
-import oracle
 import fpq.torch
-from demo import language, generation
+import oracle
+from demo import generation, language
 from harness import BIN, call, optimize, relative_rms, run
 from hosts import run_in_iree
 

@@ -18,7 +18,9 @@ def quantize(path):
     quantized = path.with_name("quantized.mlirbc")
     flags = "--fpq-quantize=weights=int4 embeddings=true", "--emit-bytecode"
     remarks = call("fpq-opt", path, *flags, "-o", quantized).stderr
-    text = call("fpq-opt", quantized, "--mlir-elide-resource-strings-if-larger=0").stdout
+    text = call(
+        "fpq-opt", quantized, "--mlir-elide-resource-strings-if-larger=0"
+    ).stdout
     before = int(re.search(r"(\d+) bytes of weights", remarks)[1])
     floats = re.findall(r"constant dense_resource<.*> : tensor<([\dx]+)xf32>", text)
     assert sum(4 * np.prod([*map(int, s.split("x"))]) for s in floats) < before / 10

@@ -14,9 +14,18 @@ import gpu
 from harness import BIN, ROOT, optimize
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
-NEED_TORCH = ["accuracy.md", "checkpoints.md", "python.md", "pytorch.md", "training.md"]
+NEED_TORCH = [
+    "accuracy.md",
+    "checkpoints.md",
+    "models.md",
+    "python.md",
+    "pytorch.md",
+    "training.md",
+]
 # These install or build fpq, or need a frontend that test/Models runs.
-ELSEWHERE = re.compile(r"\./run|sudo|pip|cmake|tar |iree-opt jax|exported = iree")
+ELSEWHERE = re.compile(
+    r"\./run|sudo|pip|cmake|tar |iree-opt jax|exported = iree|torch-mlir-"
+)
 LINEAR = (ROOT / "docs/examples/linear.mlir").read_text()
 DECODE = (
     "func.func @decode(%a: i64, %b: i64, %c: i64, %d: i64) -> i64 { return %a : i64 }"

@@ -85,18 +85,24 @@ def export_torch(name: str, path: Path) -> Exported:
     return Exported("main", [x.numpy() for x in inputs.values()], "PyTorch", run)
 
 
-def convert_onnx(source: Path | str, path: Path) -> None:
-    """Runs the line that the manual gives."""
+def convert_onnx(source: Path | str, path: Path, first: Path | None = None) -> None:
+    """Follows the manual. `first` is another tool for the first pipeline."""
     tools = Path(sys.executable).parent
-    importer = [tools / "torch-mlir-import-onnx", "--opset-version=17", source]
-    stages = [
-        "--torch-onnx-to-torch-backend-pipeline",
-        "--torch-backend-to-linalg-on-tensors-backend-pipeline",
-        "--tm-tensor-bufferize",
-        "--tm-tensor-to-loops",
+    optimizer = tools / "torch-mlir-opt"
+    commands: list[list[Path | str]] = [
+        [tools / "torch-mlir-import-onnx", "--opset-version=17", source],
+        [first or optimizer, "--torch-onnx-to-torch-backend-pipeline"],
+        [
+            optimizer,
+            "--torch-backend-to-linalg-on-tensors-backend-pipeline",
+            "--tm-tensor-bufferize",
+            "--tm-tensor-to-loops",
+        ],
     ]
-    text = subprocess.check_output([*map(str, importer)])
-    subprocess.run([tools / "torch-mlir-opt", *stages, "-o", path], input=text, check=True)
+    text = b""
+    for command in commands:
+        text = subprocess.check_output(command, input=text)
+    path.write_bytes(text)
 
 
 def open_onnx(source: Path | str, threads: int, optimizes: bool = True) -> Any:

@@ -26,9 +26,7 @@ def load(name: str) -> Logits:
     """Loads a model by its Hugging Face name or from a folder, in f32."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.float32
-    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     logits = Logits(model)
     logits.eval()
     return logits

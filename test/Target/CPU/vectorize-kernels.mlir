@@ -29,3 +29,22 @@ func.func @negative_recurrence(%x: memref<256xf32>, %y: memref<f32>) {
   linalg.reduce {arith.subf} ins(%x : memref<256xf32>) outs(%y : memref<f32>) dimensions = [0]
   return
 }
+
+// CHECK-LABEL: @pool
+// CHECK: vector.load %arg0{{.*}} vector<32xf32>
+// CHECK: arith.maximumf {{.*}} : vector<32xf32>
+func.func @pool(%x: memref<1x9x64xf32>, %window: memref<3xf32>, %y: memref<1x4x64xf32>) {
+  linalg.pooling_nwc_max {strides = dense<2> : vector<1xi64>}
+      ins(%x, %window : memref<1x9x64xf32>, memref<3xf32>) outs(%y : memref<1x4x64xf32>)
+  return
+}
+
+// A window with a stride is read lane by lane.
+// CHECK-LABEL: @depthwise
+// CHECK: vector.from_elements {{.*}} : vector<4xf32>
+// CHECK: arith.mulf {{.*}} : vector<4xf32>
+func.func @depthwise(%x: memref<1x2x9xf32>, %w: memref<2x3xf32>, %y: memref<1x2x4xf32>) {
+  linalg.depthwise_conv_1d_ncw_cw {strides = dense<2> : vector<1xi64>}
+      ins(%x, %w : memref<1x2x9xf32>, memref<2x3xf32>) outs(%y : memref<1x2x4xf32>)
+  return
+}

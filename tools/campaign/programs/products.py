@@ -98,7 +98,12 @@ def add_zero_padding(block, x, axes):
         f"tensor.yield {typed([value])}\n}} : {x.type} to $type"
     )
     # The result's type must be static where the input's is.
-    require(all(module.is_dynamic(a) == module.is_dynamic(b) for a, b in zip(x.shape, shape, strict=True)))
+    require(
+        all(
+            module.is_dynamic(a) == module.is_dynamic(b)
+            for a, b in zip(x.shape, shape, strict=True)
+        )
+    )
 
     def compute(data, fill):
         return np.pad(data, widths, constant_values=fill)

@@ -11,9 +11,7 @@ from .ir import Block, Module, declare, join, join_types, require, typed
 def draw_ops(block, count):
     kinds, shares = [*OPS], np.array([*OPS.values()])
     for _ in range(count):
-        while not block.attempt(
-            block.module.rng.choice(kinds, p=shares / sum(shares))
-        ):
+        while not block.attempt(block.module.rng.choice(kinds, p=shares / sum(shares))):
             pass
 
 

@@ -34,7 +34,10 @@ def add_map(block, maps, inputs, body, compute, element, shape):
     loops = join("ngk"[: len(shape)])
     maps = join(f"affine_map<({loops}) -> ({each})>" for each in [*maps, loops])
     types = enumerate([*(x.element for x in inputs), element])
-    empty, kinds = block.add_destination(element, shape), join(['"parallel"'] * len(shape))
+    empty, kinds = (
+        block.add_destination(element, shape),
+        join(['"parallel"'] * len(shape)),
+    )
     text = (
         f"linalg.generic {{indexing_maps = [{maps}],"
         f" iterator_types = [{kinds}]}}"
@@ -96,7 +99,8 @@ def draw_dequantized_weight(block):
     w = add_map(block, maps, inputs, body, decode, "f32", shape)
     x = block.supply("f32", (module.pick([1, 5]), *shape[1:]), WEIGHTS)
     maps = join(
-        f"affine_map<(m, n, g, k) -> ({each})>" for each in ("m, g, k", "n, g, k", "m, n")
+        f"affine_map<(m, n, g, k) -> ({each})>"
+        for each in ("m, g, k", "n, g, k", "m, n")
     )
 
     def compute(*arrays):
