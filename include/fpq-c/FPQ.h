@@ -194,6 +194,17 @@ MLIR_CAPI_EXPORTED FpqError fpqExecutableLoad(MlirModule module,
                                               MlirStringRef object,
                                               FpqExecutable *result);
 
+/* Likewise, for weights of any size. The first step's bytes go to a file, which
+   the second maps. That file must not change while the executable lives. */
+MLIR_CAPI_EXPORTED FpqError fpqExecutableSave(MlirModule module,
+                                              MlirStringRef target,
+                                              MlirStringCallback callback,
+                                              void *userData);
+MLIR_CAPI_EXPORTED FpqError fpqExecutableOpen(MlirModule module,
+                                              MlirStringRef target,
+                                              MlirStringRef path,
+                                              FpqExecutable *result);
+
 /* Gives each resource that has no blob the tensor of its name in a safetensors
    file, or in a folder of them. */
 MLIR_CAPI_EXPORTED FpqError fpqBindWeights(MlirModule module,

@@ -57,6 +57,22 @@ FpqError fpqExecutableLoad(MlirModule module, MlirStringRef targetName,
   });
 }
 
+FpqError fpqExecutableSave(MlirModule module, MlirStringRef targetName,
+                           MlirStringCallback callback, void *userData) {
+  return withTarget(module, targetName, [&](const TargetOptions &target) {
+    mlir::detail::CallbackOstream stream(callback, userData);
+    return Executable::save(unwrap(module), target, stream);
+  });
+}
+
+FpqError fpqExecutableOpen(MlirModule module, MlirStringRef targetName,
+                           MlirStringRef path, FpqExecutable *result) {
+  return withTarget(module, targetName, [&](const TargetOptions &target) {
+    return handOverCode(Executable::open(unwrap(module), target, unwrap(path)),
+                        result);
+  });
+}
+
 FpqError fpqFindPackedType(MlirModule module, MlirStringRef targetName,
                            MlirType *result) {
   *result = {nullptr};

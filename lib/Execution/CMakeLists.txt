@@ -2,6 +2,7 @@ add_fpq_library(FPQExecution
   AheadOfTime.cpp
   Checkpoint.cpp
   Executable.cpp
+  Image.cpp
   Jit.cpp
   ModuleFile.cpp
   PerfMap.cpp

@@ -2,6 +2,7 @@
 
 #include "fpq/Execution/Executable.h"
 
+#include "Image.h"
 #include "Jit.h"
 #include "PerfMap.h"
 #include "fpq/Frontend/Passes.h"
@@ -194,18 +195,41 @@ LogicalResult Executable::emitObject(ModuleOp module,
                 translation->emit(llvm::CodeGenFileType::ObjectFile, os));
 }
 
-std::unique_ptr<Executable> Executable::load(ModuleOp module,
-                                             const TargetOptions &target,
-                                             StringRef object) {
+std::unique_ptr<Executable>
+Executable::load(ModuleOp module, const TargetOptions &target, StringRef object,
+                 const llvm::StringMap<ArrayRef<char>> &weights) {
   std::unique_ptr<Executable> executable = declare(module);
   auto addCode = [&](llvm::orc::LLJIT &jit) {
     return jit.addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object));
   };
   Processor host = cantFail(Processor::get("", ""));
   if (!executable ||
-      failed(report(module,
-                    executable->define(createJit(host, {}, addCode), target))))
+      failed(report(module, executable->define(
+                                createJit(host, weights, addCode), target))))
     return nullptr;
+  return executable;
+}
+
+LogicalResult Executable::save(ModuleOp module, const TargetOptions &target,
+                               raw_ostream &os) {
+  if (!declare(module))
+    return failure();
+  FailureOr<Translation> translation = translateForHost(module, target);
+  return failed(translation) ? failure()
+                             : report(module, Image::write(*translation, os));
+}
+
+std::unique_ptr<Executable>
+Executable::open(ModuleOp module, const TargetOptions &target, StringRef path) {
+  llvm::Expected<Image> saved = Image::open(path);
+  if (!saved) {
+    (void)report(module, saved.takeError());
+    return nullptr;
+  }
+  std::unique_ptr<Executable> executable =
+      load(module, target, saved->object, saved->weights);
+  if (executable)
+    executable->file = std::move(saved->file);
   return executable;
 }
 

@@ -75,9 +75,12 @@ static void describeContraction(Candidate &candidate, bool runtimeWeights,
   describeWeight(shape, match->constant, candidate);
   if (match->constant)
     collectProducers(match->constant->getExpression().root, roles.weightParts);
-  if (match->selectedDims)
-    for (Operation *router : findRouters(*match->constant->getSelection()))
+  if (match->selectedDims) {
+    const Selection &selection = *match->constant->getSelection();
+    roles.weightParts.insert(selection.op);
+    for (Operation *router : findRouters(selection))
       roles.routers.insert({router, shape.front()});
+  }
   if (candidate.isInteger)
     return;
   if (!match->constant && !runtimeWeights)
@@ -118,7 +121,9 @@ SmallVector<Candidate> fpq::findCandidates(ModuleOp module,
   for (const Selection &lookup : findLookups(module))
     if (std::optional<ConstantView> table = ConstantView::trace(lookup.table);
         table && !table->getSelection() &&
-        ShapedType::isStaticShape(table->getShape()))
+        ShapedType::isStaticShape(table->getShape()) &&
+        !isTooLargeToExpand(table->getSource(),
+                            computeProduct(table->getShape())))
       describeWeight(table->getShape(), table,
                      add(cast<linalg::LinalgOp>(lookup.op),
                          Candidate::Kind::Lookup, "lookup"));

@@ -229,6 +229,9 @@ void fpq::eraseWithProducers(RewriterBase &rewriter,
   SetVector<Operation *> worklist(llvm::from_range, roots);
   while (!worklist.empty()) {
     Operation *op = worklist.pop_back_val();
+    // The passes keep hold of the ops that they have made.
+    if (isa<ProductOpInterface, GatherOp>(op))
+      continue;
     // What replaces a selection checks its index itself.
     if (!isOpTriviallyDead(op) &&
         !(op->use_empty() &&

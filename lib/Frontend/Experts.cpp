@@ -11,7 +11,7 @@
 
 #include "Arrangement.h"
 #include "BodyTerm.h"
-#include "Contraction.h"
+#include "Weight.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -100,9 +100,37 @@ Expr Routing::readMoved(Value matrix, Value places) const {
       matrix, {emitExtract(places, at[0] / rows) * rows + at[0] % rows, at[1]});
 }
 
+/// Returns the op whose result `matrix` decodes, if the order of the rows does
+/// not change how it rounds them.
+static QuantizeOp findRowRounding(Value matrix) {
+  DequantizeOp decoding = findDequantize(matrix);
+  auto op =
+      decoding ? decoding.getInput().getDefiningOp<QuantizeOp>() : nullptr;
+  if (!op || op.getInput().getType() != matrix.getType() ||
+      op.getInput().getType().isDynamicDim(1) ||
+      op.getRounding() == Rounding::Stochastic)
+    return {};
+  const Scheme &scheme = op.getType().getScheme();
+  int64_t rows = scheme.getBlockSize(0, 2);
+  return scheme.getNestedRun() == 0 && (rows == 1 || rows == Scheme::kWholeDim)
+             ? op
+             : nullptr;
+}
+
 Value Routing::sort(Value matrix) const {
   if (!order)
     return matrix;
+  // Rows that are rounded each by itself may as well be sorted first, and then
+  // stay quantized.
+  if (QuantizeOp rounding = findRowRounding(matrix)) {
+    auto sorted = cast<QuantizeOp>(builder.clone(*rounding));
+    OpBuilder::InsertionGuard guard(builder);
+    Value decoded = DequantizeOp::create(builder, rounding.getInput().getType(),
+                                         sorted.getResult());
+    builder.setInsertionPoint(sorted);
+    sorted.getInputMutable().assign(sort(rounding.getInput()));
+    return decoded;
+  }
   return emitMap(builder, getLogicalSizes(builder, builder.getLoc(), matrix),
                  getElementTypeOrSelf(matrix), {},
                  [&](ArrayRef<Expr>) { return readMoved(matrix, order); });

@@ -105,6 +105,11 @@ linalg::LinalgOp fpq::separateFactors(RewriterBase &rewriter,
   loops.insert(terms[1].loops.begin(), terms[1].loops.end());
   if (loops.size() != op.getNumLoops())
     return op;
+  // An operand that the body does not read may be all that sizes a window.
+  if (llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+        return !op.payloadUsesValueFromOperand(input);
+      }))
+    return op;
 
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   builder.setInsertionPoint(op);

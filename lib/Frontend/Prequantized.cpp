@@ -45,6 +45,18 @@ static Value skipWidenings(Value value) {
   }
 }
 
+/// Returns the size of the constant that `value` converts or broadcasts, if
+/// any.
+static std::optional<int64_t> countStored(Value value) {
+  value = skipWidenings(value);
+  if (isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(value.getDefiningOp()))
+    value = skipWidenings(value.getDefiningOp()->getOperand(0));
+  if (!matchPattern(value, m_Constant()))
+    return std::nullopt;
+  auto type = dyn_cast<ShapedType>(value.getType());
+  return type ? type.getNumElements() : 1;
+}
+
 static std::optional<Dequantization> matchUnits(Value value) {
   Dequantization match;
   if (!isa<FloatType>(getElementTypeOrSelf(value)))
@@ -64,6 +76,11 @@ static std::optional<Dequantization> matchUnits(Value value) {
   Operation *conversion = value.getDefiningOp();
   if (!isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(conversion))
     return std::nullopt;
+  // Booleans are a mask.
+  if (getElementTypeOrSelf(skipWidenings(conversion->getOperand(0)))
+          .isInteger(1) &&
+      !match.codes)
+    return std::nullopt;
   if (auto difference = skipWidenings(conversion->getOperand(0))
                             .getDefiningOp<arith::SubIOp>();
       difference && !match.codes && isa<arith::SIToFPOp>(conversion))
@@ -73,17 +90,22 @@ static std::optional<Dequantization> matchUnits(Value value) {
 
 /// Finds the dequantization of each piece of `value`.
 static bool findDequantizations(Value value,
-                                SmallVectorImpl<Dequantization> &found) {
+                                SmallVectorImpl<Dequantization> &found,
+                                DenseSet<Operation *> &visited) {
   Operation *op = skipWidenings(value).getDefiningOp();
   if (isa_and_present<tensor::ConcatOp>(op))
-    return llvm::all_of(op->getOperands(), [&](Value piece) {
-      return findDequantizations(piece, found);
-    });
+    return !visited.insert(op).second ||
+           llvm::all_of(op->getOperands(), [&](Value piece) {
+             return findDequantizations(piece, found, visited);
+           });
   std::optional<Dequantization> match = matchUnits(value);
   for (unsigned side : {0, 1}) {
     if (match || !isa_and_present<arith::MulFOp>(op))
       break;
-    match = matchUnits(op->getOperand(side));
+    // A float weight times a few integers is no dequantization.
+    if (countStored(op->getOperand(side)).value_or(INT64_MAX) >=
+        countStored(op->getOperand(1 - side)).value_or(0))
+      match = matchUnits(op->getOperand(side));
     if (match) {
       match->units = &op->getOpOperand(side);
       match->scale = &op->getOpOperand(1 - side);
@@ -99,7 +121,8 @@ static bool findDequantizations(Value value,
 
 bool fpq::isDequantization(Value value) {
   SmallVector<Dequantization> found;
-  return findDequantizations(value, found);
+  DenseSet<Operation *> visited;
+  return findDequantizations(value, found, visited);
 }
 
 /// Returns the largest size such that each aligned run of it, along the
@@ -172,6 +195,8 @@ static llvm::Expected<Scheme> chooseScheme(const Element &element,
   if (isShort || element.getKind() == Element::Kind::Float)
     level.block.insert(level.block.begin(),
                        findBlockSize(factors, rows, length));
+  if (level.block == decltype(level.block){1, 1} && rows * length > 1)
+    return createStringError("each of its elements has a scale of its own");
   if (element.getBitWidth() < 8 && block != Scheme::kWholeDim)
     for (StringRef name : {"bf16", "f16"})
       if (holdsAll(Element::get(name), factors.scales))
@@ -240,10 +265,19 @@ static llvm::Expected<EncodedWeight> storeFactors(const Element &element,
                        })};
 }
 
+/// Allows for the roundings of a product in bf16.
+static bool isProductOf(const Factors &factors, ArrayRef<float> values) {
+  return llvm::all_of(llvm::seq(values.size()), [&](size_t i) {
+    return std::abs(values[i] - factors.units[i] * factors.scales[i]) <=
+           std::abs(values[i]) / 64;
+  });
+}
+
 llvm::Expected<EncodedWeight> fpq::importDequantization(ConstantView weight,
                                                         StringRef name) {
   SmallVector<Dequantization> found;
-  findDequantizations(weight.getExpression().root, found);
+  DenseSet<Operation *> visited;
+  findDequantizations(weight.getExpression().root, found, visited);
   if (llvm::is_contained(weight.getShape(), 0))
     return createStringError("its weight is empty");
   ConstantExpression::Overrides onlyUnits, onlyScales, onlyZeroPoints;
@@ -270,15 +304,21 @@ llvm::Expected<EncodedWeight> fpq::importDequantization(ConstantView weight,
     return createStringError("its weight cannot be computed at compile time");
   for (float &zeroPoint : factors.zeroPoints)
     zeroPoint = -zeroPoint;
+  // An override holds for every use, and one piece may be another's scale.
+  if (std::vector<float> values; found.size() > 1 && found.front().scale)
+    if (!read(ConstantExpression::Overrides(), values) ||
+        !isProductOf(factors, values))
+      return createStringError("its pieces are computed from one another");
 
   llvm::Expected<Element> element =
       found.front().element ? *found.front().element : chooseInteger(factors);
   if (!element)
     return element.takeError();
-  return storeFactors(
-      *element, factors,
-      RankedTensorType::get(weight.getShape(), weight.getNarrowestType()),
-      name);
+  Type type = weight.getNarrowestType();
+  if (!isExpressedType(type))
+    type = Float32Type::get(type.getContext());
+  return storeFactors(*element, factors,
+                      RankedTensorType::get(weight.getShape(), type), name);
 }
 
 llvm::Expected<EncodedWeight> fpq::importIntegers(ArrayRef<float> values,

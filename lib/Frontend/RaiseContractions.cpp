@@ -38,6 +38,10 @@ static LogicalResult raiseContraction(linalg::LinalgOp op,
   const Contraction &contraction = match->contraction;
   std::optional<ConstantView> &constant = match->constant;
   IRRewriter rewriter(op);
+  if (Value stack = match->selectGatheredExperts()) {
+    match->replace(rewriter, stack, bypassDequantize);
+    return success();
+  }
   Value weight;
   if (constant && !isIntegerContraction(op) && isPrequantized(*constant))
     weight =
@@ -60,7 +64,7 @@ static LogicalResult raiseContraction(linalg::LinalgOp op,
       return success();
     match->contraction = cantFail(Contraction::match(
         op, op.getDpsInputOperand(
-                op->getOperand(0) == contraction.getWeight() ? 0 : 1)));
+                op->getOperand(1) == contraction.getWeight() ? 1 : 0)));
     constant.reset();
   }
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
@@ -77,9 +81,12 @@ static LogicalResult raiseContraction(linalg::LinalgOp op,
 }
 
 /// Looks rows up in a table's codes, which would otherwise all be decoded.
-static void raiseLookup(const Selection &lookup, WeightEncoder &encoder) {
+static void raiseLookup(Operation *op, WeightEncoder &encoder) {
+  // Its table may be a lookup that has been replaced since.
+  Selection lookup = *Selection::match(op);
   std::optional<ConstantView> table = ConstantView::trace(lookup.table);
-  if (!table || table->getSelection() || !isPrequantized(*table))
+  if (!table || table->getSelection() || !isPrequantized(*table) ||
+      ShapedType::isDynamicShape(table->getShape()))
     return;
   IRRewriter rewriter(lookup.op);
   if (std::optional<Value> codes =
@@ -104,7 +111,7 @@ struct RaiseContractionsPass
           failed(raiseContraction(candidate.op, encoder, onlyQuantized)))
         return signalPassFailure();
     for (const Selection &lookup : findLookups(getOperation()))
-      raiseLookup(lookup, encoder);
+      raiseLookup(lookup.op, encoder);
     blobs.releaseUnused();
   }
 };

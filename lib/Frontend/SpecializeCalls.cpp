@@ -18,8 +18,7 @@ public:
     SmallVector<func::CallOp> calls;
     for (auto function : module.getOps<func::FuncOp>())
       function.walk([&](func::CallOp call) { calls.push_back(call); });
-    // A copy's own calls may pass the constants on. A recursion would never
-    // end.
+    // A copy's own calls may pass the constants on.
     constexpr int kMaxDepth = 8;
     for (int depth = 0; depth < kMaxDepth; ++depth)
       for (func::CallOp call : std::exchange(calls, {}))
@@ -101,7 +100,10 @@ private:
   /// Returns the callee's copy, if it made one.
   func::FuncOp specialize(func::CallOp call) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    if (!callee || callee.isExternal())
+    SmallVector<Operation *> chain =
+        originals.lookup(call->getParentOfType<func::FuncOp>());
+    // A recursion would never end.
+    if (!callee || callee.isExternal() || llvm::is_contained(chain, callee))
       return {};
     BitVector constants(call.getNumOperands());
     for (auto [index, operand] : llvm::enumerate(call.getOperands()))
@@ -118,6 +120,8 @@ private:
     }
 
     func::FuncOp copy = callee.clone();
+    chain.push_back(callee);
+    originals[copy] = chain;
     copy.setPrivate();
     symbols.insert(copy, std::next(callee->getIterator()));
     copied.insert(callee);
@@ -142,6 +146,8 @@ private:
   ModuleOp module;
   SymbolTable symbols;
   SetVector<func::FuncOp> copied;
+  /// For each copy, the functions that were copied on the way to it.
+  DenseMap<Operation *, SmallVector<Operation *>> originals;
   DenseMap<Value, bool> multiplied;
 };
 } // namespace

@@ -35,8 +35,8 @@ findConstants(linalg::LinalgOp op) {
       found.emplace_back(operand, *view);
   // A lookup is as likely to be the rows.
   auto rank = [](const auto &entry) {
-    return std::pair(entry.second.getSelection().has_value(),
-                     entry.second.isComputed());
+    return std::tuple(entry.second.getSelection().has_value(),
+                      !isPrequantized(entry.second), entry.second.isComputed());
   };
   if (found.size() == 2 && rank(found[1]) < rank(found[0]))
     std::swap(found[0], found[1]);
@@ -68,15 +68,36 @@ WeightedContraction::match(linalg::LinalgOp op) {
           "its weight is a splat or a broadcast of more than 2^31 elements");
     return match;
   }
-  bool isOnLeft = (findDequantize(op->getOperand(0)) &&
-                   !findDequantize(op->getOperand(1))) ||
-                  !op.getIndexingMapsArray()[1].isProjectedPermutation(
-                      /*allowZeroInResults=*/true);
+  // Gathered matrices are experts, whatever their rows are.
+  auto rank = [&](unsigned index) {
+    Value operand = op->getOperand(index);
+    auto gather = operand.getDefiningOp<GatherOp>();
+    return std::pair(gather && getLogicalType(gather.getTable()).getRank() == 3,
+                     findDequantize(operand) != nullptr);
+  };
+  bool isOnLeft =
+      rank(0) > rank(1) || !op.getIndexingMapsArray()[1].isProjectedPermutation(
+                               /*allowZeroInResults=*/true);
   llvm::Expected<Contraction> contraction =
       Contraction::match(op, op.getDpsInputOperand(isOnLeft ? 0 : 1));
   if (!contraction)
     return contraction.takeError();
   return WeightedContraction{op, *contraction, std::nullopt};
+}
+
+Value WeightedContraction::selectGatheredExperts() {
+  auto gather = contraction.getWeight().getDefiningOp<GatherOp>();
+  if (!gather || constant || !gather.getType().getElementType().isF32())
+    return {};
+  RankedTensorType stack = getLogicalType(gather.getTable());
+  SmallVector<ReassociationIndices> inOrder = {{0}, {1}, {2}};
+  if (stack.getRank() != 3 || gather.getType().getRank() != 3 ||
+      !stack.hasStaticShape() || gather.getTable().getType().getPacking() ||
+      stack.getDimSize(0) == 0 || !stack.getElementType().isF32() ||
+      !llvm::equal(contraction.getWeightGroups(), inOrder))
+    return {};
+  selectedDims = {0};
+  return gather.getTable();
 }
 
 ProductOpInterface
@@ -93,8 +114,9 @@ WeightedContraction::replace(RewriterBase &rewriter, Value rhs,
     return product;
   }
 
-  const Selection &selection = *constant->getSelection();
-  Value indices = selection.emitIndices(builder, *selectedDims);
+  Value indices =
+      constant ? constant->getSelection()->emitIndices(builder, *selectedDims)
+               : contraction.getWeight().getDefiningOp<GatherOp>().getIndices();
   Value matrix = Arrangement::asMatrix(builder, rows).getResult();
   Expr count =
       emitProduct(builder, getLogicalSizes(builder, op.getLoc(), indices));
@@ -103,7 +125,8 @@ WeightedContraction::replace(RewriterBase &rewriter, Value rhs,
   assertSameSize(builder, op.getLoc(), toSize(count * rowsPerIndex),
                  toSize(emitSize(builder, matrix, 0)),
                  "the rows and their weights' indices disagree on a size");
-  Routing routing(builder, indices, constant->getShape().front(), rowsPerIndex);
+  Routing routing(builder, indices, getLogicalType(rhs).getDimSize(0),
+                  rowsPerIndex);
   Value lhs = prepare(routing.sort(matrix));
   contraction.replace(rewriter, [&](Value init) {
     Arrangement sums = Arrangement::asMatrix(builder, init);
@@ -296,6 +319,7 @@ Value WeightEncoder::findTwin(Value constant) {
 Value WeightEncoder::lookup(const ConstantView &weight, const Scheme &scheme,
                             const QuantizeOptions &options) const {
   if (ShapedType::isDynamicShape(weight.getShape()) ||
+      !isExpressedType(weight.getNarrowestType()) ||
       static_cast<int64_t>(weight.getShape().size()) < scheme.getRank())
     return {};
   Type type = QuantizedTensorType::get(

@@ -20,6 +20,10 @@ struct WeightedContraction {
   /// right-hand one. The error says why `op` is no `fpq.matmul`.
   static llvm::Expected<WeightedContraction> match(linalg::LinalgOp op);
 
+  /// If each row's weight comes from an `fpq.gather`, returns the quantized
+  /// stack that it reads, which `replace` then takes. Otherwise returns null.
+  Value selectGatheredExperts();
+
   /// Replaces the op with a product by `rhs`. `prepare` takes the arranged
   /// rows, and returns the left operand.
   ProductOpInterface replace(RewriterBase &rewriter, Value rhs,

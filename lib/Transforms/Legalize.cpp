@@ -1,6 +1,7 @@
 //===- Legalize.cpp - Ops whose meaning upstream would change -------------===//
 
 #include "fpq/Builder/Tensors.h"
+#include "fpq/Dialect/Constants.h"
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -107,9 +108,11 @@ static void cropBeforePadding(tensor::PadOp op) {
   SmallVector<OpFoldResult> strides(sizes.size(), builder.getIndexAttr(1));
   Value cropped = tensor::ExtractSliceOp::create(builder, op.getSource(),
                                                  offsets, sizes, strides);
-  auto pad = tensor::PadOp::create(builder, op.getType(), cropped, lows, highs);
+  // Its type may know sizes that the old one left dynamic, or the reverse.
+  auto pad = tensor::PadOp::create(builder, Type(), cropped, lows, highs);
   pad.getRegion().takeBody(op.getRegion());
-  op.replaceAllUsesWith(pad.getResult());
+  op.replaceAllUsesWith(
+      builder.createOrFold<tensor::CastOp>(op.getType(), pad.getResult()));
   op.erase();
 }
 
@@ -140,9 +143,10 @@ static void moveToHeap(memref::AllocaOp op) {
 /// torch-mlir's loops fill a new buffer, whose tensor they ask for first and
 /// without `restrict`. It has their result only once they are done with it.
 static void takeFinishedBuffer(bufferization::ToTensorOp op) {
-  if (op.getRestrict() || !op.getBuffer().getDefiningOp<memref::AllocOp>())
-    return;
   Block *block = op->getBlock();
+  auto buffer = op.getBuffer().getDefiningOp<memref::AllocOp>();
+  if (op.getRestrict() || !buffer || buffer->getBlock() != block)
+    return;
   Operation *last = op;
   for (Operation *user : op.getBuffer().getUsers()) {
     Operation *outer = block->findAncestorOpInBlock(*user);
@@ -184,11 +188,31 @@ static LogicalResult lowerWithoutFolding(Operation *root) {
   return applyPartialConversion(root, target, std::move(patterns), config);
 }
 
+/// Upstream's folders read the element of a constant that has only one, and
+/// abort if that is in a resource.
+static void inlineSingleElements(Operation *root) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](DenseResourceElementsAttr attr) -> Attribute {
+    FailureOr<ArrayRef<char>> bytes = getRawBytes(attr);
+    if (attr.getType().getNumElements() != 1 || failed(bytes) ||
+        !attr.getElementType().isIntOrFloat())
+      return attr;
+    if (attr.getElementType().isInteger(1))
+      return DenseElementsAttr::get(attr.getType(), bytes->front() != 0);
+    return DenseElementsAttr::getFromRawBuffer(attr.getType(), *bytes);
+  });
+  root->walk([&](Operation *op) {
+    if (isa<arith::ConstantOp, ConstantOp>(op))
+      replacer.replaceElementsIn(op);
+  });
+}
+
 namespace {
 struct LegalizePass : fpq::impl::LegalizePassBase<LegalizePass> {
   void runOnOperation() override {
     if (failed(lowerWithoutFolding(getOperation())))
       return signalPassFailure();
+    inlineSingleElements(getOperation());
     getOperation()->walk([](Operation *op) {
       llvm::TypeSwitch<Operation *>(op)
           .Case<linalg::GenericOp, linalg::ReduceOp>(

@@ -32,6 +32,17 @@ struct SplitEmptyTensorsPass
         operand.set(copy->getResult(0));
       }
     });
+
+    // Bufferization first guesses an empty tensor's layout. For an expansion of
+    // rank 0, that guess can give the two sides of a branch different types.
+    IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](tensor::EmptyOp op) {
+      if (op.getType().getRank() != 0)
+        return;
+      rewriter.setInsertionPoint(op);
+      rewriter.replaceOpWithNewOp<bufferization::AllocTensorOp>(
+          op, op.getType(), ValueRange());
+    });
   }
 };
 } // namespace

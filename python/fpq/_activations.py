@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -74,3 +75,12 @@ def choose_activations(
         return how
     schemes = {Scheme(each.scheme).with_global(divides=False) for each in (how, stored)}
     return stored if len(schemes) == 1 else how
+
+
+def choose_widest(experts: Iterable[Activations | None]) -> Activations | None:
+    """Returns one static scale for all experts: the one that clips none."""
+    if not (kinds := [*filter(None, experts)]):
+        return None
+    widest = min if Scheme(kinds[0].scheme).outer == "divisor" else max
+    scales = (how.scale for how in kinds if how.scale is not None)
+    return dataclasses.replace(kinds[0], scale=widest(scales, default=None))

@@ -5,6 +5,7 @@ x = b.argument((DYNAMIC, 64))
 text = b.finish(b.dequantize(b.quantize(x, "mxfp4")))
 """
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -99,9 +100,14 @@ class Builder:
         name, sizes = self.parameter(kind, name), list[Size](shape)
         for dim, size in enumerate(shape):
             if size == DYNAMIC:
-                index = self.op(f"arith.constant {dim} : index")
-                sizes[dim] = self.op(f"tensor.dim {name}, {index} : {kind}")
+                sizes[dim] = self.get_size(name, kind, dim)
         return Value(name, kind, tuple(sizes), element)
+
+    def index(self, number: int) -> str:
+        return self.op(f"arith.constant {number} : index")
+
+    def get_size(self, name: str, kind: str, dim: int) -> str:
+        return self.op(f"tensor.dim {name}, {self.index(dim)} : {kind}")
 
     def weight(self, stored: str) -> Value:
         """Adds a parameter that is an `!fpq.tensor` of static shape, packed or not."""
@@ -183,6 +189,49 @@ class Builder:
         shape = [size for size in sizes if size]
         return self.tensor(f"{text} : {x.type} to", shape, x.element)
 
+    def insert(self, x: Value, whole: Value, corner: Sequence[Size]) -> Value:
+        """Replaces a box of `whole`. `x` may lack the first dimensions."""
+        sizes = [*[1] * (len(corner) - len(x.shape)), *x.shape]
+        box = "".join(map(spell_list, (corner, sizes, [1] * len(corner))))
+        text = f"tensor.insert_slice {x.name} into {whole.name}{box} : {x.type} into"
+        return self.tensor(text, whole.shape, whole.element)
+
+    def collapse(self, x: Value, split: int) -> Value:
+        """Returns a matrix, whose rows run along the first `split` dimensions."""
+        if len(x.shape) == 2:
+            return x
+        groups = [list(range(split)), list(range(split, len(x.shape)))]
+        parts = x.shape[:split], x.shape[split:]
+        shape = [functools.reduce(self.multiply_sizes, part) for part in parts]
+        text = f"tensor.collapse_shape {x.name} {groups} : {x.type} into"
+        return self.tensor(text, shape, x.element)
+
+    def multiply_sizes(self, a: Size, b: Size) -> Size:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        a, b = (self.index(size) if isinstance(size, int) else size for size in (a, b))
+        return self.op(f"arith.muli {a}, {b} : index")
+
+    def expand(self, x: Value, dim: int, sizes: Sequence[Size]) -> Value:
+        """Splits one dimension of a matrix."""
+        if len(sizes) == 1:
+            return x
+        shape = (*x.shape[:dim], *sizes, *x.shape[dim + 1 :])
+        split = 1 if dim else len(sizes)
+        groups = [list(range(split)), list(range(split, len(shape)))]
+        text = f"tensor.expand_shape {x.name} {groups} output_shape {spell_list(shape)}"
+        return self.tensor(f"{text} : {x.type} into", shape, x.element)
+
+    def concatenate(self, matrices: Sequence[Value]) -> Value:
+        """Puts matrices of static widths side by side."""
+        first, *others = matrices
+        if not others:
+            return first
+        names, _, types = spell_operands(*matrices).partition(" : ")
+        shape = first.shape[0], sum(int(x.shape[1]) for x in matrices)
+        text = f"tensor.concat dim(1) {names} : ({types}) ->"
+        return self.tensor(text, shape, first.element)
+
     def convert(self, x: Value, element: str) -> Value:
         """Converts floats to f32, or from it."""
         if x.element == element:
@@ -235,10 +284,12 @@ class Builder:
         self.lines.append(f"{name}:{len(like)} = {text}")
         return [part._replace(name=f"{name}#{i}") for i, part in enumerate(like)]
 
-    def attention(self, q: Value, k: Value, v: Value, offset: str, label: str) -> Value:
-        """Adds a causal `fpq.attention`. A profile shows it under `label`."""
+    def attention(
+        self, q: Value, k: Value, v: Value, clauses: str, label: str
+    ) -> Value:
+        """Adds an `fpq.attention`. A profile shows it under `label`."""
         names, _, types = spell_operands(q, k, v).partition(" : ")
-        text = f"fpq.attention {names} causal({offset}) : {types} ->"
+        text = f"fpq.attention {names} {clauses} : {types} ->"
         result = self.tensor(text, (*q.shape[:-1], v.shape[-1]), q.element)
         self.lines[-1] += f" loc({spell_string(label)})"
         return result

@@ -70,6 +70,29 @@ static MlirModule parse(MlirContext context, MlirStringRef source) {
 }
 
 namespace {
+/// Passes each piece of a stream to `write`, so that no more than one weight is
+/// copied.
+struct Sink {
+  static void pass(MlirStringRef piece, void *data) {
+    auto &sink = *static_cast<Sink *>(data);
+    nb::gil_scoped_acquire lock;
+    try {
+      if (!sink.error)
+        sink.write(nb::bytes(piece.data, piece.length));
+    } catch (...) {
+      sink.error = std::current_exception();
+    }
+  }
+
+  void rethrow() const {
+    if (error)
+      std::rethrow_exception(error);
+  }
+
+  const nb::callable &write;
+  std::exception_ptr error = nullptr;
+};
+
 /// A module in a context of its own, so that its weights die with it. Only
 /// `invoke` may be called from several threads.
 class Module {
@@ -107,24 +130,26 @@ public:
     return type.ptr ? std::optional(print(mlirTypePrint, type)) : std::nullopt;
   }
 
-  /// Passes each piece to `write`, so that no more than one weight is copied.
   void writeBytecode(const nb::callable &write) const {
-    struct Sink {
-      const nb::callable &write;
-      std::exception_ptr error;
-    } sink{write, nullptr};
-    auto pass = [](MlirStringRef piece, void *data) {
-      auto &sink = *static_cast<Sink *>(data);
-      try {
-        if (!sink.error)
-          sink.write(nb::bytes(piece.data, piece.length));
-      } catch (...) {
-        sink.error = std::current_exception();
-      }
-    };
-    mlirOperationWriteBytecode(mlirModuleGetOperation(module), pass, &sink);
-    if (sink.error)
-      std::rethrow_exception(sink.error);
+    Sink sink{write};
+    mlirOperationWriteBytecode(mlirModuleGetOperation(module), Sink::pass,
+                               &sink);
+    sink.rethrow();
+  }
+
+  void save(const std::string &target, const nb::callable &write) const {
+    Sink sink{write};
+    checkUnlocked([&] {
+      return fpqExecutableSave(module, wrap(target), Sink::pass, &sink);
+    });
+    sink.rethrow();
+  }
+
+  void open(const std::string &target, const std::string &path) {
+    checkUnlocked([&] {
+      return fpqExecutableOpen(module, wrap(target), wrap(path), &executable);
+    });
+    allowThreads();
   }
 
   nb::bytes emitObject(const std::string &target) const {
@@ -144,8 +169,7 @@ public:
       return code ? fpqExecutableLoad(module, wrap(target), *code, &executable)
                   : fpqExecutableCreate(module, wrap(target), &executable);
     });
-    // This turns on its locks, since calls on several threads make types.
-    mlirContextEnableMultithreading(context, true);
+    allowThreads();
   }
 
   nb::list invoke(const std::string &name,
@@ -174,6 +198,9 @@ public:
   MlirModule module{};
 
 private:
+  /// This turns on its locks, since calls on several threads make types.
+  void allowThreads() const { mlirContextEnableMultithreading(context, true); }
+
   FpqExecutable executable = nullptr;
 };
 } // namespace
@@ -216,6 +243,8 @@ void python::bindModule(nb::module_ &module) {
       .def("find_packed_type", &Module::findPackedType)
       .def("write_bytecode", &Module::writeBytecode)
       .def("emit_object", &Module::emitObject)
+      .def("save", &Module::save)
+      .def("open", &Module::open)
       .def("compile", &Module::compile, nb::arg(), nb::arg().none())
       .def("invoke", &Module::invoke);
 }

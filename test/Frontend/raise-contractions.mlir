@@ -26,3 +26,23 @@ func.func @negative_few_rows_and_no_constant(%x: tensor<2x32xf32>, %w: tensor<32
   %y = linalg.matmul ins(%x, %w : tensor<2x32xf32>, tensor<32x8xf32>) outs(%c : tensor<2x8xf32>) -> tensor<2x8xf32>
   return %y : tensor<2x8xf32>
 }
+
+!experts = !fpq.tensor<4x8x32xf32, mxfp4>
+!rows = !fpq.tensor<?x32xf32, int8>
+
+// The rows are sorted before they are rounded, and no expert is decoded.
+// CHECK-LABEL: func @gathered_experts
+// CHECK: fpq.grouped_matmul ins(%{{.*}}, %arg1, %{{.*}} : !fpq.tensor<?x32xf32, int8>,
+// CHECK-NOT: linalg.contract
+func.func @gathered_experts(%x: tensor<?x32xf32>, %w: !experts, %ids: tensor<?xi64>,
+                            %c: tensor<?x8xf32>) -> tensor<?x8xf32> {
+  %q = fpq.quantize %x : tensor<?x32xf32> -> !rows
+  %rows = fpq.dequantize %q : !rows -> tensor<?x32xf32>
+  %chosen = fpq.gather %w[%ids] : !experts, tensor<?xi64> -> tensor<?x8x32xf32>
+  %y = linalg.contract indexing_maps = [affine_map<(t, n, k) -> (t, k)>,
+                                        affine_map<(t, n, k) -> (t, n, k)>,
+                                        affine_map<(t, n, k) -> (t, n)>]
+      ins(%rows, %chosen : tensor<?x32xf32>, tensor<?x8x32xf32>)
+      outs(%c : tensor<?x8xf32>) -> tensor<?x8xf32>
+  return %y : tensor<?x8xf32>
+}

@@ -112,7 +112,8 @@ def test_a_pairing_of_names_is_remarked_only_if_it_takes_f32(target):
     process = call("fpq-opt", *flags, text=str(module))
     assert process.returncode == 0, process.stderr
     engines = re.findall(r'engine = "(\w+)"', process.stdout)
-    assert len(engines) == len(types) ** 2 and set(engines) <= {"int8", "bf16", "f32"}
+    assert len(engines) == len(types) ** 2
+    assert set(engines) <= {"int8", "int16", "bf16", "f32"}
     remarks = re.findall("remark: (.*)", process.stderr)
     assert len(remarks) == engines.count("f32")
     assert all("still multiplied in f32" in remark for remark in remarks)

@@ -50,7 +50,8 @@ COMPUTED = {
     "concatenation": (
         constant("%a", A[:, :24].copy())
         + constant("%b", A[:, 24:].copy())
-        + "%w = tensor.concat dim(1) %a, %b : (tensor<64x24xf32>, tensor<64x40xf32>) -> !w",
+        + """%w = tensor.concat dim(1) %a, %b
+            : (tensor<64x24xf32>, tensor<64x40xf32>) -> !w""",
         A,
     ),
     "pad": (
@@ -70,6 +71,15 @@ COMPUTED = {
                            outs(%z : !w) -> !w
         %w = arith.addf %a, %b : !w""",
         A + DOWN @ UP,
+    ),
+    "pruned": (
+        constant("%a", A)
+        + constant("%b", B)
+        + """%zero = arith.constant dense<0.0> : !w
+        %keep = arith.cmpf ogt, %b, %zero : !w
+        %mask = arith.uitofp %keep : tensor<64x64xi1> to !w
+        %w = arith.mulf %a, %mask : !w""",
+        A * (B > 0),
     ),
 }
 
@@ -178,7 +188,8 @@ def test_fp8_keeps_its_tiles():
     codes = draw(64, 64).astype(ml_dtypes.float8_e4m3fn)
     scales = np.kron(draw(2, 2), np.ones((32, 32), F32))
     text = multiply_by(
-        f"""%q = arith.constant dense<"0x{codes.tobytes().hex()}"> : tensor<64x64xf8E4M3FN>
+        f"""%q = arith.constant dense<"0x{codes.tobytes().hex()}">
+            : tensor<64x64xf8E4M3FN>
         {constant("%s", scales)}
         %f = arith.extf %q : tensor<64x64xf8E4M3FN> to !w
         %w = arith.mulf %s, %f : !w"""
@@ -284,3 +295,88 @@ def test_patches(target, tmp_path):
     results = TARGETS[target].run(module, tmp_path)
     for actual, case in zip(results, cases, strict=True):
         assert_product(actual, *case)
+
+
+def gather(result, table, indices, rows, table_type, sizes=""):
+    """Returns the op that takes rows of a matrix, or matrices of a stack."""
+    inner = table_type.removeprefix("tensor<").split("x")[1:-1]
+    kind = f"tensor<{'x'.join([rows, *inner])}xf32>"
+    dims = ", ".join(f"d{dim}" for dim in range(1 + len(inner)))
+    loops = range(1, 1 + len(inner))
+    return f"""{result}_empty = tensor.empty({sizes}) : {kind}
+    {result} = linalg.generic {{
+        indexing_maps = [affine_map<({dims}) -> (d0)>,
+                         affine_map<({dims}) -> ({dims})>],
+        iterator_types = [{", ".join(['"parallel"'] * (1 + len(inner)))}]}}
+        ins({indices} : tensor<{rows}xi32>) outs({result}_empty : {kind}) {{
+    ^bb0(%id: i32, %out: f32):
+      %row = arith.index_cast %id : i32 to index
+      {" ".join(f"%d{dim} = linalg.index {dim} : index" for dim in loops)}
+      %value = tensor.extract {table}[%row, {", ".join(f"%d{dim}" for dim in loops)}]
+          : {table_type}
+      linalg.yield %value : f32
+    }} -> {kind}
+    """
+
+
+def test_a_lookup_of_a_lookup():
+    codes, table = RNG.integers(-8, 8, (16, 64), np.int8), "tensor<16x64xf32>"
+    text = f"""func.func @main(%i: tensor<8xi32>, %j: tensor<2xi32>)
+        -> tensor<2x64xf32> {{
+      {constant("%codes", codes)}
+      %half = arith.constant dense<0.5> : {table}
+      %units = arith.sitofp %codes : tensor<16x64xi8> to {table}
+      %w = arith.mulf %units, %half : {table}
+      {gather("%first", "%w", "%i", "8", table)}
+      {gather("%second", "%first", "%j", "2", "tensor<8x64xf32>")}
+      return %second : tensor<2x64xf32>
+    }}"""
+    i, j = np.arange(15, 7, -1, np.int32), np.array([6, 1], np.int32)
+    assert np.array_equal(fpq.compile(text)(i, j), codes[i][j] / 2)
+
+
+def test_a_slice_of_gathered_experts():
+    w, x, y = draw(4, 32, 8), "tensor<?x2x32xf32>", "tensor<?x2x8xf32>"
+    text = f"""func.func @main(%i: tensor<?xi32>, %x: {x}, %c: {y}) -> {y} {{
+      {constant("%w", w)}
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %i, %c0 : tensor<?xi32>
+      %m = tensor.dim %x, %c0 : {x}
+      {gather("%all", "%w", "%i", "?", "tensor<4x32x8xf32>", "%n")}
+      %some = tensor.extract_slice %all[0, 0, 0] [%m, 32, 8] [1, 1, 1]
+          : tensor<?x32x8xf32> to tensor<?x32x8xf32>
+      %y = linalg.batch_matmul ins(%x, %some : {x}, tensor<?x32x8xf32>)
+                               outs(%c : {y}) -> {y}
+      return %y : {y}
+    }}"""
+    i, rows = np.array([3, 0, 2, 1, 1], np.int32), draw(3, 2, 32)
+    actual = fpq.compile(text)(i, rows, np.zeros((3, 2, 8), F32))
+    assert np.allclose(actual, rows @ w[i[:3]], atol=1e-4)
+
+
+def test_widened_fp8():
+    codes = A.astype(ml_dtypes.float8_e4m3fn)
+    weight = f"""%q = arith.constant dense<"0x{codes.tobytes().hex()}">
+        : tensor<64x64xf8E4M3FN>
+    %w = arith.extf %q : tensor<64x64xf8E4M3FN> to !w"""
+    check(quantize(multiply_by(weight))[0], codes.astype(F32))
+
+
+def test_true_is_minus_one():
+    weight = f"""{constant("%a", A)}
+    %true = arith.constant dense<true> : tensor<64x64xi1>
+    %sign = arith.sitofp %true : tensor<64x64xi1> to !w
+    %w = arith.mulf %a, %sign : !w"""
+    assert_product(fpq.compile(multiply_by(weight))(X), X, -A.T, np.zeros(1))
+
+
+def test_a_recursion_is_copied_once():
+    calls = "\n".join(f"%{i} = call @f(%x, %w) : (!x, !w) -> !x" for i in range(3))
+    text = f"""{TYPES}
+    func.func private @f(%x: !x, %w: !w) -> !x {{ {calls}\n{MATMUL}\nreturn %y : !x }}
+    func.func @main(%x: !x) -> !x {{
+      {constant("%w", A)}
+      %y = call @f(%x, %w) : (!x, !w) -> !x
+      return %y : !x
+    }}"""
+    assert fpq.optimize(text, "fpq-expose-weights").count("func.func") == 3

@@ -239,5 +239,5 @@ def test_no_attention_spills(chip, tmp_path):
         q = b.argument((1, 32, "?", size), element)
         k = b.argument((1, 8, "?", size), element)
         k = b.quantize(k, scheme) if scheme else k
-        results.append(b.attention(q, k, k, offset, "attention"))
+        results.append(b.attention(q, k, k, f"causal({offset})", "attention"))
     assemble(b.finish(*results), chip, tmp_path)

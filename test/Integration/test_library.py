@@ -287,6 +287,10 @@ def test_generation_from_c(tmp_path):
     config = {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 72}
     config |= {"num_attention_heads": 6, "num_key_value_heads": 2}
     config["intermediate_size"] = len(weights["up_proj.weight"])
+    config |= {
+        "vocab_size": len(weights["lm_head.weight"]),
+        "tie_word_embeddings": True,
+    }
     save(tmp_path / "floats", named, config=config)
     model = open_checkpoint(tmp_path / "floats")
     module = export.write_module(model, 24)

@@ -24,7 +24,7 @@ HOSTILE = {
     "a location": {"location": r'loc("\1B[2J.py":1:1)'},
     "a parser's error": {"value": "x", "weight": CLEAR},
     "a verifier's error": {"location": r'func.call @"\1B[2J"() : () -> ()'},
-    "a source line": {"comment": CLEAR},
+    "an error's source line": {"comment": CLEAR, "value": "0x7FC00000"},
 }
 
 

@@ -31,7 +31,8 @@ def test_tied_embedding_is_stored_once(target, model, tmp_path):
     weights, process = quantize(model, "none", None, "embeddings=true")
     table = weights["lm_head.weight"]
     assert f"> : {tensor_type(table)}" not in process.stdout
-    table[:] = oracle.round_trip(table, MXFP4)
+    for each in [table, weights["wpe.weight"]] if model is gpt2 else [table]:
+        each[:] = oracle.round_trip(each, MXFP4)
     (logits,) = run(tmp_path, process.stdout, [TOKENS], 1, f"--target={target}")
     assert relative_rms(logits[0], model(weights, TOKENS[0])) < 1e-5
 

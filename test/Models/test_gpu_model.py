@@ -17,6 +17,7 @@ WIDTH, LAYERS, TOKENS = (1024, 4, 300) if gpu.DEVICE else (128, 1, 20)
 
 @pytest.mark.parametrize("chip", gpu.CHIPS)
 def test_logits(chip, tmp_path):
+    pytest.importorskip("torch_mlir")
     torch.manual_seed(0)
     model = transformers.LlamaForCausalLM(
         transformers.LlamaConfig(

@@ -1,7 +1,6 @@
 """The key-value cache of an exported model, in each kind of scheme."""
 
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import fpq
 import oracle
 import tiny
+from commands import run_here
 from demo import generation
 from fpq import export
 from harness import BIN, DTYPES, relative_rms
@@ -23,8 +23,7 @@ def compile_llama(folder, cache):
         if name.endswith("weight") and array.ndim == 2:
             array[:] = oracle.round_trip(array, tiny.MXFP4)
     options = "--weights=mxfp4", "--embeddings", "--context=16", f"--kv-cache={cache}"
-    command = sys.executable, "-m", "fpq", "export", source, "-o", folder / "m.mlir"
-    subprocess.run([*command, *options], check=True, capture_output=True)
+    run_here("export", source, "-o", folder / "m.mlir", *options)
     module = fpq.compile(folder / "m.mlir", weights=folder / "m.weights")
     kinds = module["decode"].arguments[2:]
     return weights, module, [np.zeros(kind.shape, kind.dtype) for kind in kinds]
@@ -92,7 +91,7 @@ def test_refused_schemes_and_heads(tmp_path):
         with pytest.raises(fpq.Error, match="scales span several tokens"):
             export.write_module(model, 16, kv_cache=cache)
     model.config["num_key_value_heads"] = 4
-    with pytest.raises(fpq.Error, match="4 heads of keys do not divide 6"):
+    with pytest.raises(fpq.Error, match=r"k_proj\.weight' has the shape"):
         export.write_module(model, 16)
 
 

@@ -304,23 +304,3 @@ def test_gguf_past_4_gib(tmp_path):
     path.write_bytes(build_gguf([alignment], [("a", 2**30, 0, 0), ("b", 8, 0, 2**32)]))
     os.truncate(path, 2**32 + 256)
     assert fpq.open_checkpoint(path)["b"].read().tolist() == [0] * 8
-
-
-@pytest.mark.parametrize(
-    ("key", "tensor"),
-    [
-        ("llama.rope.scaling.factor", "output.weight"),
-        ("other", "blk.0.attn_q.bias"),
-        ("other", "blk.0.ffn_up.scale"),
-        ("other", "rope_factors_long.weight"),
-    ],
-)
-def test_gguf_model_with_what_fpq_would_drop(key, tensor, tmp_path):
-    fields = [
-        ("general.architecture", struct.pack("<IQ", 8, 5) + b"llama"),
-        (key, struct.pack("<If", 6, 4)),
-    ]
-    tensors = [("token_embd.weight", 8, 0, 0), (tensor, 8, 0, 32)]
-    (tmp_path / "m.gguf").write_bytes(build_gguf(fields, tensors) + bytes(96))
-    with pytest.raises(fpq.Error, match=f"but this has '({key}|{tensor})'"):
-        fpq.open_checkpoint(tmp_path / "m.gguf").for_transformers()

@@ -109,14 +109,14 @@ def test_layers_that_vllm_builds_in_floats(quantize):
         assert summary.quantized == count
 
 
-def test_gguf_that_is_no_llama_is_refused(tmp_path):
+def test_gguf_of_an_unknown_model_is_refused(tmp_path):
     file = gguf.GGUFWriter(tmp_path / "m.gguf", "gpt2")
     file.add_tensor("blk.0.ffn_up.weight", ATTENTION[Q])
     file.write_header_to_file()
     file.write_kv_data_to_file()
     file.write_tensors_to_file()
     file.close()
-    with pytest.raises(fpq.Error, match="a Llama with plain RoPE"):
+    with pytest.raises(fpq.Error, match="but not 'gpt2'"):
         fpq.quantize_checkpoint(tmp_path / "m.gguf", tmp_path / "q", format=FORMAT)
     with pytest.raises(fpq.Error, match="which a GGUF file lacks"):
         fpq.save(

@@ -43,17 +43,14 @@ from pathlib import Path
 import numpy as np
 import fpq
 from card import tokens
-from fpq import export
 from fpq._driver import load_driver
 
 # Rows this long are too many points for one block, as a real model's are.
 tokens.WIDTH = 1024
 folder, driver = Path(sys.argv[1]), load_driver()
 tokens.make_model(folder)
-checkpoint = fpq.open_checkpoint(folder)
 for layers in (1, 2):
-    checkpoint.config["num_hidden_layers"] = layers
-    text = export.write_module(checkpoint, 512, "bf16", "f16", device_position=True)
+    text = tokens.export_layers(layers)
     # Compiling `prefill` would take most of the time.
     text = text[text.index("func.func @decode") :]
     decode = fpq.compile(text, "cuda", weights=folder)["decode"]

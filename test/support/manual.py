@@ -17,6 +17,7 @@ PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"
 NEED_TORCH = [
     "accuracy.md",
     "checkpoints.md",
+    "generation.md",
     "models.md",
     "python.md",
     "pytorch.md",

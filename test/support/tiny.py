@@ -106,7 +106,11 @@ def write_checkpoint(model, folder):
     weights = Weights((INPUTS / f"{model.__name__}.mlir").read_text(), "none", None)
     arrays = {name.split("__")[0]: array for name, array in weights.arrays.items()}
     config = CONFIGS[model] | {"n_embd": weights["lm_head.weight"].shape[1]}
-    config["n_head"] = config["n_embd"] // 12
+    config |= {"n_head": config["n_embd"] // 12, "tie_word_embeddings": True}
+    config["vocab_size"] = len(weights["lm_head.weight"])
     if model is llama:
         config["intermediate_size"] = len(weights["up_proj.weight"])
+    else:
+        config["n_positions"] = len(weights["wpe.weight"])
+        config["n_inner"] = len(weights["c_fc.bias"])
     return weights, layouts.write(folder, arrays, **config)

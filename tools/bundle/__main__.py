@@ -1,5 +1,6 @@
 """Writes fpq-gpu.tar.xz, which needs a driver and PyTorch but no LLVM or network."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -41,12 +42,23 @@ def add_packages(target: Path) -> None:
     subprocess.run(["strip", *target.rglob("*.so")], check=True)
 
 
+def export_models(bundle: Path) -> None:
+    """Writes the modules of `card.tokens` into the bundle, at both of their sizes."""
+    paths = os.pathsep.join([str(bundle / "tools"), *sys.path[1:]])
+    command = sys.executable, "-B", "-c", "import card.tokens as t; t.write_modules()"
+    for sizes in ({}, {"FPQ_REHEARSAL": "1"}):
+        subprocess.run(
+            command, env=os.environ | sizes | {"PYTHONPATH": paths}, check=True
+        )
+
+
 def fill(bundle: Path, build: Path) -> None:
     for name in SOURCES:
         shutil.copytree(ROOT / name, bundle / name)
     for name in ("README.md", "pyproject.toml"):
         shutil.copy(ROOT / name, bundle)
     shutil.copy(Path(__file__).with_name("run"), bundle)
+    export_models(bundle)
     package = bundle / "build" / "python" / "fpq"
     shutil.copytree(ROOT / "python" / "fpq", package)
     (package / "lib").symlink_to("../../lib")

@@ -62,7 +62,7 @@ def attend(tokens: int, cache: str | None) -> None:
     q, k = (b.argument(each.shape, "f32") for each in arrays)
     k = b.quantize(k, cache) if cache else k
     offset = b.op(f"arith.constant {length - tokens} : index")
-    text = b.finish(b.attention(q, k, k, offset, "attention"))
+    text = b.finish(b.attention(q, k, k, f"causal({offset})", "attention"))
     check_close(
         fpq.compile(text, "cuda")(*arrays).numpy(),
         fpq.compile(text, "reference")(*arrays),

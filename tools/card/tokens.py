@@ -12,7 +12,8 @@ import transformers
 
 import fpq
 from fpq import export
-from fpq._types import Array
+from fpq._types import F32, Array
+from fpq.checkpoint import Entry
 from fpq.tuning.trial import get_stream
 
 from .stage import IS_REHEARSAL, TORCH_DEVICE, check_close, check_same_bits
@@ -22,6 +23,7 @@ WIDTH, HEAD_SIZE, VOCABULARY, LAYERS, DEPTH, PROMPT, STEPS = (
     if IS_REHEARSAL
     else (4096, 128, 128256, 4, 1024, 2048, 64)
 )
+CONTEXT = PROMPT + STEPS + 1
 # A model with all of them would take too long to make, so their time is inferred.
 REAL_LAYERS = 32
 # The matmuls round their inputs to bf16 and the cache is in f16, unlike PyTorch's.
@@ -35,21 +37,47 @@ func.func @advance(%position: tensor<i64>) -> (tensor<i64> {fpq.updates = 0}) {
 """
 
 
-def make_model(folder: Path) -> transformers.LlamaForCausalLM:
-    """Writes a checkpoint in MXFP4, and returns a model with the same values."""
+def get_config(layers: int) -> Any:
     heads = WIDTH // HEAD_SIZE
     sizes: dict[str, Any] = {
         "vocab_size": VOCABULARY,
         "hidden_size": WIDTH,
         "intermediate_size": WIDTH * 7 // 2,
-        "num_hidden_layers": LAYERS,
+        "num_hidden_layers": layers,
         "num_attention_heads": heads,
         "num_key_value_heads": heads // 4,
         "max_position_embeddings": 4096,
     }
+    return transformers.LlamaConfig(**sizes)
+
+
+def export_layers(layers: int) -> str:
+    """Returns the module of a model's first layers. That takes none of its weights."""
+    config, entries = get_config(layers), []
+    with torch.device("meta"):
+        model = transformers.LlamaForCausalLM(config)
+    for name, weight in model.state_dict().items():
+        scheme = fpq.Scheme("mxfp4") if weight.ndim == 2 else None
+        entries.append(Entry(name, tuple(weight.shape), scheme, F32, 0, weight.numpy))
+    checkpoint = fpq.Checkpoint(Path("llama"), "fpq", config.to_dict(), entries)
+    return export.write_module(checkpoint, CONTEXT, "bf16", "f16", device_position=True)
+
+
+def get_module_path(layers: int) -> Path:
+    """The bundle has its modules ready, since a card's machine has no torch-mlir."""
+    return Path(__file__).with_name(f"llama-{WIDTH}x{layers}.mlir")
+
+
+def write_modules() -> None:
+    for layers in (1, LAYERS):
+        get_module_path(layers).write_text(export_layers(layers))
+
+
+def make_model(folder: Path) -> transformers.LlamaForCausalLM:
+    """Writes a checkpoint in MXFP4, and returns a model with the same values."""
     torch.manual_seed(0)
     with torch.device(TORCH_DEVICE):
-        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
+        model = transformers.LlamaForCausalLM(get_config(LAYERS))
     tensors: dict[str, Any] = {}
     for name, weight in model.state_dict().items():
         tensors[name] = weight.cpu().numpy()
@@ -64,16 +92,13 @@ class Generator:
     """The first `layers` of a checkpoint, with their caches, on a stream."""
 
     def __init__(self, folder: Path, layers: int) -> None:
-        checkpoint, context = fpq.open_checkpoint(folder), PROMPT + STEPS + 1
-        checkpoint.config["num_hidden_layers"] = layers
-        text = export.write_module(
-            checkpoint, context, "bf16", "f16", device_position=True
-        )
+        path = get_module_path(layers)
+        text = path.read_text() if path.exists() else export_layers(layers)
         self.module = fpq.compile(ADVANCE + text, "cuda", weights=folder)[
             "decode"
         ].module
         self.stream = get_stream()
-        shape = layers, WIDTH // HEAD_SIZE // 4, context, HEAD_SIZE
+        shape = layers, WIDTH // HEAD_SIZE // 4, CONTEXT, HEAD_SIZE
         self.caches = [self.upload(np.zeros(shape, np.float16)) for _ in range(2)]
 
     def upload(self, array: Array) -> Any:

@@ -44,7 +44,13 @@ public:
   static LogicalResult emitObject(ModuleOp module, const TargetOptions &target,
                                   raw_ostream &os);
   static std::unique_ptr<Executable>
-  load(ModuleOp module, const TargetOptions &target, StringRef object);
+  load(ModuleOp module, const TargetOptions &target, StringRef object,
+       const llvm::StringMap<ArrayRef<char>> &weights = {});
+  /// The same for weights of any size, which `open` maps from the file.
+  static LogicalResult save(ModuleOp module, const TargetOptions &target,
+                            raw_ostream &os);
+  static std::unique_ptr<Executable>
+  open(ModuleOp module, const TargetOptions &target, StringRef path);
   ~Executable();
 
   bool isOnDevice() const { return image != nullptr; }
@@ -77,6 +83,8 @@ private:
                      const TargetOptions &target);
 
   llvm::StringMap<Function> functions;
+  /// What `open` mapped.
+  std::unique_ptr<llvm::MemoryBuffer> file;
   std::unique_ptr<llvm::orc::LLJIT> jit;
   /// The PTX, which stands for the module in the runtime. Null on the CPU.
   const char *image = nullptr;

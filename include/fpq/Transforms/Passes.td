@@ -42,7 +42,7 @@ def LegalizePass : BuilderPass<"fpq-legalize", "", ["index::IndexDialect"]> {
     padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
     may not fit the stack moves to the heap. Affine ops and `vector.mask` are
     lowered, with no folding. The tensor of a buffer that torch-mlir's loops fill is
-    taken after them.
+    taken after them. A resource of one element becomes an inline constant.
   }];
 }
 
@@ -99,7 +99,9 @@ def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
   let description = [{
     After CSE, all of a model's layers write into the same few empty tensors.
     One-Shot Bufferize takes time that is cubic in the uses of each.
+    One of rank 0 becomes an allocation, whose layout it then need not guess.
   }];
+  let dependentDialects = ["bufferization::BufferizationDialect"];
 }
 
 def SeparateResultsPass : BuilderPass<"fpq-separate-results", "ModuleOp"> {

@@ -16,7 +16,7 @@ using namespace mlir::fpq;
 /// Bounds on the search back from a tensor, on a tensor, and on an op's loops.
 static constexpr int kMaxExpressionDepth = 48;
 static constexpr int64_t kMaxComputedElements = int64_t{1} << 31,
-                         kMaxComputedIterations = int64_t{1} << 34;
+                         kMaxComputedIterations = int64_t{1} << 31;
 
 ElementsAttr fpq::getDenseValue(Value value) {
   ElementsAttr attr;

@@ -22,7 +22,10 @@ static bool isOne(Value value) {
       value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   value = getMatchingInput(value);
-  return matchPattern(value, m_OneFloat()) || matchPattern(value, m_One());
+  // As a signed integer, true is minus one.
+  return matchPattern(value, m_OneFloat()) ||
+         (matchPattern(value, m_One()) &&
+          !getElementTypeOrSelf(value).isInteger(1));
 }
 
 /// Returns the operand of `op` if it is a cast or a multiplication by one.
@@ -223,7 +226,12 @@ LogicalResult ConstantView::applySlice(tensor::ExtractSliceOp op) {
        llvm::enumerate(getShape(), op.getStaticOffsets(), op.getStaticSizes(),
                        op.getStaticStrides())) {
     Dim factors = join(dims[dim]);
-    if (start != 0 || size != whole || step != 1) {
+    // A dynamic size may leave out some of the indices.
+    bool mayCut = ShapedType::isDynamic(size) &&
+                  llvm::any_of(factors, [](const Factor &factor) {
+                    return factor.selected.has_value();
+                  });
+    if (start != 0 || size != whole || step != 1 || mayCut) {
       if (factors.size() != 1 || factors.front().selected || start < 0 ||
           size < 1 || step < 1 || start + (size - 1) * step >= whole)
         return failure();

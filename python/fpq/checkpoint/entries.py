@@ -4,18 +4,18 @@ import dataclasses
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._activations import Activations
+from .._activations import Activations, choose_widest
 from .._arrays import to_numpy
 from .._errors import Error
 from .._scheme import Scheme
 from .._sealing import seal
-from .._tensor import QuantizedTensor
+from .._tensor import QuantizedTensor, stack
 from .._types import BYTE, F32, FLOATS, Array, DType, Shape, swap_matrix
 from . import companions
 from .files import File, Stored
@@ -110,6 +110,67 @@ class Entry:
             tensor = np.ascontiguousarray(tensor.swapaxes(-1, -2))
         rows: Array = tensor
         return rows
+
+
+def name_additions(name: str) -> list[str]:
+    """Returns the names of the smoothing, and of the branch's two factors."""
+    layer = name.removesuffix("weight")
+    return [layer + addition for addition in ("smoothing", "down", "up")]
+
+
+def find_additions(name: str, entries: Mapping[str, Entry]) -> list[Entry | None]:
+    """Returns a layer's smoothing, `down` and `up`, having checked their shapes."""
+    entry, names = entries[name], name_additions(name)
+    if not name.endswith("weight") or len(entry.shape) != 2:
+        return [None] * len(names)
+    smoothing, down, up = map(entries.get, names)
+    if bool(down) != bool(up):
+        raise Error(f"tensor '{names[2 if down else 1]}' is missing")
+    # Floats of these names are the model's own parameters.
+    if down and up and not (down.scheme and up.scheme):
+        down = up = None
+    rows, length = entry.shape
+    rank = up.shape[-1] if up else 0
+    shapes = (length,), (rank, length), (rows, rank)
+    for each, shape in zip((smoothing, down, up), shapes, strict=True):
+        if each and each.shape != shape:
+            raise Error(
+                f"tensor '{each.name}' has the shape {each.shape}, but its layer takes"
+                f" {shape}"
+            )
+    return [smoothing, down, up]
+
+
+def stack_entries(entries: Sequence[Entry]) -> Entry | None:
+    """Describes experts as one tensor, whose name has `*` in place of their numbers.
+
+    Returns None unless they are numbered from 0, and one kernel can serve them all.
+    """
+    first = entries[0]
+    before, _, after = first.name.rpartition(".0.")
+    names = [f"{before}.{index}.{after}" for index in range(len(entries))]
+    kinds = {
+        (e.shape, e.scheme, e.dtype, e.transposed, e.hadamard, how and how.scheme)
+        for e in entries
+        for how in [e.activations]
+    }
+    if names != [entry.name for entry in entries] or len(kinds) > 1:
+        return None
+    if first.scheme and first.scheme.nested:
+        return None
+
+    def read() -> Any:
+        return (stack if first.scheme else np.stack)([e.read() for e in entries])
+
+    return dataclasses.replace(
+        first,
+        name=f"{before}.*.{after}",
+        shape=(len(entries), *first.shape),
+        scheme=first.scheme and first.scheme.for_each_matrix(),
+        nbytes=sum(entry.nbytes for entry in entries),
+        read=read,
+        activations=choose_widest(entry.activations for entry in entries),
+    )
 
 
 def order_naturally(name: str) -> list[str]:

@@ -37,7 +37,7 @@ def drop_implementations(config: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: drop_implementations(value) if isinstance(value, dict) else value
         for key, value in config.items()
-        if "_implementation" not in key and key != "auto_map"
+        if "_implementation" not in str(key) and key != "auto_map"
     }
 
 

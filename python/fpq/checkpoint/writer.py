@@ -219,7 +219,7 @@ class Writer:
         if is_gguf and "model_type" not in config:
             raise Error(
                 "vLLM and Transformers need their own names and a config.json, which a"
-                " GGUF file lacks; fpq.quantize_checkpoint makes them for a Llama"
+                " GGUF file lacks; fpq.quantize_checkpoint makes them"
             )
         structure = describe({e.name: e.stored_shape for e in entries}, config)
         consumers = Consumers(structure, config, self.consumer)

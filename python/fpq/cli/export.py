@@ -7,12 +7,21 @@ from pathlib import Path
 from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
 from ..checkpoint import Checkpoint, conversion, open_checkpoint, writer
-from ..export import write_module
+from ..export import needs_conversion, require_exporter, write_module
 from . import plan
 from .text import print_note, show_progress
 
 # A library holds 2000 MiB of weights, and packing them may add to their size.
 MAX_EMBEDDED_BYTES = 1 << 30
+
+
+def add_cache_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kv-cache",
+        metavar="SCHEME",
+        default="f32",
+        help="how keys and values are stored: f32, f16, bf16, or a scheme such as int8",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,12 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--context", type=int, default=1024, help="the tokens that the cache holds"
     )
-    parser.add_argument(
-        "--kv-cache",
-        metavar="SCHEME",
-        default="f32",
-        help="how keys and values are stored: f32, f16, bf16, or a scheme such as int8",
-    )
+    add_cache_argument(parser)
     parser.add_argument(
         "--device-position",
         action="store_true",
@@ -41,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = open_checkpoint(arguments.model).for_transformers()
     if arguments.output.suffix != ".mlir":
         raise Error(f"{arguments.output}: the module's name must end in .mlir")
+    require_exporter(source)
     entries = plan.make(source, arguments.weights, arguments)
     if arguments.activations and not any(entry.scheme for entry in entries):
         raise Error("--activations needs quantized weights; pass --weights")
@@ -55,8 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     weights, converted = source.path, None
     with Outputs([*source.list_files(), arguments.recipe]) as outputs:
-        # The tools map floats and fpq's own layout. Any other is converted to that.
-        if arguments.weights or arguments.recipe or source.method not in (None, "fpq"):
+        if arguments.weights or arguments.recipe or needs_conversion(source):
             weights = arguments.output.with_suffix(".weights")
             converted = writer.Writer(outputs, weights, "fpq", source)
         file = outputs.open_file(arguments.output, FileFormat("MLIR text", ".mlir"))

@@ -23,6 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--exclude", metavar="PATTERN", help="leave the layers whose names match"
     )
+    add_embeddings_argument(parser)
+
+
+def add_embeddings_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--embeddings", action="store_true", help="take the embedding tables too"
     )

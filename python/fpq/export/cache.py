@@ -1,6 +1,7 @@
 """The keys or the values of all layers, in any scheme."""
 
 import math
+from collections.abc import Sequence
 
 from .._builder import Builder, Size, Value, spell_list
 from .._errors import Error
@@ -45,7 +46,7 @@ class CacheFormat:
 
 
 class Cache:
-    """Parameters of `builder` that hold [layers, heads, context, head_size]."""
+    """Parameters of `builder` that hold one tensor, with a slice for each layer."""
 
     def __init__(self, builder: Builder, shape: Shape, format: CacheFormat) -> None:
         self.builder, self.scheme, self.scale_rule = (
@@ -69,30 +70,26 @@ class Cache:
             self.scale = builder.tensor(text, (), parts[-1].element)
         self.whole = builder.assemble(parts, shape, self.scheme.name)
 
-    def extend(self, layer: int, x: Value) -> Value:
-        """Stores [1, heads, tokens, head_size] at `%position`.
-
-        Returns all of the layer up to `%end`, where it lies.
-        """
+    def insert(self, x: Value, corner: Sequence[Size]) -> None:
         builder, whole = self.builder, self.whole
-        corner = f"[{layer}, 0, %position, 0]"
-        sizes: list[Size] = [*x.shape[:2], "%end", x.shape[3]]
         if not self.scheme:
-            x = builder.convert(x, whole.element)
-            box = f"{corner}{spell_list(x.shape)}[1, 1, 1, 1]"
-            text = (
-                f"tensor.insert_slice {x.name} into {whole.name}{box} : {x.type} into"
+            self.whole = builder.insert(
+                builder.convert(x, whole.element), whole, corner
             )
-            self.whole = builder.tensor(text, whole.shape, whole.element)
-            return builder.slice(self.whole, [layer, 0, 0, 0], sizes)
+            return
+        x = builder.quantize(x, self.scheme.name, self.scale_rule, scale=self.scale)
+        text = f"fpq.insert_slice {x.name} into {whole.name}{spell_list(corner)}"
+        self.whole = builder.tensor(
+            f"{text} : {x.type} into", whole.shape, "f32", self.scheme.name
+        )
 
-        name = self.scheme.name
-        x = builder.quantize(x, name, self.scale_rule, scale=self.scale)
-        text = f"fpq.insert_slice {x.name} into {whole.name}{corner} : {x.type} into"
-        self.whole = builder.tensor(text, whole.shape, "f32", name)
-        box = f"[{layer}, 0, 0, 0]{spell_list(sizes)}"
-        text = f"fpq.slice {self.whole.name}{box} : {whole.type} ->"
-        return builder.tensor(text, sizes, "f32", name)
+    def slice(self, corner: Sequence[Size], sizes: Sequence[Size]) -> Value:
+        """Returns a box of the tensor, where it lies."""
+        if not self.scheme:
+            return self.builder.slice(self.whole, corner, sizes)
+        box = f"{spell_list(corner)}{spell_list(sizes)}"
+        text = f"fpq.slice {self.whole.name}{box} : {self.whole.type} ->"
+        return self.builder.tensor(text, sizes, "f32", self.scheme.name)
 
     def get_parts(self) -> list[Value]:
         """Returns the new value of each parameter."""

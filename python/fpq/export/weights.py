@@ -1,100 +1,150 @@
 """Ops on weights that the module only names."""
 
+import hashlib
+
 import numpy as np
 
 from .._activations import choose_activations
 from .._builder import ADD, MULTIPLY, Builder, Value
-from .._errors import Error
-from .._types import FLOATS, Shape
+from .._types import FLOATS, Array
 from ..checkpoint import Checkpoint, Entry
+from ..checkpoint.entries import find_additions
+from .errors import Unexportable
 
-LOOK_UP = """%row = arith.index_cast %a : i64 to index
+LOOK_UP = """%row = arith.index_cast %a : {index} to index
 %rows = arith.constant {table.shape[0]} : index
 %is_row = arith.cmpi ult, %row, %rows : index
-cf.assert %is_row, "a token is out of range"
-%column = linalg.index 1 : index
-{result} = tensor.extract {table.name}[%row, %column] : {table.type}"""
+cf.assert %is_row, "{what} is out of range"
+{indices}
+{result} = tensor.extract {table.name}[%row, {others}] : {table.type}"""
+
+
+class Tables:
+    """The constants that are in no checkpoint, each stored once."""
+
+    def __init__(self) -> None:
+        self.blobs: dict[str, bytes] = {}
+
+    def add(self, array: Array) -> str:
+        """Returns the name of its resource."""
+        data = array.tobytes()
+        name = f"table_{hashlib.sha256(data).hexdigest()[:16]}"
+        self.blobs[name] = data
+        return name
+
+    def spell(self) -> str:
+        # A blob starts with its alignment.
+        blobs = (f'{name}: "0x08000000{x.hex()}"' for name, x in self.blobs.items())
+        text = ",\n".join(blobs)
+        return (
+            text and f"\n{{-# dialect_resources: {{ builtin: {{\n{text}\n}} }} #-}}\n"
+        )
 
 
 class WeightWriter(Builder):
-    #: What a checkpoint may put before its names.
-    prefix = ""
-
-    def __init__(self, checkpoint: Checkpoint, activations: str | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, activations: str | None, tables: Tables
+    ) -> None:
         super().__init__()
         self.checkpoint, self.activations = checkpoint, activations
+        self.tables = tables
 
-    def find(self, name: str) -> Entry | None:
-        return self.checkpoint.get(self.prefix + name) or self.checkpoint.get(name)
+    def constant(self, array: Array, element: str) -> Value:
+        if array.size > 1:
+            return self.resource(self.tables.add(array), array.shape, element)
+        # Passes can fold a number that they see.
+        number = f'"0x{array.tobytes().hex()}"' if array.size else ""
+        number = str(array.item()).lower() if number and element == "i1" else number
+        return self.tensor(f"arith.constant dense<{number}> :", array.shape, element)
 
-    def require(self, name: str, *shape: int | None) -> Entry:
-        """A size of None may be any."""
-        if not (entry := self.find(name)) or entry.dtype not in FLOATS:
-            raise Error(
-                f"{self.checkpoint.path}: has no tensor '{self.prefix}{name}' of floats"
-            )
-        sizes: Shape = entry.row_shape
-        if len(sizes) != len(shape) or any(
-            s not in (None, t) for s, t in zip(shape, sizes, strict=True)
-        ):
-            fit = ", ".join(str(size or "any") for size in shape)
-            raise Error(
-                f"{self.checkpoint.path}: tensor '{entry.name}' has the shape"
-                f" {sizes}, where ({fit}) would fit"
-            )
-        return entry
+    def refuse(self, entry: Entry, cause: str) -> Unexportable:
+        return Unexportable(self.checkpoint, f"tensor '{entry.name}' {cause}")
 
     def stored(self, entry: Entry) -> Value:
         if entry.scheme:
             return self.quantized_resource(entry.name, entry.shape, entry.scheme)
+        if entry.dtype not in FLOATS:
+            raise self.refuse(entry, f"holds {entry.dtype}")
         return self.resource(entry.name, entry.shape, FLOATS[entry.dtype])
 
+    def find_additions(self, entry: Entry) -> list[Entry | None]:
+        """Returns the smoothing, and the two factors of the low-rank branch."""
+        return (
+            find_additions(entry.name, self.checkpoint) if entry.scheme else [None] * 3
+        )
+
+    def verify_plain(self, entry: Entry) -> None:
+        if any(self.find_additions(entry)):
+            raise self.refuse(entry, "is refined, but is not only multiplied by")
+
     def floats(self, entry: Entry) -> Value:
+        """Returns it as a checkpoint of floats holds it."""
         x = self.stored(entry)
-        return self.dequantize(x) if entry.scheme else self.convert(x, "f32")
+        if not entry.scheme:
+            return self.convert(x, "f32")
+        self.verify_plain(entry)
+        x = self.hadamard(self.dequantize(x), entry.hadamard)
+        if not entry.transposed:
+            return x
+        loops = "nk->kn" if len(x.shape) == 2 else "enk->ekn"
+        return self.generic(loops, [x], "%r = arith.bitcast %a : f32 to f32")
 
-    def vector(self, name: str, x: Value) -> Value:
-        """Returns a weight with an entry for each column of `x`."""
-        return self.floats(self.require(name, int(x.shape[1])))
-
-    def look_up(self, entry: Entry, tokens: Value) -> Value:
-        table, width = self.stored(entry), entry.shape[1]
+    def select(self, entry: Entry, indices: Value, what: str) -> Value:
+        """Returns a slice of the tensor for each index, in f32."""
+        table = self.stored(entry)
         if entry.scheme:
-            return self.gather(table, tokens)
-        result = "%r" if table.element == "f32" else "%narrow"
-        body = LOOK_UP.format(table=table, result=result)
+            return self.gather(table, indices)
+        outer = "abcd"[: len(indices.shape)]
+        inner = dict(zip("jk", table.shape[1:], strict=False))
+        body = LOOK_UP.format(
+            index=indices.element,
+            table=table,
+            what=what,
+            indices="\n".join(
+                f"%{loop} = linalg.index {dim} : index"
+                for dim, loop in enumerate(inner, len(outer))
+            ),
+            result="%r" if table.element == "f32" else "%narrow",
+            others=", ".join(f"%{loop}" for loop in inner),
+        )
         if table.element != "f32":
             body += f"\n%r = arith.extf %narrow : {table.element} to f32"
-        return self.generic("t->tk", [tokens], body, k=width)
+        loops = f"{outer}->{outer}{''.join(inner)}"
+        return self.generic(loops, [indices], body, "f32", **inner)
 
-    def multiply(self, x: Value, entry: Entry) -> Value:
-        if not entry.scheme:
-            loops = "tk,kn->tn" if entry.transposed else "tk,nk->tn"
-            return self.generic(loops, [x, self.floats(entry)], MULTIPLY)
+    def look_up(self, entry: Entry, indices: Value) -> Value:
+        self.verify_plain(entry)
+        return self.hadamard(self.select(entry, indices, "a token"), entry.hadamard)
+
+    def prepare_input(self, x: Value, entry: Entry) -> Value:
+        """Rotates and quantizes the rows that a quantized weight multiplies."""
         x = self.hadamard(x, entry.hadamard)
-        if how := choose_activations(self.activations, entry.activations):
-            scale = None
-            if how.scale is not None:
-                bits = np.float32(how.scale).view(np.uint32)
-                scale = self.tensor(f"arith.constant dense<0x{bits:08X}> :", ())
-            x = self.quantize(x, how.scheme, how.scale_rule, scale=scale)
-        return self.matmul(x, self.stored(entry))
+        if not (how := choose_activations(self.activations, entry.activations)):
+            return x
+        scale = None
+        if how.scale is not None:
+            scale = self.constant(np.array(how.scale, np.float32), "f32")
+        return self.quantize(x, how.scheme, how.scale_rule, scale=scale)
 
-    def linear(self, x: Value, layer: str, size: int | None = None) -> Value:
-        if self.find(f"{layer}.lora.down"):
-            raise Error(
-                f"{self.checkpoint.path}: layer '{layer}' has an adapter, which"
-                " fpq.torch.merge_lora_ must take in first"
-            )
-        if self.find(f"{layer}.smoothing"):
-            smoothing = self.vector(f"{layer}.smoothing", x)
-            x = self.generic("tk,k->tk", [x, smoothing], MULTIPLY)
-        y = self.multiply(x, self.require(f"{layer}.weight", size, int(x.shape[1])))
-        if self.find(f"{layer}.down") or self.find(f"{layer}.up"):
-            for factor, rows in (("down", None), ("up", int(y.shape[1]))):
-                entry = self.require(f"{layer}.{factor}", rows, int(x.shape[1]))
-                x = self.matmul(x, self.stored(entry))
-            y = self.generic("tn,tn->tn", [y, x], ADD)
-        if not self.find(f"{layer}.bias"):
+    def multiply(self, x: Value, entry: Entry, experts: Value | None) -> Value:
+        weight = "kn" if entry.transposed and not entry.scheme else "nk"
+        rows = self.prepare_input(x, entry) if entry.scheme else x
+        if experts:
+            # The compiler sorts the rows by their experts, and gathers nothing.
+            rows = rows if rows.type == x.type else self.dequantize(rows)
+            chosen = self.select(entry, experts, "an expert")
+            return self.generic(f"tk,t{weight}->tn", [rows, chosen], MULTIPLY)
+        if entry.scheme:
+            return self.matmul(rows, self.stored(entry))
+        return self.generic(f"tk,{weight}->tn", [x, self.floats(entry)], MULTIPLY)
+
+    def linear(self, x: Value, entry: Entry, experts: Value | None = None) -> Value:
+        """Returns `x @ entry.T`. Of a stack, each row takes its own expert."""
+        smoothing, down, up = [None] * 3 if experts else self.find_additions(entry)
+        if smoothing:
+            x = self.generic("tk,k->tk", [x, self.floats(smoothing)], MULTIPLY)
+        y = self.multiply(x, entry, experts)
+        if not (down and up):
             return y
-        return self.generic("tn,n->tn", [y, self.vector(f"{layer}.bias", y)], ADD)
+        branch = self.matmul(self.matmul(x, self.stored(down)), self.stored(up))
+        return self.generic("tn,tn->tn", [y, branch], ADD)

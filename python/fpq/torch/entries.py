@@ -7,20 +7,15 @@ import torch
 from torch import Tensor
 
 from .._arrays import get_torch_host
-from .._errors import Error, Remark
+from .._errors import Remark
 from .._types import F32
 from ..checkpoint import Entry
+from ..checkpoint.entries import find_additions, name_additions
 from .adapters import is_adapter_key
 from .weight import Encoded, Matrix, Weight
 
 # The halves of fused experts are stored apart if they have scales of their own.
 FUSED, HALVES = "gate_up_proj", ("gate_proj", "up_proj")
-
-
-def name_additions(name: str) -> list[str]:
-    """Returns the names of the smoothing, and of the branch's two factors."""
-    layer = name.removesuffix("weight")
-    return [layer + addition for addition in ("smoothing", "down", "up")]
 
 
 def name_halves(name: str) -> list[str]:
@@ -85,29 +80,6 @@ def read_floats(entry: Entry) -> Tensor:
 
 def read_adapters(entries: Mapping[str, Entry]) -> dict[str, Tensor]:
     return {key: read_floats(e) for key, e in entries.items() if is_adapter_key(key)}
-
-
-def find_additions(name: str, entries: Mapping[str, Entry]) -> list[Entry | None]:
-    """Returns a layer's smoothing, `down` and `up`, having checked their shapes."""
-    entry, names = entries[name], name_additions(name)
-    if not name.endswith("weight") or len(entry.shape) != 2:
-        return [None] * len(names)
-    smoothing, down, up = map(entries.get, names)
-    if bool(down) != bool(up):
-        raise Error(f"tensor '{names[2 if down else 1]}' is missing")
-    # Floats of these names are the model's own parameters.
-    if down and up and not (down.scheme and up.scheme):
-        down = up = None
-    rows, length = entry.shape
-    rank = up.shape[-1] if up else 0
-    shapes = (length,), (rank, length), (rows, rank)
-    for each, shape in zip((smoothing, down, up), shapes, strict=True):
-        if each and each.shape != shape:
-            raise Error(
-                f"tensor '{each.name}' has the shape {each.shape}, but its layer takes"
-                f" {shape}"
-            )
-    return [smoothing, down, up]
 
 
 def read_matrix(name: str, entries: Mapping[str, Entry]) -> Matrix:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -74,14 +75,11 @@ def verify_loading(checkpoint: Checkpoint, model: Any, found: dict[str, Any]) ->
         )
 
 
-def load_into_transformers(
-    checkpoint: Checkpoint, activations: ActivationsLike, dtype: Any, model_class: Any
-) -> Any:
+def read_config(checkpoint: Checkpoint, given: Mapping[str, Any]) -> Any:
+    """Returns Transformers' configuration with these fields, and no quantizer."""
     import transformers
 
-    from .integrations.config import FpqConfig
-
-    fields = dict(checkpoint.config)
+    fields = dict(given)
     fields.pop("quantization_config", None)
     if fields.get("model_type") not in transformers.CONFIG_MAPPING:
         raise Error(
@@ -91,11 +89,21 @@ def load_into_transformers(
     try:
         # JSON has no infinity, so Transformers has a spelling of its own.
         decoded = transformers.PreTrainedConfig._decode_special_floats(fields)
-        config = transformers.AutoConfig.for_model(**decoded)
+        return transformers.AutoConfig.for_model(**decoded)
     except Exception as error:  # Its checks of fields share no other base.
         raise Error(
             f"{checkpoint.path}: its config.json is not valid: {error}"
         ) from None
+
+
+def load_into_transformers(
+    checkpoint: Checkpoint, activations: ActivationsLike, dtype: Any, model_class: Any
+) -> Any:
+    import transformers
+
+    from .integrations.config import FpqConfig
+
+    config = read_config(checkpoint, checkpoint.config)
     model_class = find_class(config, model_class)
     if model_class.config_class is type(config.get_text_config()):
         config = config.get_text_config()
@@ -106,7 +114,7 @@ def load_into_transformers(
         )
         for e in checkpoint.values()
     ]
-    chosen = Checkpoint(checkpoint.path, checkpoint.method, fields, entries)
+    chosen = Checkpoint(checkpoint.path, checkpoint.method, checkpoint.config, entries)
     config.quantization_config = FpqConfig()
     config.quantization_config.get_checkpoint = lambda: chosen
     try:

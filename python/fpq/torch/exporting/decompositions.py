@@ -1,5 +1,6 @@
 """PyTorch's ops in terms of those that torch-mlir lowers well."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -33,5 +34,19 @@ def select_top(
     return rows.gather(-1, indices).movedim(-1, dim), indices.movedim(-1, dim)
 
 
+def gelu(x: Tensor, approximate: str = "none") -> Any:
+    """torch-mlir's form with tanh has a constant that is wrong in its fourth digit."""
+    if approximate != "tanh":
+        return NotImplemented
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    angle = math.sqrt(2 / math.pi) * (wide + 0.044715 * wide * wide * wide)
+    return (0.5 * wide * (1 + angle.tanh())).to(x.dtype)
+
+
 def get_decompositions() -> dict[Any, Callable[..., Any]]:
-    return {**get_decomposition_table(), torch.ops.aten.topk.default: select_top}
+    aten = torch.ops.aten
+    return {
+        **get_decomposition_table(),
+        aten.gelu.default: gelu,
+        aten.topk.default: select_top,
+    }

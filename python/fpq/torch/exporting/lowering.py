@@ -1,6 +1,11 @@
 """A graph as linalg text that names its weights, by way of torch-mlir."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 import torch
+from torch import fx
 from torch_mlir import ir, passmanager
 from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.extras.fx_importer import FxImporter
@@ -41,19 +46,23 @@ def make_constants(function: ir.Operation, weights: dict[str, torch.Tensor]) -> 
     function.attributes["function_type"] = ir.TypeAttr.get(new)
 
 
-def lower(graph: Graph) -> bytes:
-    """Returns text, since MLIR 22 cannot read the bytecode of torch-mlir's MLIR."""
+@contextlib.contextmanager
+def importing(ops: fx.Graph) -> Iterator[Any]:
+    """Gives a graph as a function of linalg, alone in its module."""
     with ir.Context() as context:
         torch_dialect.register_dialect(context)
         importer = FxImporter(context=context)
-        try:
-            importer.import_stateless_graph(graph.ops, func_name="main")
-            passmanager.PassManager.parse(PIPELINE).run(importer.module.operation)
-        except (ir.MLIRError, NotImplementedError) as error:
-            raise Error(f"torch-mlir cannot lower the model: {error}") from None
-        main = ir.SymbolTable(importer.module.operation)["main"]
-        make_constants(main.operation, graph.weights)
-        text: bytes = importer.module.operation.get_asm(
-            binary=True, enable_debug_info=True
-        )
+        importer.import_stateless_graph(ops, func_name="main")
+        passmanager.PassManager.parse(PIPELINE).run(importer.module.operation)
+        yield ir.SymbolTable(importer.module.operation)["main"].operation
+
+
+def lower(graph: Graph) -> bytes:
+    """Returns text, since MLIR 22 cannot read the bytecode of torch-mlir's MLIR."""
+    try:
+        with importing(graph.ops) as main:
+            make_constants(main, graph.weights)
+            text: bytes = main.parent.get_asm(binary=True, enable_debug_info=True)
+    except (ir.MLIRError, NotImplementedError) as error:
+        raise Error(f"torch-mlir cannot lower the model: {error}") from None
     return text

@@ -26,13 +26,13 @@ from transformers.core_model_loading import (
 
 from ..._errors import Error, Remark
 from ...checkpoint import Entry
+from ...checkpoint.entries import find_additions
 from ...checkpoint.structure import UNSTACKED_MODELS
 from ..adapters import is_adapter_key
 from ..entries import (
     FUSED,
     HALVES,
     describe_weight,
-    find_additions,
     name_halves,
     read_tensor,
 )

@@ -15,9 +15,10 @@ from torch import Tensor
 from ..._errors import Error
 from ..._layers import Selection
 from ...checkpoint import Entry, own
+from ...checkpoint.entries import find_additions
 from .. import integrations, quantization, saving
 from ..adapters import attach_adapters, is_adapter_key
-from ..entries import find_additions, read_adapters, read_tensor
+from ..entries import read_adapters, read_tensor
 from .config import FpqConfig, Quantizer
 from .conversions import list_keys, settle
 

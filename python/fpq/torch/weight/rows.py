@@ -4,12 +4,11 @@ Transformers rearranges weights so, between a checkpoint and its model. Each
 function returns None where the result has no scheme.
 """
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..._activations import Activations
+from ..._activations import choose_widest
 from ..._native import Span
 from ..._scheme import Scheme
 from ..._sealing import seal
@@ -113,16 +112,6 @@ def join(first: Matrix, second: Matrix) -> Matrix | None:
     return Matrix.create(q, first.activations, hadamard=first.hadamard)
 
 
-def choose_widest(matrices: Sequence[Matrix]) -> Activations | None:
-    """Returns one static scale for all experts: the one that clips none."""
-    kinds = [each.activations for each in matrices if each.activations]
-    if not kinds:
-        return None
-    widest = min if Scheme(kinds[0].scheme).outer == "divisor" else max
-    scales = (how.scale for how in kinds if how.scale is not None)
-    return dataclasses.replace(kinds[0], scale=widest(scales, default=None))
-
-
 def stack_experts(matrices: Sequence[Matrix]) -> Matrix | None:
     shapes = {each.shape for each in matrices}
     if not are_alike(matrices) or len(shapes) > 1 or len(shapes.pop()) != 2:
@@ -130,6 +119,5 @@ def stack_experts(matrices: Sequence[Matrix]) -> Matrix | None:
     tensors = [each.unpack(decodes_nested=True) for each in matrices]
     if tensors[0].scheme.nested:
         return None
-    return Matrix.create(
-        stack(tensors), choose_widest(matrices), hadamard=matrices[0].hadamard
-    )
+    how = choose_widest(each.activations for each in matrices)
+    return Matrix.create(stack(tensors), how, hadamard=matrices[0].hadamard)
