@@ -168,6 +168,17 @@ static void takeFinishedBuffer(bufferization::ToTensorOp op) {
   op.setRestrict(true);
 }
 
+/// Bufferization does not see what reads the buffer later on, and would let
+/// another op write there. So the buffer is a copy that no tensor shares.
+static void copyToOwnBuffer(bufferization::ToBufferOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getTensor().getType());
+  if (!type || matchPattern(op.getTensor(), m_Constant()))
+    return;
+  OpBuilder builder(op);
+  op.getTensorMutable().assign(bufferization::AllocTensorOp::create(
+      builder, op.getLoc(), type, ValueRange(), op.getTensor()));
+}
+
 /// Lowers affine ops, and makes each `vector.mask` an operand of its op.
 /// Upstream's passes for these also fold every other op, which must wait until
 /// its sizes are checked.
@@ -223,6 +234,7 @@ struct LegalizePass : fpq::impl::LegalizePassBase<LegalizePass> {
                 keepResultSizes(known);
               })
           .Case<tensor::PadOp>(cropBeforePadding)
+          .Case<bufferization::ToBufferOp>(copyToOwnBuffer)
           .Case<scf::IndexSwitchOp>(numberCases)
           .Case<memref::AllocaOp>(moveToHeap);
     });

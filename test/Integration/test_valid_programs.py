@@ -347,3 +347,22 @@ def test_what_has_no_lowering_is_named(declaration, op, words, target):
       func.func @main(%x: !t) -> !t {{ %r = {op} return %r : !t }}"""
     process = call("fpq-compile", "-", "--emit=llvm", f"--target={target}", text=text)
     assert process.returncode == 1 and words in process.stderr
+
+
+def test_a_buffer_is_read_after_its_tensor_is_reused(target, tmp_path):
+    """torch-mlir's loops read such buffers, and CSE shares the tensors behind them."""
+    text = """func.func @main(%x: tensor<4xf32>) -> (tensor<4xf32>, f32) {
+      %c0 = arith.constant 0 : index
+      %empty = tensor.empty() : tensor<4xf32>
+      %squares = linalg.mul ins(%x, %x : tensor<4xf32>, tensor<4xf32>)
+                            outs(%empty : tensor<4xf32>) -> tensor<4xf32>
+      %buffer = bufferization.to_buffer %squares : tensor<4xf32> to memref<4xf32>
+      %sums = linalg.add ins(%x, %x : tensor<4xf32>, tensor<4xf32>)
+                         outs(%empty : tensor<4xf32>) -> tensor<4xf32>
+      %first = memref.load %buffer[%c0] : memref<4xf32>
+      return %sums, %first : tensor<4xf32>, f32
+    }"""
+    sums, first = run(
+        tmp_path, text, [np.full(4, 3, np.float32)], 2, f"--target={target}"
+    )
+    assert sums.tolist() == [6] * 4 and first == 9

@@ -38,6 +38,10 @@ def draw_sizes(rng):
         "max_position_embeddings n_positions": 64,
         "tie_word_embeddings": rng.random() < 0.5,
         "attention_bias": rng.random() < 0.5,
+        "attn_layer_period expert_layer_period": 2,
+        "attn_layer_offset expert_layer_offset n_shared_experts": 1,
+        "attn_layer_indices": [1],
+        "mamba_n_heads": 2 * heads,
         "pad_token_id bos_token_id eos_token_id": 0,
     }
     return {key: value for keys, value in groups.items() for key in keys.split()}

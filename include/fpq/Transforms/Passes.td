@@ -42,7 +42,8 @@ def LegalizePass : BuilderPass<"fpq-legalize", "", ["index::IndexDialect"]> {
     padding crops. `scf.index_switch` compares all 64 bits. A `memref.alloca` that
     may not fit the stack moves to the heap. Affine ops and `vector.mask` are
     lowered, with no folding. The tensor of a buffer that torch-mlir's loops fill is
-    taken after them. A resource of one element becomes an inline constant.
+    taken after them, and a buffer that they read is a copy of its tensor. A resource
+    of one element becomes an inline constant.
   }];
 }
 

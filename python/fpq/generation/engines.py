@@ -131,7 +131,7 @@ class TransformersModel:
                 embeddings=settings.embeddings,
             )
         self.tokens: list[int] = []
-        self.cache = None
+        self.cache: Any = None
 
     def run(self, tokens: Sequence[int], position: int) -> Array:
         import torch
@@ -142,7 +142,7 @@ class TransformersModel:
         inputs = torch.tensor(
             [self.tokens if cache is None else tokens], device=self.device
         )
-        options = {} if cache is None else {"cache": cache}
+        options: dict[str, Any] = {} if cache is None else {"cache": cache}
         with torch.no_grad():
             output = self.model(inputs, use_cache=True, **options)
         self.cache = output.get("cache")

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 # Each round of a selection adds its ops to the graph.
@@ -34,6 +35,25 @@ def select_top(
     return rows.gather(-1, indices).movedim(-1, dim), indices.movedim(-1, dim)
 
 
+def scatter(x: Tensor, dim: int, index: Tensor, values: Tensor | float) -> Any:
+    """A few elements a row, as a router scatters. torch-mlir's loops are serial."""
+    if x.ndim == 0 or index.ndim != x.ndim:
+        return NotImplemented
+    rows, chosen = x.movedim(dim, -1), index.movedim(dim, -1)
+    count, pairs = chosen.shape[-1], zip(rows.shape[:-1], chosen.shape, strict=False)
+    if not (isinstance(count, int) and count <= MAX_ROUNDS):
+        return NotImplemented
+    if not all(statically_known_true(a == b) for a, b in pairs):
+        return NotImplemented
+    if not isinstance(values, Tensor):
+        values = torch.full_like(index, values, dtype=x.dtype)
+    given = values[tuple(map(slice, index.shape))].movedim(dim, -1)
+    places = torch.arange(rows.shape[-1])
+    for at in range(count):
+        rows = torch.where(places == chosen[..., at, None], given[..., at, None], rows)
+    return rows.movedim(-1, dim)
+
+
 def gelu(x: Tensor, approximate: str = "none") -> Any:
     """torch-mlir's form with tanh has a constant that is wrong in its fourth digit."""
     if approximate != "tanh":
@@ -48,5 +68,7 @@ def get_decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         **get_decomposition_table(),
         aten.gelu.default: gelu,
+        aten.scatter.src: scatter,
+        aten.scatter.value: scatter,
         aten.topk.default: select_top,
     }

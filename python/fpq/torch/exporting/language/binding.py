@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import MergeModulelist
+from transformers.core_model_loading import ConversionOps, MergeModulelist
 
 from ...._errors import Error
 from ....checkpoint import Checkpoint, Entry
@@ -24,14 +24,13 @@ from ...integrations.conversions import (
 )
 
 
-class KeepStack(MergeModulelist):
-    """Takes experts that are one tensor already."""
+class KeepStack(ConversionOps):
+    """Stands for `MergeModulelist` where the experts are one tensor already."""
 
-    def convert(
-        self, input_dict: dict[str, Any], *arguments: Any, **options: Any
-    ) -> Any:
+    def convert(self, input_dict: dict[str, Any], *_: Any, **options: Any) -> Any:
         stacks = {pattern: stack for pattern, (stack,) in input_dict.items()}
-        return super().convert(stacks, *arguments, **options)
+        merge: Any = MergeModulelist()
+        return merge.convert(stacks, **options)
 
 
 class Binding:

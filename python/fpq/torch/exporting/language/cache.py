@@ -26,6 +26,9 @@ class AttentionLayer(cache_utils.CacheLayerMixin):
     is_compileable = True
     is_sliding = False
 
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     def start(self, position: Tensor, context: int) -> None:
         self.length, self.context = position, context
 
@@ -51,7 +54,7 @@ class AttentionLayer(cache_utils.CacheLayerMixin):
         return self.context
 
 
-class HybridLayer(cache_utils.LinearAttentionLayer, AttentionLayer):
+class HybridLayer(cache_utils.LinearAttentionLayer, AttentionLayer):  # type: ignore[override]
     def __init__(self, number_of_states: int) -> None:
         AttentionLayer.__init__(self)
         cache_utils.LinearAttentionLayer.__init__(self, number_of_states)

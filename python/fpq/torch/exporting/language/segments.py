@@ -39,8 +39,10 @@ def extract(
     graph = fx.Graph()
     copies = {node: graph.placeholder(f"x{i}") for i, node in enumerate(inputs)}
     for index, node in enumerate(nodes):
-        arguments: Any = fx.map_arg((node.args, node.kwargs), copies.__getitem__)
-        copies[node] = graph.create_node(node.op, node.target, *arguments, f"y{index}")
+        args, kwargs = fx.map_arg((node.args, node.kwargs), copies.__getitem__)
+        copies[node] = graph.create_node(
+            node.op, node.target, args, kwargs, f"y{index}"
+        )
     graph.output(tuple(copies[node] for node in outputs))
     return graph
 

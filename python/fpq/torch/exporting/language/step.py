@@ -18,6 +18,7 @@ from ....export.errors import Unexportable
 from . import model as models
 from .binding import Binding
 from .cache import Slot, TracedCache
+from .pairs import ComplexAsPairs
 
 # The length at which a prompt is traced. Any other must give the same graph.
 EXAMPLE_LENGTH = 7
@@ -38,6 +39,7 @@ class Step:
 def verify_any_length(length: torch.SymInt, context: int) -> None:
     """Refuses a trace in which the model has branched on the prompt's length."""
     symbol, shapes = length.node._expr, length.node.shape_env
+    assert shapes
     powers = (1 << bits for bits in range(7, context.bit_length()))
     sizes = {*range(2, min(context, 130)), *powers, max(context, 2)}
     for guard in shapes.guards:
@@ -67,8 +69,8 @@ class Tracer:
     def __init__(self, checkpoint: Checkpoint, context: int) -> None:
         self.checkpoint, self.context = checkpoint, context
         self.model = models.build(checkpoint)
-        #: Whether the model is told its positions, or works them out as it likes.
-        self.gives_positions = False
+        #: Whether the model gets a padding mask, which hides nothing.
+        self.gives_mask = False
         self.binding = Binding(self.model, checkpoint)
         self.buffers = dict(self.model.named_non_persistent_buffers())
         self.attributes = list_attributes(self.model)
@@ -102,15 +104,17 @@ class Tracer:
         options: dict[str, Any] = {"cache": cache, "use_cache": True}
         if "cache" not in self.options:
             raise NotImplementedError("it does not take Transformers' cache")
-        if self.gives_positions:
+        # As in `generate`, since some models would otherwise start each call at 0.
+        if "position_ids" in self.options:
             places = torch.arange(tokens.shape[0]) + cache.position
             options["position_ids"] = places[None]
+        if self.gives_mask:
             options["attention_mask"] = torch.ones(1, self.context, dtype=torch.long)
         if "logits_to_keep" in self.options:
             options["logits_to_keep"] = 0 if all_logits else 1
         options["input_ids"] = tokens[None]
         # Transformers then leaves out its checks of tensors' values.
-        with _compiling_state_context():
+        with _compiling_state_context(), ComplexAsPairs():
             output = torch.func.functional_call(
                 self.model, tensors, (), options, tie_weights=False
             )
@@ -142,10 +146,10 @@ class Tracer:
         try:
             return self.trace(is_prompt=False)
         except Unexportable:
-            if "position_ids" not in self.options:
+            if "attention_mask" not in self.options:
                 raise
-        # Its own way may slice by the cache's length, which is a tensor here.
-        self.gives_positions = True
+        # It may make one as long as the cache, whose length is a tensor here.
+        self.gives_mask = True
         return self.trace(is_prompt=False)
 
     def trace(self, is_prompt: bool, all_logits: bool = False) -> Step:

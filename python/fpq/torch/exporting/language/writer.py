@@ -152,7 +152,7 @@ class StepWriter:
 
     def write_product(self, node: fx.Node, product: Product) -> Value:
         function, rows = self.function, self.get(product.rows)
-        experts = product.experts and self.get(product.experts)
+        experts = self.get(product.experts) if product.experts else None
         matrix = function.collapse(rows, 1 if experts else len(rows.shape) - 1)
         y = function.concatenate(
             [function.linear(matrix, piece, experts) for piece in product.pieces]
@@ -166,6 +166,8 @@ class StepWriter:
     def write_attention(self, node: fx.Node) -> Value:
         function, state = self.function, self.function.state
         query, key, value, mask, sinks, *clauses = list[Any](node.args)
+        if get_shape(key)[2] != function.options.context:
+            raise NotImplementedError("it attends to keys that are not in its cache")
         q = self.get(query)
         if key.target == EXTEND:
             q = state.rotate(self.places[key], q)
