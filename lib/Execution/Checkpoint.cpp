@@ -69,8 +69,10 @@ readStack(const Catalog &catalog, StringRef name, ShapedType type) {
     if (!member)
       return member.takeError();
     StringRef bytes = (*member)->getBuffer();
-    if (!stack && !(stack = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
-                        bytes.size() * type.getDimSize(0))))
+    if (!stack)
+      stack = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
+          bytes.size() * type.getDimSize(0));
+    if (!stack)
       return createStringError("there is no memory for '" + name + "'");
     llvm::copy(bytes, stack->getBufferStart() + index * bytes.size());
   }

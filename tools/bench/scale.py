@@ -12,7 +12,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-import fpq.export
+import fpq
 from demo import generation
 from fpq.checkpoint import Entry
 
@@ -103,8 +103,9 @@ def report_growth(tools: Path, folder: Path) -> None:
     print("| Model | Weights | For the CPU | For sm_90a |\n|---|--:|--:|--:|")
     for name, model in models.items():
         cells = [name, f"{model.write(folder / 'floats') / 1e6:.0f} M"]
-        module = fpq.export.write_module(fpq.open_checkpoint(folder / "floats"), 64)
-        (folder / "m.mlir").write_text(module)
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        export = "export", "floats", "--context=64", "-o", "m.mlir"
+        measure(folder, sys.executable, "-m", "fpq", *export)
         for target, activations in (("cpu", "int8"), ("sm_90a", "bf16")):
             command = tools / "fpq-compile", "m.mlir", "--weights=floats", "-o", "m.o"
             quantize = f"--quantize=activations={activations} remarks=false"
