@@ -28,9 +28,14 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     ):
         raise Error(f"{checkpoint.folder}: has no tokenizer")
     file = {"gguf_file": checkpoint.path.name} if is_gguf else {}
-    return transformers.AutoTokenizer.from_pretrained(
-        checkpoint.folder, trust_remote_code=False, **file
-    )
+    try:
+        return transformers.AutoTokenizer.from_pretrained(
+            checkpoint.folder, trust_remote_code=False, **file
+        )
+    except Exception as error:  # The parsers of its files share no other base.
+        raise Error(
+            f"{checkpoint.folder}: its tokenizer does not load: {error}"
+        ) from None
 
 
 def read_windows(

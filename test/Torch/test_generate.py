@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -173,35 +174,88 @@ def test_stops_and_the_kept_cache(can_rewind):
     assert calls[3:] == [(4, [0]), (2, [7]) if can_rewind else (0, [1, 2, 7])]
 
 
-def test_characters_that_span_tokens(tmp_path):
+def test_long_rope_starts_again_past_its_short_context(tmp_path):
+    rope = {
+        "rope_type": "longrope",
+        "short_factor": [1.0] * 16,
+        "long_factor": [9.0] * 16,
+    }
+    model = build(
+        "phi3",
+        rope_parameters=rope,
+        original_max_position_embeddings=8,
+        sliding_window=None,
+    )
+    save_with_tokenizer(model, tmp_path)
+    fpq.torch.quantize_(model, "nvfp4")
+    tokens = [5, 6, 7, 8, 9, 10]
+    for _ in range(8):
+        tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
+    assert 0 not in tokens, "it would stop there"
+    assert (
+        read_tokens(run_here("generate", tmp_path, "5 6 7 8 9 10", "--tokens=8")[0])
+        == tokens
+    )
+
+
+def make_byte_level():
     byte_level = tokenizers.pre_tokenizers.ByteLevel
     alphabet = {c: i for i, c in enumerate(sorted(byte_level.alphabet()))}
     backend = tokenizers.Tokenizer(tokenizers.models.BPE(alphabet, []))
-    backend.pre_tokenizer, backend.decoder = (
-        byte_level(False),
-        tokenizers.decoders.ByteLevel(),
+    backend.pre_tokenizer = byte_level(False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    return backend
+
+
+def make_byte_fallback():
+    alphabet = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    backend = tokenizers.Tokenizer(
+        tokenizers.models.BPE(alphabet, [], byte_fallback=True)
     )
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend).save_pretrained(
-        tmp_path
-    )
+    backend.decoder = tokenizers.decoders.ByteFallback()
+    return backend
+
+
+@pytest.mark.parametrize("make", [make_byte_level, make_byte_fallback])
+def test_characters_that_span_tokens(make, tmp_path):
+    fast = transformers.PreTrainedTokenizerFast(tokenizer_object=make())
+    fast.save_pretrained(tmp_path)
     fpq.save(tmp_path, {"w": np.ones(4, "f4")}, config={"model_type": "llama"})
-    tokenizer, text = Tokenizer(fpq.open_checkpoint(tmp_path)), "né 日本語😀😀 x é"
+    tokenizer, text = Tokenizer(fpq.open_checkpoint(tmp_path)), "né 日本語😀😀\n\nx é"
     tokens = tokenizer.encode(text, adds_special=True)
     pieces = [*tokenizer.stream(tokens[:3], tokens[3:])]
     assert [*filter(None, pieces)] == [*text[2:]]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("tokenizer.json", '{"version": ', "its tokenizer does not load"),
+        ("chat_template.jinja", "{{ 1 / 0 }}", "chat template fails: division"),
+        ("generation_config.json", '{"top_p": -1}', "'top_p' must be positive"),
+        ("config.json", '{"vocab_size": 50}', "has token 77, but the model has 50"),
+    ],
+)
+def test_bad_files(folder, name, text, message, tmp_path):
+    shutil.copytree(folder, tmp_path / "m")
+    (tmp_path / "m" / name).write_text(text)
+    with pytest.raises(SystemExit, match=message):
+        run_here("generate", tmp_path / "m", "77", "--chat")
+
+
 def test_the_cache_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setenv("FPQ_CACHE_GIB", f"{2500 / 2**30:.12f}")
     (tmp_path / "notes").write_bytes(bytes(5000))
+    (tmp_path / "fpq-compiling-killed").mkdir()
+    os.utime(tmp_path / "fpq-compiling-killed", (0, 0))
     a, b, c, d = (tmp_path / (digit * 64) for digit in "abcd")
     for age, path in enumerate([a, b]):
-        store.write(path, lambda write: write(bytes(1000)) or "described")
+        store.write(path, lambda write, _: write(bytes(1000)) or "described")
         os.utime(path, (age, age))
     assert store.read(a) == "described"
-    store.write(c, lambda write: write(bytes(1000)))
+    store.write(c, lambda write, _: write(bytes(1000)))
     assert {*tmp_path.iterdir()} == {a, c, tmp_path / "notes"}
-    store.write(d, lambda write: write(bytes(9000)))
+    store.write(d, lambda write, _: write(bytes(9000)))
     assert {*tmp_path.iterdir()} == {d, tmp_path / "notes"}
     os.truncate(d, 5)
     assert store.read(d) is None

@@ -1,15 +1,18 @@
 """Compiles a language model, and continues a text or holds a conversation."""
 
 import argparse
+import itertools
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from .._activations import choose_activations
 from .._config import Config
-from .._errors import Error
+from .._errors import Error, Remark
 from ..checkpoint import Checkpoint, open_checkpoint
 from ..export import MAX_CONTEXT, Unexportable
 from ..export.cache import CacheFormat
@@ -25,6 +28,21 @@ DEFAULT_PROMPT = "A compiler is a program that"
 LEAST_CONTEXT = 4096
 # As in Transformers, unless the model's generation_config.json has another.
 DEFAULT_TOP_K = 50
+# Fields of that file that change Transformers' text, unless they are empty or 1.
+UNFOLLOWED = [
+    "bad_words_ids",
+    "begin_suppress_tokens",
+    "forced_bos_token_id",
+    "forced_eos_token_id",
+    "min_length",
+    "min_new_tokens",
+    "min_p",
+    "no_repeat_ngram_size",
+    "num_beams",
+    "sequence_bias",
+    "suppress_tokens",
+    "typical_p",
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,12 +89,14 @@ def verify_options(arguments: argparse.Namespace, source: Checkpoint) -> None:
         raise Error(f"--top-p must be above 0 and at most 1, but is {arguments.top_p}")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", arguments.device):
         raise Error(f"expected the device cpu or cuda, but got '{arguments.device}'")
-    if source.method and (arguments.weights or arguments.embeddings):
-        raise Error(f"{source.path}: is quantized already, so it takes no --weights")
+    for name in ("weights", "embeddings"):
+        if source.method and getattr(arguments, name):
+            raise Error(f"{source.path}: is quantized already, so it takes no --{name}")
     if arguments.activations == "stored" and not any(
         entry.activations for entry in source.values()
     ):
         raise Error(f"{source.path}: stores no scheme for activations")
+    choose_activations(arguments.activations, None)
     CacheFormat(arguments.kv_cache)
 
 
@@ -101,6 +121,22 @@ def choose_context(
     return int(arguments.context or min(1 << (needed - 1).bit_length(), limit))
 
 
+def find_short_context(configs: Sequence[Config]) -> int | None:
+    """Returns the length past which LongRoPE takes its long frequencies."""
+    key = "original_max_position_embeddings"
+    for config, name in itertools.product(configs, ("rope_scaling", "rope_parameters")):
+        rope = config.get_section(name)
+        if rope.fields.get("long_factor") != rope.fields.get("short_factor"):
+            return config.get(key, int) or rope.get(key, int)
+    return None
+
+
+def verify_tokens(prompt: Sequence[int], configs: Sequence[Config]) -> None:
+    sizes = (config.get("vocab_size", int) for config in reversed(configs))
+    if (size := next(filter(None, sizes), None)) and max(prompt, default=0) >= size:
+        raise Error(f"the prompt has token {max(prompt)}, but the model has {size}")
+
+
 def list_stops(configs: Sequence[Config], tokenizer: Tokenizer) -> set[int]:
     given = [config.fields.get("eos_token_id") for config in configs]
     first = next((each for each in given if each is not None), None)
@@ -109,6 +145,11 @@ def list_stops(configs: Sequence[Config], tokenizer: Tokenizer) -> set[int]:
 
 
 def make_sampler(arguments: argparse.Namespace, config: Config) -> Sampler:
+    for key in ("repetition_penalty", "top_p"):
+        if not (config.get(key, float) or 1) > 0:
+            raise config.complain(f"'{key}' must be positive")
+    if keys := [key for key in UNFOLLOWED if (config.fields.get(key) or 1) != 1]:
+        print_note(f"the model's settings of {', '.join(keys)} are not followed")
     temperature, top_k = arguments.temperature, config.get("top_k", int)
     return Sampler(
         np.random.default_rng(arguments.seed),
@@ -202,7 +243,13 @@ def run(arguments: argparse.Namespace) -> None:
     if not is_conversation:
         verify_length(len(prompt), context)
     sampler, stops = make_sampler(arguments, configs[0]), list_stops(configs, tokenizer)
-    session = Session(load(arguments, source, context), sampler, context, stops)
+    verify_tokens(prompt, configs)
+    with warnings.catch_warnings(record=True) as remarks:
+        engine = load(arguments, source, context)
+    for remark in remarks:
+        if remark.category is Remark:
+            print_note(str(remark.message))
+    session = Session(engine, sampler, context, stops, find_short_context(configs))
     count = arguments.tokens or context
     if not is_conversation:
         if not is_chat:
@@ -211,5 +258,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     for question in read_questions():
         messages.append({"role": "user", "content": question})
-        reply = answer(session, tokenizer, tokenizer.encode_chat(messages), count, True)
+        prompt = tokenizer.encode_chat(messages)
+        verify_tokens(prompt, configs)
+        reply = answer(session, tokenizer, prompt, count, is_chat)
         messages.append({"role": "assistant", "content": reply})

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -49,6 +48,7 @@ def compile_model(
     target: str,
     progress: Progress,
     write: Callable[[bytes], None],
+    scratch: Path,
 ) -> dict[str, Any]:
     """Writes the executable's image, and returns what is needed to open that."""
     require_exporter(source)
@@ -64,17 +64,16 @@ def compile_model(
         progress=progress,
     )
     module = _native.Module(exported.text.encode())
-    with tempfile.TemporaryDirectory(prefix="fpq-weights-") as folder:
-        weights = source.path
-        if plan or needs_conversion(source):
-            progress("quantizing" if plan else "converting")
-            weights = Path(folder, "weights")
-            with Outputs() as outputs:
-                writer.Writer(outputs, weights, "fpq", source).write(entries, {})
-        progress("compiling")
-        module.bind_weights(str(weights))
-        _objects.attach_plans(module, _objects.read_plans(target))
-        module.save(target, write)
+    weights = source.path
+    if plan or needs_conversion(source):
+        progress("quantizing" if plan else "converting")
+        weights = scratch / "weights"
+        with Outputs() as outputs:
+            writer.Writer(outputs, weights, "fpq", source).write(entries, {})
+    progress("compiling")
+    module.bind_weights(str(weights))
+    _objects.attach_plans(module, _objects.read_plans(target))
+    module.save(target, write)
     return exported._asdict() | {"remarks": module.get_remarks()}
 
 

@@ -12,15 +12,25 @@ def verify_length(length: int, context: int) -> None:
     if not length:
         raise Error("the prompt has no tokens")
     if length > context:
-        raise Error(f"the prompt has {length} tokens, but the context is {context}")
+        raise Error(
+            f"the prompt has {length} tokens, but the context is {context};"
+            " --context sets that, up to the model's limit"
+        )
 
 
 class Session:
     def __init__(
-        self, engine: Engine, sampler: Sampler, context: int, stops: Collection[int]
+        self,
+        engine: Engine,
+        sampler: Sampler,
+        context: int,
+        stops: Collection[int],
+        short_context: int | None = None,
     ) -> None:
+        """Past `short_context`, LongRoPE rotates all keys by other frequencies."""
         self.engine, self.sampler = engine, sampler
         self.context, self.stops = context, stops
+        self.short_context = short_context or context
         #: The tokens in the cache, and how many of the last prompt's were not.
         self.cached: list[int] = []
         self.prefilled = 0
@@ -45,6 +55,8 @@ class Session:
         for _ in range(count):
             if self.is_full:
                 return
+            if 0 <= self.short_context - len(self.cached) < len(pending):
+                self.cached, pending = [], self.cached + pending
             logits = self.engine.run(pending, len(self.cached))
             self.cached += pending
             token = self.sampler.choose(logits, self.cached)

@@ -11,8 +11,10 @@ import json
 import mmap
 import os
 import re
+import shutil
 import struct
 import tempfile
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,8 +27,10 @@ from ..checkpoint import Checkpoint
 TRAILER = struct.Struct("<QI")
 DEFAULT_LIMIT_GIB = 16
 ENTRY_NAME = re.compile("[0-9a-f]{64}")
-#: Passes a model's image to its argument, and returns the description.
-Saver = Callable[[Callable[[bytes], None]], Any]
+# A process that is killed leaves its scratch folder behind.
+SCRATCH_PREFIX, ABANDONED_SECONDS = "fpq-compiling-", 24 * 3600
+#: Takes a writer for a model's image and a scratch folder, and returns the description.
+Saver = Callable[[Callable[[bytes], None], Path], Any]
 
 
 def find_version(package: str) -> str | None:
@@ -38,13 +42,20 @@ def find_version(package: str) -> str | None:
 def get_path(checkpoint: Checkpoint, *options: object) -> Path:
     """Returns the place of what is made of the checkpoint's files, as they are now."""
     files = {path.resolve() for path in checkpoint.list_files() if path.is_file()}
+    files.update(Path(__file__).resolve().parents[1].rglob("*.py"))
     stamps = [
         (str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         for path in sorted(files)
         for status in [path.stat()]
     ]
-    key = identify_compiler(), find_version("transformers"), stamps, options
+    versions = [*map(find_version, ("torch", "torch-mlir", "transformers"))]
+    key = identify_compiler(), versions, stamps, options
     return get_cache_folder() / hashlib.sha256(ascii(key).encode()).hexdigest()
+
+
+def mark_used(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(path)
 
 
 def read_limit() -> float:
@@ -61,7 +72,10 @@ def trim(newest: Path) -> None:
     for path in newest.parent.iterdir():
         # Another process may be deleting them too.
         with contextlib.suppress(OSError):
-            if ENTRY_NAME.fullmatch(path.name):
+            age = time.time() - path.stat().st_mtime
+            if path.name.startswith(SCRATCH_PREFIX) and age > ABANDONED_SECONDS:
+                shutil.rmtree(path)
+            elif ENTRY_NAME.fullmatch(path.name):
                 status = path.stat()
                 entries.append(
                     (path == newest, status.st_mtime_ns, status.st_size, path)
@@ -85,8 +99,7 @@ def read(path: Path) -> Any:
         size, checksum = TRAILER.unpack_from(data, -TRAILER.size)
         end = len(data) - TRAILER.size
         if zlib.crc32(data[:end], zlib.crc32(path.name.encode())) == checksum:
-            with contextlib.suppress(OSError):
-                path.touch()
+            mark_used(path)
             return json.loads(mapping[end - size : end])
     return None
 
@@ -94,7 +107,7 @@ def read(path: Path) -> Any:
 def write(path: Path, save: Saver) -> Any:
     """Returns the description."""
     checksum = zlib.crc32(path.name.encode())
-    with tempfile.TemporaryDirectory(dir=path.parent, suffix=".tmp") as folder:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=SCRATCH_PREFIX) as folder:
         with Path(folder, "model").open("wb") as file:
 
             def append(piece: bytes) -> None:
@@ -102,7 +115,7 @@ def write(path: Path, save: Saver) -> Any:
                 checksum = zlib.crc32(piece, checksum)
                 file.write(piece)
 
-            description = save(append)
+            description = save(append, Path(folder))
             text = json.dumps(description).encode()
             append(text)
             file.write(TRAILER.pack(len(text), checksum))

@@ -11,18 +11,17 @@ from .._errors import Error
 from .._language import load_tokenizer, require_torch
 from .._objects import read_entry, write_entry
 from ..checkpoint import Checkpoint
-from .store import get_path
+from .store import get_path, mark_used
 
 Message = dict[str, str]
-# How many earlier tokens are decoded with a new one, whose spacing depends on them.
-LOOK_BACK = 4
 
 
 def describe(tokenizer: Any) -> dict[str, Any]:
     backend = getattr(tokenizer, "backend_tokenizer", None)
+    template = tokenizer.chat_template
     return {
         "backend": backend and backend.to_str(),
-        "template": tokenizer.chat_template and tokenizer.get_chat_template(),
+        "template": template.get("default") if isinstance(template, dict) else template,
         "names": tokenizer.special_tokens_map,
         "end": tokenizer.eos_token_id,
     }
@@ -38,6 +37,7 @@ class Tokenizer:
         self.backend: Any = None
         if entry := read_entry(path):
             self.fields = json.loads(entry)
+            mark_used(path)
         else:
             require_torch()
             self.original = load_tokenizer(checkpoint)
@@ -65,14 +65,18 @@ class Tokenizer:
 
     def stream(self, earlier: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
         """Gives the text that `tokens` add, as soon as its characters are whole."""
-        window = list(earlier[-LOOK_BACK:])
+        # A token's spacing depends on those before it, so the last piece stays in.
+        window, kept = list(earlier), len(earlier)
         shown = text = self.decode(window)
         for token in tokens:
             window.append(token)
             text = self.decode(window)
-            if not text.endswith("\N{REPLACEMENT CHARACTER}"):
+            if len(text) > len(shown) and not text.endswith(
+                "\N{REPLACEMENT CHARACTER}"
+            ):
                 yield text[len(shown) :]
-                window = window[-LOOK_BACK:]
+                window = window[kept:]
+                kept = len(window)
                 shown = text = self.decode(window)
         yield text[len(shown) :]
 
@@ -100,6 +104,8 @@ class Tokenizer:
                 strftime_now=datetime.datetime.now().astimezone().strftime,
                 **self.fields["names"],
             )
-        except (jinja2.TemplateError, TypeError) as error:
+        except Error:
+            raise
+        except Exception as error:  # A template is a program, and may raise anything.
             raise Error(f"the model's chat template fails: {error}") from None
         return self.encode(text, adds_special=False)
