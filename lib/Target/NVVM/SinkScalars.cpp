@@ -24,11 +24,14 @@ static bool readsScalarArgument(memref::LoadOp op) {
     return false;
   SmallVector<Value> views = {buffer};
   while (!views.empty())
-    for (Operation *user : views.pop_back_val().getUsers()) {
+    for (OpOperand &use : views.pop_back_val().getUses()) {
+      Operation *user = use.getOwner();
+      auto launch = dyn_cast<LaunchOp>(user);
       if (isa<ViewLikeOpInterface>(user))
         views.push_back(user->getResult(0));
-      else if (!isa<memref::LoadOp, memref::ExtractAlignedPointerAsIndexOp>(
-                   user))
+      else if (launch ? launch.isDpsInit(&use)
+                      : !isa<memref::LoadOp,
+                             memref::ExtractAlignedPointerAsIndexOp>(user))
         return false;
     }
   return true;

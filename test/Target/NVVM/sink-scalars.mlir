@@ -14,6 +14,17 @@ func.func @position(%position: memref<i64, 1>, %y: memref<512xi64, 1>, %limit: i
   return
 }
 
+// CHECK-LABEL: func @also_read_by_a_kernel
+// CHECK-NOT: memref.load
+// CHECK: return
+func.func @also_read_by_a_kernel(%position: memref<i64, 1>, %x: memref<512xi64, 1>,
+                                 %y: memref<512xi64, 1>) {
+  %p = memref.load %position[] : memref<i64, 1>
+  linalg.fill ins(%p : i64) outs(%x : memref<512xi64, 1>)
+  linalg.broadcast ins(%position : memref<i64, 1>) outs(%y : memref<512xi64, 1>) dimensions = [0]
+  return
+}
+
 // CHECK-LABEL: func @negative_size
 // CHECK: memref.load
 // CHECK: memref.alloc
