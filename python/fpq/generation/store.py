@@ -72,11 +72,11 @@ def trim(newest: Path) -> None:
     for path in newest.parent.iterdir():
         # Another process may be deleting them too.
         with contextlib.suppress(OSError):
-            age = time.time() - path.stat().st_mtime
+            status = path.stat()
+            age = time.time() - status.st_mtime
             if path.name.startswith(SCRATCH_PREFIX) and age > ABANDONED_SECONDS:
                 shutil.rmtree(path)
             elif ENTRY_NAME.fullmatch(path.name):
-                status = path.stat()
                 entries.append(
                     (path == newest, status.st_mtime_ns, status.st_size, path)
                 )

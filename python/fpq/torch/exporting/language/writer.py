@@ -41,12 +41,6 @@ def is_tensor(node: fx.Node) -> bool:
     return isinstance(node.meta.get("val"), Tensor)
 
 
-def is_size(node: fx.Node) -> bool:
-    return isinstance(
-        node.meta.get("val"), torch.SymInt | torch.SymFloat | torch.SymBool
-    )
-
-
 def find_layout(step: Step) -> tuple[Layout, dict[fx.Node, int]]:
     """Returns the state's layout, and the place in it of each node that reads it."""
     extensions = step.module.graph.find_nodes(op="call_function", target=EXTEND)
