@@ -1,1 +1,1 @@
-"""Times fpq's matmuls beside ggml's."""
+"""Times fpq's matmuls beside its peers'."""

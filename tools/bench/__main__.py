@@ -1,4 +1,4 @@
-"""Times fpq beside ggml; docs/performance.md has the method."""
+"""Times fpq beside its peers; docs/performance.md has the method."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from . import grouped, matmuls, quantization
 from .fpq import Fpq
 
 SUITES = {
-    "matmul": "each format that has a target, beside ggml",
+    "matmul": "each format that has a target, beside ggml, OpenVINO or ONNX Runtime",
     "headline": "MXFP4 alone",
     "pairs": "narrow activations beside f32 ones",
     "avx2": "AVX2 code beside an AVX2 build of ggml",

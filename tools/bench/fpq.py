@@ -119,7 +119,9 @@ class FpqMatmul(FpqModule):
         self.engine: str = fpq.lib.fpqBenchEngine(*names).decode()
         self.copies = weights.count_copies(self.stored_bytes)
         text = write_matmuls(self.copies, n, k)
-        options = f"weights={scheme} activations={activations} remarks=false"
+        # A scheme that is spelled out has spaces, which would end the option.
+        value = f"{{{scheme}}}" if scheme.startswith("<") else scheme
+        options = f"weights={value} activations={activations} remarks=false"
         super().__init__(fpq, text, weights.values, f"fpq-quantize{{{options}}}")
 
     def prepare(self, x: Matrix) -> tuple[Call, Matrix]:

@@ -13,7 +13,18 @@ from .problem import Matrix, Weights, count_turns
 from .timing import Call
 
 F32 = 0
-TYPES = {"MXFP4": 39, "IQ4_NL": 20, "Q4_0": 2, "NVFP4": 40, "Q8_0": 8, "BF16": 30}
+TYPES = {
+    "MXFP4": 39,
+    "IQ4_NL": 20,
+    "Q4_0": 2,
+    "NVFP4": 40,
+    "Q4_K": 12,
+    "Q6_K": 14,
+    "Q8_0": 8,
+    "BF16": 30,
+}
+K_QUANTS = {"Q4_K", "Q6_K"}
+K_QUANT_BLOCK = 256
 
 
 class ContextParams(ctypes.Structure):

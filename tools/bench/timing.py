@@ -8,12 +8,21 @@ Call = Callable[[], object]
 
 ROUNDS = 9
 TURN_SECONDS = 0.06
-# Lets the last contender's threads stop spinning.
 PAUSE_SECONDS = 0.02
+MAX_PAUSES = 10
+
+
+def let_threads_rest() -> None:
+    """Waits while the last contender's threads spin, as ONNX Runtime's do for long."""
+    for _ in range(MAX_PAUSES):
+        start = time.process_time()
+        time.sleep(PAUSE_SECONDS)
+        if time.process_time() - start < PAUSE_SECONDS / 4:
+            return
 
 
 def take_turn(call: Call) -> list[float]:
-    time.sleep(PAUSE_SECONDS)
+    let_threads_rest()
     times: list[float] = []
     deadline = time.perf_counter() + TURN_SECONDS
     while time.perf_counter() < deadline:
