@@ -239,6 +239,37 @@ class Builder:
         op = "arith.extf" if element == "f32" else "arith.truncf"
         return self.tensor(f"{op} {spell_operands(x)} to", x.shape, element)
 
+    def take_columns(
+        self, x: Value, order: Value, experts: Value | None = None
+    ) -> Value:
+        """Gathers the columns of a matrix. `experts` picks each row's own order.
+
+        Indices are clamped, so that a damaged file cannot cause a stray read.
+        """
+
+        def clamp(name: str, index: str, element: str, size: Size) -> str:
+            return f"""%{name}_index = arith.index_cast {index} : {element} to index
+              %{name}_last = arith.constant {int(size) - 1} : index
+              %{name} = arith.minui %{name}_index, %{name}_last : index"""
+
+        rows, columns = x.shape
+        lines, index = ["%row = linalg.index 0 : index"], "%a"
+        if experts:
+            index = "%chosen"
+            lines += [
+                clamp("expert", "%a", experts.element, order.shape[0]),
+                "%place = linalg.index 1 : index",
+                f"{index} = tensor.extract {order.name}[%expert, %place]"
+                f" : {order.type}",
+            ]
+        lines += [
+            clamp("column", index, order.element, columns),
+            f"%r = tensor.extract {x.name}[%row, %column] : {x.type}",
+        ]
+        loops, indices = ("t->tk", experts) if experts else ("k->tk", order)
+        body = "\n".join(lines)
+        return self.generic(loops, [indices], body, x.element, t=rows, k=columns)
+
     def hadamard(self, x: Value, size: int, signs: Sequence[int] = ()) -> Value:
         if size == 1:
             return x

@@ -25,7 +25,7 @@ class Product(NamedTuple):
     """`x @ w.T + bias`, with any number of rows. A weight of rank 3 is experts.
 
     It takes x, the weight's parts, and then whichever it has of the group sizes,
-    the activations' scale and the bias.
+    the activations' scale, the order of columns and the bias.
     """
 
     weight: str
@@ -36,6 +36,7 @@ class Product(NamedTuple):
     has_bias: bool = False
     #: The size of the Hadamard transform that x gets first.
     hadamard: int = 1
+    has_order: bool = False
 
     @classmethod
     def get(
@@ -53,6 +54,8 @@ class Product(NamedTuple):
         x, w = b.argument((DYNAMIC, k), self.element), b.weight(self.weight)
         group_sizes = b.argument(tuple(experts), "i64") if experts else None
         scale = b.argument(()) if self.has_scale else None
+        if self.has_order:
+            x = b.take_columns(x, b.argument((k,), "i32"))
         x = b.hadamard(x, self.hadamard)
         if self.activations:
             x = b.quantize(x, self.activations, self.scale_rule, scale=scale)
@@ -123,11 +126,13 @@ def prepare(
     stored, arrays = pack(q, product, place.target)
     if how and how.scale is not None:
         arrays.append(np.array(how.scale, F32))
+    if q.order is not None:
+        arrays.append(q.order)
     keeper = HOST if place.device < 0 else Cuda(place.device)
     arguments = [keeper.lend(keeper.upload(array)) for array in arrays]
     if keeper is not HOST:
         keeper.delivery.synchronize()
-    product = product._replace(weight=stored)
+    product = product._replace(weight=stored, has_order=q.order is not None)
     kernel, remarks = load_kernel(product.write(), place.target)
     report(remarks)
     return Prepared(product, kernel, arguments, [])

@@ -119,6 +119,11 @@ class Function:
             return self.lend_updated_parts(kind.scheme, kind.shape, value)
         if not isinstance(value, QuantizedTensor) or value.scheme.name != kind.scheme:
             raise Error(f"expected a QuantizedTensor in {kind.scheme}")
+        if value.order is not None:
+            raise Error(
+                "its columns are reordered, which a module's type cannot say; pass"
+                " with_order(None), and gather the input's columns by its order"
+            )
         if len(value.shape) != len(kind.shape) or any(
             size not in (DYNAMIC, actual)
             for size, actual in zip(kind.shape, value.shape, strict=True)

@@ -20,6 +20,7 @@ from ._bits import pack_codes, unpack_codes
 from ._builder import Builder
 from ._errors import Error
 from ._objects import get_kernel
+from ._order import make_identity, restore_columns, take_order
 from ._scheme import Part, Scheme
 from ._sealing import seal, seal_or_copy
 from ._types import (
@@ -65,16 +66,24 @@ class QuantizedTensor:
         scheme: How it is stored.
         shape: The sizes of the float tensor that it stands for.
         parts: The arrays that docs/formats.md lists. A writable one is copied.
+        order: If the parts hold the columns in another order, the index in the tensor
+            of each stored column, as [..., K]. GPTQ's activation order needs it.
     """
 
     scheme: Scheme
     shape: Shape
     parts: tuple[Any, ...]
+    #: It stays on the host. `parts`, `codes` and `scales` are in this order.
+    order: Array | None
     #: What `matmul` has packed and compiled for it.
     products: dict[Any, Any] = dataclasses.field(init=False)
 
     def __init__(
-        self, scheme: str | Scheme, shape: Sequence[int], parts: Sequence[Any]
+        self,
+        scheme: str | Scheme,
+        shape: Sequence[int],
+        parts: Sequence[Any],
+        order: Any = None,
     ) -> None:
         scheme, shape = Scheme(scheme), tuple(map(int, shape))
         layout = scheme.get_parts(shape)
@@ -82,7 +91,9 @@ class QuantizedTensor:
             names = ", ".join(part.name for part in layout)
             raise Error(f"{scheme} has the parts {names}, but got {len(parts)}")
         parts = tuple(map(take_part, parts, layout))
-        vars(self).update(scheme=scheme, shape=shape, parts=parts, products={})
+        order = None if order is None else take_order(order, shape)
+        vars(self).update(scheme=scheme, shape=shape, parts=parts, order=order)
+        vars(self).update(products={})
 
     @classmethod
     def from_codes(
@@ -115,22 +126,30 @@ class QuantizedTensor:
         return cls(scheme, codes.shape, [seal(data), *arrays])
 
     def __repr__(self) -> str:
-        return f"QuantizedTensor({self.scheme.name!r}, shape={self.shape})"
+        note = "" if self.order is None else ", reordered"
+        return f"QuantizedTensor({self.scheme.name!r}, shape={self.shape}{note})"
 
     def __getstate__(self) -> dict[str, Any]:
         # These views are new objects, so nothing else in a pickle refers to them.
         parts = [part.view() for part in self.to("cpu").parts]
-        return {"scheme": self.scheme, "shape": self.shape, "parts": parts}
+        state = {"scheme": self.scheme, "shape": self.shape}
+        if self.order is None:
+            return state | {"parts": parts}
+        # A release that knows no order then fails, where it would drop it.
+        return state | {"sorted_parts": parts, "order": self.order}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A writable part is a copy that was made for this tensor alone.
-        parts = [seal(p) if p.flags.writeable else p for p in state["parts"]]
-        QuantizedTensor.__init__(self, state["scheme"], state["shape"], parts)
+        order = state.get("order")
+        arrays = state["parts" if order is None else "sorted_parts"]
+        parts = [seal(p) if p.flags.writeable else p for p in arrays]
+        QuantizedTensor.__init__(self, state["scheme"], state["shape"], parts, order)
 
     @property
     def nbytes(self) -> int:
-        """The size of all parts."""
-        return self.scheme.count_bytes(self.shape)
+        """The size of all parts, and of any order."""
+        extra = 0 if self.order is None else self.order.nbytes
+        return self.scheme.count_bytes(self.shape) + extra
 
     @property
     def size(self) -> int:
@@ -154,7 +173,15 @@ class QuantizedTensor:
             return self
         move = to_numpy if device == "cpu" else Cuda().upload
         parts = [seal(move(part)) for part in self.parts]
-        return QuantizedTensor(self.scheme, self.shape, parts)
+        return QuantizedTensor(self.scheme, self.shape, parts, self.order)
+
+    def with_order(self, order: Any) -> "QuantizedTensor":
+        """Returns the same parts under another order of columns.
+
+        Args:
+            order: The index of each stored column, or None to leave them as stored.
+        """
+        return QuantizedTensor(self.scheme, self.shape, self.parts, order)
 
     @property
     def codes(self) -> Array:
@@ -180,6 +207,11 @@ class QuantizedTensor:
         """
         import torch
 
+        if self.order is not None:
+            raise Error(
+                "from_codes takes no order of columns, which this tensor has;"
+                " with_order(None) gives the columns as they are stored"
+            )
         parts = self.to("cpu").parts
         is_paired = self.scheme.element == "f4E2M1FN" and self.shape[-1] % 2 == 0
         if is_paired:
@@ -197,6 +229,9 @@ class QuantizedTensor:
     def dequantize(self) -> Any:
         """Returns the exact values in f32, on the tensor's device."""
         stored, place = self.scheme.spell_type(self.shape), find_place(self.parts[0])
+        if self.order is not None:
+            values = self.to("cpu").with_order(None).dequantize()
+            return place.upload(restore_columns(values, self.order))
         parts = [*map(place.lend, self.parts)]
         if place is HOST:
             return get_tensor_type(stored).dequantize(parts)
@@ -293,6 +328,10 @@ def stack(tensors: Sequence[QuantizedTensor]) -> QuantizedTensor:
         seal(np.stack(arrays))
         for arrays in zip(*(q.parts for q in tensors), strict=True)
     ]
+    order = None
+    if any(q.order is not None for q in tensors):
+        identity = make_identity(first.shape)
+        order = np.stack([identity if q.order is None else q.order for q in tensors])
     return QuantizedTensor(
-        first.scheme.for_each_matrix(), (len(tensors), *first.shape), parts
+        first.scheme.for_each_matrix(), (len(tensors), *first.shape), parts, order
     )

@@ -28,6 +28,8 @@ def multiply_by_operator(prepared: Prepared, place: Place, x: Tensor) -> Tensor:
     if not prepared.constants:
         prepared.constants[:] = copy_arguments(prepared, place)
     product, parts = prepared.product, list(prepared.constants)
+    if product.has_order:
+        x = x.index_select(1, parts.pop())
     scale = parts.pop() if product.has_scale else None
     options = product.activations, product.scale_rule, product.hadamard
     y: Tensor = ops.matmul(x, parts, product.weight, *options, scale, None, None)

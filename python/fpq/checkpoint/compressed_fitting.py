@@ -116,6 +116,11 @@ class Fitter:
                 f"tensor '{entry.name}':"
                 " rotation, smoothing and a low-rank branch need fpq's own layout"
             )
+        if entry.reordered:
+            raise Error(
+                f"tensor '{entry.name}': an activation order (g_idx) needs fpq's own"
+                " layout, since compressed-tensors no longer reads one"
+            )
         if not entry.scheme:
             return
         try:

@@ -35,7 +35,7 @@ BRANCH = ".down", ".up"
 ADDITIONS = *BRANCH, ".smoothing"
 # What only a quantized tensor has beside it.
 SATELLITE = re.compile(
-    r"(weight_(packed|scale\w*|g_idx)|pre_quant_scale|qweight|\.absmax|_proj_scales|weight\.(data|scales))$"
+    r"(weight_(packed|scale\w*|g_idx)|pre_quant_scale|qweight|\.qzeros|\.g_idx|\.absmax|_proj_scales|weight\.(data|scales))$"
 )
 
 
@@ -59,6 +59,8 @@ class Entry:
     foreign: str | None = None
     #: The size of the Hadamard transform of its rows, which its input needs too.
     hadamard: int = 1
+    #: Whether the tensor that `read` gives has an order of columns.
+    reordered: bool = False
 
     @classmethod
     def wrap(cls, name: str, tensor: Any) -> "Entry":
@@ -66,7 +68,8 @@ class Entry:
             return dataclasses.replace(tensor, name=name)
         if isinstance(tensor, QuantizedTensor):
             read = functools.partial(tensor.to, "cpu")
-            return cls(name, tensor.shape, tensor.scheme, F32, tensor.nbytes, read)
+            entry = cls(name, tensor.shape, tensor.scheme, F32, tensor.nbytes, read)
+            return dataclasses.replace(entry, reordered=tensor.order is not None)
         array = to_numpy(tensor)
         return cls(name, array.shape, None, array.dtype, array.nbytes, lambda: array)
 
@@ -150,9 +153,9 @@ def stack_entries(entries: Sequence[Entry]) -> Entry | None:
     before, _, after = first.name.rpartition(".0.")
     names = [f"{before}.{index}.{after}" for index in range(len(entries))]
     kinds = {
-        (e.shape, e.scheme, e.dtype, e.transposed, e.hadamard, how and how.scheme)
+        (e.shape, e.scheme, e.dtype, e.transposed, e.hadamard, e.reordered, inputs)
         for e in entries
-        for how in [e.activations]
+        for inputs in [e.activations and e.activations.scheme]
     }
     if names != [entry.name for entry in entries] or len(kinds) > 1:
         return None
@@ -323,6 +326,15 @@ def assemble(
             stored.expect(*shapes, dtypes=() if is_byte else (part.dtype,))
     nbytes = sum(stored.nbytes for stored in arrays)
     return Entry(name, shape, scheme, F32, nbytes, read, **fields)
+
+
+def mark_transposed(entries: list[Entry], config: dict[str, Any]) -> list[Entry]:
+    """Notes which matrices, all stored as [N, K], the model holds as [K, N]."""
+    transposed = TRANSPOSED.get(str(config.get("model_type")), "$^")
+    return [
+        dataclasses.replace(entry, transposed=bool(re.search(transposed, entry.name)))
+        for entry in entries
+    ]
 
 
 def describe_floats(

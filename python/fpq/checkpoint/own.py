@@ -11,8 +11,10 @@ import numpy as np
 from .._activations import Activations
 from .._config import Config
 from .._errors import Error
+from .._order import get_order_shape
 from .._scheme import Scheme
-from .._types import BYTE, Array
+from .._tensor import QuantizedTensor
+from .._types import BYTE, ELEMENTS, Array
 from .entries import Arrays, Entry, assemble, describe_floats
 from .files import open_safetensors
 
@@ -22,6 +24,14 @@ VERSION = 1
 # placeholder under each weight's name, which `ignore_mismatched_sizes` would excuse.
 # The other is this fusion, which only recent versions look at.
 GUARD = "fpq. To load this model, import fpq.torch first."
+# A tensor with an order of columns is stored as two, under these suffixes. A reader
+# that knows no order then finds the weight missing, and cannot take it for the whole.
+SORTED, ORDER = ".sorted_columns", ".column_order"
+
+
+def get_stored_name(entry: Entry) -> str:
+    """Returns what the names of a quantized tensor's parts start with."""
+    return entry.name + SORTED if entry.reordered else entry.name
 
 
 def add_guard(config: MutableMapping[str, Any]) -> None:
@@ -50,8 +60,6 @@ def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
         raise fields.complain(f"its rows cannot be rotated in runs of {hadamard}")
     if missing := [part for part in names if part not in arrays.left]:
         raise fields.complain(f"needs '{missing[0]}', which is missing")
-    if name in arrays.left and arrays.left[name].shape == (0,):
-        del arrays.left[name]
     transposed = bool(fields.get("transposed", bool))
     parts = [*map(arrays.left.pop, names)]
     return assemble(
@@ -62,6 +70,26 @@ def read_tensor(arrays: Arrays, name: str, fields: Config) -> Entry:
         transposed=transposed,
         activations=activations,
         hadamard=hadamard,
+    )
+
+
+def join_order(arrays: Arrays, entry: Entry, fields: Config) -> Entry:
+    """Describes the tensor whose sorted columns `entry` holds."""
+    name = entry.name.removesuffix(SORTED)
+    if not (order := arrays.left.pop(name + ORDER, None)):
+        raise fields.complain(f"needs '{name + ORDER}', which is missing")
+    if entry.hadamard > 1:
+        raise fields.complain("cannot be both rotated and reordered")
+    order.expect(get_order_shape(entry.shape), dtypes=(ELEMENTS["i32"],))
+
+    def read() -> QuantizedTensor:
+        q: QuantizedTensor = entry.read()
+        with order.blamed():
+            return q.with_order(order.read())
+
+    nbytes = entry.nbytes + order.nbytes
+    return dataclasses.replace(
+        entry, name=name, nbytes=nbytes, read=read, reordered=True
     )
 
 
@@ -80,10 +108,14 @@ def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
             )
         tensors = header.get_section("tensors")
         for name in tensors.fields:
-            fields = tensors.get_section(name).fields
-            yield read_tensor(
-                arrays, name, Config(f"{file.name}: tensor '{name}'", fields)
-            )
+            place = f"{file.name}: tensor '{name}'"
+            fields = Config(place, tensors.get_section(name).fields)
+            entry = read_tensor(arrays, name, fields)
+            if name.endswith(SORTED):
+                entry = join_order(arrays, entry, fields)
+            if entry.name in arrays.left and arrays.left[entry.name].shape == (0,):
+                del arrays.left[entry.name]
+            yield entry
 
 
 def read_files(paths: Sequence[Path]) -> dict[str, Entry]:
@@ -111,11 +143,12 @@ class Encoder:
             fields["activations"] = dataclasses.asdict(how) | {
                 "scheme": Scheme(how.scheme).spelling
             }
-        self.tensors[entry.name] = fields
-        parts = zip(
-            entry.scheme.get_parts(entry.shape), entry.read().parts, strict=True
-        )
-        arrays = {f"{entry.name}.{part.name}": array for part, array in parts}
+        name, q = get_stored_name(entry), entry.read()
+        self.tensors[name] = fields
+        parts = zip(entry.scheme.get_parts(entry.shape), q.parts, strict=True)
+        arrays = {f"{name}.{part.name}": array for part, array in parts}
+        if entry.reordered:
+            arrays[entry.name + ORDER] = q.order
         if self.has_placeholders:
             arrays[entry.name] = np.empty(0, BYTE)
         return arrays

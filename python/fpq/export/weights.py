@@ -6,8 +6,9 @@ import numpy as np
 
 from .._activations import choose_activations
 from .._builder import ADD, MULTIPLY, Builder, Value
+from .._order import get_order_shape
 from .._types import FLOATS, Array
-from ..checkpoint import Checkpoint, Entry
+from ..checkpoint import Checkpoint, Entry, own
 from ..checkpoint.entries import find_additions
 from .errors import Unexportable
 
@@ -62,7 +63,8 @@ class WeightWriter(Builder):
 
     def stored(self, entry: Entry) -> Value:
         if entry.scheme:
-            return self.quantized_resource(entry.name, entry.shape, entry.scheme)
+            name = own.get_stored_name(entry)
+            return self.quantized_resource(name, entry.shape, entry.scheme)
         if entry.dtype not in FLOATS:
             raise self.refuse(entry, f"holds {entry.dtype}")
         return self.resource(entry.name, entry.shape, FLOATS[entry.dtype])
@@ -76,6 +78,9 @@ class WeightWriter(Builder):
     def verify_plain(self, entry: Entry) -> None:
         if any(self.find_additions(entry)):
             raise self.refuse(entry, "is refined, but is not only multiplied by")
+        if entry.reordered:
+            cause = "has an activation order, but is not only multiplied by"
+            raise self.refuse(entry, cause)
 
     def floats(self, entry: Entry) -> Value:
         """Returns it as a checkpoint of floats holds it."""
@@ -128,6 +133,10 @@ class WeightWriter(Builder):
 
     def multiply(self, x: Value, entry: Entry, experts: Value | None) -> Value:
         weight = "kn" if entry.transposed and not entry.scheme else "nk"
+        if entry.reordered:
+            shape = get_order_shape(entry.shape)
+            order = self.resource(entry.name + own.ORDER, shape, "i32")
+            x = self.take_columns(x, order, experts)
         rows = self.prepare_input(x, entry) if entry.scheme else x
         if experts:
             # The compiler sorts the rows by their experts, and gathers nothing.

@@ -24,16 +24,18 @@ def name_halves(name: str) -> list[str]:
 
 
 def describe_matrix(name: str, matrix: Matrix, transposed: bool) -> Iterator[Entry]:
+    order_bytes = 0 if matrix.order is None else matrix.order.nbytes
     yield Entry(
         name,
         matrix.shape,
         matrix.scheme,
         F32,
-        matrix.scheme.count_bytes(matrix.shape),
+        matrix.scheme.count_bytes(matrix.shape) + order_bytes,
         matrix.unpack,
         transposed,
         matrix.activations,
         hadamard=matrix.hadamard,
+        reordered=matrix.order is not None,
     )
     smoothing, down, up = name_additions(name)
     if matrix.smoothing is not None:

@@ -13,7 +13,7 @@ from .._arrays import to_numpy
 from .._errors import Error, make_printable
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor
-from ..checkpoint import Entry
+from ..checkpoint import Entry, own
 from .adapters import Adapter
 from .entries import describe_weight, read_tensor
 from .weight import Weight
@@ -26,7 +26,7 @@ def take_entry(state: dict[str, Any], entry: Entry) -> Entry | None:
         return None if floats is None else Entry.wrap(entry.name, floats)
 
     def take(part: str) -> Tensor | None:
-        tensor: Tensor | None = state.pop(f"{entry.name}.{part}", None)
+        tensor: Tensor | None = state.pop(f"{own.get_stored_name(entry)}.{part}", None)
         return tensor
 
     parts = [take(part.name) for part in entry.scheme.get_parts(entry.shape)]
@@ -38,10 +38,11 @@ def take_entry(state: dict[str, Any], entry: Entry) -> Entry | None:
     if (scale := take("activation_scale")) is not None and entry.activations:
         how = dataclasses.replace(entry.activations, scale=scale.item())
         entry = dataclasses.replace(entry, activations=how)
-    if any(part is None for part in parts):
+    order = state.pop(entry.name + own.ORDER, None) if entry.reordered else None
+    if any(part is None for part in parts) or (entry.reordered and order is None):
         return None
     arrays = [*map(to_numpy, parts)]
-    read = functools.partial(QuantizedTensor, entry.scheme, entry.shape, arrays)  # type: ignore[arg-type]
+    read = functools.partial(QuantizedTensor, entry.scheme, entry.shape, arrays, order)  # type: ignore[arg-type]
     return dataclasses.replace(entry, read=read)
 
 

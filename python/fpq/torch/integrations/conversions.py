@@ -25,7 +25,7 @@ from transformers.core_model_loading import (
 )
 
 from ..._errors import Error, Remark
-from ...checkpoint import Entry
+from ...checkpoint import Entry, own
 from ...checkpoint.entries import find_additions
 from ...checkpoint.structure import UNSTACKED_MODELS
 from ..adapters import is_adapter_key
@@ -78,7 +78,11 @@ def list_keys(entry: Entry) -> list[str]:
     if not entry.scheme:
         return [entry.name]
     parts = sorted(entry.scheme.get_parts(entry.shape), key=lambda part: -part.nbytes)
-    return [f"{entry.name}.{part.name}" for part in parts]
+    keys = [f"{own.get_stored_name(entry)}.{part.name}" for part in parts]
+    # The first and the last key stand for the weight, so the order is neither.
+    if entry.reordered:
+        keys.insert(1, entry.name + own.ORDER)
+    return keys
 
 
 class Names:

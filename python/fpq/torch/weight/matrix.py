@@ -41,6 +41,8 @@ class Matrix:
     smoothing: Tensor | None = None
     down: "Matrix | None" = None
     up: "Matrix | None" = None
+    #: The index of each stored column, as [K] or [E, K], if they are reordered.
+    order: Tensor | None = None
 
     @classmethod
     def create(
@@ -50,7 +52,9 @@ class Matrix:
         if len(q.shape) not in (2, 3):
             raise Error(f"expected a weight of rank 2 or 3, but its shape is {q.shape}")
         parts = tuple(map(get_torch_host().upload, q.to("cpu").parts))
-        matrix = cls(q.scheme, q.scheme.spell_type(q.shape), parts, **fields)
+        order = None if q.order is None else get_torch_host().upload(q.order)
+        stored = q.scheme.spell_type(q.shape)
+        matrix = cls(q.scheme, stored, parts, order=order, **fields)
         return matrix.with_activations(activations)
 
     def with_activations(self, how: Activations | None) -> "Matrix":
@@ -78,6 +82,7 @@ class Matrix:
             smoothing=None if self.smoothing is None else function(self.smoothing),
             down=self.down and self.down.map(function),
             up=self.up and self.up.map(function),
+            order=None if self.order is None else function(self.order),
         )
 
     def unpack(self, *, decodes_nested: bool = False) -> QuantizedTensor:
@@ -90,10 +95,11 @@ class Matrix:
         if not self.nested or decodes_nested:
             return q
         others = (seal(to_numpy(part)) for part in self.nested)
-        return QuantizedTensor(self.scheme, self.shape, [q.parts[0], *others])
+        return QuantizedTensor(self.scheme, self.shape, [q.parts[0], *others], q.order)
 
     def unpack_parts(self) -> QuantizedTensor:
-        return unpack(self.stored, [seal(to_numpy(part)) for part in self.parts])
+        q = unpack(self.stored, [seal(to_numpy(part)) for part in self.parts])
+        return q if self.order is None else q.with_order(self.order)
 
     def to_plain(self) -> "Matrix":
         """Returns it on the host, in the layout that every release reads."""
@@ -137,12 +143,26 @@ class Matrix:
         wide = dtype if is_exact else torch.float32
         values: Tensor = ops.decode(list(self.parts), self.stored, wide, rows)
         values = ops.rotate(values, self.hadamard)
+        if self.order is not None:
+            places = self.order.argsort().unsqueeze(-2)
+            values = values.gather(-1, places.expand(values.shape))
         if self.up and self.down:
             with torch.autocast(values.device.type, enabled=False):
                 values = values + self.up.decode(wide, rows) @ self.down.decode(wide)
         if self.smoothing is not None:
             values = values * self.smoothing
         return values.to(dtype)
+
+    def take_columns(self, x: Tensor, sizes: Tensor | None) -> Tensor:
+        """Returns the input's columns in the order of the stored ones."""
+        if self.order is None:
+            return x
+        if sizes is None:
+            return x.index_select(1, self.order)
+        # Rows past the last group take the last order. No expert reads them.
+        rows = torch.arange(x.shape[0], device=x.device)
+        experts = torch.searchsorted(sizes.cumsum(0), rows, right=True)
+        return x.gather(1, self.order[experts.clamp(max=len(sizes) - 1)].long())
 
     def multiply(self, x: Tensor, bias: Tensor | None, sizes: Tensor | None) -> Tensor:
         """Takes a matrix of the type that it was packed for, and an f32 bias.
@@ -160,7 +180,7 @@ class Matrix:
         multiply = ops.matmul if is_traced or needs_gradient else ops.multiply
         how = self.activations
         y: Tensor = multiply(
-            x,
+            self.take_columns(x, sizes),
             list(self.parts),
             self.stored,
             how.scheme if how else "",

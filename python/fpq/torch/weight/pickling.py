@@ -14,7 +14,8 @@ from .encoded import Encoded, Slot
 from .matrix import Matrix
 from .shard import Shard
 
-VERSION = 1
+# Only a weight with an order of columns takes version 2. Earlier releases refuse it.
+VERSION, REORDERED_VERSION = 1, 2
 
 
 def describe_matrix(matrix: Matrix) -> dict[str, Any]:
@@ -29,6 +30,7 @@ def describe_matrix(matrix: Matrix) -> dict[str, Any]:
         "smoothing": matrix.smoothing,
         "down": matrix.down and describe_matrix(matrix.down),
         "up": matrix.up and describe_matrix(matrix.up),
+        "order": matrix.order,
     }
 
 
@@ -44,6 +46,7 @@ def restore_matrix(fields: dict[str, Any]) -> Matrix:
         smoothing=fields["smoothing"],
         down=fields["down"] and restore_matrix(fields["down"]),
         up=fields["up"] and restore_matrix(fields["up"]),
+        order=fields.get("order"),
     )
 
 
@@ -56,15 +59,17 @@ def describe(contents: Encoded | Shard | Tensor) -> dict[str, Any]:
     else:
         encoded, fields = contents.to_plain(), {}
     pieces = [*map(describe_matrix, encoded.pieces)]
-    header = {"version": VERSION, "pieces": pieces, "transposed": encoded.transposed}
+    is_reordered = any(piece.order is not None for piece in encoded.pieces)
+    version = REORDERED_VERSION if is_reordered else VERSION
+    header = {"version": version, "pieces": pieces, "transposed": encoded.transposed}
     return header | fields
 
 
 def restore(state: dict[str, Any]) -> Encoded | Shard | Tensor:
-    if state["version"] != VERSION:
+    if state["version"] not in (VERSION, REORDERED_VERSION):
         raise Error(
             f"a pickled weight has version {state['version']},"
-            f" but this release reads {VERSION}"
+            f" but this release reads {VERSION} and {REORDERED_VERSION}"
         )
     if "floats" in state:
         floats: Tensor = state["floats"]

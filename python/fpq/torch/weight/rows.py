@@ -42,13 +42,17 @@ def take_rows(q: QuantizedTensor, rows: Array) -> QuantizedTensor | None:
         scheme = scheme.with_blocks(block=scheme.block[-1:])
 
     parts = [data[experts, rows], *grids, *q.parts[count_grids(q) :]]
+    mixes_experts = (experts != experts[..., :1]).any()
+    if mixes_experts and (scheme.per_matrix or q.order is not None):
+        return None
     if scheme.per_matrix:
-        if (experts != experts[..., :1]).any():
-            return None
         parts[-1] = np.asarray(parts[-1].reshape(-1)[experts[..., 0]])
         if rows.ndim == 1:
             scheme = scheme.with_global(span=Span.TENSOR)
-    return QuantizedTensor(scheme, (*rows.shape, q.shape[-1]), parts)
+    order = None
+    if q.order is not None:
+        order = q.order.reshape(-1, q.shape[-1])[experts[..., 0]]
+    return QuantizedTensor(scheme, (*rows.shape, q.shape[-1]), parts, order)
 
 
 def count_grids(q: QuantizedTensor) -> int:
@@ -89,6 +93,12 @@ def are_alike(matrices: Sequence[Matrix]) -> bool:
     return len(kinds) == 1 and not any(each.is_refined for each in matrices)
 
 
+def have_one_order(a: QuantizedTensor, b: QuantizedTensor) -> bool:
+    if a.order is None or b.order is None:
+        return a.order is b.order
+    return np.array_equal(a.order, b.order)
+
+
 def join(first: Matrix, second: Matrix) -> Matrix | None:
     """Returns the rows of `first` and then those of `second`, as one matrix."""
     scheme, height = first.scheme, get_block_rows(first.scheme)
@@ -101,6 +111,8 @@ def join(first: Matrix, second: Matrix) -> Matrix | None:
     ):
         return None
     a, b = first.unpack(), second.unpack()
+    if not have_one_order(a, b):
+        return None
     cut = count_grids(a) if height else 1
     shared = zip(a.parts[cut:], b.parts[cut:], strict=True)
     if any(x.tobytes() != y.tobytes() for x, y in shared):
@@ -108,7 +120,7 @@ def join(first: Matrix, second: Matrix) -> Matrix | None:
     pairs = zip(a.parts[:cut], b.parts[:cut], strict=True)
     parts = [*(seal(np.concatenate(pair, -2)) for pair in pairs), *a.parts[cut:]]
     shape = *a.shape[:-2], a.shape[-2] + b.shape[-2], a.shape[-1]
-    q = QuantizedTensor(scheme, shape, parts)
+    q = QuantizedTensor(scheme, shape, parts, a.order)
     return Matrix.create(q, first.activations, hadamard=first.hadamard)
 
 
