@@ -248,10 +248,33 @@ def test_tiles_of_experts(model, has_k_first, tmp_path):
     assert entry.activations.scale == 0.5
 
 
+@pytest.mark.parametrize(
+    ("name", "scale_name", "shape"),
+    [
+        ("experts.0.w1.weight", "experts.0.w1.scale", (6, 256)),
+        (STACK, f"{STACK}_scale_inv", (2, 6, 256)),
+    ],
+)
+def test_fp4_experts_of_deepseek_v4(name, scale_name, shape, tmp_path):
+    codes, scales, factors = layouts.draw_grid("fp4", "e8m0", shape, (1, 32))
+    arrays = {
+        name: layouts.low_first(codes).view("i1"),
+        scale_name: scales.view(ml_dtypes.float8_e8m0fnu),
+    }
+    config = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    layouts.write(tmp_path, arrays, config, expert_dtype="fp4")
+    entry = assert_reads(tmp_path, name, layouts.E2M1[codes] * factors)
+    assert entry.scheme.name == "mxfp4"
+    assert entry.activations == fpq.Activations(
+        "<f8E4M3FN, block = [128], scale = f8E8M0FNU>", "rceil"
+    )
+
+
 def test_refusals_of_tiles(tmp_path):
-    config = {"quant_method": "fp8", "expert_dtype": "fp4"}
-    arrays = {"l.weight": np.ones((4, 32), "i1"), "l.scale": np.ones((4, 2), U8)}
-    assert_refused(layouts.write(tmp_path, arrays, config), "DeepSeek-V4's experts")
+    config = {"quant_method": "fp8"}
+    # Bytes are FP4 only if they have a scale for every 32 codes.
+    arrays = {"l.weight": np.ones((4, 32), "i1"), "l.scale": np.ones((4, 1), U8)}
+    assert_refused(layouts.write(tmp_path, arrays, config), r"where \(4, 2\) would fit")
     # These could be tiles of 48, or ragged ones of 64.
     arrays = {"l.weight": np.ones((96, 96), E4M3), "l.scale": np.ones((2, 2), F32)}
     assert_refused(layouts.write(tmp_path, arrays, config), "'l.scale' has the shape")

@@ -1,4 +1,7 @@
-"""FP8 as DeepSeek and Transformers store it: in tiles, by rows, or with one scale."""
+"""FP8 as DeepSeek and Transformers store it: in tiles, by rows, or with one scale.
+
+DeepSeek-V4 has its experts in MXFP4, under the same names and the same method.
+"""
 
 import dataclasses
 from collections.abc import Iterator
@@ -9,11 +12,13 @@ from .._types import BYTE, ELEMENTS, NARROW
 from . import grids
 from .entries import TRANSPOSED, Arrays, Entry
 from .files import Stored
-from .grids import MATRIX, ROW, STACK, Block
+from .grids import E2M1, MATRIX, ROW, STACK, Block
 
 FP8 = {
     dtype: name for name, dtype in NARROW.items() if name.startswith(("f8E4", "f8E5"))
 }
+# Two E2M1 codes in each byte, the first in the low nibble.
+PACKED_FP4, FP4_BLOCK = (BYTE, ELEMENTS["i8"]), (1, 32)
 # What the names of the scales end in, and what that replaces in the weight's name.
 # All of them are multipliers, even `scale_inv`.
 SCALE_SUFFIXES = {
@@ -98,13 +103,14 @@ def find_weights(arrays: Arrays) -> Iterator[tuple[Stored, Stored]]:
 def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
     tile = get_tile(config)
     for codes, scales in find_weights(arrays):
-        if codes.dtype in (BYTE, ELEMENTS["i8"]):
-            raise codes.complain(
-                "holds packed FP4, as DeepSeek-V4's experts do, which fpq does not read"
-            )
-        grids.verify_rank(codes.expect(dtypes=tuple(FP8)))
-        block = find_block(codes, scales, tile)
-        entry = grids.describe(codes, FP8[codes.dtype], scales, block)
+        grids.verify_rank(codes.expect(dtypes=(*FP8, *PACKED_FP4)))
+        if codes.dtype in PACKED_FP4:
+            entry = grids.describe(codes, E2M1, scales, FP4_BLOCK)
+            # Its input is FP8, in the same groups as that of the FP8 layers.
+            block = tile
+        else:
+            block = find_block(codes, scales, tile)
+            entry = grids.describe(codes, FP8[codes.dtype], scales, block)
         activations = describe_input(arrays, config, codes, scales, block)
         yield dataclasses.replace(entry, activations=activations)
     grids.verify_all_scaled(arrays)
