@@ -200,13 +200,11 @@ def test_refusals(tmp_path):
         with pytest.raises(fpq.Error, match=message):
             fpq.load(path)
 
-    arrays, config, _ = layouts.compressed_int4()
-    shuffled = arrays | {"l.weight_g_idx": arrays["l.weight_g_idx"][::-1]}
-    refuses(layouts.write(tmp_path, shuffled, config), "'l.weight_g_idx' reorders")
+    arrays, _, _ = layouts.compressed_int4()
     refuses(layouts.write(tmp_path, arrays), "no config.json names the method")
     refuses(
-        layouts.write(tmp_path, arrays, {"quant_method": "awq"}),
-        "config.json: unknown quantization method 'awq'",
+        layouts.write(tmp_path, arrays, {"quant_method": "hqq"}),
+        "config.json: unknown quantization method 'hqq'",
     )
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     refuses(tmp_path, "unpickles nothing")

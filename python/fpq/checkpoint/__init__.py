@@ -11,25 +11,31 @@ from .._output import Outputs
 from .._tensor import QuantizedTensor
 from .._types import Array
 from . import (
+    activation_order,
+    awq,
     bitsandbytes,
     compressed_tensors,
     deepseek,
     gpt_oss,
+    gptq,
+    groupwise,
     kv_cache,
     modelopt,
     own,
     source,
     writer,
 )
-from .entries import Arrays, Checkpoint, Entry, describe_floats
+from .entries import Arrays, Checkpoint, Entry, describe_floats, mark_transposed
 
 __all__ = ["Checkpoint", "Entry", "load", "open_checkpoint", "save"]
 
 READERS: dict[str, Callable[[Arrays, Config], Iterator[Entry]]] = {
+    "awq": awq.read,
     "bitsandbytes": bitsandbytes.read,
     "compressed-tensors": compressed_tensors.read,
     "fp8": deepseek.read,
     "fpq": own.read,
+    "gptq": gptq.read,
     "modelopt": modelopt.read,
     "mxfp4": gpt_oss.read,
     "mxfp8": deepseek.read,
@@ -82,10 +88,15 @@ def open_checkpoint(
     quantization = modelopt.find_config(
         origin, config.get_section("quantization_config")
     )
+    quantization = groupwise.find_config(origin, arrays, quantization)
     method = find_method(arrays, quantization)
     entries = list(READERS[method](arrays, quantization)) if method else []
     if method in ("fp8", "mxfp8"):
         entries = deepseek.orient_experts(entries, config)
+    if method in groupwise.METHODS:
+        entries = mark_transposed(entries, config.fields)
+    if method != "fpq":
+        entries = activation_order.align_experts(entries)
     entries += describe_floats(arrays, config.fields, method)
     entries, fields = kv_cache.read(entries, config.fields, quantization)
     own.remove_guard(fields)

@@ -12,6 +12,7 @@ from .._bits import pack_codes, unpack_codes
 from .._config import Config
 from .._scheme import Scheme
 from .._types import BYTE, ELEMENTS, FLOATS, NARROW, Array, Shape
+from . import activation_order
 from .entries import Arrays, Entry, assemble, get_scale_type
 from .files import Stored
 
@@ -94,18 +95,6 @@ def read_activations(arrays: Arrays, layer: str, args: Config) -> Activations | 
     return Activations(scheme.name, "even" if scheme.scale == E8M0 else None, scale)
 
 
-def verify_order(arrays: Arrays, layer: str, scheme: Scheme) -> None:
-    if not (order := arrays.left.pop(f"{layer}.weight_g_idx", None)):
-        return
-    groups = order.read().reshape(-1)
-    in_order = np.arange(groups.size) // (scheme.block[-1] or groups.size)
-    # -1 stands for no order of its own.
-    if (groups != -1).any() and (groups != in_order).any():
-        raise order.complain(
-            "reorders the columns of each group, and fpq reads no such g_idx"
-        )
-
-
 def flip_signs(codes: Array, bits: int) -> Array:
     """Converts a bit stream between two's complement and codes with an offset."""
     count = codes.shape[-1] * 8 // bits
@@ -161,8 +150,8 @@ def read_integers(
     return assemble(f"{layer}.weight", scheme, shape, stored, convert, **fields)
 
 
-def read_tensor(arrays: Arrays, groups: Groups, layer: str, scales: Stored) -> Entry:
-    name, group = f"{layer}.weight", groups.find(layer, scales)
+def read_tensor(arrays: Arrays, group: Config, layer: str, scales: Stored) -> Entry:
+    name = f"{layer}.weight"
     codes = arrays.left.pop(f"{name}_packed", None) or arrays.take(name, scales)
     if codes.dtype in FLOATS:
         raise codes.complain("has scales, but was saved before it was compressed")
@@ -172,7 +161,6 @@ def read_tensor(arrays: Arrays, groups: Groups, layer: str, scales: Stored) -> E
     )
     if is_byte:
         scales.expect(dtypes=(NARROW[E4M3],) if scheme.outer else (BYTE, NARROW[E8M0]))
-    verify_order(arrays, layer, scheme)
     activations = read_activations(
         arrays, layer, group.get_section("input_activations")
     )
@@ -200,4 +188,10 @@ def read(arrays: Arrays, config: Config) -> Iterator[Entry]:
     groups = Groups(config)
     for layer, scales in arrays.find(".weight_scale"):
         with scales.blamed():
-            yield read_tensor(arrays, groups, layer, scales)
+            group = groups.find(layer, scales)
+            entry = read_tensor(arrays, group, layer, scales)
+            if g_idx := arrays.left.pop(f"{layer}.weight_g_idx", None):
+                actorder = group.get_section("weights").fields.get("actorder")
+                is_expected = actorder in (True, "group", "dynamic")
+                entry = activation_order.apply(entry, g_idx, is_expected)
+            yield entry

@@ -36,6 +36,8 @@ class File:
     read_bytes: Callable[[int, int], Array]
     metadata: dict[str, str] = dataclasses.field(default_factory=dict)
     arrays: list["Stored"] = dataclasses.field(default_factory=list)
+    #: Whether each read is a request to the hub.
+    is_remote: bool = False
 
     def add(self, name: str, code: str, shape: Shape, offset: int) -> "Stored":
         """Takes safetensors' name of the type. A pair of F4 is a byte."""

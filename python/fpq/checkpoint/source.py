@@ -151,7 +151,9 @@ class Remote(Folder):
             header = huggingface_hub.parse_safetensors_file_metadata(
                 self.repository, name
             )
-        file = File(f"{self.repository}/{name}", read_bytes, header.metadata)
+        file = File(
+            f"{self.repository}/{name}", read_bytes, header.metadata, is_remote=True
+        )
         start = 8 + int.from_bytes(read_bytes(0, 8).tobytes(), "little")
         for tensor, fields in header.tensors.items():
             offset = start + fields.data_offsets[0]
