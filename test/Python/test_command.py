@@ -4,6 +4,7 @@ import html.parser
 import json
 import math
 import os
+import re
 
 import ml_dtypes
 import numpy as np
@@ -127,6 +128,39 @@ def test_quantize(tmp_path):
     message = run_fpq("quantize", source, "-o", tmp_path / "out", status=1)
     assert "tensor 'w.weight' holds a NaN or an infinity, at [1, 0]" in message
     assert len(fpq.load(tmp_path / "out")) == 16
+
+
+def expand(pattern):
+    """Returns the names that a row of `inspect` stands for."""
+    if not (match := re.search(r"\{(.*?)\}", pattern)):
+        return [pattern]
+    runs = [run.split("..") for run in match[1].split(",")]
+    return [
+        f"{pattern[: match.start()]}{number}{rest}"
+        for run in runs
+        for number in range(int(run[0]), int(run[-1]) + 1)
+        for rest in expand(pattern[match.end() :])
+    ]
+
+
+def test_inspect_folds_repeated_layers(tmp_path):
+    w = np.ones((2, 32), "f4")
+    tensors = {f"layers.{i}.up.weight": w for i in range(12)}
+    tensors |= {f"layers.{i}.experts.{e}.w1": w for i in (1, 2, 4) for e in range(3)}
+    tensors |= {"layers.5.up.weight": w.astype("f2"), "layers.7.up.weight": w[:1]}
+    tensors |= dict.fromkeys(["layers.6.experts.0.w1", "fc1", "fc2", "a.1", "a.01"], w)
+    fpq.save(tmp_path / "m", tensors)
+
+    def list_rows(*options):
+        table = run_fpq("inspect", tmp_path / "m", *options).split("\n\n")[0]
+        return {row.split()[0]: row.split()[1:] for row in table.splitlines()[1:]}
+
+    rows = list_rows()
+    assert rows["layers.{0..4,6,8..11}.up.weight"][:3] == ["2x32", "f32", "640"]
+    assert rows["layers.{1..2,4}.experts.{0..2}.w1"][3:] == ["2.25", "KiB", "32.00"]
+    assert len(rows) == 9
+    assert sorted(name for row in rows for name in expand(row)) == sorted(tensors)
+    assert list_rows("--all").keys() == tensors.keys()
 
 
 def test_report(tmp_path):

@@ -7,12 +7,18 @@ from typing import Any
 
 from ..checkpoint import Entry, open_checkpoint
 from . import plan
+from .folding import fold
 from .text import count_bits, print_table, spell_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weights", metavar="SCHEME", help="show what this scheme would give"
+    )
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="give each tensor a row, and fold no repeated layers",
     )
     parser.add_argument("--json", action="store_true", help="print it for scripts")
     plan.add_arguments(parser)
@@ -49,16 +55,25 @@ def spell_sums(sums: dict[str, Any]) -> list[str]:
     ]
 
 
+def spell_row(name: str, alike: Sequence[Entry]) -> list[str]:
+    """The shape is that of each tensor, and the figures are sums."""
+    shape = "x".join(map(str, alike[0].shape))
+    return [name, shape, alike[0].format, *spell_sums(add_up(alike))]
+
+
 def run(arguments: argparse.Namespace) -> None:
     checkpoint = open_checkpoint(arguments.model, download=False)
-    summary = summarize(plan.make(checkpoint, arguments.weights, arguments))
+    entries = plan.make(checkpoint, arguments.weights, arguments)
+    summary = summarize(entries)
     if arguments.json:
         print(json.dumps(summary, indent=2))
         return
     rows = [["Tensor", "Shape", "Scheme", "Weights", "Bytes", "Bits"]]
-    for tensor in summary["tensors"]:
-        shape = "x".join(map(str, tensor["shape"]))
-        rows.append([tensor["name"], shape, tensor["scheme"], *spell_sums(tensor)])
+    if arguments.all:
+        rows += [spell_row(entry.name, [entry]) for entry in entries]
+    else:
+        for pattern, members in fold((e.name, (e.shape, e.format)) for e in entries):
+            rows.append(spell_row(pattern, [entries[i] for i in members]))
     rows.append([""] * 6)
     rows += [
         ["All in", "", sums["scheme"], *spell_sums(sums)] for sums in summary["schemes"]
