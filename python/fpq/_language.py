@@ -39,9 +39,17 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def read_windows(
-    checkpoint: Checkpoint, path: Path, count: int, window: int
+    checkpoint: Checkpoint,
+    path: Path,
+    count: int,
+    window: int,
+    *,
+    may_be_short: bool = False,
 ) -> list[Any]:
-    """Returns the whole windows among the first `count` tokens of a text."""
+    """Returns the whole windows among the first `count` tokens of a text.
+
+    If it `may_be_short`, a text that fills none is one shorter window, unless empty.
+    """
     longest = (
         checkpoint.config.get("max_position_embeddings")
         or checkpoint.config.get("n_positions")
@@ -60,6 +68,8 @@ def read_windows(
     tokens = load_tokenizer(checkpoint)(
         text, return_tensors="pt", add_special_tokens=False
     ).input_ids[0, :count]
+    if len(tokens) < window and may_be_short:
+        return [tokens[None]] if len(tokens) else []
     if len(tokens) < window:
         advice = f"; pass --window {len(tokens)}, or a longer text"
         advice = advice if len(tokens) > 1 else ""
@@ -69,13 +79,23 @@ def read_windows(
     return list(tokens[: len(tokens) // window * window].view(-1, 1, window))
 
 
-def load_model(name: str | Path, **options: Any) -> Any:
+def load_model(source: str | Path | Checkpoint, **options: Any) -> Any:
     """Returns the class that was saved if it predicts tokens, or else one that does."""
     import transformers
 
     from .torch import load
 
-    saved = open_checkpoint(name).for_transformers().config.get("architectures") or [""]
+    checkpoint = source if isinstance(source, Checkpoint) else open_checkpoint(source)
+    saved = checkpoint.for_transformers().config.get("architectures") or [""]
     predicts = str(saved[0]).endswith(("ForCausalLM", "ForConditionalGeneration"))
     model_class = None if predicts else transformers.AutoModelForCausalLM
-    return load(name, model_class=model_class, **options)
+    return load(checkpoint, model_class=model_class, **options)
+
+
+def verify_vocabulary(model: Any, reference: Any, name: str | Path) -> None:
+    """Refuses a reference whose predictions cannot be compared with the model's."""
+    sizes = [each.config.get_text_config().vocab_size for each in (reference, model)]
+    if sizes[0] != sizes[1]:
+        raise Error(
+            f"{name}: has another vocabulary, of {sizes[0]} tokens and not {sizes[1]}"
+        )

@@ -50,11 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
         )
     source = arguments.reference or (checkpoint.path if quantizes else None)
     reference = language.load_model(source) if source else None
-    if reference and (
-        reference.config.get_text_config().vocab_size
-        != model.config.get_text_config().vocab_size
-    ):
-        raise Error(f"{source}: has another vocabulary")
+    if source:
+        language.verify_vocabulary(model, reference, source)
     quality = evaluate(model, tqdm(windows, unit=" windows", disable=None), reference)
     if arguments.json:
         tokens = len(windows) * arguments.window

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._errors import make_printable
+from . import quality
 from .text import spell_bytes
 
 Json = dict[str, Any]
@@ -52,6 +53,18 @@ def draw_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f'<div style="overflow-x: auto"><table>{head}\n{body}</table></div>'
 
 
+def draw_quality(report: Json) -> str:
+    if "text" not in report:
+        return ""
+    rows = quality.list_rows(report)
+    for index, row in enumerate(rows[-len(report["studies"]) :]):
+        row[0] = label(index, row[0])
+    return (
+        f"<p>{escape(quality.explain(report))}</p>\n"
+        f"{draw_table(quality.HEADS, rows)}\n<h2>Sizes and errors</h2>"
+    )
+
+
 def draw_grid(index: int, grid: Json) -> str:
     def place(value: float) -> float:
         return round(170 + 165 * value / float(grid["edges"][-1]), 1)
@@ -93,7 +106,8 @@ def draw_errors(studies: Sequence[Json]) -> str:
     if not any(errors):
         return (
             "<p>There is no error to show. A quantized checkpoint needs"
-            " <code>--reference</code>.</p>"
+            " <code>--reference</code>, and layers with no rotation, smoothing or"
+            " branch.</p>"
         )
     top = 1.1 * max(errors)
     shapes = draw_rules(top)
@@ -185,6 +199,7 @@ def render(report: Json) -> str:
   content="default-src 'none'; style-src 'unsafe-inline'">
 <title>fpq: {title}</title><style>{STYLE}</style>
 <h1>{title}</h1>
+{draw_quality(report)}
 <p>{source["weights"]:,} weights in {spell_bytes(source["bytes"])}.
 Sizes below count the tensors that stay in floats, and errors do not.</p>
 {draw_table(["Scheme", "Size", "Bits per weight", "Error"], totals)}

@@ -1,4 +1,4 @@
-"""Writes a page of each layer's size and error, and of the weights over each grid."""
+"""Writes a page of what a model loses on a text, and each layer's size and error."""
 
 import argparse
 import dataclasses
@@ -18,9 +18,9 @@ from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array
 from ..checkpoint import Checkpoint, Entry, open_checkpoint
 from ..checkpoint.entries import ADDITIONS, BRANCH
-from . import page, plan
+from . import page, plan, quality
 from .inspect import add_up
-from .text import show_progress
+from .text import print_table, show_progress
 
 # Weights may lie past the end of a grid, and are then clipped.
 EDGES = np.linspace(-1.4, 1.4, 141)
@@ -50,6 +50,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="write the figures for scripts"
     )
+    parser.add_argument(
+        "--text",
+        type=Path,
+        help="a file in UTF-8, to measure perplexity and KL divergence on",
+    )
+    parser.add_argument(
+        "--activations",
+        metavar="SCHEME",
+        help="with that, the matmuls' inputs; 'stored' is the checkpoint's own",
+    )
+    plan.add_window_arguments(parser, 16384)
     plan.add_arguments(parser)
 
 
@@ -108,10 +119,18 @@ class Study:
     name: str
     entries: list[Entry]
     reference: Checkpoint | None
+    #: Whether these are a quantized checkpoint's own tensors.
+    is_stored: bool = False
 
     @functools.cached_property
     def names(self) -> set[str]:
         return {entry.name for entry in self.entries}
+
+    def is_partial(self, entry: Entry) -> bool:
+        """Whether a tensor is rotated, or has a smoothing or a branch beside it."""
+        return entry.hadamard > 1 or any(
+            entry.layer + a in self.names for a in ADDITIONS
+        )
 
     def read_reference(self, entry: Entry) -> Array | None:
         if not self.reference:
@@ -124,12 +143,16 @@ class Study:
                 f"{self.reference.path}:"
                 f" has no tensor '{entry.name}' of the shape {entry.shape}"
             )
-        if entry.hadamard > 1 or any(entry.layer + a in self.names for a in ADDITIONS):
-            raise Error(
-                f"tensor '{entry.name}' is not the whole of its layer;"
-                " measure such a model with `fpq eval`"
-            )
-        return floats.read_rows().astype(F32)
+        return None if self.is_partial(entry) else floats.read_rows().astype(F32)
+
+    def verify_whole(self) -> None:
+        """Refuses a model that only a text can compare with its reference."""
+        for entry in self.entries if self.reference else ():
+            if entry.scheme and self.is_partial(entry):
+                raise Error(
+                    f"tensor '{entry.name}' is not the whole of its layer;"
+                    " measure such a model with --text, or with `fpq eval`"
+                )
 
     def measure(self) -> dict[str, Any]:
         layers, totals = [], np.zeros(2)
@@ -142,9 +165,10 @@ class Study:
             if q.scheme.element_bits <= 8:
                 histogram = count_over_grid(q, decoded if w is None else w)
                 counts[q.scheme] = counts.get(q.scheme, 0) + histogram
-            sums = (
-                (0.0, 0.0) if w is None else (sum_squares(w), sum_squares(decoded - w))
-            )
+            # If one tensor's error is unknown, then so is the total.
+            sums = 0.0, math.nan
+            if w is not None:
+                sums = sum_squares(w), sum_squares(decoded - w)
             totals += sums
             layers.append(
                 {"name": entry.name, "shape": entry.shape, "scheme": entry.format}
@@ -174,7 +198,8 @@ def list_studies(
     checkpoint: Checkpoint, reference: Checkpoint | None, arguments: argparse.Namespace
 ) -> list[Study]:
     if checkpoint.method and not arguments.weights and not arguments.recipe:
-        return [Study("as stored", plan.make(checkpoint, None, arguments), reference)]
+        entries = plan.make(checkpoint, None, arguments)
+        return [Study("as stored", entries, reference, is_stored=True)]
     if arguments.reference:
         raise Error("--reference is for a quantized checkpoint; floats are their own")
     usual = ["mxfp4", "nvfp4", "nf4"]
@@ -191,31 +216,45 @@ def list_studies(
     return studies
 
 
-def render(
+def measure(
     checkpoint: Checkpoint, reference: Checkpoint | None, arguments: argparse.Namespace
-) -> str:
+) -> dict[str, Any]:
+    """Returns the figures, as `--json` writes them."""
     studies = list_studies(checkpoint, reference, arguments)
-    report = {
-        "model": arguments.model,
-        "source": add_up(list(checkpoint.values())),
-        "studies": [study.measure() for study in studies],
-    }
-    return (
-        json.dumps(report, indent=2) + "\n" if arguments.json else page.render(report)
-    )
+    report = {"model": arguments.model, "source": add_up(list(checkpoint.values()))}
+    if not arguments.text:
+        for study in studies:
+            study.verify_whole()
+        return report | {"studies": [study.measure() for study in studies]}
+    judge = quality.Judge(checkpoint, studies[0].reference, arguments)
+    figures = [
+        {"quality": judge.measure(study.entries, study.is_stored)} | study.measure()
+        for study in studies
+    ]
+    return report | judge.describe() | {"studies": figures}
+
+
+def render(report: dict[str, Any], as_json: bool) -> str:
+    return json.dumps(report, indent=2) + "\n" if as_json else page.render(report)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.activations and not arguments.text:
+        raise Error("--activations needs --text, since it changes no weight")
     checkpoint = open_checkpoint(arguments.model)
     reference = open_checkpoint(arguments.reference) if arguments.reference else None
     if arguments.json and not arguments.output:
-        print(render(checkpoint, reference, arguments), end="")
+        print(render(measure(checkpoint, reference, arguments), as_json=True), end="")
         return
     output = arguments.output or Path("report.html")
-    inputs = [*checkpoint.list_files(), arguments.recipe]
+    inputs = [*checkpoint.list_files(), arguments.recipe, arguments.text]
     if reference is not None:
         inputs += reference.list_files()
     with Outputs(inputs) as outputs:
         file = outputs.open_file(output, FIGURES if arguments.json else PAGE)
-        file.write_text(render(checkpoint, reference, arguments))
+        report = measure(checkpoint, reference, arguments)
+        file.write_text(render(report, arguments.json))
+    if arguments.text:
+        print_table([quality.HEADS, *quality.list_rows(report)], texts=1)
+        print(make_printable(quality.explain(report)))
     print(make_printable(f"Wrote {output}"))

@@ -164,7 +164,7 @@ def load_into_diffusers(
 
 
 def load(
-    name: str | os.PathLike[str],
+    name: str | os.PathLike[str] | Checkpoint,
     *,
     activations: ActivationsLike = None,
     dtype: torch.dtype = torch.float32,
@@ -175,6 +175,7 @@ def load(
 
     Args:
         name: A folder, a file or a model on the hub, from any producer that fpq reads.
+            Or what `fpq.open_checkpoint` returns.
         activations: A scheme for the layers' inputs, or "stored" for the checkpoint's.
         dtype: The type that the model computes in.
         device: Where to put it.
@@ -190,7 +191,8 @@ def load(
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, TypeError) as error:
         raise Error(f"cannot load on to the device {device!r}: {error}") from None
-    checkpoint = open_checkpoint(name).for_transformers()
+    opened = name if isinstance(name, Checkpoint) else open_checkpoint(name)
+    checkpoint = opened.for_transformers()
     if activations == "stored":
         if not any(entry.activations for entry in checkpoint.values()):
             raise Error(f"{checkpoint.path}: stores no scheme for activations")
