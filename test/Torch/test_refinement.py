@@ -80,7 +80,7 @@ def test_no_method_is_plain_rounding():
 
 @pytest.mark.parametrize("kept", [0, 1, 60])
 def test_dead_channels_and_singular_hessians(kept):
-    x = draw_inputs(3, 1) * (torch.arange(64) < kept)
+    x = draw_inputs(3, 1).repeat(11, 1) * (torch.arange(64) < kept)
     refined = fpq.torch.refine_(build_layers(), [x], "nvfp4", "nvfp4", rank=4)
     assert measure(refined, build_layers(), x) < 0.3
     assert refined(draw_inputs(9, 2)).isfinite().all()
@@ -272,7 +272,9 @@ def test_calibration_keeps_the_layers_and_names_of_plain_rounding(format, tmp_pa
         n for n in plain if (plain[n].read_rows() != fitted[n].read_rows()).any()
     ]
     assert ("lm_head.weight" in changed) == (format == "fpq")
-    changed = [name for name in changed if name != "lm_head.weight"]
+    experts = [name for name in changed if ".experts." in name]
+    assert len(experts) == (2 if format == "fpq" else 0)
+    changed = [name for name in changed if name not in ("lm_head.weight", *experts)]
     assert [name.split(".")[-2] for name in changed] == [f"{x}_proj" for x in "koqv"]
     scales = {float(fitted[n].read().parts[2]) for n in changed if "o_proj" not in n}
     assert len(scales) == (3 if format == "fpq" else 1)

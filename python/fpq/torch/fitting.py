@@ -13,7 +13,7 @@ from .._errors import Error
 from .._operators import casts, ops
 from .._recipe import Choice
 from .._scheme import Scheme
-from .._tensor import quantize
+from .._tensor import QuantizedTensor, quantize
 from .._types import Array
 from ..checkpoint.adaptation import get_shared_scale
 from . import gptq
@@ -138,21 +138,25 @@ def split_off(w: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     return up.bfloat16().float(), down.bfloat16().float()
 
 
-def fit(
+def round_matrix(w: Tensor, choice: Choice, peak: Array | None) -> QuantizedTensor:
+    """Rounds to nearest, as `quantize_` does."""
+    scheme, rule = choice.weights, choice.scale_rule
+    scale = None if peak is None else get_shared_scale(scheme, peak, rule)
+    return quantize(w, scheme, scale_rule=rule, scale=scale)
+
+
+def fit_matrix(
     name: str,
-    layer: Any,
+    w: Tensor,
     inputs: Inputs,
     choice: Choice,
     method: Method,
     rank: int,
     peak: Array | None = None,
-) -> Weight:
-    """`peak` is the largest value of the layers that share its global scale."""
-    original = get_rows(layer).detach()
-    verify_finite(f"{name}.weight", original)
+) -> Matrix:
+    """`w` is [N, K], in f32 on the host."""
     if not inputs.hessian.isfinite().all():
         raise Error(f"the samples give '{name}' inputs that are not finite")
-    w = original.float().cpu()
     residual = w if inputs.smoothing is None else w / inputs.smoothing
     has_branch = 0 < rank < min(w.shape)
     up, down = split_off(residual, rank) if has_branch else (w[:, :0], w[:0])
@@ -169,19 +173,34 @@ def fit(
         importance = inputs.hessian.diagonal().float().numpy()
         q = gptq.search_scales(residual.numpy(), choice.weights, importance, peak)
     else:
-        scheme, rule = choice.weights, choice.scale_rule
-        scale = None if peak is None else get_shared_scale(scheme, peak, rule)
-        q = quantize(residual, scheme, scale_rule=rule, scale=scale)
+        q = round_matrix(residual, choice, peak)
     if method.gptq:
         q = gptq.round_with_feedback(residual, q, inputs.hessian)
 
-    matrix = Matrix.create(
+    return Matrix.create(
         q,
         inputs.how,
         hadamard=inputs.hadamard,
         smoothing=inputs.smoothing,
         down=Matrix.create(quantize(down, "bf16")) if has_branch else None,
         up=Matrix.create(quantize(up, "bf16")) if has_branch else None,
+    )
+
+
+def fit(
+    name: str,
+    layer: Any,
+    inputs: Inputs,
+    choice: Choice,
+    method: Method,
+    rank: int,
+    peak: Array | None = None,
+) -> Weight:
+    """`peak` is the largest value of the layers that share its global scale."""
+    original = get_rows(layer).detach()
+    verify_finite(f"{name}.weight", original)
+    matrix = fit_matrix(
+        name, original.float().cpu(), inputs, choice, method, rank, peak
     )
     encoded = Encoded((matrix,), is_conv1d(layer)).pack(original.dtype, original.device)
     return Weight.wrap(encoded, original.dtype).as_parameter()

@@ -13,13 +13,17 @@ from .._types import BYTE, F32, Array, get_tensor_type
 RUN = 64
 
 
-def verify(scheme: Scheme) -> None:
-    if (
+def takes(scheme: Scheme) -> bool:
+    return not (
         len(scheme.block) != 1
         or scheme.has_zero_points
         or scheme.nested
         or scheme.element == "!fpq.af4"
-    ):
+    )
+
+
+def verify(scheme: Scheme) -> None:
+    if not takes(scheme):
         raise Error(
             "calibrated rounding takes plain scales along rows, as in mxfp4,"
             f" nvfp4, nf4 or int4, but not {scheme}"

@@ -10,14 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import Error, expect
-from .._layers import Selection
+from .._layers import Role, Selection
 from .._objects import report
 from .._recipe import Choice
 from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
 from .._types import Array
 from . import gptq, quantization
+from .experts import Stack, with_float_states
+from .fallbacks import MIN_TOKENS, Fallbacks
 from .fitting import Inputs, Method, fit
 from .layers import Owner, get_rows, list_owners
+from .routing import Call, watch_experts
 from .sensitivity import Sample, feed, get_first, watching
 
 #: Runs a part of the model on one sample.
@@ -44,7 +47,7 @@ def watch_inputs(
     copies: dict[int, tuple[Tensor, Tensor]] = {}
 
     def note(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
-        x = args[0]
+        x = (*args, *kwargs.values())[0]
         if id(x) not in copies:
             rows = x.reshape(-1, x.shape[-1])
             copies[id(x)] = x, rows.to("cpu", torch.float32, copy=True)
@@ -59,6 +62,21 @@ def watch_inputs(
                 seen.outputs.append(run())
             copies.clear()
     return seen
+
+
+def watch_calls(module: nn.Module, runs: Sequence[Run]) -> list[Call]:
+    """Returns the arguments that a module of experts gets."""
+    calls = []
+
+    def note(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
+        options = dict(kwargs)
+        states = args[0] if args else options.pop(next(iter(options)))
+        calls.append(Call(states.clone(), args[1:], options))
+
+    with watching({"": module}, note, before=True):
+        for run in runs:
+            run()
+    return calls
 
 
 def find_blocks(
@@ -95,42 +113,85 @@ class Refiner(NamedTuple):
     model: nn.Module
     owners: dict[str, list[Owner]]
     choices: dict[str, Choice]
+    #: By the names of the modules that hold them. Each leaves once it is fitted.
+    stacks: dict[str, dict[str, Stack]]
     peaks: dict[str, Array]
     method: Method | None
     rank: int
     progress: Callable[[str], Any]
+    fallbacks: Fallbacks
+
+    def install(self, key: str, weight: Tensor) -> None:
+        for owner in self.owners[key]:
+            setattr(owner.module, owner.attribute, weight)
+
+    def refine_linear(
+        self, names: list[str], floats: list[Tensor], runs: Sequence[Run]
+    ) -> None:
+        """The layers share their input and their schemes."""
+        choice, keys = (
+            self.choices[names[0]],
+            [f"{n}.weight".lstrip(".") for n in names],
+        )
+        method = self.method or Method.get_best(choice)
+        # A rotation that was asked for needs no samples, and nor does a branch.
+        without_samples = Method(hadamard=self.method.hadamard if self.method else 1)
+        tokens = sum(map(len, floats))
+        if tokens < MIN_TOKENS and method != without_samples:
+            method = without_samples
+            for key in keys:
+                self.fallbacks.add_scarce(key, tokens)
+        layers = [*map(self.model.get_submodule, names)]
+        actual = watch_inputs(
+            self.model, names[:1], runs, stops=len(floats) == len(runs)
+        ).inputs[names[0]]
+        # A router may now send other tokens to this layer.
+        if [x.shape for x in actual] != [x.shape for x in floats]:
+            actual = floats
+        weights = [get_rows(layer).float().cpu() for layer in layers]
+        inputs = Inputs(floats, actual, weights, choice.activations, method)
+        for name, key, layer in zip(names, keys, layers, strict=True):
+            peak = self.peaks.get(key)
+            self.install(key, fit(name, layer, inputs, choice, method, self.rank, peak))
+            self.progress(name)
+
+    def refine_experts(
+        self, name: str, floats: list[Tensor], runs: Sequence[Run]
+    ) -> None:
+        module, stacks = self.model.get_submodule(name), self.stacks[name]
+        calls = watch_calls(module, runs)
+        rows = {key: stack.rows for key, stack in stacks.items()}
+        exact = watch_experts(module, rows, with_float_states(calls, floats))
+        for key in rows:
+            if calls and key not in exact:
+                self.fallbacks.add(key, "fpq cannot tell which tokens each expert gets")
+                del stacks[key]
+        # In the order of their use, so that each makes up for those before it.
+        for key in list(exact):
+            stack = stacks.pop(key)
+            actual = watch_experts(module, {key: stack.rows}, calls)[key]
+            method = self.method or Method.get_best(stack.choice)
+            self.install(key, stack.fit(exact.pop(key), actual, method, self.fallbacks))
+            self.progress(key)
 
     def refine(self, exact: dict[str, list[Tensor]], runs: Sequence[Run]) -> None:
         groups = collections.defaultdict(list)
         for name, seen in exact.items():
-            groups[id(seen[0]), self.choices[name]].append(name)
-        for (_, choice), names in groups.items():
-            method = self.method or Method.get_best(choice)
-            layers = [*map(self.model.get_submodule, names)]
-            floats = exact[names[0]]
-            actual = watch_inputs(
-                self.model, names[:1], runs, stops=len(floats) == len(runs)
-            ).inputs[names[0]]
-            # A router may now send other tokens to this layer.
-            if [x.shape for x in actual] != [x.shape for x in floats]:
-                actual = floats
-            weights = [get_rows(layer).float().cpu() for layer in layers]
-            inputs = Inputs(floats, actual, weights, choice.activations, method)
-            for name, layer in zip(names, layers, strict=True):
-                key = f"{name}.weight".lstrip(".")
-                peak = self.peaks.get(key)
-                weight = fit(name, layer, inputs, choice, method, self.rank, peak)
-                for owner in self.owners[key]:
-                    setattr(owner.module, owner.attribute, weight)
-                self.progress(name)
+            groups[id(seen[0]), self.choices.get(name, name)].append(name)
+        for names in groups.values():
+            if names[0] in self.stacks:
+                self.refine_experts(names[0], exact[names[0]], runs)
+            else:
+                self.refine_linear(names, exact[names[0]], runs)
 
     def run(self, samples: Sequence[Sample]) -> None:
         blocks, calls = find_blocks(self.model, samples)
+        names = [*self.choices, *self.stacks]
         inside = {
-            block: [n for n in self.choices if f"{n}.".startswith(f"{block}.")]
+            block: [n for n in names if f"{n}.".startswith(f"{block}.")]
             for block in blocks
         }
-        outside = self.choices.keys() - set().union(*inside.values())
+        outside = set(names) - set().union(*inside.values())
         if len(outside) > MAX_OUTSIDE_BLOCKS:
             cause = f"{len(outside)} layers are in no chain of blocks"
             report([f"{cause}, so the whole model runs again for each"])
@@ -161,6 +222,27 @@ def discard(model: nn.Module, sample: Sample) -> None:
     feed(model, sample)
 
 
+def list_stacks(
+    model: nn.Module,
+    selection: Selection,
+    peaks: dict[str, Array],
+    fallbacks: Fallbacks,
+) -> dict[str, dict[str, Stack]]:
+    """Returns the chosen experts that can be fitted, by their modules' names."""
+    stacks: dict[str, dict[str, Stack]] = {}
+    for name, choice in selection.choices.items():
+        layer = selection.layers[name]
+        if layer.role is not Role.EXPERTS:
+            continue
+        if not gptq.takes(choice.weights):
+            fallbacks.add(name, f"calibrated rounding does not take {choice.weights}")
+            continue
+        w = model.get_parameter(name)
+        stack = Stack(name, w, layer.transposed, choice, peaks.get(name))
+        stacks.setdefault(name.rpartition(".")[0], {})[name] = stack
+    return stacks
+
+
 def fit_layers(
     model: nn.Module,
     selection: Selection,
@@ -169,17 +251,27 @@ def fit_layers(
     rank: int,
     progress: Callable[[str], Any],
 ) -> None:
-    """Quantizes those of the chosen linear layers that the samples reach."""
+    """Fits the chosen linear layers and experts. A remark names any that it cannot."""
     choices = quantization.choose_linear_layers(selection)
     expect(samples, Iterable, "samples of the model's input")
     if not (samples := list(samples)):
         raise Error("calibration needs at least one sample")
+    owners, peaks = list_owners(model), quantization.measure_groups(model, selection)
+    stacks, fallbacks = {}, Fallbacks()
     if not method or method.gptq or method.search:
         for choice in choices.values():
             gptq.verify(choice.weights)
-    owners, peaks = list_owners(model), quantization.measure_groups(model, selection)
+        stacks = list_stacks(model, selection, peaks, fallbacks)
+    refiner = Refiner(
+        model, owners, choices, stacks, peaks, method, rank, progress, fallbacks
+    )
     with torch.no_grad():
-        Refiner(model, owners, choices, peaks, method, rank, progress).run(samples)
+        refiner.run(samples)
+    linear = (f"{name}.weight".lstrip(".") for name in choices)
+    for name in (*linear, *(name for left in stacks.values() for name in left)):
+        if not quantization.is_quantized(model.get_parameter(name)):
+            fallbacks.add_scarce(name, 0)
+    fallbacks.report()
 
 
 def refine_(
@@ -200,7 +292,8 @@ def refine_(
 ) -> nn.Module:
     """Quantizes as `quantize_` does, but fits each linear layer to sample inputs.
 
-    Experts, and layers that no sample reaches, are rounded to nearest.
+    Each expert is fitted to the tokens that are routed to it. A layer or an expert that
+    gets fewer than 32 is rounded to nearest, and an `fpq.Remark` says so.
 
     Args:
         model: Any module. It is returned.
