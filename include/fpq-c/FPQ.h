@@ -44,7 +44,13 @@ MLIR_CAPI_EXPORTED FpqError fpqRunPipeline(MlirModule module,
 
 /* What one scale covers. */
 /* NOLINTNEXTLINE(performance-enum-size) */
-typedef enum FpqSpan { FpqBlock, FpqMatrix, FpqTensor, FpqNested } FpqSpan;
+typedef enum FpqSpan {
+  FpqBlock,
+  FpqMatrix,
+  FpqTensor,
+  FpqNested,
+  FpqSuperBlock
+} FpqSpan;
 
 /* One level of scales, as docs/formats.md describes them. */
 typedef struct FpqScaleLevel {

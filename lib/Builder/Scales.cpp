@@ -90,7 +90,8 @@ std::pair<Expr, Expr> fpq::emitAvoidSubnormalScale(const Scheme &scheme,
 Expr fpq::emitDivideByScale(const Scheme &scheme, Expr value, Expr scale,
                             Expr inShortBlock) {
   if (scheme.getElement().getKind() == Element::Kind::Codebook) {
-    scale = max(scale, kMinCodebookScale);
+    scale = select(emitMagnitudeBits(scale) < f32::toBits(kMinCodebookScale),
+                   kMinCodebookScale, scale);
     Expr product = value * (1 / scale);
     return inShortBlock ? select(inShortBlock, value / scale, product)
                         : product;

@@ -5,6 +5,7 @@
 #include "fpq/Builder/Codec.h"
 #include "fpq/Builder/Sizes.h"
 #include "fpq/Builder/Tensors.h"
+#include "fpq/Format/BitPlanes.h"
 
 #include <numeric>
 
@@ -41,6 +42,8 @@ StoredTensor::StoredTensor(ImplicitLocOpBuilder &builder, Value value)
             packing->getWordsPerStep(type.getScheme());
   else
     words = emitSize(builder, parts.data, -1);
+  if (parts.superScales && !type.getPacking())
+    scaleBytes = emitSize(builder, parts.scales, -1);
 }
 
 Expr StoredTensor::enterPanel(Exprs &row) const {
@@ -63,6 +66,21 @@ static Expr readInPanel(Value part, Exprs panel, ArrayRef<Expr> place) {
   return emitExtract(part, panel);
 }
 
+/// Returns code `index` of a stream of words that is cut into bit planes.
+static Expr readInPlanes(Expr index, int width,
+                         function_ref<Expr(Expr)> getWord) {
+  BitPlanes planes(width);
+  Expr groupBit = (index - index % planes.groupLength) * width;
+  Expr code = index.toInt(32).like(0);
+  for (BitPlanes::Field field : planes.fields) {
+    Expr bit = groupBit + planes.locate(field, index % planes.groupLength);
+    code = code | (((getWord(bit / 32) >> (bit % 32).toInt(32)) &
+                    llvm::maxUIntN(field.bits))
+                   << field.low);
+  }
+  return code;
+}
+
 Expr StoredTensor::readCode(ArrayRef<Expr> indices) const {
   int width = type.getScheme().getElement().getBitWidth();
   std::optional<PackedLayout> packing = type.getPacking();
@@ -80,6 +98,8 @@ Expr StoredTensor::readCode(ArrayRef<Expr> indices) const {
     return (entry.toInt(32) >> (stream[1] * wordBits).toInt(32)) &
            llvm::maxUIntN(wordBits);
   };
+  if (packing->order == PackedLayout::Order::Planes)
+    return readInPlanes(stream[2], width, getWord);
   return BitStream{getWord, words, wordBits}.read(stream[2], width);
 }
 
@@ -101,14 +121,48 @@ Exprs StoredTensor::getScaleRow(Exprs indices) const {
   return indices;
 }
 
-Expr StoredTensor::readPerBlock(Value part, Exprs indices) const {
-  std::optional<PackedLayout> packing = type.getPacking();
-  if (!packing)
-    return emitExtract(part, getScaleRow(std::move(indices)));
+Expr StoredTensor::readPacked(Value part, int64_t blockLength,
+                              Exprs indices) const {
   Expr block = indices.pop_back_val();
-  auto place = packing->getScaleMap(type.getScheme())
+  auto place = type.getPacking()
+                   ->getScaleMap(blockLength)
                    .apply({enterPanel(indices), block});
   return readInPanel(part, indices, place);
+}
+
+Expr StoredTensor::readPerBlock(Value part, Exprs indices) const {
+  const Scheme &scheme = type.getScheme();
+  if (type.getPacking())
+    return readPacked(part, scheme.getRowBlockSize(), std::move(indices));
+  if (!scheme.getSuperBlockSize())
+    return emitExtract(part, getScaleRow(std::move(indices)));
+  Expr block = indices.back();
+  auto getByte = [&](Expr index) {
+    indices.back() = index;
+    return emitExtract(part, indices);
+  };
+  return BitStream{getByte, scaleBytes, 8}
+      .read(block, scheme.getScale()->getBitWidth())
+      .toInt(8);
+}
+
+Expr StoredTensor::readPerSuperBlock(Value part, Exprs indices) const {
+  return type.getPacking()
+             ? readPacked(part, type.getScheme().getSuperBlockSize(),
+                          std::move(indices))
+             : emitExtract(part, indices);
+}
+
+Expr StoredTensor::readLevels(Value codes, Value factors,
+                              ArrayRef<Expr> indices) const {
+  const Scheme &scheme = type.getScheme();
+  Expr value = emitDecode(*scheme.getScale(),
+                          readPerBlock(codes, getBlockInRow(indices)));
+  if (!factors)
+    return value;
+  Exprs superBlock(indices);
+  superBlock.back() = indices.back() / scheme.getSuperBlockSize();
+  return value * readPerSuperBlock(factors, superBlock).toF32();
 }
 
 Expr StoredTensor::readScaleCode(const Exprs &indices) const {
@@ -138,6 +192,8 @@ Expr StoredTensor::readScale(ArrayRef<Expr> indices) const {
   ImplicitLocOpBuilder &builder = indices.back().getBuilder();
   if (!scheme.getScale())
     return Expr::getConstant(builder, builder.getF32Type(), 1);
+  if (parts.superScales)
+    return readLevels(parts.scales, parts.superScales, indices);
   Expr global;
   if (parts.global)
     global = indices.back().make<tensor::ExtractOp>(
@@ -150,6 +206,9 @@ Expr StoredTensor::readValue(ArrayRef<Expr> indices) const {
   Expr element = readElement(indices);
   auto [value, scale] = emitAvoidSubnormalScale(
       type.getScheme(), element, readScale(indices), /*factor=*/0.5);
+  if (parts.offsets)
+    return value * scale +
+           readLevels(parts.offsets, parts.superOffsets, indices);
   return value * scale;
 }
 

@@ -14,7 +14,8 @@ static llvm::Error takeScale(const FpqArray &scale, QuantizedTensorType type,
   const Scheme &scheme = type.getScheme();
   Parts<RankedTensorType> parts = type.getNamedPartTypes();
   RankedTensorType part = parts.global ? parts.global : parts.scales;
-  if (!part || scheme.getNestedRun() ||
+  if (!part || scheme.getNestedRun() || scheme.hasOffsets() ||
+      scheme.getSuperBlockSize() ||
       (!parts.global && options.rule != ScaleRule::Floor))
     return llvm::createStringError(
         "a given scale needs a scheme with plain scales, and leaves a "

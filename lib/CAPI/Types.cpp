@@ -7,7 +7,7 @@ using namespace mlir::fpq;
 using namespace mlir::fpq::capi;
 
 static_assert(FpqBlock == int(ScaleLevel::Span::Block) &&
-              FpqNested == int(ScaleLevel::Span::Nested));
+              FpqSuperBlock == int(ScaleLevel::Span::SuperBlock));
 
 FpqError fpqSchemeParse(MlirContext context, MlirStringRef text,
                         MlirAttribute *result) {

@@ -21,7 +21,7 @@ enum TypeCode : uint8_t { kCodebook = 0, kTensor = 1, kAbnormalFloat = 2 };
 enum AttrCode : uint8_t { kScheme = 0 };
 
 /// Says which optional fields of a scheme or a tensor type follow.
-enum TensorFlag : uint8_t {
+enum TensorFlag : uint16_t {
   kHasScale = 1 << 0,
   kHasGlobal = 1 << 1,
   kIsPacked = 1 << 2,
@@ -30,7 +30,9 @@ enum TensorFlag : uint8_t {
   kHasZeroPoints = 1 << 5,
   kIsNested = 1 << 6,
   kHasOrder = 1 << 7,
-  kAllFlags = (1 << 8) - 1,
+  kHasOffsets = 1 << 8,
+  kHasSuperBlocks = 1 << 9,
+  kAllFlags = (1 << 10) - 1,
 };
 
 struct FPQDialectVersion : DialectVersion {
@@ -93,6 +95,8 @@ static uint64_t getFlags(const Scheme &scheme) {
          (scheme.hasGlobalDivisor() ? kGlobalDivides : 0) |
          (scheme.hasGlobalPerMatrix() ? kGlobalPerMatrix : 0) |
          (scheme.hasZeroPoints() ? kHasZeroPoints : 0) |
+         (scheme.hasOffsets() ? kHasOffsets : 0) |
+         (scheme.getSuperBlockSize() ? kHasSuperBlocks : 0) |
          (scheme.getNestedRun() ? kIsNested : 0);
 }
 
@@ -105,6 +109,8 @@ static void write(SchemeAttr attr, DialectBytecodeWriter &writer) {
   }
   if (int64_t run = scheme.getNestedRun())
     writer.writeSignedVarInt(run);
+  if (int64_t size = scheme.getSuperBlockSize())
+    writer.writeSignedVarInt(size);
 }
 
 static void write(QuantizedTensorType type, DialectBytecodeWriter &writer) {
@@ -152,9 +158,18 @@ static SchemeAttr readScheme(DialectBytecodeReader &reader, uint64_t flags) {
     levels.push_back({*scale, block});
     if (flags & kHasZeroPoints)
       levels[0].offset = Element::get("i8");
+    if (flags & kHasOffsets)
+      levels[0].offset = scale;
   }
   if (flags & kIsNested) {
     levels.push_back({Element::get("f32"), {0}, Span::Nested});
+    if (failed(reader.readSignedVarInt(levels.back().block[0])))
+      return {};
+  }
+  if (flags & kHasSuperBlocks) {
+    levels.push_back({Element::get("f16"), {0}, Span::SuperBlock});
+    if (flags & kHasOffsets)
+      levels.back().offset = levels.back().type;
     if (failed(reader.readSignedVarInt(levels.back().block[0])))
       return {};
   }

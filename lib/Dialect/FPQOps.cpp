@@ -109,6 +109,10 @@ static LogicalResult verifyGivenScale(QuantizeOp op) {
     return op.emitOpError()
            << "cannot be given a scale: " << stringifyScheme(scheme) << " has "
            << (scheme.getScale() ? "nested" : "no") << " scales";
+  if (scheme.hasOffsets() || scheme.getSuperBlockSize())
+    return op.emitOpError()
+           << "cannot be given a scale: those of " << stringifyScheme(scheme)
+           << " are fitted together with its other parts";
   if (op.hasGivenBlockScales() && op.getScaleRule())
     return op.emitOpError("has both given scales and a rule to choose them");
   Parts<RankedTensorType> parts = op.getType().getNamedPartTypes();

@@ -119,7 +119,10 @@ QuantizedTensorType::verify(function_ref<InFlightDiagnostic()> emitError,
   for (auto [dim, size] : llvm::enumerate(shape)) { // C3
     if (size < 0 && ShapedType::isStatic(size))
       return emitError() << "expected no negative size, but got " << size;
-    int64_t block = dim + 1 == shape.size() ? scheme.getRowBlockSize() : 1;
+    int64_t block =
+        dim + 1 == shape.size()
+            ? std::max(scheme.getRowBlockSize(), scheme.getSuperBlockSize())
+            : 1;
     room /= std::max({size, block, int64_t{1}});
   }
   if (room == 0)

@@ -110,7 +110,7 @@ namespace {
 /// The fields of a spelled-out scheme, which may come in any order.
 struct SchemeFields {
   SmallVector<int64_t, 2> block;
-  std::optional<Element> scale, zeroPoint;
+  std::optional<Element> scale, offset;
   /// The levels above the first.
   std::vector<ScaleLevel> levels;
   SmallVector<StringRef> keys;
@@ -129,21 +129,34 @@ static ParseResult parseField(AsmParser &parser, SchemeFields &fields) {
 
   if (key == "block")
     return parseBlock(parser, fields.block);
-  if (key == "scale" || key == "zero_point") {
+  if (key == "scale" || key == "zero_point" || key == "offset") {
+    std::optional<Element> &element =
+        key == "scale" ? fields.scale : fields.offset;
+    if (element)
+      return parser.emitError(
+          loc, "expected 'zero_point' or 'offset', but got both");
     Type type;
-    return failure(
-        parser.parseType(type) ||
-        checkElement(parser, loc, type,
-                     key == "scale" ? fields.scale : fields.zeroPoint));
+    if (parser.parseType(type) || checkElement(parser, loc, type, element))
+      return failure();
+    if (key != "scale" && (key == "zero_point") != type.isSignlessInteger(8))
+      return parser.emitError(
+          loc, key == "offset"
+                   ? "an offset must be an f16 or an unsigned integer"
+                   : "a zero point must be an i8");
+    return success();
   }
-  if (key == "nested") {
-    fields.levels.push_back({Element::get("f32"), {0}, Span::Nested});
+  if (key == "nested" || key == "super_block") {
+    fields.levels.push_back(
+        key == "nested"
+            ? ScaleLevel{Element::get("f32"), {0}, Span::Nested}
+            : ScaleLevel{Element::get("f16"), {0}, Span::SuperBlock});
     return parser.parseInteger(fields.levels.back().block[0]);
   }
   if (key != "global" && key != "divisor")
-    return parser.emitError(loc) << "expected 'block', 'scale', 'zero_point', "
-                                    "'global', 'divisor' or 'nested', but got '"
-                                 << key << "'";
+    return parser.emitError(loc)
+           << "expected 'block', 'scale', 'zero_point', 'offset', 'global', "
+              "'divisor', 'nested' or 'super_block', but got '"
+           << key << "'";
   if (llvm::any_of(fields.levels, std::mem_fn(&ScaleLevel::isGlobal)))
     return parser.emitError(loc,
                             "expected 'global' or 'divisor', but got both");
@@ -164,13 +177,16 @@ static FailureOr<Scheme> parseFields(AsmParser &parser, SMLoc loc, Type type) {
   while (succeeded(parser.parseOptionalComma()))
     if (parseField(parser, fields))
       return failure();
+  for (ScaleLevel &level : fields.levels)
+    if (level.span == Span::SuperBlock && fields.offset)
+      level.offset = level.type;
   if (fields.scale)
     fields.levels.insert(fields.levels.begin(),
                          {*fields.scale, fields.block, Span::Block,
-                          /*divides=*/false, fields.zeroPoint});
-  else if (!fields.block.empty() || fields.zeroPoint)
+                          /*divides=*/false, fields.offset});
+  else if (!fields.block.empty() || fields.offset)
     return parser.emitError(loc)
-           << (fields.zeroPoint ? "a zero point" : "a block shape")
+           << (fields.offset ? "a zero point or an offset" : "a block shape")
            << " needs a scale type";
   return diagnoseAt(parser, loc, Scheme::get(*element, fields.levels));
 }
@@ -240,15 +256,18 @@ std::string fpq::spellOutScheme(const Scheme &scheme) {
         os << (size == Scheme::kWholeDim ? "*" : std::to_string(size));
       });
       printElement(os << "], scale = ", level.type);
-    } else if (level.span == Span::Nested) {
-      os << ", nested = " << level.block[0];
+      if (level.offset)
+        printElement(
+            os << (scheme.hasOffsets() ? ", offset = " : ", zero_point = "),
+            *level.offset);
+    } else if (!level.isGlobal()) {
+      os << (level.span == Span::Nested ? ", nested = " : ", super_block = ")
+         << level.block[0];
     } else {
       printElement(os << (level.divides ? ", divisor = " : ", global = "),
                    level.type);
       os << (level.span == Span::Matrix ? " per_matrix" : "");
     }
-    if (level.offset)
-      printElement(os << ", zero_point = ", *level.offset);
   }
   os << ">";
   return text;

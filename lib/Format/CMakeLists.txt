@@ -1,11 +1,14 @@
 add_library(FPQFormat STATIC
+  BitPlanes.cpp
   Codebooks.cpp
   Dequantize.cpp
   Element.cpp
+  FitScales.cpp
   Floats.cpp
   Hadamard.cpp
   Layout.cpp
   LowRank.cpp
+  NarrowScaleSearch.cpp
   PackedLayout.cpp
   Packer.cpp
   Panels.cpp

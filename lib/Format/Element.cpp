@@ -62,6 +62,10 @@ static constexpr CodebookRow kCodebooks[] = {
      {-1.0F, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
       -0.091050036F, 0.0F, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F,
       0.44070983F, 0.562617F, 0.72295684F, 1.0F}},
+    // GGUF's non-linear 4-bit integers.
+    {"iq4_nl",
+     {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89,
+      113}},
 };
 
 //===----------------------------------------------------------------------===//
@@ -284,6 +288,12 @@ Element Element::asFixedPoint() const {
   Element element = *this;
   element.integerUnit = std::ldexp(1.0F, 2 - bitWidth);
   element.max = static_cast<float>(maxIntN(bitWidth)) * element.integerUnit;
+  return element;
+}
+
+Element Element::withFullRange() const {
+  Element element = *this;
+  element.hasFullRange = true;
   return element;
 }
 

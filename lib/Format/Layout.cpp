@@ -45,7 +45,7 @@ static PartLayout getDataLayout(const Scheme &scheme, int64_t rank) {
 }
 
 static PartLayout getScalesLayout(const Scheme &scheme, int64_t rank) {
-  PartLayout layout{"scales", {}, 8, {}};
+  PartLayout layout{"scales", {}, 8, {}, scheme.getRowBlockSize()};
   const Element *scale = scheme.getScale();
   if (scale && scale->getBitWidth() > 8 && !scheme.getNestedRun()) {
     layout.bitWidth = scale->getBitWidth();
@@ -72,6 +72,10 @@ static void addOuterLevels(const Scheme &scheme, int64_t rank,
   parts.nestedScales = {"nested_scales", {outer}, 32, "f32"};
   parts.nestedOffset = {"nested_offset", {}, 32, "f32"};
   parts.nestedMap = {"nested_map", {getFixed(256)}, 32, "f32"};
+
+  int64_t super = scheme.getSuperBlockSize();
+  parts.superScales = {"super_scales", parts.scales.extents, 16, "f16", super};
+  parts.superScales.extents.back() = countRuns(rank - 1, super);
 }
 
 /// Gives `part` the shape [..., panel, major, minor].
@@ -106,6 +110,8 @@ static void applyPacking(const Scheme &scheme, int64_t rank,
   splitIntoPanels(parts.scales, layout.columns,
                   blocks > 1 ? countPerStep(1) : parts.scales.extents.back(),
                   getFixed(layout.columns * blocks));
+  splitIntoPanels(parts.superScales, layout.columns,
+                  parts.superScales.extents.back(), getFixed(layout.columns));
 }
 
 Parts<PartLayout>
@@ -115,9 +121,19 @@ mlir::fpq::getPartLayouts(const Scheme &scheme, int64_t rank,
   parts.data = getDataLayout(scheme, rank);
   parts.scales = getScalesLayout(scheme, rank);
   addOuterLevels(scheme, rank, parts);
+  // Integer scales are a bit stream, until packing gives each of them a byte.
   if (packed)
     applyPacking(scheme, rank, *packed, parts);
-  parts.zeroPoints = {"zero_points", parts.scales.extents, 8, {}};
+  else if (int64_t super = scheme.getSuperBlockSize())
+    parts.scales.extents.back() = countRuns(
+        rank - 1, super,
+        super / scheme.getRowBlockSize() * scheme.getScale()->getBitWidth(), 8);
+  parts.zeroPoints = {
+      "zero_points", parts.scales.extents, 8, {}, parts.scales.blockLength};
+  parts.offsets = parts.scales;
+  parts.offsets.name = "offsets";
+  parts.superOffsets = parts.superScales;
+  parts.superOffsets.name = "super_offsets";
   return parts;
 }
 

@@ -19,12 +19,14 @@ static bool fitsOrder(const PackedLayout &layout, const Scheme &scheme) {
   switch (layout.order) {
   case Order::Columns:
     return is_contained({8, 16, 32}, layout.wordBits);
+  case Order::Planes:
+    return layout.wordBits == 32 && scheme.getElement().getBitWidth() < 8;
   case Order::Fragments:
     return is_contained({4, 8, 16}, layout.wordBits) &&
            layout.columns % 16 == 0 && layout.step % 64 == 0;
   case Order::Swizzled:
     return layout.wordBits == 8 && layout.columns == 128 && scale &&
-           scale->getBitWidth() == 8 && block > 0 &&
+           scale->getBitWidth() == 8 && scheme.hasPlainScales() && block > 0 &&
            layout.step % (4 * block) == 0;
   }
   return false;
@@ -47,9 +49,12 @@ Error PackedLayout::verify(const Scheme &scheme) const {
     return createStringError("nested scales have no packed layout");
   int64_t block = scheme.getRowBlockSize();
   if (scheme.getScale() && block % step != 0 &&
-      (order == Order::Columns || step % block != 0))
+      (hasColumnLanes() || step % block != 0))
     return createStringError("a step of " + Twine(step) +
                              " elements does not divide the block");
+  if (scheme.getSuperBlockSize() % step != 0)
+    return createStringError("a step of " + Twine(step) +
+                             " elements does not divide the super-block");
   return Error::success();
 }
 
@@ -57,9 +62,12 @@ int64_t PackedLayout::getRunLength(const Scheme &scheme) const {
   return order == Order::Fragments ? std::gcd(getWordsPerStep(scheme), 4) : 1;
 }
 
+static int64_t countBlocks(int64_t step, int64_t blockLength) {
+  return blockLength > 0 && blockLength < step ? step / blockLength : 1;
+}
+
 int64_t PackedLayout::getBlocksPerStep(const Scheme &scheme) const {
-  int64_t block = scheme.getRowBlockSize();
-  return scheme.getScale() && block > 0 && block < step ? step / block : 1;
+  return scheme.getScale() ? countBlocks(step, scheme.getRowBlockSize()) : 1;
 }
 
 IndexMap PackedLayout::getElementMap() const {
@@ -87,9 +95,9 @@ IndexMap PackedLayout::getDataMap(const Scheme &scheme) const {
   return interleave(getRunLength(scheme));
 }
 
-IndexMap PackedLayout::getScaleMap(const Scheme &scheme) const {
+IndexMap PackedLayout::getScaleMap(int64_t blockLength) const {
   if (order != Order::Swizzled)
-    return interleave(getBlocksPerStep(scheme));
+    return interleave(countBlocks(step, blockLength));
   return {{{kAlong, 1}, {kMinor, 1}, 4},
           {{kRow, 32}, {kMinor, 4}, 4},
           {{kRow, 1}, {kMinor, 16}, 32},

@@ -119,7 +119,7 @@ Panels::gatherFromLanes(const std::vector<char> &entries) const {
 
 void Panels::pack(char *packed,
                   function_ref<void(int64_t, char *)> readRow) const {
-  bool repeatsLast = layout.order == PackedLayout::Order::Columns;
+  bool repeatsLast = layout.hasColumnLanes();
   forEachPanel([&](int64_t offset, int64_t firstRow, int64_t rows) {
     std::vector<char> lines(bytes);
     for (int64_t i : seq(repeatsLast ? layout.columns : rows))

@@ -1,5 +1,7 @@
 //===- Quantize.cpp - The host encoder ------------------------------------===//
 
+#include "FitScales.h"
+#include "NarrowScaleSearch.h"
 #include "Rows.h"
 #include "ScaleReader.h"
 #include "fpq/Format/Codec.h"
@@ -66,12 +68,15 @@ public:
       : Job(job), element(scheme.getElement()), scaled(allocateRow<float>()),
         codes(allocateRow<uint32_t>()),
         amax(reader ? grid.getBlocksPerRow() : 0), scales(amax.size()),
+        offsets(scheme.hasOffsets() ? amax.size() : 0),
         scaleCodes(amax.size()) {}
 
   void storeScales(int64_t scaleRow) {
     SmallVector<int64_t> rows = grid.getRows(scaleRow);
     findMaxima(scaleRow, amax.data());
     noteNonFinite(amax);
+    if (scheme.hasFittedScales() && options.givenScales.empty())
+      return fitScales(scheme, getRow(scaleRow), scaleRow, parts);
     std::vector<float> lows;
     if (scheme.hasZeroPoints())
       lows = findRanges(rows);
@@ -80,6 +85,9 @@ public:
     int64_t first = scaleRow * grid.getBlocksPerRow();
     if (!options.givenScales.empty() && !scheme.hasGlobalScale())
       takeGivenScales(first);
+    else if (options.rule == ScaleRule::MSE &&
+             NarrowScaleSearch::fits(scheme, global))
+      searchNarrowScales(rows, global);
     else if (isSearch(options.rule))
       searchScales(rows, global);
     else
@@ -104,6 +112,14 @@ public:
     if (reader)
       reader->read(grid.getScaleRow(row), scales.data());
     ArrayRef<float> input = getRow(row);
+    std::vector<float> shifted;
+    if (!offsets.empty()) {
+      reader->readOffsets(row, offsets.data());
+      shifted = input;
+      for (auto [i, value] : enumerate(shifted))
+        value -= offsets[i / grid.getBlockLength()];
+      input = shifted;
+    }
     for (int64_t first = 0; first < grid.getRowLength(); first += piece)
       writeCodes(encode(row, first, input.drop_front(first).take_front(piece)),
                  width, stream + first * width / 8);
@@ -172,6 +188,24 @@ private:
                  : scale.getNanCode();
   }
 
+  void searchNarrowScales(ArrayRef<int64_t> rows, float global) {
+    std::vector<float> tiles;
+    for (int64_t row : rows)
+      append_range(tiles, getRow(row));
+    NarrowScaleSearch search(scheme, *reader, global);
+    int64_t length = grid.getBlockLength(), rowLength = grid.getRowLength();
+    SmallVector<float, 256> block;
+    for (auto [index, code] : enumerate(scaleCodes)) {
+      block.clear();
+      for (size_t first = 0; first < tiles.size(); first += rowLength)
+        append_range(block, ArrayRef(tiles)
+                                .slice(first, rowLength)
+                                .drop_front(index * length)
+                                .take_front(length));
+      code = search.find(block, amax[index]);
+    }
+  }
+
   /// Errors are summed in f64 and in order, as generated code sums them.
   void searchScales(ArrayRef<int64_t> rows, float global) {
     std::vector<float> table = element.getValueTable();
@@ -215,7 +249,7 @@ private:
   MutableArrayRef<float> scaled;
   MutableArrayRef<uint32_t> codes;
   /// One for each block of a row.
-  std::vector<float> amax, scales;
+  std::vector<float> amax, scales, offsets;
   std::vector<uint32_t> scaleCodes;
 };
 } // namespace

@@ -81,9 +81,10 @@ divideBlocks(bool isCodebook, const float *__restrict row, int64_t rowLength,
                    __builtin_prefetch(upcoming + first + i, /*rw=*/0,
                                       /*locality=*/2);
                  float scale = scales[block];
-                 scale = isCodebook   ? std::max(scale, kMinCodebookScale)
-                         : scale == 0 ? 1
-                                      : scale;
+                 if (isCodebook && std::abs(scale) < kMinCodebookScale)
+                   scale = kMinCodebookScale;
+                 else if (scale == 0)
+                   scale = 1;
                  if (std::isnan(scale))
                    std::fill_n(result + first, int64_t{length},
                                f32::fromBits(f32::kQuietNan));

@@ -31,7 +31,30 @@ float ScaleReader::getGlobal(int64_t scaleRow) const {
                    scheme.hasGlobalPerMatrix() ? grid.getMatrix(scaleRow) : 0);
 }
 
+void ScaleReader::readLevels(const char *codes, const char *factors,
+                             int64_t scaleRow, float *values) const {
+  const Element &type = *scheme.getScale();
+  const Element &outer = scheme.getLevels().back().type;
+  int64_t count = grid.getBlocksPerRow();
+  int64_t run =
+      std::max<int64_t>(scheme.getSuperBlockSize() / grid.getBlockLength(), 1);
+  int64_t firstRun = scaleRow * llvm::divideCeilSigned(count, run);
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] =
+        type.decode(readCode(codes, type.getBitWidth(), firstRun * run + i));
+    if (scheme.getSuperBlockSize())
+      values[i] *= outer.decode(
+          readCode(factors, outer.getBitWidth(), firstRun + i / run));
+  }
+}
+
+void ScaleReader::readOffsets(int64_t scaleRow, float *offsets) const {
+  readLevels(parts.offsets, parts.superOffsets, scaleRow, offsets);
+}
+
 void ScaleReader::read(int64_t scaleRow, float *scales) const {
+  if (scheme.getSuperBlockSize())
+    return readLevels(parts.scales, parts.superScales, scaleRow, scales);
   int64_t count = grid.getBlocksPerRow();
   int64_t first = scaleRow * count;
   const auto *bytes = reinterpret_cast<const uint8_t *>(parts.scales) + first;

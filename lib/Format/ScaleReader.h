@@ -22,8 +22,14 @@ public:
   }
   /// Writes the scale of each block in a row of scales.
   void read(int64_t scaleRow, float *scales) const;
+  /// Writes the offset of each, for a scheme that has them.
+  void readOffsets(int64_t scaleRow, float *offsets) const;
 
 private:
+  /// Decodes a row of `codes`, times the `factors` of any super-blocks.
+  void readLevels(const char *codes, const char *factors, int64_t scaleRow,
+                  float *values) const;
+
   const Scheme &scheme;
   const BlockGrid &grid;
   Parts<const char *> parts;

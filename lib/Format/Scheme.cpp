@@ -35,9 +35,15 @@ static ScaleLevel level(StringRef type, ArrayRef<int64_t> block,
   return {Element::get(type), to_vector<2>(block), span};
 }
 
+static ScaleLevel withOffsets(ScaleLevel scales) {
+  scales.offset = scales.type;
+  return scales;
+}
+
 static ArrayRef<NamedScheme> getNamedSchemes() {
   constexpr int64_t kAll = Scheme::kWholeDim;
   static const ScaleLevel global = level("f32", {}, Span::Tensor);
+  static const ScaleLevel superBlock = level("f16", {256}, Span::SuperBlock);
   static const NamedScheme schemes[] = {
       row("mxfp4", "e2m1", {level("e8m0", {32})}),
       row("mxfp6_e2m3", "e2m3", {level("e8m0", {32})}),
@@ -60,6 +66,12 @@ static ArrayRef<NamedScheme> getNamedSchemes() {
       // An f16 scale would lose small activations.
       row("int8", "i8", {level("f32", {32})}),
       row("int8_row", "i8", {level("f32", {kAll})}),
+      row("q4_k", "ui4",
+          {withOffsets(level("ui6", {32})), withOffsets(superBlock)}),
+      row("q5_k", "ui5",
+          {withOffsets(level("ui6", {32})), withOffsets(superBlock)}),
+      row("q6_k", "i6", {level("i8", {16}), superBlock}),
+      row("iq4_nl", "iq4_nl", {level("f16", {32})}),
       row("e2m1", "e2m1"),
       row("e4m3", "e4m3"),
       row("e5m2", "e5m2"),
@@ -103,26 +115,29 @@ static Error verifyBlockSize(int64_t size) {
                            Twine(size));
 }
 
-static Error verifyElement(const Element &element, bool hasZeroPoints) {
+static Error verifyElement(const Element &element, bool hasOffset) {
   if (element.getKind() == Element::Kind::PowerOfTwo)
     return createStringError("'" + element.getName() +
                              "' has no sign and no zero, so it can only be a "
                              "scale");
-  if (hasZeroPoints && !element.isUnsigned())
-    return createStringError("a zero point needs an unsigned integer element, "
-                             "such as ui4: any other has its own zero");
-  if (!hasZeroPoints && element.isUnsigned())
+  if (hasOffset && !element.isUnsigned())
+    return createStringError("a zero point or an offset needs an unsigned "
+                             "integer element, such as ui4: any other has its "
+                             "own zero");
+  if (!hasOffset && element.isUnsigned())
     return createStringError(
         "'" + element.getName() +
-        "' has no negative values without 'zero_point = i8'");
+        "' has no negative values without 'zero_point = i8' or an offset");
   return Error::success();
 }
 
 static Error verifyFirstLevel(const Element &element, const ScaleLevel &first) {
   if (first.span != Span::Block || first.divides)
-    return createStringError(
-        Twine(first.span == Span::Nested ? "'nested'" : "a global scale") +
-        " needs block scales under it");
+    return createStringError(Twine(first.span == Span::Nested ? "'nested'"
+                                   : first.span == Span::SuperBlock
+                                       ? "'super_block'"
+                                       : "a global scale") +
+                             " needs block scales under it");
   if (first.block.empty() || first.block.size() > Scheme::kMaxRank)
     return createStringError("a scale needs a block shape, of rank 1 to " +
                              Twine(Scheme::kMaxRank));
@@ -138,18 +153,66 @@ static Error verifyFirstLevel(const Element &element, const ScaleLevel &first) {
   if (element.getBitWidth() > 8)
     return createStringError("'" + element.getName() +
                              "' elements take no scale: they have the range");
-  bool isFloat = first.type.getKind() == Element::Kind::Float ||
-                 first.type.getKind() == Element::Kind::PowerOfTwo;
-  if (!isFloat || first.type.getBitWidth() < 8)
-    return createStringError("a scale must be a float of 8 bits or more");
-  if (first.offset && first.offset != Element::get("i8"))
-    return createStringError("a zero point must be an i8");
+  if (first.offset && first.offset != Element::get("i8") &&
+      first.offset != first.type)
+    return createStringError(
+        "a zero point must be an i8, and an offset must have the scale's type");
+  return Error::success();
+}
+
+/// Accepts the levels with offsets or super-blocks. Their limits keep an
+/// element times its scale exact in f32, so that a value is rounded only once.
+static Error verifyFittedStack(const Element &element,
+                               ArrayRef<ScaleLevel> levels) {
+  constexpr int kMaxIntegerBits = 14;
+  const ScaleLevel &first = levels.front(), &last = levels.back();
+  if (first.block.size() != 1 || first.block[0] == Scheme::kWholeDim)
+    return createStringError(
+        "offsets and super-blocks need blocks of one size along a row");
+  if (last.span != Span::SuperBlock)
+    return levels.size() == 1 && first.type == Element::get("f16")
+               ? Error::success()
+               : createStringError("an offset needs one level of f16 scales, "
+                                   "or a super-block");
+
+  ScaleLevel expected = level("f16", last.block, Span::SuperBlock);
+  if (levels.size() > 2 || last.block.size() != 1 ||
+      first.offset == Element::get("i8") ||
+      !(last == (first.offset ? withOffsets(expected) : expected)))
+    return createStringError(
+        "a super-block has one f16 scale, an f16 offset if its blocks have "
+        "offsets, and no other level or zero point");
+  if (element.getKind() == Element::Kind::Float ||
+      first.type.getKind() != Element::Kind::Integer ||
+      first.type.isUnsigned() != first.offset.has_value())
+    return createStringError(
+        "a super-block needs integer or codebook elements, and integer scales "
+        "that are unsigned with offsets and signed without");
+  if (element.getBitWidth() + first.type.getBitWidth() +
+          (first.offset ? 1 : 0) >
+      kMaxIntegerBits)
+    return createStringError("an element and its scale in a super-block have "
+                             "at most 14 bits together, or 13 with offsets");
+  if (Error error = verifyBlockSize(last.block[0]))
+    return error;
+  if (last.block[0] % first.block[0] != 0 ||
+      last.block[0] / first.block[0] * first.type.getBitWidth() % 8 != 0)
+    return createStringError(
+        "a super-block must hold whole blocks, whose scales fill whole bytes");
   return Error::success();
 }
 
 /// Accepts the stacks of levels that the codec can decode.
-static Error verifyStack(ArrayRef<ScaleLevel> levels) {
+static Error verifyStack(const Element &element, ArrayRef<ScaleLevel> levels) {
   const ScaleLevel &first = levels.front(), &last = levels.back();
+  if (last.span == Span::SuperBlock ||
+      (first.offset && first.offset != Element::get("i8")))
+    return verifyFittedStack(element, levels);
+  bool isFloat = first.type.getKind() == Element::Kind::Float ||
+                 first.type.getKind() == Element::Kind::PowerOfTwo;
+  if (!isFloat || first.type.getBitWidth() < 8)
+    return createStringError("a scale must be a float of 8 bits or more, or an "
+                             "integer in a super-block");
   if (first.offset && (first.type.getBitWidth() == 8 || levels.size() > 1))
     return createStringError(
         "a zero point needs one level of f16, bf16 or f32 scales");
@@ -182,7 +245,7 @@ Expected<Scheme> Scheme::get(Element element, std::vector<ScaleLevel> levels) {
     first.block.erase(first.block.begin());
   if (Error error = verifyFirstLevel(element, first))
     return error;
-  if (Error error = verifyStack(levels))
+  if (Error error = verifyStack(element, levels))
     return error;
 
   if (element.isAbnormalFloat())
@@ -191,6 +254,9 @@ Expected<Scheme> Scheme::get(Element element, std::vector<ScaleLevel> levels) {
   if (element.getKind() == Element::Kind::Integer &&
       first.type.getKind() == Element::Kind::PowerOfTwo)
     element = element.asFixedPoint();
+  // A scale of either sign can take a block's peak to the longer side.
+  if (levels.back().span == Span::SuperBlock)
+    element = element.withFullRange();
   return Scheme(std::move(element), std::move(levels));
 }
 
@@ -211,7 +277,8 @@ int64_t Scheme::getGranule(int64_t dim, int64_t rank) const {
   int64_t block = std::max<int64_t>(getBlockSize(dim, rank), 1);
   if (dim < rank - 1)
     return block;
-  return std::lcm(block, 8 / std::gcd(getElement().getBitWidth(), 8));
+  return std::lcm(std::max(block, getSuperBlockSize()),
+                  8 / std::gcd(getElement().getBitWidth(), 8));
 }
 
 int64_t Scheme::getRank() const {
@@ -219,7 +286,13 @@ int64_t Scheme::getRank() const {
 }
 
 bool Scheme::hasPlainScales() const {
-  return !hasZeroPoints() && levels.size() <= (hasGlobalScale() ? 2 : 1);
+  return !hasZeroPoints() && !hasOffsets() &&
+         levels.size() <= (hasGlobalScale() ? 2 : 1);
+}
+
+bool Scheme::hasFittedScales() const {
+  return hasOffsets() || getSuperBlockSize() > 0 ||
+         (element.getName() == "iq4_nl" && !getName().empty());
 }
 
 bool Scheme::hasTensorScale() const {

@@ -145,8 +145,8 @@ StoredRows::StoredRows(LaunchedKernel &kernel, Value tensor,
       broadcastsScales && !scheme.hasGlobalPerMatrix() &&
       llvm::all_of(scheme.getBlock().drop_back(),
                    [](int64_t size) { return size == Scheme::kWholeDim; });
-  areScalesDecoded =
-      (scheme.getRank() > 1 && !isBroadcast) || scheme.getNestedRun();
+  areScalesDecoded = (scheme.getRank() > 1 && !isBroadcast) ||
+                     scheme.getNestedRun() || scheme.getSuperBlockSize();
   if (areScalesDecoded) {
     StoredTensor whole(caller, tensor);
     SmallVector<OpFoldResult> sizes(whole.getSizes());

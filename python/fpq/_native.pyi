@@ -14,6 +14,7 @@ class Span(enum.Enum):
     MATRIX = 1
     TENSOR = 2
     NESTED = 3
+    SUPER_BLOCK = 4
 
 _Level = tuple[str, Sequence[int], Span, bool, str | None]
 _Type = tuple[tuple[int, ...] | None, str, str | None]

@@ -75,7 +75,14 @@ class Scheme:
         self.scale = first.type if first else None
         #: The sizes of a block's last dimensions. None is a whole one.
         self.block = tuple(size or None for size in first.block) if first else ()
-        self.has_zero_points = bool(first and first.offset)
+        offset = first.offset if first else None
+        self.has_zero_points = offset == "i8"
+        #: Whether each block has a value that is added to its scaled elements.
+        self.has_offsets = offset not in (None, "i8")
+        #: How many elements share a scale of the scales, as in GGUF's K-quants.
+        self.super_block = (
+            spans[Span.SUPER_BLOCK].block[0] if Span.SUPER_BLOCK in spans else None
+        )
         #: "global" multiplies the scales, and "divisor" divides them.
         self.outer = ("divisor" if outer.divides else "global") if outer else None
         self.per_matrix = Span.MATRIX in spans

@@ -192,13 +192,16 @@ class QuantizedTensor:
 
     @property
     def scales(self) -> Array | None:
-        """The scale of each block, in its own type. Nested scales are bytes."""
+        """The scale of each block, in its own type.
+
+        Nested scales are bytes, and those of super-blocks are rows of a bit stream.
+        """
         if not self.scheme.scale:
             return None
         scales: Array = self.to("cpu").parts[1]
-        return (
-            scales if self.scheme.nested else scales.view(get_dtype(self.scheme.scale))
-        )
+        if self.scheme.nested or self.scheme.super_block:
+            return scales
+        return scales.view(get_dtype(self.scheme.scale))
 
     def to_torch(self) -> tuple[Any, ...]:
         """Returns what `from_codes` takes, in PyTorch's types where it has them.

@@ -71,7 +71,8 @@ void python::bindTypes(nb::module_ &module) {
       .value("BLOCK", FpqBlock)
       .value("MATRIX", FpqMatrix)
       .value("TENSOR", FpqTensor)
-      .value("NESTED", FpqNested);
+      .value("NESTED", FpqNested)
+      .value("SUPER_BLOCK", FpqSuperBlock);
   module.def("parse_scheme", parseScheme);
   module.def("build_scheme", buildScheme);
 }

@@ -80,7 +80,7 @@ func.func private @f(!fpq.codebook<[1.0, 0x7FC00000]>)
 func.func private @f(!fpq.codebook<[0.0, -0.0]>)
 
 // -----
-// expected-error @below {{a zero point needs an unsigned integer element}}
+// expected-error @below {{a zero point or an offset needs an unsigned integer element}}
 func.func private @f(!fpq.tensor<64xf32, <f4E2M1FN, block = [32], scale = f16, zero_point = i8>>)
 
 // -----
@@ -129,3 +129,43 @@ module attributes {test.scheme = #fpq.scheme<ui4, block = [32], scale = f16, zer
 
 // expected-error @below {{a scale needs a block shape, of rank 1 to 16}}
 module attributes {test.scheme = #fpq.scheme<i4, block = [2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2], scale = f16>} {}
+
+// -----
+
+// expected-error @below {{an offset must have the scale's type}}
+func.func private @f(!fpq.tensor<64xf32, <ui4, block = [32], scale = f16, offset = f32>>)
+
+// -----
+
+// expected-error @below {{expected 'zero_point' or 'offset', but got both}}
+func.func private @f(!fpq.tensor<64xf32, <ui4, block = [32], scale = f16, offset = f16, zero_point = i8>>)
+
+// -----
+
+// expected-error @below {{an offset needs one level of f16 scales, or a super-block}}
+func.func private @f(!fpq.tensor<64xf32, <ui4, block = [32], scale = f32, offset = f32>>)
+
+// -----
+
+// expected-error @below {{offsets and super-blocks need blocks of one size along a row}}
+func.func private @f(!fpq.tensor<64xf32, <ui4, block = [*], scale = f16, offset = f16>>)
+
+// -----
+
+// expected-error @below {{a super-block needs integer or codebook elements, and integer scales}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [32], scale = f16, super_block = 256>>)
+
+// -----
+
+// expected-error @below {{a super-block has one f16 scale}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [32], scale = i8, global = f32, super_block = 256>>)
+
+// -----
+
+// expected-error @below {{have at most 14 bits together}}
+func.func private @f(!fpq.tensor<64xf32, <i8, block = [32], scale = i8, super_block = 256>>)
+
+// -----
+
+// expected-error @below {{a super-block must hold whole blocks, whose scales fill whole bytes}}
+func.func private @f(!fpq.tensor<64xf32, <i4, block = [32], scale = i6, super_block = 64>>)

@@ -36,3 +36,14 @@ func.func private @spelled_out(
 // CHECK-LABEL: @packed
 // CHECK-SAME: !fpq.tensor<8x64xf32, mxfp4, packed<columns = 32, word = 32, step = 16>>
 func.func private @packed(!fpq.tensor<8x64xf32, mxfp4, packed<columns = 32, word = 32, step = 16>>)
+
+// CHECK-LABEL: @offsets_and_super_blocks
+// CHECK-SAME: !fpq.tensor<8x64xf32, q4_k>
+// CHECK-SAME: !fpq.tensor<8x64xf32, <ui5, block = [32], scale = f16, offset = f16>>
+// CHECK-SAME: !fpq.tensor<8x64xf32, <!fpq.iq4_nl, block = [32], scale = i6, super_block = 256>>
+// CHECK-SAME: !fpq.tensor<8x64xf32, q6_k, packed<planes, columns = 16, word = 32, step = 16>>
+func.func private @offsets_and_super_blocks(
+    !fpq.tensor<8x64xf32, <ui4, block = [32], scale = ui6, offset = ui6, super_block = 256>>,
+    !fpq.tensor<8x64xf32, <ui5, block = [32], scale = f16, offset = f16>>,
+    !fpq.tensor<8x64xf32, <!fpq.iq4_nl, block = [32], scale = i6, super_block = 256>>,
+    !fpq.tensor<8x64xf32, q6_k, packed<planes, columns = 16, word = 32, step = 16>>)

@@ -1,8 +1,9 @@
-"""The CPU's search for scales, against the linalg lowering's, which tries them all."""
+"""The pruned searches for scales, against searches that try them all."""
 
 import numpy as np
 import pytest
 
+import fpq
 import oracle
 from harness import Module, assert_same_bits, awkward_values, optimize
 
@@ -31,3 +32,25 @@ def test_a_pruned_search_finds_the_scales_of_a_full_one(name, rule, scale, tmp_p
     expected = module.run(tmp_path, "--target=reference")
     for actual, wanted in zip(module.run(tmp_path), expected, strict=True):
         assert_same_bits(actual, wanted)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        *map(oracle.SCHEMES.get, ("nvfp4", "nvfp4_2d", "divided", "fnuz_by_24")),
+        oracle.Scheme(oracle.Integer(3), (8,), "f8E4M3FN"),
+    ],
+    ids=str,
+)
+def test_the_host_finds_the_best_of_all_narrow_scales(scheme):
+    """Values on a grid make ties, and outliers make small scales win."""
+    rng = np.random.default_rng(0)
+    rows = [
+        rng.standard_t(2, (64, 70)) * 2.0 ** rng.integers(-18, 4, (64, 1)),
+        rng.integers(-6, 7, (32, 70)) * 2.0 ** rng.integers(-9, 4, (32, 1)),
+        np.repeat(rng.random((16, 1)), 70, 1),
+    ]
+    for x in (np.vstack(rows).astype("f4"), awkward_values(rng, (32, 70))):
+        for given in (None, *[np.float32(1)] * bool(scheme.outer)):
+            q = fpq.quantize(x, str(scheme), scale_rule="mse", scale=given)
+            assert_same_bits(q.parts[1], oracle.quantize(x, scheme, "mse", given)[1])

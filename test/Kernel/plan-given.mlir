@@ -1,7 +1,7 @@
 // RUN: fpq-opt %s --fpq-set-processor="triple=x86_64-linux-gnu cpu=haswell" --fpq-plan --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @engine
-// CHECK: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 3>]>
+// CHECK: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [4, 16, 32], max_rows = 4>]>
 func.func @engine(%x: !fpq.tensor<1x256xbf16, int8>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<1x64xf32>) -> tensor<1x64xf32> {
   // expected-remark @below {{still multiplied in f32, since its plan asks for that}}
   %y = fpq.matmul {fpq.plan = #fpq.plan<engine = "f32">}
@@ -20,7 +20,7 @@ func.func @schedule(%x: !fpq.tensor<1x256xbf16, int8>, %w: !fpq.tensor<64x256xbf
 
 // -----
 // CHECK-LABEL: func @threshold
-// CHECK: #fpq.plan<engine = "int8", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 1>, #fpq.schedule<name = "staged", tile = [4, 16, 1024]>]>
+// CHECK: #fpq.plan<engine = "int8", schedules = [#fpq.schedule<name = "streaming", tile = [4, 16, 32], max_rows = 1>, #fpq.schedule<name = "staged", tile = [4, 16, 1024]>]>
 func.func @threshold(%x: !fpq.tensor<?x256xbf16, int8>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<?x64xf32>) -> tensor<?x64xf32> {
   %y = fpq.matmul {fpq.plan = #fpq.plan<schedules = [#fpq.schedule<name = "streaming", max_rows = 1>, #fpq.schedule<name = "staged">]>}
       ins(%x, %w : !fpq.tensor<?x256xbf16, int8>, !fpq.tensor<64x256xbf16, mxfp4>) outs(%c : tensor<?x64xf32>) -> tensor<?x64xf32>
@@ -54,7 +54,7 @@ func.func @unknown_tile(%x: !fpq.tensor<1x256xbf16, int8>, %w: !fpq.tensor<64x25
 // -----
 func.func @threshold_past_the_limit(%x: !fpq.tensor<1x256xbf16, int8>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<1x64xf32>) -> tensor<1x64xf32> {
   // expected-error @below {{expected schedules from}}
-  %y = fpq.matmul {fpq.plan = #fpq.plan<schedules = [#fpq.schedule<name = "streaming", max_rows = 4>]>}
+  %y = fpq.matmul {fpq.plan = #fpq.plan<schedules = [#fpq.schedule<name = "streaming", max_rows = 5>]>}
       ins(%x, %w : !fpq.tensor<1x256xbf16, int8>, !fpq.tensor<64x256xbf16, mxfp4>) outs(%c : tensor<1x64xf32>) -> tensor<1x64xf32>
   return %y : tensor<1x64xf32>
 }
@@ -68,11 +68,11 @@ func.func @repeated_schedule(%x: !fpq.tensor<?x256xbf16, int8>, %w: !fpq.tensor<
 }
 
 // -----
-func.func @too_many_rows(%x: !fpq.tensor<4x256xbf16, int8>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<4x64xf32>) -> tensor<4x64xf32> {
-  // expected-error @below {{none of its schedules takes an M of 4}}
+func.func @too_many_rows(%x: !fpq.tensor<5x256xbf16, int8>, %w: !fpq.tensor<64x256xbf16, mxfp4>, %c: tensor<5x64xf32>) -> tensor<5x64xf32> {
+  // expected-error @below {{none of its schedules takes an M of 5}}
   %y = fpq.matmul {fpq.plan = #fpq.plan<schedules = [#fpq.schedule<name = "streaming">]>}
-      ins(%x, %w : !fpq.tensor<4x256xbf16, int8>, !fpq.tensor<64x256xbf16, mxfp4>) outs(%c : tensor<4x64xf32>) -> tensor<4x64xf32>
-  return %y : tensor<4x64xf32>
+      ins(%x, %w : !fpq.tensor<5x256xbf16, int8>, !fpq.tensor<64x256xbf16, mxfp4>) outs(%c : tensor<5x64xf32>) -> tensor<5x64xf32>
+  return %y : tensor<5x64xf32>
 }
 
 // -----

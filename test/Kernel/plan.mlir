@@ -11,7 +11,7 @@
 // RUN: fpq-opt %s --fpq-set-chip=chip=sm_90a --fpq-plan --emit-bytecode | fpq-opt --fpq-plan | FileCheck %s --check-prefixes=CHECK,SM90
 
 // CHECK-LABEL: func @one_row
-// AVX2: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 3>]>
+// AVX2: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [4, 16, 32], max_rows = 4>]>
 // ZEN4: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "streaming", tile = [4, 32, 32], max_rows = 4>]>
 // ARM: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 3>]>
 // SM75: #fpq.plan<engine = "linalg">
@@ -39,7 +39,7 @@ func.func @many_rows(%x: !fpq.tensor<512x256xbf16, nvfp4>, %w: !fpq.tensor<64x25
 }
 
 // CHECK-LABEL: func @dynamic_rows
-// AVX2: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 3>, #fpq.schedule<name = "staged", tile = [6, 16, 256]>]>
+// AVX2: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [4, 16, 32], max_rows = 4>, #fpq.schedule<name = "staged", tile = [6, 16, 256]>]>
 // ZEN4: #fpq.plan<engine = "bf16", schedules = [#fpq.schedule<name = "streaming", tile = [4, 32, 32], max_rows = 4>, #fpq.schedule<name = "staged", tile = [13, 16, 512]>]>
 // ARM: #fpq.plan<engine = "f32", schedules = [#fpq.schedule<name = "streaming", tile = [3, 16, 32], max_rows = 3>, #fpq.schedule<name = "staged", tile = [5, 16, 256]>]>
 // SM90: #fpq.plan<engine = "fp8", schedules = [#fpq.schedule<name = "warp_specialized_wgmma", tile = [16, 64, 128], warps = [4, 1], stages = 8, max_rows = 16>, #fpq.schedule<name = "warp_specialized_wgmma", tile = [64, 128, 128], warps = [8, 1], stages = 4, max_rows = 64>, #fpq.schedule<name = "warp_specialized_wgmma", tile = [128, 128, 128], warps = [8, 1], stages = 6>]>

@@ -1,12 +1,4 @@
-"""Layers that AutoAWQ, AutoGPTQ and GPTQModel pack, against their own decoders.
-
-The three are in no dependency group, since they bring many packages that these tests
-do not need. Each one's tests are skipped unless it is on `PYTHONPATH`, as after:
-
-    pip install --no-deps --no-build-isolation --target DIR autoawq==0.2.9
-    pip install --no-deps --target DIR auto-gptq==0.7.1 gptqmodel==7.7.0 \\
-        defuser device-smi logbar pypcre threadpoolctl tokenicer
-"""
+"""Layers that AutoAWQ, AutoGPTQ and GPTQModel pack, against their own decoders."""
 
 import importlib
 import importlib.util
@@ -28,8 +20,7 @@ def import_part(name):
     """Skips the package's `__init__`, which imports all of its dependencies."""
     package = name.partition(".")[0]
     if package not in sys.modules:
-        if not (spec := importlib.util.find_spec(package)):
-            pytest.skip(f"{package} is not installed")
+        spec = importlib.util.find_spec(package)
         sys.modules[package] = importlib.util.module_from_spec(spec)
     return importlib.import_module(name)
 

@@ -70,18 +70,26 @@ def write_gguf(path, kind, blocks, **floats):
     return path
 
 
-@pytest.mark.parametrize("name", ["Q4_0", "Q8_0", "IQ4_NL", "MXFP4", "NVFP4", "Q6_K"])
+GGUF_TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL IQ4_XS MXFP4 NVFP4 Q2_K Q4_K Q5_K Q6_K"
+
+
+@pytest.mark.parametrize("name", [*GGUF_TYPES.split(), "Q3_K"])
 def test_gguf(name, tmp_path):
     size = gguf.GGML_QUANT_SIZES[Kind[name]][1]
     blocks = layouts.draw(256, 5, 6, size)
     blocks[..., :4] &= 0x7B if "FP4" in name else 0xBF
+    if name in ("Q2_K", "Q3_K", "Q6_K"):
+        # These end in their f16 scales, which must be finite too.
+        blocks[..., -3::2] &= 0xBF
     blocks[0, 0, :4] = 0x7F if name == "NVFP4" else 0
     path = write_gguf(tmp_path / "m.gguf", Kind[name], blocks.reshape(5, -1))
     entry = fpq.open_checkpoint(path)["l.weight"]
     assert_same_bits(
         entry.read_rows(), gguf.dequantize(blocks.reshape(5, -1), Kind[name])
     )
-    assert (entry.nbytes, entry.scheme is None) == (blocks.nbytes, name == "Q6_K")
+    assert (entry.nbytes, entry.scheme is None) == (blocks.nbytes, name == "Q3_K")
+    if entry.scheme:
+        assert entry.read().nbytes == blocks.nbytes
 
     os.truncate(path, path.stat().st_size - 40)
     with pytest.raises(fpq.Error, match=r"m.gguf: tensor 'l.weight' is cut off"):

@@ -428,8 +428,8 @@ def test_odd_names(name, run):
 def test_printed_sizes_are_those_written(run):
     file, kinds = gguf.GGUFWriter("m.gguf", "llama"), gguf.GGMLQuantizationType
     for name in "ab":
-        blocks = gguf.quantize(W, kinds.Q5_1)
-        file.add_tensor(f"{name}.weight", blocks, raw_dtype=kinds.Q5_1)
+        blocks = gguf.quantize(np.tile(W, 8), kinds.TQ2_0)
+        file.add_tensor(f"{name}.weight", blocks, raw_dtype=kinds.TQ2_0)
     file.write_header_to_file()
     file.write_kv_data_to_file()
     file.write_tensors_to_file()
@@ -439,7 +439,8 @@ def test_printed_sizes_are_those_written(run):
     sizes = [path.stat().st_size for path in Path("out").glob("*.safetensors")]
     before, after = spell_bytes(os.path.getsize("m.gguf")), spell_bytes(sum(sizes))
     assert f"{before} -> {after}, 32.00 bits" in printed.out and len(sizes) == 2
-    assert "Q5_1 are written as f32" in printed.err
+    assert "no scheme for TQ2_0" in printed.err
+    assert f"{16 * W.size * 4:,} bytes in place of {2 * blocks.nbytes:,}" in printed.err
 
     options = "--weights=nf4", "--include=a"
     run("quantize", "m.gguf", "-o", "out", *options)

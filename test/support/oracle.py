@@ -1,5 +1,6 @@
-"""The formats in numpy and ml_dtypes. It shares no code or algorithm with fpq."""
+"""The formats in numpy and ml_dtypes. It shares no code with fpq."""
 
+import itertools
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -37,6 +38,7 @@ AF4 = [
     *(-0.04934812, 0, 0.04273164, 0.12934483, 0.21961274, 0.31675666),
     *(0.42563882, 0.55496234, 0.72424863, 1),
 ]
+IQ4_NL = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]
 NESTED_NAN = 128
 
 
@@ -60,13 +62,14 @@ class Float:
 
 
 class Integer:
-    def __init__(self, bits, unit=1.0):
+    def __init__(self, bits, unit=1.0, full_range=False):
         self.spelling = f"i{bits}"
         self.bits, self.unit, self.precision = bits, F32(unit), bits - 2
         self.max = F32(2 ** (bits - 1) - 1) * self.unit
+        self.min = -self.max - full_range * self.unit
 
     def encode(self, x):
-        x = np.clip(np.where(np.isnan(x), 0, x), -self.max, self.max)
+        x = np.clip(np.where(np.isnan(x), 0, x), self.min, self.max)
         return np.rint(x / self.unit).astype(np.int64) % 2**self.bits
 
     def decode(self, codes):
@@ -113,6 +116,8 @@ class Scheme:
     # The spelling of a level above the scales.
     outer: str = ""
     name: str | None = None
+    # Whether unsigned elements have offsets, in place of zero points.
+    has_offsets: bool = False
 
     def __str__(self):
         if self.name:
@@ -121,7 +126,9 @@ class Scheme:
         if self.scale:
             sizes = ", ".join(map(str, self.block))
             fields += [f"block = [{sizes}]", f"scale = {self.scale}"]
-        if isinstance(self.element, Unsigned):
+        if self.has_offsets:
+            fields.append(f"offset = {self.scale}")
+        elif isinstance(self.element, Unsigned):
             fields.append("zero_point = i8")
         return f"<{', '.join(filter(None, [*fields, self.outer]))}>"
 
@@ -130,6 +137,15 @@ class Scheme:
         """Returns the scheme of nested scales, or None."""
         key, _, run = self.outer.partition(" = ")
         return Scheme(DYNAMIC_MAP, (int(run),), "f32") if key == "nested" else None
+
+    @property
+    def super_block(self):
+        key, _, size = self.outer.partition(" = ")
+        return int(size) if key == "super_block" else None
+
+    @property
+    def is_fitted(self):
+        return bool(self.has_offsets or self.super_block or self.name == "iq4_nl")
 
     def apply_global(self, scales, g):
         g = np.reshape(g, np.shape(g) + (1,) * (scales.ndim - np.ndim(g)))
@@ -181,7 +197,7 @@ def dynamic_map():
 
 
 DYNAMIC_MAP = dynamic_map()
-GLOBAL = "global = f32"
+GLOBAL, SUPER_BLOCK = "global = f32", "super_block = 256"
 E2M1, E4M3, E5M2 = Float("f4E2M1FN"), Float("f8E4M3FN"), Float("f8E5M2")
 
 NAMED = {
@@ -206,6 +222,10 @@ NAMED = {
         Scheme(Integer(4), (32,), "f16", name="int4"),
         Scheme(Integer(8), (32,), "f32", name="int8"),
         Scheme(Integer(8), (WHOLE,), "f32", name="int8_row"),
+        Scheme(Unsigned(4), (32,), "ui6", SUPER_BLOCK, "q4_k", has_offsets=True),
+        Scheme(Unsigned(5), (32,), "ui6", SUPER_BLOCK, "q5_k", has_offsets=True),
+        Scheme(Integer(6, full_range=True), (16,), "i8", SUPER_BLOCK, "q6_k"),
+        Scheme(Codebook(IQ4_NL, "!fpq.iq4_nl"), (32,), "f16", name="iq4_nl"),
         Scheme(E2M1, name="e2m1"),
         Scheme(E4M3, name="e4m3"),
         Scheme(E5M2, name="e5m2"),
@@ -367,10 +387,95 @@ def divide(x, scale, scheme):
     if not isinstance(scheme.element, Codebook):
         quotient = x / np.where(scale == 0, F32(1), scale)
         return np.where(np.isnan(scale), F32("nan"), quotient)
-    scale = np.maximum(scale, F32(1e-38))
+    scale = np.where(abs(scale) < F32(1e-38), F32(1e-38), scale)
     size = scheme.blocks(x.shape)[-1][0]
     in_whole_block = np.arange(x.shape[-1]) < x.shape[-1] // size * size
     return np.where(in_whole_block, x * (F32(1) / scale), x / scale)
+
+
+def get_scale_stream(scheme):
+    """Returns the scheme whose rows are a super-block scheme's integer scales."""
+    kind = Unsigned if scheme.has_offsets else Integer
+    run = scheme.super_block // scheme.block[0]
+    return Scheme(kind(int(scheme.scale.lstrip("ui"))), (run,))
+
+
+def decode_fitted(parts, scheme, shape):
+    """Returns each element's scale, and its offset or None."""
+    kinds, decoded = 1 + scheme.has_offsets, [None, None]
+    for i, entries in enumerate(parts[:kinds]):
+        if scheme.super_block:
+            stream, count = get_scale_stream(scheme), scheme.blocks(shape)[-1][1]
+            entries = stream.element.decode(read_rows(entries, stream, count))
+            entries *= stream.spread(parts[kinds + i].astype(F32), entries.shape)
+        decoded[i] = scheme.spread(entries.astype(F32), shape)
+    return decoded
+
+
+def fit_scales(x, scheme):
+    """Returns the parts after the data, by docs/formats.md's "Fitted scales"."""
+
+    def total(terms):
+        return np.cumsum(terms, -1, F32)[..., -1:]
+
+    def nearest(element, units):
+        return element.decode(element.encode(units))
+
+    def nonzero(values):
+        return np.where(abs(values) < F32(2**-40), F32(1), values)
+
+    def to_f16(values):
+        halves = np.clip(values[..., 0], -65504, 65504).astype(np.float16)
+        return np.where(np.isnan(halves), np.float16("nan"), halves)
+
+    element, kinds = scheme.element, 1 + scheme.has_offsets
+    x = scheme.gather(x)
+    is_finite = np.isfinite(x).all(-1, keepdims=True)
+    x = np.clip(np.nan_to_num(x), F32(-(2**40)), F32(2**40))
+    low, high = (f(x, -1, keepdims=True, initial=F32(0)) + 0 for f in (np.min, np.max))
+    values = element.decode(np.arange(2**element.bits))
+    zero = np.zeros_like(low)
+    if scheme.has_offsets:
+        origin, span, best = low, high - low, [(high - low) / element.max, low, zero]
+        ends, stretches = [element.max], np.arange(-6, 7, dtype=F32) / 4
+    else:
+        origin, span, best = zero, np.where(high < -low, low, high), [zero] * 3
+        ends, stretches = [values.min(), values.max()], np.arange(-8, 3, dtype=F32) / 2
+    for end, stretch in itertools.product(ends, stretches):
+        factor = (1 + stretch / len(values)) * end / nonzero(span)
+        q = nearest(element, (x - origin) * factor)
+        sq, sqq, sx, sqx = map(total, (q, q * q, x, q * x))
+        offset = zero
+        if scheme.has_offsets:
+            spread = sqq * x.shape[-1] - sq * sq
+            offset = (sqq * sx - sq * sqx) / spread
+            offset = np.where((spread > 0) & (offset < 0), offset, F32(0))
+        scale = (sqx - offset * sq) / sqq
+        gain = scale * sqx + offset * sx
+        best = np.where(gain > best[2], [scale, offset, gain], best)
+    fitted = np.where(is_finite, best[0] + 0, np.nan), np.where(is_finite, best[1], 0)
+    if not scheme.super_block:
+        return [*map(to_f16, fitted[:kinds])]
+
+    stream = get_scale_stream(scheme)
+    integer = stream.element
+    outer = [
+        to_f16(abs(stream.gather(f[..., 0])).max(-1, keepdims=True) / limit)
+        for f, limit in zip(fitted, (integer.max, -integer.max), strict=True)
+    ]
+    factors = [stream.spread(f.astype(F32), x.shape[:-1])[..., None] for f in outer]
+    best = [zero, zero, zero + np.inf]
+    for nudges in itertools.product((0, 1, -1), repeat=2):
+        trial = [
+            nearest(integer, nearest(integer, each / nonzero(factor)) + nudge)
+            for each, factor, nudge in zip(fitted, factors, nudges, strict=True)
+        ]
+        scale, shifted = trial[0] * factors[0], x - trial[1] * factors[1]
+        rounded = nearest(element, shifted * (1 / nonzero(scale))) * scale
+        error = total((rounded - shifted) ** 2)
+        best = np.where(error < best[2], [*trial, error], best)
+    codes = [write_rows(integer.encode(each[..., 0]), stream) for each in best[:kinds]]
+    return [*codes, *outer[:kinds]]
 
 
 def splitmix(state):
@@ -392,7 +497,7 @@ def round_stochastically(x, element, seed, offset):
     grid = element.decode(np.arange(2**element.bits)).astype(float)
     grid = np.unique(grid[np.isfinite(grid)])
     if isinstance(element, Integer):
-        grid = grid[1:]
+        grid = grid[grid >= element.min]
     if element.bits == 16:
         grid = np.append(grid, 2 * grid[-1] - grid[-2])
     is_float = isinstance(element, Float)
@@ -414,7 +519,11 @@ def round_stochastically(x, element, seed, offset):
 def quantize(x, scheme, rule="floor", given=None, seed=None, offset=0):
     """Returns the parts of `x`, in the plain layout. A seed rounds stochastically."""
     x, parts = x.astype(F32), []
-    if scheme.scale:
+    if scheme.is_fitted and given is None:
+        parts = fit_scales(x, scheme)
+        scales, offsets = decode_fitted(parts, scheme, x.shape)
+        x = divide(x if offsets is None else x - offsets, scales, scheme)
+    elif scheme.scale:
         has_global = scheme.outer and not scheme.nested
         g = F32(1)
         if has_global:
@@ -441,6 +550,9 @@ def dequantize(parts, scheme, shape):
     values = scheme.element.decode(read_rows(parts[0], scheme, shape[-1]))
     if not scheme.scale:
         return values
+    if scheme.is_fitted:
+        scales, offsets = decode_fitted(parts[1:], scheme, shape)
+        return values * scales if offsets is None else values * scales + offsets
     if isinstance(scheme.element, Unsigned):
         values -= scheme.spread(parts[2], shape)
     if scheme.nested:

@@ -234,7 +234,9 @@ class Gpu:
         is_f16 = (activations.element.spelling if activations else dtype) == "f16"
         roundings = int(isinstance(weights.element, oracle.Codebook))
         rounds_scaled = not scales_exactly(weights) and weights.block[-1] in range(128)
-        if m > 16 and not is_f16 and rounds_scaled and scales_exactly(activations):
+        if weights.has_offsets:
+            roundings += not is_f16
+        elif m > 16 and not is_f16 and rounds_scaled and scales_exactly(activations):
             roundings += 2
         return (1 + 2.0 ** (-11 if is_f16 else -8)) ** roundings - 1
 

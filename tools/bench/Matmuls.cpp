@@ -39,8 +39,13 @@ static void bindResources(ModuleOp module, const char *data) {
 }
 
 static Scheme getScheme(StringRef name) {
-  return name == "none" ? Scheme::getBare(Element::get("f32"))
-                        : llvm::ExitOnError()(Scheme::lookup(name));
+  static MLIRContext context;
+  context.loadDialect<FPQDialect>();
+  FailureOr<Scheme> scheme =
+      parseScheme(name == "none" ? "<f32>" : name, UnknownLoc::get(&context));
+  if (failed(scheme))
+    std::exit(1);
+  return *scheme;
 }
 
 extern "C" {

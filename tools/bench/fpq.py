@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import itertools
-from ctypes import c_char_p, c_int, c_int64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +46,7 @@ class Fpq:
         lib.fpqBenchStoredBytes.argtypes = [c_char_p, c_int64, c_int64]
         lib.fpqBenchStoredBytes.restype = c_int64
         lib.fpqBenchEngine.restype = c_char_p
-        lib.fpqBenchPeak.argtypes = [c_char_p, c_int]
+        lib.fpqBenchPeak.argtypes = [c_char_p, c_bool, c_int]
         lib.fpqBenchPeak.restype = c_int64
         lib.fpqBenchSetThreads(threads)
 
@@ -61,9 +61,8 @@ class Fpq:
 
     def peak(self, engine: str) -> int:
         """Runs bare multiply-adds, and returns how many operations they were."""
-        if self.cpu != "host":
-            return 0
-        return int(self.lib.fpqBenchPeak(engine.encode(), self.threads))
+        only_avx2 = self.cpu != "host"
+        return int(self.lib.fpqBenchPeak(engine.encode(), only_avx2, self.threads))
 
     def quantize(self, scheme: str, x: Matrix) -> None:
         self.lib.fpqBenchQuantize(scheme.encode(), x.ctypes.data, *x.shape)

@@ -25,7 +25,7 @@ class Weights:
 
     def __post_init__(self) -> None:
         self.values = gaussian(
-            self.n + self.count_copies(self.n * self.k // 2), self.k, 2
+            self.n + self.count_copies(self.n * self.k // 4), self.k, 2
         )
 
     @staticmethod

@@ -71,6 +71,12 @@ static std::string describeScales(const Scheme &scheme) {
     text += ", and one f32";
   if (int64_t run = scheme.getNestedRun())
     text += formatv(" as 8 bits, and an f32 per {0}", run);
+  if (scheme.hasOffsets())
+    text += " with an offset";
+  if (int64_t size = scheme.getSuperBlockSize())
+    text += formatv(", under f16 per {0}", size);
+  if (scheme.hasFittedScales())
+    return text + " | [fitted](#fitted-scales)";
   if (scale->getKind() == Element::Kind::PowerOfTwo)
     return text + " | `floor`";
   return text + formatv(" | amax / {0}", scheme.getElement().getMax()).str();

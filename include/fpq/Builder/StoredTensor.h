@@ -40,11 +40,13 @@ public:
   Exprs getBlockInRow(ArrayRef<Expr> indices) const;
   /// Returns the entry of `part` for the `indices.back()`-th block of a row.
   Expr readPerBlock(Value part, Exprs indices) const;
+  /// The same for a part with an entry for each super-block.
+  Expr readPerSuperBlock(Value part, Exprs indices) const;
   /// Returns that block's scale as it is stored, or if it is nested, decoded.
   Expr readScaleCode(const Exprs &indices) const;
 
-  /// Return an element less its zero point, its scale, and their product, as
-  /// f32.
+  /// Return an element less its zero point, its scale, and their product plus
+  /// any offset, as f32.
   Expr readElement(ArrayRef<Expr> indices) const;
   Expr readScale(ArrayRef<Expr> indices) const;
   Expr readValue(ArrayRef<Expr> indices) const;
@@ -53,14 +55,19 @@ private:
   /// Turns a row's index into its panel's, and returns its place in that.
   Expr enterPanel(Exprs &row) const;
 
+  /// Reads a packed part whose entries each cover `blockLength` of a row.
+  Expr readPacked(Value part, int64_t blockLength, Exprs indices) const;
+  /// Returns an element's entry of `codes`, times that of any super-block.
+  Expr readLevels(Value codes, Value factors, ArrayRef<Expr> indices) const;
+
   /// Turns the other indices into those of the row's scales.
   Exprs getScaleRow(Exprs indices) const;
 
   QuantizedTensorType type;
   SmallVector<OpFoldResult> sizes;
   Parts<Value> parts;
-  /// The length of each bit stream.
-  Expr words;
+  /// The length of each bit stream of elements, and of any of integer scales.
+  Expr words, scaleBytes;
 };
 
 /// Builds the `fpq.assemble` of `parts`, for a tensor of the logical `sizes`.

@@ -15,7 +15,7 @@ def FPQ_Dialect : Dialect {
 
     The types `!fpq.e2m1`, `!fpq.e2m3`, `!fpq.e3m2`, `!fpq.e4m3`, `!fpq.e5m2`
     and `!fpq.e8m0` are short names for the builtin `f4E2M1FN` to `f8E8M0FNU`.
-    `!fpq.nf4` and `!fpq.af4` are codebooks.
+    `!fpq.nf4`, `!fpq.af4` and `!fpq.iq4_nl` are codebooks.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

@@ -37,8 +37,8 @@ bool quantize(const Scheme &scheme, const QuantizeOptions &options,
 void dequantize(const Scheme &scheme, llvm::ArrayRef<int64_t> shape,
                 Parts<const char *> parts, llvm::MutableArrayRef<float> values);
 
-/// The least scale whose reciprocal a codebook's values are multiplied by. As
-/// in bitsandbytes, it keeps that reciprocal finite.
+/// The least magnitude of a scale whose reciprocal a codebook's values are
+/// multiplied by. As in bitsandbytes, it keeps that reciprocal finite.
 constexpr float kMinCodebookScale = 1e-38F;
 
 /// The map of nested scales has no NaN. A tensor that needs one stores it in

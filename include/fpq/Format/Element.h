@@ -132,11 +132,15 @@ public:
   float getIntegerUnit() const { return integerUnit; }
   /// Returns this integer read as a fixed-point number between -2 and 2.
   Element asFixedPoint() const;
+  /// Returns this element with `encode` also giving an integer's least code.
+  Element withFullRange() const;
 
-  /// Returns the largest magnitude that `encode` gives.
+  /// Returns the largest magnitude that `encode` gives with either sign.
   float getMax() const { return max; }
   /// Returns the least value that `encode` gives, for an integer.
-  float getMin() const { return isUnsigned() ? 0 : -max; }
+  float getMin() const {
+    return isUnsigned() ? 0 : -max - (hasFullRange ? integerUnit : 0);
+  }
   /// Returns floor(log2(max)).
   int getMaxExponent() const;
   /// Returns how many bits follow the leading one in the top binade.
@@ -172,6 +176,7 @@ private:
   float max = 0;
   FloatFormat format{};
   float integerUnit = 1;
+  bool hasFullRange = false;
   std::vector<float> values;
   std::vector<uint8_t> ascendingCodes;
   std::vector<float> midpoints;

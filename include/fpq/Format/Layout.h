@@ -11,6 +11,8 @@
 
 #include "fpq/Format/PackedLayout.h"
 
+#include "llvm/ADT/Sequence.h"
+
 #include <limits>
 
 namespace mlir::fpq {
@@ -25,6 +27,9 @@ struct Parts {
   T scales{};
   T zeroPoints{};
   T global{};
+  T offsets{};
+  T superScales{};
+  T superOffsets{};
   T nestedScales{};
   T nestedOffset{};
   T nestedMap{};
@@ -33,15 +38,27 @@ struct Parts {
   static llvm::SmallVector<T Parts::*> getMembers(const Scheme &scheme) {
     llvm::SmallVector<T Parts::*> members = {&Parts::data};
     for (const ScaleLevel &level : scheme.getLevels()) {
+      bool isSuper = level.span == ScaleLevel::Span::SuperBlock;
       if (level.span == ScaleLevel::Span::Nested)
         members.append(
             {&Parts::nestedScales, &Parts::nestedOffset, &Parts::nestedMap});
+      else if (level.isGlobal())
+        members.push_back(&Parts::global);
       else
-        members.push_back(level.isGlobal() ? &Parts::global : &Parts::scales);
-      if (level.offset)
+        members.push_back(isSuper ? &Parts::superScales : &Parts::scales);
+      if (scheme.hasZeroPoints())
         members.push_back(&Parts::zeroPoints);
+      else if (level.offset)
+        members.push_back(isSuper ? &Parts::superOffsets : &Parts::offsets);
     }
     return members;
+  }
+
+  /// Returns the places, in that order, of the parts with an entry for each
+  /// block or super-block. `scheme` must not be nested.
+  static auto getPerBlockPositions(const Scheme &scheme) {
+    return llvm::seq<size_t>(1, getMembers(scheme).size() -
+                                    (scheme.hasGlobalScale() ? 1 : 0));
   }
 
   template <typename Range>
@@ -82,6 +99,8 @@ struct PartLayout {
   int64_t bitWidth = 0;
   /// The float type of the entries. Empty if they are integers.
   llvm::StringRef floatName;
+  /// For a part of scales or offsets: how much of a row each of them covers.
+  int64_t blockLength = 0;
 
   /// Returns whether the part has more entries as the tensor's `dim` grows.
   bool dependsOn(int64_t dim) const;

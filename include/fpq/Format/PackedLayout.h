@@ -3,8 +3,8 @@
 // The rows of a weight [..., N, K] are cut into panels, and K is padded with
 // zeros to whole steps. A panel's elements are dealt out to bit streams, which
 // are cut into words. Data and scales are both [..., panel, major, minor], and
-// three maps say what goes where. Zero points lie as the scales do, and nested
-// scales are decoded first.
+// three maps say what goes where. Zero points and offsets lie as the scales do,
+// each in a byte or more, and nested scales are decoded first.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,6 +28,8 @@ struct PackedLayout {
     /// For block-scaled tensor cores. Rows stay as they are, and scales lie in
     /// the tiles of 128 rows by 4 that cuBLAS also uses.
     Swizzled,
+    /// As `Columns`, with each stream rearranged into `BitPlanes`.
+    Planes,
   };
 
   /// The rows of a panel, each of which is a column of the result.
@@ -39,11 +41,14 @@ struct PackedLayout {
   static constexpr int64_t kMaxColumns = 1024;
   static constexpr int64_t kMaxStep = 1024;
   static constexpr llvm::StringRef kOrderNames[] = {"columns", "fragments",
-                                                    "swizzled"};
+                                                    "swizzled", "planes"};
 
   /// Checks that a step holds whole words, and fits the blocks.
   llvm::Error verify(const Scheme &scheme) const;
 
+  bool hasColumnLanes() const {
+    return order == Order::Columns || order == Order::Planes;
+  }
   /// An entry of the data holds a word of each of an owner's streams.
   int64_t getSlots() const {
     return order == Order::Fragments ? 32 / wordBits : 1;
@@ -66,8 +71,12 @@ struct PackedLayout {
   IndexMap getElementMap() const;
   /// (owner, word) to (major, minor).
   IndexMap getDataMap(const Scheme &scheme) const;
-  /// (row in the panel, block) to (major, minor).
-  IndexMap getScaleMap(const Scheme &scheme) const;
+  /// (row in the panel, block) to (major, minor), for the scheme's blocks or
+  /// for those of `blockLength`.
+  IndexMap getScaleMap(const Scheme &scheme) const {
+    return getScaleMap(scheme.getRowBlockSize());
+  }
+  IndexMap getScaleMap(int64_t blockLength) const;
 
   auto asTuple() const { return std::tuple(columns, wordBits, step, order); }
   bool operator==(const PackedLayout &other) const {

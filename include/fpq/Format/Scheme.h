@@ -22,6 +22,9 @@ struct ScaleLevel {
     /// A run of `block[0]` scales, in row-major order. This is bitsandbytes'
     /// double quantization: each of them is `map[byte] * scale + mean`.
     Nested,
+    /// A run of `block[0]` elements along a row, which holds whole blocks. The
+    /// first level is then small integers, as in GGUF's K-quants.
+    SuperBlock,
   };
 
   Element type;
@@ -30,8 +33,9 @@ struct ScaleLevel {
   Span span = Span::Block;
   /// Whether it divides the level before it. Its reciprocal would not be exact.
   bool divides = false;
-  /// The type of the offset beside each scale, if any. An `i8` in the first
-  /// level is a zero point, which is subtracted from the block's elements.
+  /// The type of the offset beside each scale, if any. An `i8` is a zero point,
+  /// which is subtracted from the block's elements. Any other has the scale's
+  /// type, is multiplied through the levels as the scale is, and is added last.
   std::optional<Element> offset = std::nullopt;
 
   bool isGlobal() const { return span == Span::Matrix || span == Span::Tensor; }
@@ -43,7 +47,8 @@ struct ScaleLevel {
 };
 
 /// An element type and its levels of scales. An element decodes to
-/// `(element - zero point) * (scale * global)`.
+/// `(element - zero point) * scale + offset`, where the scale and the offset
+/// are each the product of their levels.
 ///
 /// A scheme says how to decode, not how the codes were chosen.
 class Scheme {
@@ -93,7 +98,20 @@ public:
   /// Returns whether an element is only multiplied by its block's stored scale
   /// and a global one. Kernels that handle no more than that ask this.
   bool hasPlainScales() const;
-  bool hasZeroPoints() const { return !levels.empty() && levels[0].offset; }
+  bool hasZeroPoints() const {
+    return getScale() && levels[0].offset && !hasOffsets();
+  }
+  bool hasOffsets() const {
+    return getScale() && levels[0].offset &&
+           levels[0].offset->getName() != "i8";
+  }
+  /// Returns how many elements share a scale of the scales, or 0 if none do.
+  int64_t getSuperBlockSize() const {
+    return endsWith(ScaleLevel::Span::SuperBlock) ? levels.back().block[0] : 0;
+  }
+  /// Returns whether the scales are fitted by least squares, and do not follow
+  /// from a block's largest magnitude. See ScaleFit.h.
+  bool hasFittedScales() const;
   bool hasGlobalScale() const { return getScale() && levels.back().isGlobal(); }
   bool hasGlobalPerMatrix() const { return endsWith(ScaleLevel::Span::Matrix); }
   bool hasGlobalDivisor() const { return getScale() && levels.back().divides; }

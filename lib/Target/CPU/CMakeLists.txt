@@ -18,10 +18,13 @@ add_fpq_library(FPQTargetCPU
   Matmul/PatchSource.cpp
   Matmul/Segments.cpp
   Parts/BitVectors.cpp
+  Parts/BytewiseDecoders.cpp
   Parts/ChunkKernel.cpp
   Parts/DotEngines.cpp
   Parts/ElementDecoders.cpp
   Parts/InstructionSet.cpp
+  Parts/IntegerDecoders.cpp
+  Parts/IntegerEngines.cpp
   Parts/Microkernel.cpp
   Parts/RegisterTile.cpp
   Parts/RowReader.cpp

@@ -27,7 +27,8 @@ static bool hasKernel(QuantizeOp op) {
   int64_t block = scheme.getRowBlockSize();
   return scheme.getRank() == 1 && llvm::isPowerOf2_64(block) &&
          block >= kChunkLanes && block <= kMaxBlockSize &&
-         scheme.hasPlainScales() && !op.hasGivenBlockScales();
+         scheme.hasPlainScales() && !scheme.hasFittedScales() &&
+         !op.hasGivenBlockScales();
 }
 
 namespace {

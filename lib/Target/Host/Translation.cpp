@@ -58,6 +58,12 @@ llvm::Expected<Translation> Translation::get(ModuleOp module) {
 }
 
 llvm::Error Translation::optimize() {
+  // Otherwise wide vectors are spilled to slots that straddle cache lines, and
+  // for some addresses of the stack, pages.
+  if (processor.getTargetMachine().getTargetTriple().isX86())
+    for (llvm::Function &function : *code)
+      if (!function.isDeclaration())
+        function.addFnAttr("stackrealign");
   return makeOptimizingTransformer(2, 0,
                                    &processor.getTargetMachine())(code.get());
 }

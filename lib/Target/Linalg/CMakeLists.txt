@@ -1,6 +1,7 @@
 add_fpq_library(FPQTargetLinalg
   ExportScalingExtF.cpp
   FPQToLinalg.cpp
+  FittedScales.cpp
   Hadamard.cpp
   NestedScales.cpp
   Pack.cpp

@@ -22,6 +22,11 @@ Expr searchScale(const Scheme &scheme, ScaleRule rule, Value input,
                  ArrayRef<OpFoldResult> sizes, ArrayRef<Expr> blockIndices,
                  Expr amaxBits, Expr global);
 
+/// Sets the scales and the offsets in `parts` to those fitted to `blocks`, a
+/// tensor whose last dimension is one block. Integer ones are one to a byte.
+void fitScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
+               Value blocks, Parts<Value> &parts);
+
 /// Replaces the f32 scales in `parts` with nested ones.
 void nestScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
                 Parts<Value> &parts);

@@ -7,6 +7,7 @@
 
 #include "Lowerings.h"
 #include "fpq/Builder/Sizes.h"
+#include "fpq/Format/BitPlanes.h"
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -19,6 +20,27 @@ static Value getFloatSource(PackOp op) {
       getSchemeOf(source.getInput()) != source.getType().getScheme())
     return {};
   return source.getInput();
+}
+
+/// Returns a word of a stream that is cut into bit planes.
+static Expr collectPlane(Expr word, int width,
+                         function_ref<Expr(Expr)> readCode) {
+  BitPlanes planes(width);
+  int64_t groupWords = planes.groupLength * width / 32;
+  Expr first = word / groupWords * planes.groupLength;
+  auto addCode = [&](Expr index, Exprs bits) {
+    Expr code = readCode(first + index);
+    for (BitPlanes::Field field : planes.fields) {
+      Expr place = planes.locate(field, index);
+      Expr moved = ((code >> field.low) & llvm::maxUIntN(field.bits))
+                   << (place % 32).toInt(32);
+      bits[0] =
+          bits[0] | select(isEqual(place / 32, word % groupWords), moved, 0);
+    }
+    return bits;
+  };
+  return emitLoop(0, word.like(planes.groupLength), 1, word.toInt(32).like(0),
+                  addCode)[0];
 }
 
 namespace {
@@ -38,15 +60,21 @@ public:
   Value lower() {
     Parts<Value> parts = plain ? plain->getParts() : Parts<Value>();
     parts.data = isTransposition() ? transposeIntoPanels() : packData();
-    if (parts.scales)
-      parts.scales = packPerBlock(
-          type.getNamedPartTypes().scales.getElementType(),
-          [&](const Exprs &indices) { return plain->readScaleCode(indices); });
-    if (Value zeroPoints = parts.zeroPoints)
-      parts.zeroPoints =
-          packPerBlock(builder.getI8Type(), [&](const Exprs &indices) {
-            return plain->readPerBlock(zeroPoints, indices);
-          });
+    auto members = Parts<Value>::getMembers(scheme);
+    for (size_t i : Parts<Value>::getPerBlockPositions(scheme)) {
+      Value &part = parts.*members[i];
+      PartLayout packed = type.getPartLayouts().toList(scheme)[i];
+      bool isSuper = members[i] == &Parts<Value>::superScales ||
+                     members[i] == &Parts<Value>::superOffsets;
+      part = packPerBlock(packed, getElementTypeOrSelf(type.getPartTypes()[i]),
+                          [&](const Exprs &indices) {
+                            if (members[i] == &Parts<Value>::scales)
+                              return plain->readScaleCode(indices);
+                            return isSuper
+                                       ? plain->readPerSuperBlock(part, indices)
+                                       : plain->readPerBlock(part, indices);
+                          });
+    }
     return emitAssemble(builder, type, parts, sizes);
   }
 
@@ -91,9 +119,7 @@ private:
     panel.back() = min(row, rows - 1);
     panel.push_back(min(along, length - 1));
     Expr entry = select(along < length, read(panel), 0);
-    return layout.order == PackedLayout::Order::Columns
-               ? entry
-               : select(row < rows, entry, 0);
+    return layout.hasColumnLanes() ? entry : select(row < rows, entry, 0);
   }
 
   /// Returns a word of a stream. Whatever the plain padding holds, it has
@@ -101,7 +127,8 @@ private:
   Expr readWord(const Exprs &panel, Expr owner, int64_t slot, Expr word) {
     int width = scheme.getElement().getBitWidth();
     int wordBits = static_cast<int>(layout.wordBits);
-    if (plain && layout.order != PackedLayout::Order::Fragments) {
+    bool hasPlanes = layout.order == PackedLayout::Order::Planes;
+    if (plain && layout.order != PackedLayout::Order::Fragments && !hasPlanes) {
       Expr used = min(depth * width - word * wordBits, wordBits).toInt(64);
       return readPadded(panel, owner, word, ceilDiv(depth * width, wordBits),
                         [&](const Exprs &indices) {
@@ -118,7 +145,8 @@ private:
                          : emitExtract(floats, indices).asInt(width);
           });
     };
-    return BitStream{readCode, {}, width}.read(word, wordBits);
+    return hasPlanes ? collectPlane(word, width, readCode)
+                     : BitStream{readCode, {}, width}.read(word, wordBits);
   }
 
   Value packData() {
@@ -136,18 +164,16 @@ private:
         });
   }
 
-  Value packPerBlock(Type entryType, function_ref<Expr(const Exprs &)> read) {
-    int64_t block = scheme.getRowBlockSize();
+  Value packPerBlock(const PartLayout &part, Type entryType,
+                     function_ref<Expr(const Exprs &)> read) {
+    int64_t block = part.blockLength;
     Expr blocks =
         block == Scheme::kWholeDim ? depth.like(1) : ceilDiv(depth, block);
-    return emitGenerate(
-        builder, getSizes(type.getPartLayouts().scales), entryType,
-        [&](Exprs panel) {
-          Expr minor = panel.pop_back_val(), major = panel.pop_back_val();
-          auto place =
-              layout.getScaleMap(scheme).invert().apply({major, minor});
-          return readPadded(panel, place[0], place[1], blocks, read);
-        });
+    return emitGenerate(builder, getSizes(part), entryType, [&](Exprs panel) {
+      Expr minor = panel.pop_back_val(), major = panel.pop_back_val();
+      auto place = layout.getScaleMap(block).invert().apply({major, minor});
+      return readPadded(panel, place[0], place[1], blocks, read);
+    });
   }
 
   ImplicitLocOpBuilder &builder;

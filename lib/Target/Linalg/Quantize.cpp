@@ -40,12 +40,20 @@ public:
   Value lower() {
     if (scheme.hasGlobalScale())
       parts.global = chooseGlobalScales();
-    if (scheme.hasZeroPoints())
+    if (scheme.hasFittedScales() && !op.getScale())
+      fitScales(builder, scheme, getRowsOfBlocks(), parts);
+    else if (scheme.hasZeroPoints())
       chooseScalesAndZeroPoints();
     else if (scheme.getScale())
       parts.scales = chooseScales(reduceBlocks(emitMagnitudeBits));
     Value codes = emitJoinBlocks(builder, encodeBlocks(), splits);
-    parts.data = writeBitStreams(emitCrop(builder, codes, sizes));
+    Parts<PartLayout> layouts = type.getPartLayouts();
+    parts.data = writeBitStreams(emitCrop(builder, codes, sizes),
+                                 scheme.getElement(), layouts.data);
+    for (Value *integers : {&parts.scales, &parts.offsets})
+      if (*integers && parts.superScales)
+        *integers =
+            writeBitStreams(*integers, *scheme.getScale(), layouts.scales);
     if (scheme.getNestedRun())
       nestScales(builder, scheme, parts);
     return emitAssemble(builder, type, parts, sizes);
@@ -58,6 +66,15 @@ private:
 
   SmallVector<OpFoldResult> getSizes(const PartLayout &part) {
     return getPartSizes(builder, builder.getLoc(), part, sizes);
+  }
+
+  /// Returns the input with a last dimension of one block, even if that is 1.
+  Value getRowsOfBlocks() {
+    SmallVector<int64_t> lengths = splits;
+    lengths.back() = scheme.getRowBlockSize();
+    return lengths == splits
+               ? blocks
+               : emitSplitIntoBlocks(builder, op.getInput(), lengths);
   }
 
   Value chooseGlobalScales() {
@@ -148,6 +165,17 @@ private:
     return Expr::getIndex(builder, sizes.back()) / block <= index;
   }
 
+  /// In the body of an op over the blocks, multiplies by the current
+  /// super-block's entry of `factors`, if there are any.
+  Expr applySuperBlock(Expr value, Value factors) {
+    if (!factors)
+      return value;
+    Exprs indices = emitLoopIndices(builder, type.getRank());
+    indices.back() = indices.back() /
+                     (scheme.getSuperBlockSize() / scheme.getRowBlockSize());
+    return value * emitExtract(factors, indices).toF32();
+  }
+
   /// Returns the codes, one to an integer, in the shape of the blocks.
   Value encodeBlocks() {
     const Element &element = scheme.getElement();
@@ -157,14 +185,20 @@ private:
       inputs.push_back({parts.scales, scaleMap});
     if (parts.zeroPoints)
       inputs.push_back({parts.zeroPoints, scaleMap});
+    if (parts.offsets)
+      inputs.push_back({parts.offsets, scaleMap});
     if (parts.global)
       inputs.push_back(atLeadingIndices(parts.global, scaleMap.getNumDims()));
 
     auto encode = [&](ArrayRef<Expr> x) {
       Expr value = x[0].toF32();
+      if (parts.offsets)
+        value = value - applySuperBlock(emitDecode(*scheme.getScale(), x[2]),
+                                        parts.superOffsets);
       if (parts.scales) {
-        Expr scale =
-            emitDecodeScale(scheme, x[1], parts.global ? x.back() : Expr());
+        Expr scale = applySuperBlock(
+            emitDecodeScale(scheme, x[1], parts.global ? x.back() : Expr()),
+            parts.superScales);
         std::tie(value, scale) =
             emitAvoidSubnormalScale(scheme, value, scale, /*factor=*/2);
         value = emitDivideByScale(scheme, value, scale, isInShortBlock());
@@ -180,12 +214,13 @@ private:
                    inputs, encode);
   }
 
-  Value writeBitStreams(Value codes) {
-    SmallVector<OpFoldResult> dataSizes = getSizes(type.getPartLayouts().data);
-    int width = scheme.getElement().getBitWidth();
+  Value writeBitStreams(Value codes, const Element &element,
+                        const PartLayout &part) {
+    SmallVector<OpFoldResult> dataSizes = getSizes(part);
+    int width = element.getBitWidth();
     if (width == 8)
       return emitPad(builder, codes, dataSizes);
-    Expr length = Expr::getIndex(builder, sizes.back());
+    Expr length = emitSize(builder, codes, -1);
     return emitGenerate(
         builder, dataSizes, builder.getI8Type(), [&](Exprs indices) {
           Expr byte = indices.back();

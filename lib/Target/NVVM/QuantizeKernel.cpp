@@ -29,7 +29,8 @@ bool nvvm::hasQuantizeKernel(QuantizeOp op) {
     return scheme != getSchemeOf(op.getInput()) ||
            RowKernel::getRotation(op.getInput()) ||
            !llvm::all_of(op->getUsers(), llvm::IsaPred<PackOp>);
-  if (!scheme.hasPlainScales() || isSearch(op.getOptions().rule))
+  if (!scheme.hasPlainScales() || scheme.hasFittedScales() ||
+      isSearch(op.getOptions().rule))
     return false;
   if (spansRows(scheme))
     return !scheme.hasGlobalScale() &&

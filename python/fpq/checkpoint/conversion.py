@@ -11,7 +11,7 @@ from .._layers import Selection
 from .._output import Outputs
 from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
 from . import open_checkpoint
-from .entries import Checkpoint, Entry
+from .entries import Checkpoint, Entry, describe_decoded
 from .planning import Plan, make_plan
 from .writer import Progress, Writer
 
@@ -76,12 +76,8 @@ def write(
     output.write(entries, source.config, progress)
     if left_behind:
         notes.append(f"left behind in {source.folder}: {', '.join(left_behind)}")
-    decoded = [
-        source[e.name].foreign for e in entries if not e.scheme and e.name in source
-    ]
-    if formats := sorted(set(filter(None, decoded))):
-        notes.append(f"tensors in {', '.join(formats)} are written as f32")
-    return notes
+    floats = [source[e.name] for e in entries if not e.scheme and e.name in source]
+    return notes + describe_decoded(floats)
 
 
 def list_kept(output: Writer) -> list[str]:

@@ -176,6 +176,20 @@ def stack_entries(entries: Sequence[Entry]) -> Entry | None:
     )
 
 
+def describe_decoded(entries: Iterable[Entry]) -> list[str]:
+    """Returns a note on those that are in formats which fpq has no scheme for."""
+    foreign = [entry for entry in entries if entry.foreign]
+    if not foreign:
+        return []
+    formats = ", ".join(sorted({str(entry.foreign) for entry in foreign}))
+    stored = sum(entry.nbytes for entry in foreign)
+    decoded = sum(math.prod(entry.shape) * entry.dtype.itemsize for entry in foreign)
+    return [
+        f"fpq has no scheme for {formats}, so those tensors are decoded to f32:"
+        f" {decoded:,} bytes in place of {stored:,}"
+    ]
+
+
 def order_naturally(name: str) -> list[str]:
     return [
         piece.zfill(20) if piece.isdigit() else piece

@@ -1,10 +1,9 @@
-"""GGUF files. A block is its scales, and then its codes in two halves."""
+"""GGUF files."""
 
 import dataclasses
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import gguf
 import numpy as np
@@ -16,55 +15,9 @@ from .._scheme import Scheme
 from .._types import BYTE, F32, Array, Shape
 from .entries import Checkpoint, Entry, assemble
 from .files import DTYPES, File, Stored, map_file
+from .ggml_blocks import FORMATS
 from .ggml_models import GgufCheckpoint
 from .source import Folder
-
-IQ4_NL = [float(value) for value in gguf.quants.IQ4_NL.kvalues]
-
-
-def unzip(halves: Array) -> Array:
-    return np.concatenate([halves & 15, halves >> 4], -1)
-
-
-def unzip_e2m1(halves: Array) -> Array:
-    """Unpacks E2M1 codes. ggml reads a negative zero as a positive one."""
-    codes = unzip(halves)
-    codes[codes == 8] = 0
-    return codes
-
-
-def split_mxfp4(blocks: Array) -> tuple[Array, Array]:
-    if (blocks[:, 0] == 255).any():
-        raise Error("a scale is 2^128, which MX reads as NaN")
-    return unzip_e2m1(blocks[:, 1:]), blocks[:, 0]
-
-
-def split_nvfp4(blocks: Array) -> tuple[Array, Array]:
-    """Its scales have no sign, and no NaN."""
-    scales = np.where(blocks[:, :4] == 0x7F, 0, blocks[:, :4] & 0x7F)
-    if (scales == 0x7F).any():
-        raise Error("a scale is 480, which E4M3 reads as NaN")
-    return unzip_e2m1(blocks[:, 4:].reshape(-1, 8)), scales
-
-
-class Format(NamedTuple):
-    scheme: str
-    #: Takes the blocks, and gives their codes and the bytes of their scales.
-    split: Callable[[Array], tuple[Array, Array]]
-
-
-FORMATS = {
-    "Q4_0": Format("int4", lambda blocks: (unzip(blocks[:, 2:]) ^ 8, blocks[:, :2])),
-    "Q8_0": Format(
-        "<i8, block = [32], scale = f16>", lambda blocks: (blocks[:, 2:], blocks[:, :2])
-    ),
-    "IQ4_NL": Format(
-        f"<!fpq.codebook<{IQ4_NL}>, block = [32], scale = f16>",
-        lambda blocks: (unzip(blocks[:, 2:]), blocks[:, :2]),
-    ),
-    "MXFP4": Format("mxfp4", split_mxfp4),
-    "NVFP4": Format("<f4E2M1FN, block = [16], scale = f8E4M3FN>", split_nvfp4),
-}
 
 
 def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> Entry:
@@ -91,12 +44,17 @@ def describe(stored: Stored, kind: Any, shape: Shape, outer: Stored | None) -> E
         scales = outer.expect(shape[:-2] or (1,), dtypes=(F32,)).read()
         if not (np.isfinite(scales) & (scales > 0)).all():
             raise outer.complain("must hold positive scales")
-    data, grid = scheme.get_parts(shape)[:2]
+    data, *grids = scheme.get_parts(shape)
 
     def convert(blocks: Array, *others: Array) -> list[Array]:
-        codes, scales = split(blocks.reshape(-1, gguf.GGML_QUANT_SIZES[kind][1]))
+        codes, *scales = split(blocks.reshape(-1, gguf.GGML_QUANT_SIZES[kind][1]))
         rows = pack_codes(codes.reshape(shape), scheme.element_bits, data.shape[-1])
-        return [rows, np.ascontiguousarray(scales).view(grid.dtype), *others]
+        parts = zip(scales, grids, strict=False)
+        return [
+            rows,
+            *(np.ascontiguousarray(each).view(grid.dtype) for each, grid in parts),
+            *others,
+        ]
 
     arrays = [stored, outer] if outer else [stored]
     return assemble(stored.name, scheme, shape, arrays, convert)

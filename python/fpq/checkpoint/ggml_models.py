@@ -3,15 +3,16 @@
 import dataclasses
 import functools
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._errors import Error
+from .._errors import Error, Remark
 from .._sealing import seal
 from .._tensor import QuantizedTensor
-from .entries import Checkpoint, Entry
+from .entries import Checkpoint, Entry, describe_decoded
 from .ggml_configs import (
     ARCHITECTURES,
     MIXTRAL,
@@ -147,4 +148,6 @@ class GgufCheckpoint(Checkpoint):
             config, entries = self.describe_model()
         except Error as error:
             raise Error(f"{self.path}: {error}") from None
+        for note in describe_decoded(entries):
+            warnings.warn(f"{self.path}: {note}", Remark, stacklevel=2)
         return Checkpoint(self.path, self.method, config, entries, self.origin)

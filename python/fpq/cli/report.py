@@ -82,11 +82,13 @@ def get_grid(scheme: Scheme) -> Array:
     values = with_code(ones, np.arange(count)[:, None]).reshape(-1)
     values[~np.isfinite(values)] = np.nan
     grid: Array = values / np.nanmax(abs(values))
-    return 2 * grid - 1 if scheme.has_zero_points else grid
+    return 2 * grid - 1 if scheme.has_zero_points or scheme.has_offsets else grid
 
 
 def count_over_grid(q: QuantizedTensor, w: Array) -> Array:
     """Returns a histogram of a sample of `w`, in units of its blocks' scales."""
+    if q.order is not None:
+        w = np.take_along_axis(w, q.order[..., None, :], -1)
     grid = get_grid(q.scheme)
     sample = np.random.default_rng(0).integers(0, q.size, SAMPLES)
     codes = int(np.nanargmin(grid)), int(np.nanargmax(grid))

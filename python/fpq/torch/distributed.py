@@ -47,7 +47,8 @@ def find_range(scheme: Scheme, size: int, dim: int, group: Group = None) -> slic
         group: The process group, by default all processes.
     """
     whole_bytes = 8 // math.gcd(scheme.element_bits, 8) if dim else 1
-    granule = math.lcm(get_block(scheme, dim) or 1, whole_bytes)
+    super_block = scheme.super_block if dim else None
+    granule = math.lcm(super_block or get_block(scheme, dim) or 1, whole_bytes)
     count = -(-size // granule)
     rank = dist.get_rank(group)
     world = dist.get_world_size(group)

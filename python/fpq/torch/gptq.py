@@ -17,6 +17,8 @@ def takes(scheme: Scheme) -> bool:
     return not (
         len(scheme.block) != 1
         or scheme.has_zero_points
+        or scheme.has_offsets
+        or scheme.super_block
         or scheme.nested
         or scheme.element == "!fpq.af4"
     )

@@ -35,6 +35,8 @@ def draw_scheme(rng):
     length = pick(rng, 8, 16, 32, 32, 64, 128, WHOLE, int(rng.integers(1, 50)))
     block = *pick(rng, *[()] * 4, [WHOLE], [int(rng.integers(2, 20))]), length
     if isinstance(element, oracle.Unsigned):
+        if len(block) == 1 and length != WHOLE and rng.random() < 0.4:
+            return oracle.Scheme(element, block, "f16", has_offsets=True)
         return oracle.Scheme(element, block, pick(rng, *WIDE))
     if rng.random() < 0.1:
         return oracle.Scheme(element)

@@ -32,8 +32,8 @@ static Source getSource(ImplicitLocOpBuilder &builder, Value lhs,
   const Element &element = scheme.getElement();
   if (!isa<QuantizedTensorType>(lhs.getType()))
     return {element, std::nullopt, {lhs}};
-  if (scheme.hasZeroPoints() || !liesWithinBlock(step, scheme) ||
-      step * element.getBitWidth() % 8 != 0)
+  if (scheme.hasZeroPoints() || scheme.hasOffsets() ||
+      !liesWithinBlock(step, scheme) || step * element.getBitWidth() % 8 != 0)
     return getSource(builder,
                      emitDequantize(builder, lhs, builder.getF32Type()), step);
 
@@ -131,9 +131,10 @@ public:
     QuantizeOptions options = op.getOptions();
     // The quantize kernel is the one that fuses a rotation.
     return scheme.canRegroupRows() && scheme.hasPlainScales() &&
-           !scheme.hasGlobalScale() && block % step == 0 && block > 1 &&
-           block <= kMaxFusedBlock && !op.getScale() &&
-           !isSearch(options.rule) && options.rounding == Rounding::Nearest &&
+           !scheme.hasFittedScales() && !scheme.hasGlobalScale() &&
+           block % step == 0 && block > 1 && block <= kMaxFusedBlock &&
+           !op.getScale() && !isSearch(options.rule) &&
+           options.rounding == Rounding::Nearest &&
            !op.getInput().getDefiningOp<HadamardOp>();
   }
 

@@ -2,6 +2,7 @@
 
 #include "Activations.h"
 
+#include "../Parts/Shuffles.h"
 #include "ActivationSource.h"
 #include "fpq/Builder/Tensors.h"
 
@@ -39,6 +40,10 @@ static void writeRecord(const Microkernel &micro,
   if (scale)
     record.getScale().store(scale);
   record.getInitialSum().store(micro.engine->getInitialSum(values, scale));
+  if (micro.hasShifts())
+    record.getSum().store(
+        reduceLanes(values, [](Expr a, Expr b) { return a + b; }) *
+        (1 / micro.activationUnit));
 }
 
 Value cpu::launchActivationLayout(ImplicitLocOpBuilder &builder,

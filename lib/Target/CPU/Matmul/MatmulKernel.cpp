@@ -116,16 +116,14 @@ private:
   PackedPanel locatePanel(Parts<Pointer> parts, Expr panel) const {
     const Scheme &scheme = micro.weights;
     parts.data = parts.data + panel * steps * micro.getPackedStepBytes();
-    if (!scheme.getScale())
-      return {micro, parts, {}};
-    int64_t block = scheme.getRowBlockSize();
-    Expr firstScale = panel * micro.getColumns();
-    if (block != Scheme::kWholeDim)
-      firstScale = firstScale * ceilDiv(sizes.depth, block);
-    parts.scales =
-        parts.scales + firstScale * (scheme.getScale()->getBitWidth() / 8);
-    if (scheme.hasZeroPoints())
-      parts.zeroPoints = parts.zeroPoints + firstScale;
+    auto members = Parts<Pointer>::getMembers(scheme);
+    auto layouts = micro.getPackedParts().toList(scheme);
+    for (size_t i : Parts<Pointer>::getPerBlockPositions(scheme)) {
+      Expr first = panel * (micro.getColumns() * layouts[i].bitWidth / 8);
+      if (layouts[i].blockLength != Scheme::kWholeDim)
+        first = first * ceilDiv(sizes.depth, layouts[i].blockLength);
+      parts.*members[i] = parts.*members[i] + first;
+    }
     if (scheme.hasGlobalPerMatrix())
       parts.global = parts.global + matrix.expert * 4;
     return {micro, parts,
@@ -186,8 +184,12 @@ private:
   /// Multiplies every row by the strip that starts at `column`.
   void addRun(const StagedPanel &run, Pointer next, Expr column) {
     int64_t fullRows = micro.blocking.stagedRows;
+    Expr tiles = ceilDiv(tileRows, fullRows);
+    int64_t strips = micro.getColumns() / micro.getStripColumns();
     emitLoop(0, tileRows, fullRows, [&](Expr row) {
-      StagedPanel weights = run.withPrefetch(next, row + column);
+      StagedPanel weights = run.withPrefetch(
+          next, column / micro.getStripColumns() * tiles + row / fullRows,
+          max(tiles * strips, 2));
       for (int64_t rows = fullRows; rows > 0; --rows)
         if (mayHaveRows([&](int64_t m) {
               return rows == fullRows ? m >= rows : m % fullRows == rows;
@@ -216,7 +218,9 @@ private:
   void finishRow(const PackedPanel &panel, Expr row) {
     auto scale = [&](const Exprs &vectors) {
       return llvm::map_to_vector(vectors, [&](Expr vector) {
-        return (vector * micro.activationUnit * micro.weightUnit).toF32();
+        vector = vector * micro.activationUnit * std::abs(micro.weightUnit);
+        // Unlike a negation, this leaves a zero positive.
+        return (micro.weightUnit < 0 ? 0 - vector : vector).toF32();
       });
     };
     Exprs values = scale(

@@ -1,45 +1,15 @@
-//===- ElementDecoders.cpp - Words to operands ----------------------------===//
+//===- ElementDecoders.cpp - Words to float operands ----------------------===//
 
 #include "Parts.h"
 #include "fpq/Builder/Codec.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-#include <cmath>
 #include <numeric>
 
 using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
-
-std::optional<SmallIntegers> SmallIntegers::get(const Element &element) {
-  if (element.getBitWidth() > 8)
-    return std::nullopt;
-  std::vector<float> table = element.getValueTable();
-  // The largest value is 1 to 128 units. Prefer the smallest integers.
-  for (int bits = 0; bits < 8; ++bits) {
-    float unit = std::ldexp(1.0F, element.getMaxExponent() - bits);
-    auto isSmall = [&](float value) {
-      float units = value / unit;
-      return units == std::trunc(units) && units >= -128 && units <= 127 &&
-             units * unit == value;
-    };
-    auto toUnits = [&](float value) { return static_cast<int>(value / unit); };
-    if (llvm::all_of(table, isSmall))
-      return SmallIntegers{llvm::map_to_vector(table, toUnits), unit};
-  }
-  return std::nullopt;
-}
-
-/// Returns `count` values of `type` from `table`, from `first` on and around.
-template <typename T>
-static Expr repeatTable(ImplicitLocOpBuilder &builder, Type type,
-                        ArrayRef<T> table, int64_t count, int64_t first = 0) {
-  return Expr::getVector<T>(
-      builder, type,
-      llvm::map_to_vector(llvm::seq(first, first + count),
-                          [&](int64_t i) { return table[i % table.size()]; }));
-}
 
 /// Decodes the low 4 bits of each i32 by table. Returns null if `isa` cannot.
 static Expr lookUpFloats(const InstructionSet &isa, ArrayRef<float> table,
@@ -86,6 +56,10 @@ public:
   Expr decode(ArrayRef<Expr> words, int64_t index) const override {
     return emitDecode(element, words[index]);
   }
+  /// FP8 is decoded in 16-bit lanes, so two vectors cost little more than one.
+  int64_t getVectorsAtOnce() const override {
+    return wordBits == 8 && element.getKind() == Element::Kind::Float ? 2 : 1;
+  }
 
 private:
   Element element;
@@ -122,6 +96,9 @@ public:
     Expr low = floats->decode(words, 2 * index).asInt(32);
     Expr high = floats->decode(words, 2 * index + 1).asInt(32);
     return (low >> 16) | (high & 0xFFFF0000);
+  }
+  int64_t getSourcePosition(int64_t position) const override {
+    return floats->getSourcePosition(position);
   }
 
 private:
@@ -218,60 +195,6 @@ public:
 private:
   std::unique_ptr<ElementDecoder> pairs;
 };
-
-/// Gives a word's low nibbles as one operand and its high ones as the next.
-class NibbleDecoder : public ElementDecoder {
-public:
-  NibbleDecoder(const SmallIntegers &integers, const InstructionSet &isa)
-      : ElementDecoder(32, /*groupLength=*/8), isa(isa) {
-    for (int value : integers.values)
-      table.push_back(static_cast<int8_t>(value + integers.getOffset(isa)));
-  }
-
-  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
-    Expr nibbles = words.front() >> (4 * index);
-    if (!isa.ignoresHighIndexBits)
-      nibbles = nibbles & 0x0F0F0F0F;
-    nibbles = nibbles.asInt(8);
-    Expr values =
-        repeatTable<int8_t>(nibbles.getBuilder(), nibbles.getElementType(),
-                            table, nibbles.getLanes());
-    return emitIntrinsic(isa.lookUpBytes, values.getType(), {values, nibbles})
-        .asInt(32);
-  }
-  int64_t getSourcePosition(int64_t position) const override {
-    return position % 4 * 2 + position / 4;
-  }
-
-private:
-  const InstructionSet &isa;
-  SmallVector<int8_t> table;
-};
-
-/// For 8-bit integers.
-class ByteDecoder : public ElementDecoder {
-public:
-  explicit ByteDecoder(int offset)
-      : ElementDecoder(32, /*groupLength=*/8), offset(offset) {}
-
-  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
-    return (words[index].asInt(8) + static_cast<int8_t>(offset)).asInt(32);
-  }
-
-private:
-  int offset;
-};
-
-/// Widens the two bytes of each 16-bit word.
-class WordPairDecoder : public ElementDecoder {
-public:
-  WordPairDecoder() : ElementDecoder(16, /*groupLength=*/8) {}
-
-  Expr decode(ArrayRef<Expr> words, int64_t index) const override {
-    Expr word = words[index];
-    return word.asInt(8).toSigned(word.getElementType()).asInt(32);
-  }
-};
 } // namespace
 
 std::unique_ptr<ElementDecoder>
@@ -279,6 +202,8 @@ cpu::makeFloatDecoder(const Element &element, const InstructionSet &isa) {
   if (BytePairDecoder::fits(element, isa))
     return std::make_unique<WideningDecoder>(
         std::make_unique<BytePairDecoder>(element, isa));
+  if (auto decoder = makeBytewiseDecoder(element, isa))
+    return decoder;
   if (element.getBitWidth() % 8 == 0)
     return std::make_unique<WholeWordDecoder>(element);
   return std::make_unique<BitFieldDecoder>(element, isa);
@@ -291,20 +216,4 @@ cpu::makeBF16Decoder(const Element &element, const InstructionSet &isa) {
   if (BytePairDecoder::fits(element, isa))
     return std::make_unique<BytePairDecoder>(element, isa);
   return std::make_unique<FloatPairDecoder>(makeFloatDecoder(element, isa));
-}
-
-std::unique_ptr<ElementDecoder>
-cpu::makeByteDecoder(const Element &element, const SmallIntegers &integers,
-                     const InstructionSet &isa) {
-  if (element.getKind() == Element::Kind::Integer && element.getBitWidth() == 8)
-    return std::make_unique<ByteDecoder>(integers.getOffset(isa));
-  if (element.getBitWidth() == 4 && !isa.lookUpBytes.empty())
-    return std::make_unique<NibbleDecoder>(integers, isa);
-  return nullptr;
-}
-
-std::unique_ptr<ElementDecoder> cpu::makeWordDecoder(const Element &element) {
-  if (element.getKind() != Element::Kind::Integer || element.getBitWidth() != 8)
-    return nullptr;
-  return std::make_unique<WordPairDecoder>();
 }

@@ -52,9 +52,10 @@ static InstructionSet getAvx2() {
   InstructionSet set{Triple::x86_64,
                      "+avx2,+fma",
                      /*lanes=*/8,
-                     /*f32Blocking=*/{2, 3, 256, 6},
-                     /*int8Blocking=*/{2, 3, 1024, 4},
+                     /*f32Blocking=*/{2, 4, 256, 6},
+                     /*int8Blocking=*/{2, 4, 1024, 4},
                      /*attentionRows=*/6};
+  set.pinConstraint = "x";
   set.lookUpFloats = "llvm.x86.avx2.permps";
   set.lookUpBytes = "llvm.x86.avx2.pshuf.b";
   set.multiplyBytePairs = "llvm.x86.avx2.pmadd.ub.sw";
@@ -64,8 +65,10 @@ static InstructionSet getAvx2() {
 
 static InstructionSet withAvxVnni(InstructionSet set) {
   set.features += ",+avxvnni";
-  set.int8Blocking = {2, 3, 1024, 5};
+  set.int8Blocking = {2, 4, 1024, 5};
   set.dotBytes = "llvm.x86.avx512.vpdpbusd.256";
+  // LLVM does not reorder such products.
+  set.pinConstraint = {};
   return set;
 }
 

@@ -13,7 +13,8 @@ namespace mlir::fpq::cpu {
 struct Blocking {
   /// A panel's width, in vectors of output columns.
   int64_t vectors;
-  /// Up to this M, weights are decoded in registers as they stream by.
+  /// Up to this M, weights are decoded in registers as they stream by. It is at
+  /// most `stagedRows`, since the activations are laid out for that.
   int64_t streamingRows;
   /// Above it they are decoded into scratch memory, this many of K at a time,
   /// and meet the rows in register tiles of this size.
@@ -36,6 +37,9 @@ struct InstructionSet {
   Blocking bf16Blocking = {};
   /// How far ahead of a stream of weights to prefetch, in bytes.
   int64_t lookahead = 1024;
+  /// Where registers are few: inline assembly's constraint for a vector, with
+  /// which sums of integers are held to the order that they are written in.
+  StringRef pinConstraint = {};
 
   /// Looks f32 values up in a vector, by each lane's low bits.
   StringRef lookUpFloats = {};

@@ -8,8 +8,9 @@ using namespace mlir::fpq::cpu;
 
 /// Long enough to hide the scales' cost, and the MX block.
 static constexpr int64_t kMaxStep = 32;
-/// Where each row has one scale, integer sums need not end so often.
-static constexpr int64_t kMaxRowStep = 128;
+/// Integer sums are exact, so they can run on through longer blocks. This many
+/// products of bytes also convert to f32 exactly.
+static constexpr int64_t kMaxIntegerStep = 128;
 
 bool cpu::liesWithinBlock(int64_t step, const Scheme &scheme) {
   return !scheme.getScale() || scheme.getRowBlockSize() % step == 0;
@@ -22,19 +23,20 @@ static std::optional<Microkernel> composeScaledSums(
     Blocking blocking, std::unique_ptr<ElementDecoder> decoder,
     function_ref<std::unique_ptr<DotEngine>(int64_t step)> makeEngine,
     int64_t maxStep = kMaxStep) {
-  if (!decoder || weights.hasZeroPoints() || activations.hasZeroPoints())
+  if (!decoder || activations.hasZeroPoints() || activations.hasOffsets())
     return std::nullopt;
   for (int64_t step = maxStep;
        step >= std::max<int64_t>(decoder->groupLength, 8); step /= 2)
     if (liesWithinBlock(step, weights) && liesWithinBlock(step, activations))
       if (std::unique_ptr<DotEngine> engine = makeEngine(step))
-        return Microkernel{weights,
-                           lanes,
-                           blocking,
-                           step,
-                           std::move(decoder),
-                           makeSumScaler(activations.getScale() != nullptr),
-                           std::move(engine)};
+        return Microkernel{
+            weights,
+            lanes,
+            blocking,
+            step,
+            std::move(decoder),
+            makeSumScaler(weights, activations.getScale() != nullptr),
+            std::move(engine)};
   return std::nullopt;
 }
 
@@ -48,39 +50,36 @@ composeIntegers(const Scheme &weights, const Scheme &activations,
   auto activationValues = SmallIntegers::get(activations.getElement());
   if (!weightValues || !activationValues)
     return std::nullopt;
-  auto scalesRows = [](const Scheme &scheme) {
-    return !scheme.getScale() || scheme.getRowBlockSize() == Scheme::kWholeDim;
+  // Two's complement has one more negative number. With the weights negated,
+  // the product of two least values is negative too, and 16-bit sums of twice
+  // as many fit.
+  if (!inWords && isa.dotBytes.empty() &&
+      element.getKind() == Element::Kind::Integer && !element.isUnsigned() &&
+      element.getBitWidth() < 8)
+    weightValues = weightValues->negate();
+  // Words take twice the room in L1.
+  Blocking blocking = isa.int8Blocking;
+  blocking.stagedDepth /= inWords ? 2 : 1;
+  auto compose = [&] {
+    return composeScaledSums(
+        weights, activations, isa.lanes, blocking,
+        (inWords ? makeWordDecoder : makeByteDecoder)(element, *weightValues,
+                                                      isa),
+        [&](int64_t step) {
+          return inWords ? makeWordEngine(isa, *activationValues)
+                         : makeByteEngine(isa, *weightValues, *activationValues,
+                                          step);
+        },
+        kMaxIntegerStep);
   };
-  int64_t maxStep = element.getBitWidth() == 8 && scalesRows(weights) &&
-                            scalesRows(activations)
-                        ? kMaxRowStep
-                        : kMaxStep;
-  auto compose =
-      [&](function_ref<std::unique_ptr<DotEngine>(int64_t)> makeEngine) {
-        // Words take twice the room in L1.
-        Blocking blocking = isa.int8Blocking;
-        blocking.stagedDepth /= inWords ? 2 : 1;
-        return composeScaledSums(
-            weights, activations, isa.lanes, blocking,
-            inWords ? makeWordDecoder(element)
-                    : makeByteDecoder(element, *weightValues, isa),
-            makeEngine, maxStep);
-      };
-  std::optional<Microkernel> micro = compose([&](int64_t step) {
-    return inWords
-               ? makeWordEngine(isa, *activationValues)
-               : makeByteEngine(isa, *weightValues, *activationValues, step);
-  });
+  std::optional<Microkernel> micro = compose();
   // Quantizers for x86 leave bytes this room, since its pairs of products
   // saturate.
   constexpr int kReducedRange = 64;
-  if (!micro && !inWords && element.getKind() == Element::Kind::Integer &&
-      element.getBitWidth() == 8 && weightsAreWithin &&
+  if (!micro && !inWords && element.getName() == "i8" && weightsAreWithin &&
       weightsAreWithin(kReducedRange)) {
     weightValues->values = {-kReducedRange, kReducedRange};
-    micro = compose([&](int64_t) {
-      return makeWideningByteEngine(isa, *weightValues, *activationValues);
-    });
+    micro = compose();
   }
   if (micro) {
     micro->activationUnit = activationValues->unit;
@@ -92,6 +91,9 @@ composeIntegers(const Scheme &weights, const Scheme &activations,
 static std::optional<Microkernel> composeBF16(const Scheme &weights,
                                               const Scheme &activations,
                                               const InstructionSet &isa) {
+  // Only exact sums can be corrected for a zero point or an offset.
+  if (weights.hasZeroPoints() || weights.hasOffsets())
+    return std::nullopt;
   return composeScaledSums(weights, activations, isa.lanes, isa.bf16Blocking,
                            makeBF16Decoder(weights.getElement(), isa),
                            [&](int64_t) {
@@ -110,7 +112,7 @@ static std::optional<Microkernel> composeF32(const Scheme &weights,
                          isa.f32Blocking,
                          step,
                          std::move(decoder),
-                         makeWeightScaler(),
+                         makeWeightScaler(weights),
                          makeFloatEngine()};
   return std::nullopt;
 }
@@ -126,7 +128,9 @@ Microkernel::get(StringRef engine, const Scheme &weights,
                             weightsAreWithin)
       : engine == "bf16" ? composeBF16(plain, activations, isa)
                          : composeF32(plain, isa);
-  if (micro)
+  if (micro) {
     micro->lookahead = isa.lookahead;
+    micro->pinConstraint = isa.pinConstraint;
+  }
   return micro;
 }

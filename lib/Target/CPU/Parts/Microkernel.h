@@ -30,15 +30,22 @@ struct Microkernel {
   /// For a byte engine, the value of an activation's unit and of a weight's.
   float activationUnit = 1;
   float weightUnit = 1;
-  /// That of the instruction set.
+  /// Those of the instruction set.
   int64_t lookahead = 0;
+  StringRef pinConstraint = {};
 
   bool scalesSums() const { return scaler->scalesSums(); }
+  /// Returns whether `BlockScales` has shifts.
+  bool hasShifts() const {
+    return weights.hasZeroPoints() || weights.hasOffsets();
+  }
   int64_t getColumns() const { return lanes * blocking.vectors; }
   /// Returns the width of a staged register tile.
   int64_t getStripColumns() const { return lanes * blocking.stagedVectors; }
   PackedLayout getLayout() const {
-    return {getColumns(), decoder->wordBits, step};
+    return {getColumns(), decoder->wordBits, step,
+            decoder->readsPlanes() ? PackedLayout::Order::Planes
+                                   : PackedLayout::Order::Columns};
   }
 
   int64_t getGroupsPerStep() const { return step / decoder->groupLength; }
@@ -50,12 +57,21 @@ struct Microkernel {
     return step * getColumns() * weights.getElement().getBitWidth() / 8;
   }
 
+  int64_t getOperandsPerStep() const { return step * engine->elementBits / 32; }
+  int64_t getPackedGroupBytes() const {
+    return getPackedStepBytes() / getGroupsPerStep();
+  }
+  Parts<PartLayout> getPackedParts() const {
+    return getPartLayouts(weights, /*rank=*/2, getLayout());
+  }
+
   ActivationRecord getRecord(Pointer start) const {
     return {start, step * engine->elementBits / 8};
   }
   int64_t getRecordBytes() const {
-    return getRecord({}).valueBytes +
-           (scalesSums() ? ActivationRecord::kTrailerBytes : 0);
+    int64_t trailer = ActivationRecord::kTrailerBytes +
+                      (hasShifts() ? ActivationRecord::kSumBytes : 0);
+    return getRecord({}).valueBytes + (scalesSums() ? trailer : 0);
   }
 };
 

@@ -16,7 +16,7 @@
 
 #include "InstructionSet.h"
 #include "fpq/Builder/Memory.h"
-#include "fpq/Format/Element.h"
+#include "fpq/Format/Scheme.h"
 
 namespace mlir::fpq::cpu {
 
@@ -26,19 +26,23 @@ constexpr int64_t kOperandBytes = 4;
 
 /// An element whose values are all small multiples of one power of two.
 struct SmallIntegers {
-  /// Each code's value, in units.
+  /// Each code's value, in units. All are signed bytes, or all unsigned ones.
   SmallVector<int> values;
   float unit;
 
   static std::optional<SmallIntegers> get(const Element &element);
-  /// Returns what is added to each value as a weight: what makes all unsigned,
-  /// if `isa` needs that.
+  /// Returns what is added to each value as a weight, so that all are the bytes
+  /// that `isa` takes.
   int getOffset(const InstructionSet &isa) const {
-    return isa.takesSignedWeights ? 0 : -*llvm::min_element(values);
+    if (!isa.takesSignedWeights)
+      return -*llvm::min_element(values);
+    return areSignedBytes() ? 0 : INT8_MIN;
   }
-  int getMaxMagnitude() const {
-    return std::max(-*llvm::min_element(values), *llvm::max_element(values));
+  /// Returns the same values in units of the other sign.
+  SmallIntegers negate() const {
+    return {llvm::map_to_vector(values, std::negate()), -unit};
   }
+  bool areSignedBytes() const { return llvm::all_of(values, llvm::isInt<8>); }
 };
 
 /// Turns vectors of packed words into vectors of operands.
@@ -52,10 +56,24 @@ public:
   virtual Expr decode(ArrayRef<Expr> words, int64_t index) const = 0;
   /// Returns which element of a group comes out at `position`.
   virtual int64_t getSourcePosition(int64_t position) const { return position; }
+  /// Returns whether a group's words hold `BitPlanes`, and no plain bit stream.
+  virtual bool readsPlanes() const { return false; }
+  /// Returns how many vectors it is best given at once, as one longer vector.
+  virtual int64_t getVectorsAtOnce() const { return 1; }
 
   const int64_t wordBits;
   const int64_t groupLength;
 };
+
+/// Returns `count` values of `type` from `table`, from `first` on and around.
+template <typename T>
+Expr repeatTable(ImplicitLocOpBuilder &builder, Type type, ArrayRef<T> table,
+                 int64_t count, int64_t first = 0) {
+  return Expr::getVector<T>(
+      builder, type,
+      llvm::map_to_vector(llvm::seq(first, first + count),
+                          [&](int64_t i) { return table[i % table.size()]; }));
+}
 
 /// Decodes the code in the low bits of each lane to f32.
 Expr decodeToFloats(const Element &element, const InstructionSet &isa,
@@ -64,6 +82,10 @@ Expr decodeToFloats(const Element &element, const InstructionSet &isa,
 /// Decodes any element to f32.
 std::unique_ptr<ElementDecoder> makeFloatDecoder(const Element &element,
                                                  const InstructionSet &isa);
+/// The same by lookups of each byte of the f32. Returns null unless that is the
+/// fastest way.
+std::unique_ptr<ElementDecoder> makeBytewiseDecoder(const Element &element,
+                                                    const InstructionSet &isa);
 /// Decodes to pairs of bf16, which must hold the element's values.
 std::unique_ptr<ElementDecoder> makeBF16Decoder(const Element &element,
                                                 const InstructionSet &isa);
@@ -72,9 +94,10 @@ std::unique_ptr<ElementDecoder> makeBF16Decoder(const Element &element,
 std::unique_ptr<ElementDecoder> makeByteDecoder(const Element &element,
                                                 const SmallIntegers &integers,
                                                 const InstructionSet &isa);
-
-/// Decodes 8-bit integers to pairs of i16. Returns null for other elements.
-std::unique_ptr<ElementDecoder> makeWordDecoder(const Element &element);
+/// The same to pairs of i16, with no offset.
+std::unique_ptr<ElementDecoder> makeWordDecoder(const Element &element,
+                                                const SmallIntegers &integers,
+                                                const InstructionSet &isa);
 
 /// Multiplies operands, and sums the products in each lane.
 class DotEngine {
@@ -98,7 +121,14 @@ public:
                               ArrayRef<Exprs> operands,
                               ArrayRef<Pointer> rows) const;
   virtual size_t getOperandsAtOnce() const { return 1; }
-  /// Makes a step's sums one to a lane, with `vectors` for each row.
+  /// An engine with narrow accumulators sums only this many operands in them,
+  /// from zero, and then adds what `widen` makes of them to the step's sums.
+  /// For any other it is 0.
+  virtual int64_t getOperandsPerRun() const { return 0; }
+  virtual Expr widen(Expr sums) const { return sums; }
+  /// These take a step's sums from one to a lane, with `vectors` for each row,
+  /// to how the engine keeps them, and back.
+  virtual void beginTile(MutableArrayRef<Expr> sums, size_t vectors) const {}
   virtual void finishTile(MutableArrayRef<Expr> sums, size_t vectors) const {}
 
   const int elementBits;
@@ -109,37 +139,34 @@ std::unique_ptr<DotEngine> makeFloatEngine();
 std::unique_ptr<DotEngine> makeBF16Engine(const InstructionSet &isa,
                                           const Element &weights,
                                           const Element &activations);
-/// Returns null if `isa` cannot sum a step of such bytes exactly.
+/// Returns null if `isa` cannot multiply such bytes exactly.
 std::unique_ptr<DotEngine> makeByteEngine(const InstructionSet &isa,
                                           const SmallIntegers &weights,
                                           const SmallIntegers &activations,
                                           int64_t step);
 
-/// The same for one that widens each sum of two products, and so takes larger
-/// bytes.
-std::unique_ptr<DotEngine>
-makeWideningByteEngine(const InstructionSet &isa, const SmallIntegers &weights,
-                       const SmallIntegers &activations);
 /// Returns null if `isa` has no products of i16.
 std::unique_ptr<DotEngine> makeWordEngine(const InstructionSet &isa,
                                           const SmallIntegers &activations);
 
 /// One row's activations for one step, as the kernel reads them: the values,
-/// then where sums are scaled, their f32 scale and their initial sum.
+/// then where sums are scaled, their f32 scale and their initial sum. Zero
+/// points and offsets also need the f32 sum of the values.
 struct ActivationRecord {
   Pointer start;
   int64_t valueBytes;
 
-  static constexpr int64_t kTrailerBytes = 8;
+  static constexpr int64_t kTrailerBytes = 8, kSumBytes = 4;
   Pointer getScale() const { return start + valueBytes; }
   Pointer getInitialSum() const { return start + valueBytes + 4; }
+  Pointer getSum() const { return start + valueBytes + kTrailerBytes; }
 };
 
 /// What a step's weights in one vector of columns are decoded with, as f32.
 struct BlockScales {
   Expr scales;
-  /// Null if the scheme has none.
-  Expr zeroPoints = {};
+  /// The zero points or the offsets. Null if the scheme has neither.
+  Expr shifts = {};
 };
 
 /// Decides where the scales are multiplied in. A *total* is the running sum of
@@ -157,14 +184,15 @@ public:
                          const DotEngine &engine) const = 0;
   /// Returns the new total, of the old one's type.
   virtual Expr endStep(Expr total, Expr sums, const ActivationRecord &record,
-                       Expr scales) const = 0;
+                       const BlockScales &block) const = 0;
 };
 
 /// Scales each weight, which gives exactly its decoded value.
-std::unique_ptr<ScaleApplier> makeWeightScaler();
+std::unique_ptr<ScaleApplier> makeWeightScaler(const Scheme &weights);
 /// Scales each step's sums. With extreme scales an f32 total may
 /// overflow where the true one does not; an f64 total never does.
-std::unique_ptr<ScaleApplier> makeSumScaler(bool rowsHaveScales);
+std::unique_ptr<ScaleApplier> makeSumScaler(const Scheme &weights,
+                                            bool rowsHaveScales);
 
 /// Calls an LLVM intrinsic of the instruction set.
 Expr emitIntrinsic(StringRef name, Type resultType, ArrayRef<Expr> operands);

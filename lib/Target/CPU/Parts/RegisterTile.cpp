@@ -4,6 +4,10 @@
 
 #include "fpq/Builder/Codec.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
@@ -38,64 +42,88 @@ PackedPanel PackedPanel::getStrip(Expr first) const {
   PackedPanel strip = *this;
   strip.vectors = micro.blocking.stagedVectors;
   strip.parts.data = parts.data + first * (micro.decoder->wordBits / 8);
-  if (const Element *scale = micro.weights.getScale())
-    strip.parts.scales = parts.scales + first * (scale->getBitWidth() / 8);
-  if (micro.weights.hasZeroPoints())
-    strip.parts.zeroPoints = parts.zeroPoints + first;
+  auto members = Parts<Pointer>::getMembers(micro.weights);
+  auto layouts = micro.getPackedParts().toList(micro.weights);
+  for (size_t i : Parts<Pointer>::getPerBlockPositions(micro.weights))
+    strip.parts.*members[i] =
+        parts.*members[i] + first * (layouts[i].bitWidth / 8);
   return strip;
 }
 
-Exprs PackedPanel::loadPerBlock(Pointer part, int width, Expr step) const {
-  int64_t blockSize = micro.weights.getRowBlockSize();
-  int64_t blockBytes = micro.getColumns() * width / 8;
-  if (blockSize != Scheme::kWholeDim) {
-    part = part + step / (blockSize / micro.step) * blockBytes;
+Expr PackedPanel::loadPerBlock(Pointer part, const PartLayout &layout,
+                               Expr step) const {
+  int64_t blockBytes = micro.getColumns() * layout.bitWidth / 8;
+  if (layout.blockLength != Scheme::kWholeDim) {
+    part = part + step / (layout.blockLength / micro.step) * blockBytes;
     (part + std::max(micro.lookahead / 4, blockBytes))
         .prefetch(blockBytes, Pointer::Cache::L1);
   }
-  return loadVectors(part, step.getBuilder().getIntegerType(width), micro.lanes,
-                     vectors);
+  return part.load(step.getBuilder().getIntegerType(layout.bitWidth),
+                   micro.lanes * vectors);
 }
 
 StepScales PackedPanel::beginStep(Expr step) const {
   ImplicitLocOpBuilder &builder = step.getBuilder();
-  Expr ones = Expr::getConstant(
-      builder, VectorType::get(micro.lanes, builder.getF32Type()), 1);
-  StepScales blocks(vectors, {ones});
-  if (const Element *scale = micro.weights.getScale())
-    for (auto [block, codes] : llvm::zip_equal(
-             blocks, loadPerBlock(parts.scales, scale->getBitWidth(), step)))
-      block.scales = emitDecodeScale(micro.weights, codes, global);
-  if (micro.weights.hasZeroPoints())
-    for (auto [block, codes] :
-         llvm::zip_equal(blocks, loadPerBlock(parts.zeroPoints, 8, step)))
-      block.zeroPoints = codes.toF32();
-  return blocks;
+  const Scheme &scheme = micro.weights;
+  if (!scheme.getScale())
+    return StepScales(
+        vectors,
+        {Expr::getConstant(
+            builder, VectorType::get(micro.lanes, builder.getF32Type()), 1)});
+
+  Parts<PartLayout> layouts = micro.getPackedParts();
+  auto decodeLevels = [&](Pointer codes, Pointer factors) {
+    Expr values = emitDecodeScale(
+        scheme, loadPerBlock(codes, layouts.scales, step), global);
+    if (!scheme.getSuperBlockSize())
+      return values;
+    return values *
+           emitDecode(scheme.getLevels().back().type,
+                      loadPerBlock(factors, layouts.superScales, step));
+  };
+  Expr scales = decodeLevels(parts.scales, parts.superScales);
+  Expr shifts;
+  if (scheme.hasOffsets())
+    shifts = decodeLevels(parts.offsets, parts.superOffsets);
+  else if (scheme.hasZeroPoints())
+    shifts = loadPerBlock(parts.zeroPoints, layouts.zeroPoints, step).toF32();
+  return llvm::map_to_vector(llvm::seq(vectors), [&](int64_t i) {
+    auto take = [&](Expr all) {
+      return all ? all.slice(i * micro.lanes, micro.lanes) : all;
+    };
+    return BlockScales{take(scales), take(shifts)};
+  });
 }
 
-void PackedPanel::readGroup(Expr step, Expr group, const StepScales &stepScales,
+void PackedPanel::readGroup(Expr step, Expr group, const StepScales &scales,
                             OperandFn use) const {
   const ElementDecoder &decoder = *micro.decoder;
-  int64_t groupBytes = micro.getPackedStepBytes() / micro.getGroupsPerStep();
+  int64_t groupBytes = micro.getPackedGroupBytes();
   int64_t wordBytes = micro.getColumns() * decoder.wordBits / 8;
   Pointer start = getData(step) + group * groupBytes;
+
   if (prefetches)
     (start + micro.lookahead).prefetch(groupBytes, Pointer::Cache::L1);
 
-  // For each of the panel's vectors, the group's words.
-  SmallVector<Exprs> words(vectors);
+  // For each run of vectors that is decoded together, the group's words.
+  int64_t together = std::gcd(decoder.getVectorsAtOnce(), vectors);
+  SmallVector<Exprs> words(vectors / together);
   Type wordType = step.getBuilder().getIntegerType(decoder.wordBits);
   for (int64_t offset = 0; offset < groupBytes; offset += wordBytes)
-    for (auto [list, word] :
-         llvm::zip_equal(words, loadVectors(start + offset, wordType,
-                                            micro.lanes, vectors)))
+    for (auto [list, word] : llvm::zip_equal(
+             words, loadVectors(start + offset, wordType,
+                                micro.lanes * together, vectors / together)))
       list.push_back(word);
 
   for (int64_t operand = 0; operand < micro.getOperandsPerGroup(); ++operand) {
     Exprs weights;
-    for (auto [list, scale] : llvm::zip_equal(words, stepScales))
-      weights.push_back(
-          micro.scaler->scaleWeights(decoder.decode(list, operand), scale));
+    for (const Exprs &list : words) {
+      Expr decoded = decoder.decode(list, operand);
+      for (int64_t i = 0; i < together; ++i)
+        weights.push_back(micro.scaler->scaleWeights(
+            decoded.slice(i * micro.lanes, micro.lanes),
+            scales[weights.size()]));
+    }
     use(operand, weights);
   }
 }
@@ -105,75 +133,80 @@ void PackedPanel::readGroup(Expr step, Expr group, const StepScales &stepScales,
 //===----------------------------------------------------------------------===//
 
 int64_t StagedPanel::getStepBytes(const Microkernel &micro) {
-  int64_t rows = micro.getGroupsPerStep() * micro.getOperandsPerGroup() +
-                 (micro.scalesSums() ? 1 : 0);
+  int64_t rows = micro.getOperandsPerStep();
+  if (micro.scalesSums())
+    rows += micro.hasShifts() ? 2 : 1;
   return rows * micro.getStripColumns() * kOperandBytes;
 }
 
-Pointer StagedPanel::getOperand(Expr step, Expr group, int64_t operand) const {
+Pointer StagedPanel::getOperand(Expr step, Expr operand) const {
   return scratch + (step - begin) * getStepBytes(micro) +
-         (group * micro.getOperandsPerGroup() + operand) *
-             (micro.getStripColumns() * kOperandBytes);
+         operand * (micro.getStripColumns() * kOperandBytes);
 }
 
 Pointer StagedPanel::getScales(Expr step) const {
-  return getOperand(step, step.like(micro.getGroupsPerStep()), 0);
+  return getOperand(step, step.like(micro.getOperandsPerStep()));
+}
+
+/// Returns how many operands make a loop body that hides the loop's own cost,
+/// and that LLVM keeps in registers: those of eight elements.
+static int64_t getStagedOperands(const Microkernel &micro) {
+  return std::gcd(micro.step, 8) * micro.engine->elementBits / 32;
 }
 
 StagedPanel::StagedPanel(const Microkernel &micro, const PackedPanel &source,
                          Expr begin, Expr end, Pointer scratch)
-    : WeightSource(source.vectors), begin(begin), end(end), micro(micro),
-      scratch(scratch) {
+    : WeightSource(source.vectors, getStagedOperands(micro)), begin(begin),
+      end(end), micro(micro), scratch(scratch) {
   emitLoop(begin, end, 1, [&](Expr step) {
     StepScales scales = source.beginStep(step);
-    if (micro.scalesSums())
-      storeVectors(getScales(step),
-                   llvm::map_to_vector(scales, [](const BlockScales &block) {
-                     return block.scales;
-                   }));
+    if (micro.scalesSums()) {
+      Exprs kept =
+          llvm::map_to_vector(scales, std::mem_fn(&BlockScales::scales));
+      if (micro.hasShifts())
+        llvm::append_range(
+            kept, llvm::map_range(scales, std::mem_fn(&BlockScales::shifts)));
+      storeVectors(getScales(step), kept);
+    }
     emitLoop(0, step.like(micro.getGroupsPerStep()), 1, [&](Expr group) {
       source.readGroup(
           step, group, scales, [&](int64_t operand, ArrayRef<Expr> weights) {
-            storeVectors(getOperand(step, group, operand), weights);
+            storeVectors(
+                getOperand(step, group * source.groupOperands + operand),
+                weights);
           });
     });
   });
 }
 
-/// A run is read at least about twice, so each pass prefetches half of the
-/// next.
-int64_t StagedPanel::getPrefetchBytes() const {
-  return llvm::alignTo(micro.getPackedStepBytes() / micro.getGroupsPerStep() /
-                           2,
-                       Pointer::kCacheLine);
-}
-
-StagedPanel StagedPanel::withPrefetch(Pointer next, Expr pass) const {
+StagedPanel StagedPanel::withPrefetch(Pointer next, Expr pass,
+                                      Expr passes) const {
   StagedPanel run = *this;
-  run.upcoming = next + min(pass, 1) * (end - begin) *
-                            micro.getGroupsPerStep() * getPrefetchBytes();
+  run.bytesPerStep = ceilDiv(micro.getPackedStepBytes(), passes);
+  run.upcoming = next + pass * (end - begin) * run.bytesPerStep;
   return run;
 }
 
 StepScales StagedPanel::beginStep(Expr step) const {
+  // A run is read at least twice, so no share is more than half.
+  if (upcoming)
+    (*upcoming + (step - begin) * bytesPerStep)
+        .prefetch(micro.getPackedStepBytes() / 2, Pointer::Cache::L2);
+  StepScales blocks(vectors);
   if (!micro.scalesSums())
-    return StepScales(vectors);
-  return llvm::map_to_vector(loadVectors(getScales(step),
-                                         step.getBuilder().getF32Type(),
-                                         micro.lanes, vectors),
-                             [](Expr scales) { return BlockScales{scales}; });
+    return blocks;
+  Exprs kept = loadVectors(getScales(step), step.getBuilder().getF32Type(),
+                           micro.lanes, vectors * (micro.hasShifts() ? 2 : 1));
+  for (auto [i, block] : llvm::enumerate(blocks))
+    block = {kept[i], micro.hasShifts() ? kept[vectors + i] : Expr()};
+  return blocks;
 }
 
-void StagedPanel::readGroup(Expr step, Expr group, const StepScales &,
+void StagedPanel::readGroup(Expr step, Expr group, const StepScales &scales,
                             OperandFn use) const {
-  if (upcoming) {
-    Expr index = (step - begin) * micro.getGroupsPerStep() + group;
-    (*upcoming + index * getPrefetchBytes())
-        .prefetch(getPrefetchBytes(), Pointer::Cache::L2);
-  }
-  for (int64_t operand = 0; operand < micro.getOperandsPerGroup(); ++operand)
+  for (int64_t operand = 0; operand < groupOperands; ++operand)
     use(operand,
-        loadVectors(getOperand(step, group, operand),
+        loadVectors(getOperand(step, group * groupOperands + operand),
                     step.getBuilder().getI32Type(), micro.lanes, vectors));
 }
 
@@ -181,10 +214,61 @@ void StagedPanel::readGroup(Expr step, Expr group, const StepScales &,
 // RegisterTile
 //===----------------------------------------------------------------------===//
 
+/// Returns `sums` through an empty piece of assembly, which nothing moves past.
+/// LLVM would otherwise compute many products first, and spill them.
+static Expr pin(Expr sums, StringRef constraint) {
+  ImplicitLocOpBuilder &builder = sums.getBuilder();
+  auto op = LLVM::InlineAsmOp::create(
+      builder, sums.getType(), Value(sums), "", ("=" + constraint + ",0").str(),
+      /*has_side_effects=*/true, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, nullptr, nullptr);
+  return {builder, op.getRes()};
+}
+
+Exprs RegisterTile::addGroups(const WeightSource &weights, Expr step,
+                              Expr firstGroup, int64_t count,
+                              const StepScales &scales,
+                              ArrayRef<ActivationRecord> rows,
+                              Exprs sums) const {
+  const DotEngine &engine = *micro.engine;
+  int64_t run = engine.getOperandsPerRun();
+  Exprs zeros(sums.size(), sums.front().like(0));
+  Exprs narrowSums = zeros;
+  SmallVector<Exprs> operands;
+  int64_t done = 0;
+  bool pins =
+      !micro.pinConstraint.empty() && micro.scalesSums() && rows.size() > 1;
+  auto use = [&](int64_t, ArrayRef<Expr> panel) {
+    operands.emplace_back(panel);
+    if (operands.size() < engine.getOperandsAtOnce())
+      return;
+    Expr offset = (firstGroup * weights.groupOperands + done) * kOperandBytes;
+    done += static_cast<int64_t>(operands.size());
+    engine.accumulateTile(
+        run > 0 ? narrowSums : sums, std::exchange(operands, {}),
+        llvm::map_to_vector(rows, [&](const ActivationRecord &row) {
+          return row.start + offset;
+        }));
+    if (pins)
+      for (Expr &sum : run > 0 ? narrowSums : sums)
+        sum = pin(sum, micro.pinConstraint);
+    if (run > 0 && done % run == 0)
+      for (auto [sum, narrow] :
+           llvm::zip_equal(sums, std::exchange(narrowSums, zeros)))
+        sum = sum + engine.widen(narrow);
+  };
+  for (int64_t i = 0; i < count; ++i)
+    weights.readGroup(step, firstGroup + i, scales, use);
+  return sums;
+}
+
 Exprs RegisterTile::accumulate(const WeightSource &weights, Expr begin,
                                Expr end, ArrayRef<Expr> totals) const {
   size_t vectors = weights.vectors;
   const DotEngine &engine = *micro.engine;
+  // The inner loop takes whole runs.
+  int64_t groupsAtOnce =
+      std::max<int64_t>(engine.getOperandsPerRun() / weights.groupOperands, 1);
   return emitLoop(begin, end, 1, totals, [&](Expr step, Exprs totals) {
     auto rows = llvm::map_to_vector(
         llvm::seq<int64_t>(totals.size() / vectors), [&](int64_t row) {
@@ -195,31 +279,19 @@ Exprs RegisterTile::accumulate(const WeightSource &weights, Expr begin,
     Exprs sums;
     for (auto [i, total] : llvm::enumerate(totals))
       sums.push_back(micro.scaler->beginStep(total, rows[i / vectors], engine));
+    engine.beginTile(sums, vectors);
 
-    Expr groups = step.like(micro.getGroupsPerStep());
-    sums = emitLoop(0, groups, 1, sums, [&](Expr group, Exprs sums) {
-      SmallVector<Exprs> operands;
-      weights.readGroup(
-          step, group, scales, [&](int64_t operand, ArrayRef<Expr> panel) {
-            operands.emplace_back(panel);
-            if (operands.size() < engine.getOperandsAtOnce())
-              return;
-            Expr offset = (group * micro.getOperandsPerGroup() +
-                           (operand + 1 - operands.size())) *
-                          kOperandBytes;
-            engine.accumulateTile(
-                sums, std::exchange(operands, {}),
-                llvm::map_to_vector(rows, [&](const ActivationRecord &row) {
-                  return row.start + offset;
-                }));
-          });
-      return sums;
-    });
+    sums = emitLoop(
+        0, step.like(micro.getOperandsPerStep() / weights.groupOperands),
+        groupsAtOnce, sums, [&](Expr group, Exprs sums) {
+          return addGroups(weights, step, group, groupsAtOnce, scales, rows,
+                           std::move(sums));
+        });
 
     engine.finishTile(sums, vectors);
     for (auto [i, total] : llvm::enumerate(totals))
       total = micro.scaler->endStep(total, sums[i], rows[i / vectors],
-                                    scales[i % vectors].scales);
+                                    scales[i % vectors]);
     return totals;
   });
 }

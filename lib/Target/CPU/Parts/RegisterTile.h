@@ -15,7 +15,8 @@ class WeightSource {
 public:
   using OperandFn = function_ref<void(int64_t operand, ArrayRef<Expr> weights)>;
 
-  explicit WeightSource(int64_t vectors) : vectors(vectors) {}
+  WeightSource(int64_t vectors, int64_t groupOperands)
+      : vectors(vectors), groupOperands(groupOperands) {}
   virtual ~WeightSource() = default;
 
   /// Returns the step's scales, if they are still needed.
@@ -25,6 +26,9 @@ public:
                          OperandFn use) const = 0;
 
   int64_t vectors;
+  /// Once decoded, weights need not be read in the groups that they are packed
+  /// in.
+  int64_t groupOperands;
 };
 
 /// Decodes the packed weights in registers.
@@ -33,8 +37,8 @@ public:
   /// `global` is null if the scheme has no global scale.
   PackedPanel(const Microkernel &micro, const Parts<Pointer> &parts,
               Expr global)
-      : WeightSource(micro.blocking.vectors), micro(micro), parts(parts),
-        global(global) {}
+      : WeightSource(micro.blocking.vectors, micro.getOperandsPerGroup()),
+        micro(micro), parts(parts), global(global) {}
 
   /// Returns this panel, made to prefetch its own stream.
   PackedPanel withPrefetch() const;
@@ -45,12 +49,13 @@ public:
   }
 
   StepScales beginStep(Expr step) const override;
-  void readGroup(Expr step, Expr group, const StepScales &stepScales,
+  void readGroup(Expr step, Expr group, const StepScales &scales,
                  OperandFn use) const override;
 
 private:
-  /// Loads a step's entries of `width` bits from the scales or the zero points.
-  Exprs loadPerBlock(Pointer part, int width, Expr step) const;
+  /// Loads a step's entries of a part that has one for each block. They are one
+  /// long vector, since narrow ones are decoded in narrow lanes.
+  Expr loadPerBlock(Pointer part, const PartLayout &layout, Expr step) const;
 
   const Microkernel &micro;
   Parts<Pointer> parts;
@@ -67,24 +72,25 @@ public:
   StagedPanel(const Microkernel &micro, const PackedPanel &source, Expr begin,
               Expr end, Pointer scratch);
 
-  /// Returns this run, made to prefetch its `pass`-th share of the data at
-  /// `next`.
-  StagedPanel withPrefetch(Pointer next, Expr pass) const;
+  /// Returns this run, made to prefetch the `pass`-th of `passes` shares of the
+  /// data at `next`. Memory then works all the while that the rows take.
+  StagedPanel withPrefetch(Pointer next, Expr pass, Expr passes) const;
 
   StepScales beginStep(Expr step) const override;
-  void readGroup(Expr step, Expr group, const StepScales &stepScales,
+  void readGroup(Expr step, Expr group, const StepScales &scales,
                  OperandFn use) const override;
 
   const Expr begin, end;
 
 private:
-  Pointer getOperand(Expr step, Expr group, int64_t operand) const;
+  Pointer getOperand(Expr step, Expr operand) const;
   Pointer getScales(Expr step) const;
-  int64_t getPrefetchBytes() const;
 
   const Microkernel &micro;
   Pointer scratch;
   std::optional<Pointer> upcoming;
+  /// How far the prefetches move on with each step.
+  Expr bytesPerStep;
 };
 
 /// A few rows of activations, which meet a panel's weights in registers.
@@ -98,6 +104,11 @@ struct RegisterTile {
   /// each of the tile's rows.
   Exprs accumulate(const WeightSource &weights, Expr begin, Expr end,
                    ArrayRef<Expr> totals) const;
+
+  /// Adds `count` groups of a step to its `sums`, in straight code.
+  Exprs addGroups(const WeightSource &weights, Expr step, Expr firstGroup,
+                  int64_t count, const StepScales &scales,
+                  ArrayRef<ActivationRecord> rows, Exprs sums) const;
 };
 
 /// Load and store consecutive vectors.

@@ -11,7 +11,8 @@ using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
 
 bool RowReader::canRead(const Scheme &scheme, int64_t length, int64_t lanes) {
-  return lanes * scheme.getElement().getBitWidth() % 8 == 0 &&
+  return !scheme.hasOffsets() &&
+         lanes * scheme.getElement().getBitWidth() % 8 == 0 &&
          (liesWithinBlock(lanes, scheme) || length <= scheme.getRowBlockSize());
 }
 

@@ -9,23 +9,32 @@ using namespace mlir::fpq::cpu;
 namespace {
 class WeightScaler : public ScaleApplier {
 public:
+  explicit WeightScaler(const Scheme &weights)
+      : hasOffsets(weights.hasOffsets()) {}
+
   bool scalesSums() const override { return false; }
   Expr scaleWeights(Expr weights, const BlockScales &block) const override {
-    return (block.zeroPoints ? weights - block.zeroPoints : weights) *
-           block.scales;
+    if (hasOffsets)
+      return multiplyAdd(weights, block.scales, block.shifts);
+    return (block.shifts ? weights - block.shifts : weights) * block.scales;
   }
   Expr beginStep(Expr total, const ActivationRecord &,
                  const DotEngine &) const override {
     return total;
   }
-  Expr endStep(Expr, Expr sums, const ActivationRecord &, Expr) const override {
+  Expr endStep(Expr, Expr sums, const ActivationRecord &,
+               const BlockScales &) const override {
     return sums;
   }
+
+private:
+  bool hasOffsets;
 };
 
 class SumScaler : public ScaleApplier {
 public:
-  explicit SumScaler(bool rowsHaveScales) : rowsHaveScales(rowsHaveScales) {}
+  SumScaler(const Scheme &weights, bool rowsHaveScales)
+      : hasOffsets(weights.hasOffsets()), rowsHaveScales(rowsHaveScales) {}
 
   bool scalesSums() const override { return true; }
   Expr scaleWeights(Expr weights, const BlockScales &) const override {
@@ -36,28 +45,54 @@ public:
     return engine.beginSums(
         total, record.getInitialSum().load(total.getBuilder().getI32Type()));
   }
-  // The scales are not multiplied together first: their product may underflow,
-  // which an integer times a scale cannot, and which would go unnoticed.
   Expr endStep(Expr total, Expr sums, const ActivationRecord &record,
-               Expr scales) const override {
+               const BlockScales &block) const override {
     Type type = total.getElementType();
+    auto load = [&](Pointer field) {
+      return field.load(total.getBuilder().getF32Type())
+          .splat(total.getLanes())
+          .to(type);
+    };
     if (sums.getElementType().isInteger())
       sums = sums.toSigned(type);
+    Expr scales = block.scales.to(type);
+    if (hasOffsets) {
+      sums = addProducts(sums, scales, load(record.getSum()),
+                         block.shifts.to(type));
+      return rowsHaveScales ? multiplyAdd(sums, load(record.getScale()), total)
+                            : total + sums;
+    }
+    // These are integers below 2^24, so this is exact.
+    if (block.shifts)
+      sums = multiplyAdd(negate(block.shifts.to(type)), load(record.getSum()),
+                         sums);
+    // The scales are not multiplied together first: their product may
+    // underflow, which an integer times a scale cannot, and which would go
+    // unnoticed.
     if (rowsHaveScales)
-      sums = sums *
-             record.getScale().load(total.getBuilder().getF32Type()).to(type);
-    return multiplyAdd(sums, scales.to(type), total);
+      sums = sums * load(record.getScale());
+    return multiplyAdd(sums, scales, total);
   }
 
 private:
-  bool rowsHaveScales;
+  static Expr negate(Expr x) { return x.make<arith::NegFOp>(Value(x)); }
+
+  /// Returns `a * b + c * d`. The terms cancel where the weights are near zero,
+  /// so the rounding error of the second is put back, as Kahan does.
+  static Expr addProducts(Expr a, Expr b, Expr c, Expr d) {
+    Expr rounded = c * d;
+    return multiplyAdd(a, b, rounded) + multiplyAdd(c, d, negate(rounded));
+  }
+
+  bool hasOffsets, rowsHaveScales;
 };
 } // namespace
 
-std::unique_ptr<ScaleApplier> cpu::makeWeightScaler() {
-  return std::make_unique<WeightScaler>();
+std::unique_ptr<ScaleApplier> cpu::makeWeightScaler(const Scheme &weights) {
+  return std::make_unique<WeightScaler>(weights);
 }
 
-std::unique_ptr<ScaleApplier> cpu::makeSumScaler(bool rowsHaveScales) {
-  return std::make_unique<SumScaler>(rowsHaveScales);
+std::unique_ptr<ScaleApplier> cpu::makeSumScaler(const Scheme &weights,
+                                                 bool rowsHaveScales) {
+  return std::make_unique<SumScaler>(weights, rowsHaveScales);
 }

@@ -90,5 +90,8 @@ NVVMTarget::getAttentionLowering(AttentionOp op) const {
     if (int64_t size = getHeadSize(operand); size < 1 || size > kMaxHeadSize)
       return llvm::createStringError(
           "the kernels need a static head size of 1 to " + Twine(kMaxHeadSize));
+  for (Value cache : {op.getKey(), op.getValue()})
+    if (getSchemeOf(cache).hasOffsets())
+      return llvm::createStringError("the kernels read no cache with offsets");
   return std::make_unique<NVVMAttention>(op, chip);
 }

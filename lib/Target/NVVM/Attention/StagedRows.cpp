@@ -35,8 +35,7 @@ static int countDecodedBits(const Scheme &scheme) {
     return element.getBitWidth() > 8 ? element.getFloatFormat().mantissaBits + 1
                                      : countSignificantBits(element);
   };
-  if (scheme.hasGlobalScale() || scheme.hasZeroPoints() ||
-      scheme.getNestedRun())
+  if (scheme.hasGlobalScale() || !scheme.hasPlainScales())
     return kAll;
   return std::min(count(scheme.getElement()) +
                       (scheme.getScale() ? count(*scheme.getScale()) : 0),

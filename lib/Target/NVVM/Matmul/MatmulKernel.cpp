@@ -23,9 +23,10 @@ MatmulKernel::MatmulKernel(const Problem &problem, int64_t helpers)
   };
   if (mma.layout.order != PackedLayout::Order::Swizzled)
     weights.data = addInput(operands.weights.data);
-  weights.scales = addIfThere(operands.weights.scales);
-  weights.zeroPoints = addIfThere(operands.weights.zeroPoints);
-  weights.global = addIfThere(operands.weights.global);
+  for (auto [member, part] :
+       llvm::drop_begin(llvm::zip_equal(Parts<Pointer>::getMembers(mma.weights),
+                                        operands.weights.toList(mma.weights))))
+    weights.*member = addInput(part);
   activationScales = addIfThere(operands.activationScales);
   activationGlobal = addIfThere(operands.activationGlobal);
   rows = addInt(operands.rows);
@@ -71,9 +72,13 @@ SmallVector<MatmulKernel::Copy> MatmulKernel::getCopies(const Tile &tile,
   };
   if (weights.data.getAddress())
     addWeights(weights.data, tiling.data, mma.layout.step);
-  addWeights(weights.scales, tiling.scales, mma.weights.getRowBlockSize());
-  addWeights(weights.zeroPoints, tiling.zeroPoints,
-             mma.weights.getRowBlockSize());
+  int64_t block = mma.weights.getRowBlockSize();
+  int64_t superBlock = mma.weights.getSuperBlockSize();
+  addWeights(weights.scales, tiling.scales, block);
+  addWeights(weights.zeroPoints, tiling.zeroPoints, block);
+  addWeights(weights.offsets, tiling.offsets, block);
+  addWeights(weights.superScales, tiling.superScales, superBlock);
+  addWeights(weights.superOffsets, tiling.superOffsets, superBlock);
   if (mma.activationScaling == Scaling::TensorCore) {
     int64_t panelRows = mma.getSwizzledLayout().columns;
     int64_t bytes = panelRows * tiling.getActivationBlocksPerStep();

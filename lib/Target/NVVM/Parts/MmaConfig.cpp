@@ -40,7 +40,7 @@ int nvvm::countSignificantBits(const Element &element) {
 /// Returns whether `operand` holds each scaled element.
 static bool scalesExactly(const Scheme &scheme, const Element &operand) {
   const Element &scale = *scheme.getScale();
-  if (scale.getBitWidth() > 8)
+  if (scale.getBitWidth() > 8 || scheme.getSuperBlockSize())
     return false;
   if (operand.getName() == "f16")
     return llvm::all_of(scale.getValueTable(), [&](float factor) {
@@ -63,9 +63,13 @@ chooseScaling(const Scheme &scheme, const Element &operand, int64_t depth) {
     return Scaling::None;
   if (block == Scheme::kWholeDim)
     return Scaling::Result;
-  if (block % kStep != 0 && (kStep % block != 0 || block % depth != 0))
+  if ((block % kStep != 0 && (kStep % block != 0 || block % depth != 0)) ||
+      scheme.getSuperBlockSize() % kStep != 0)
     return std::nullopt;
-  return scalesExactly(scheme, operand) ? Scaling::Operand : Scaling::Sums;
+  // A sum has no place for an offset, so such weights are rounded once decoded.
+  return scheme.hasOffsets() || scalesExactly(scheme, operand)
+             ? Scaling::Operand
+             : Scaling::Sums;
 }
 
 static std::optional<MmaConfig> configureBlockScaled(const Scheme &weights,
@@ -138,6 +142,13 @@ configureFloat16(StringRef engine, const Scheme &weights,
       operand = scheme->getElement();
   if (operand.getName() != engine)
     return std::nullopt;
+
+  if (activations.hasOffsets() || activations.getSuperBlockSize())
+    return createStringError("tensor cores take no activations in " +
+                             stringifyScheme(activations));
+  if (weights.hasOffsets() && operand.getName() == "f16")
+    return createStringError("f16 lacks the range for weights with offsets, "
+                             "which activations=bf16 has");
 
   SmallVector<Scaling> scalings;
   for (const Scheme *scheme : {&weights, &activations}) {

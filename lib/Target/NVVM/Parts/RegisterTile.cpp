@@ -27,6 +27,7 @@ RegisterTile::RegisterTile(const Tiling &tiling, DeviceKernel &kernel)
     decodeWeights = makePairTableDecoder(
         decodeWeights, kernel.scratch + tiling.getTableOffset(), kernel);
   if (tiling.weightScaling == Scaling::Operand &&
+      !mma.weights.getSuperBlockSize() &&
       mma.weights.getScale()->getBitWidth() == 8)
     decodeScales = makeDecoder(*mma.weights.getScale(), mma.weightOperand, 16,
                                mma.chip, kernel);
@@ -73,27 +74,45 @@ static Expr getEntry(ArrayRef<Expr> words, int64_t index, int width) {
   return (words[index * width / 32] >> (index * width % 32)).toInt(width);
 }
 
+Exprs RegisterTile::loadLevels(Pointer slot, Tiling::Part codes,
+                               Tiling::Part factors, Expr column) const {
+  const Element &type = *mma.weights.getScale();
+  int width = std::max(type.getBitWidth(), 8);
+  Exprs words = loadPerBlock(slot, codes, column, width);
+  Expr factor;
+  if (factors.bytes > 0)
+    factor =
+        (slot + factors.offset + column * 2).load(builder.getF16Type()).toF32();
+  return llvm::map_to_vector(
+      llvm::seq(mma.layout.getBlocksPerStep(mma.weights)), [&](int64_t block) {
+        Expr value = emitDecode(type, getEntry(words, block, width));
+        return factor ? value * factor : value;
+      });
+}
+
 Exprs RegisterTile::loadScales(Pointer slot, Expr column) const {
   const Element &scale = *mma.weights.getScale();
-  Exprs words = loadPerBlock(slot, tiling.scales, column, scale.getBitWidth());
   Type operand = getTypeOf(mma.weightOperand, builder.getContext());
+  if (!decodeScales) {
+    Exprs scales = loadLevels(slot, tiling.scales, tiling.superScales, column);
+    if (tiling.weightScaling != Scaling::Sums && !mma.weights.hasOffsets())
+      for (Expr &value : scales)
+        value = value.to(operand);
+    return scales;
+  }
+  Exprs words = loadPerBlock(slot, tiling.scales, column, scale.getBitWidth());
   return llvm::map_to_vector(
       llvm::seq(mma.layout.getBlocksPerStep(mma.weights)), [&](int64_t block) {
         // The chip converts to f16 in fewer steps than bits move to bf16.
-        if (decodeScales && mma.chip.converts(scale))
+        if (mma.chip.converts(scale))
           return convertToHalves(scale, words[block / 4] >> block % 4 / 2 * 16)
               .getLane(block % 2)
               .toF32()
               .to(operand);
         // Read as two streams, a word has blocks 0 and 1, then 2 and 3.
-        if (decodeScales)
-          return toPair(decodeScales(words[block / 4], block % 2),
-                        mma.weightOperand)
-              .getLane(block / 2 % 2);
-        Expr value =
-            emitDecode(scale, getEntry(words, block, scale.getBitWidth()));
-        return tiling.weightScaling == Scaling::Sums ? value
-                                                     : value.to(operand);
+        return toPair(decodeScales(words[block / 4], block % 2),
+                      mma.weightOperand)
+            .getLane(block / 2 % 2);
       });
 }
 
@@ -184,7 +203,7 @@ RegisterTile::Step RegisterTile::load(Pointer slot) const {
   // The thread has two columns of each fragment. Under a tall block they share
   // their scales.
   bool sharesScales = mma.weights.getBlockSize(0, 2) % 16 == 0;
-  Step step{slot, {}, {}, {}};
+  Step step{slot, {}, {}, {}, {}};
   bool decodesByQuad = tiling.fragments == 2 && !sharesScales &&
                        tiling.scales.bytes > 0 &&
                        tiling.weightScaling != Scaling::TensorCore &&
@@ -206,6 +225,10 @@ RegisterTile::Step RegisterTile::load(Pointer slot) const {
     if (mma.weights.hasZeroPoints())
       step.zeroPoints.append(
           {loadZeroPoints(slot, column), loadZeroPoints(slot, column + 8)});
+    if (mma.weights.hasOffsets())
+      for (Expr own : {column, column + 8})
+        step.offsets.push_back(
+            loadLevels(slot, tiling.offsets, tiling.superOffsets, own));
   }
   return step;
 }
@@ -222,6 +245,12 @@ Exprs RegisterTile::decode(const Step &step, int64_t k) const {
     if (!step.zeroPoints.empty())
       weights =
           toWord(toPair(weights, mma.weightOperand) - ofBlock(step.zeroPoints));
+    if (!step.offsets.empty()) {
+      Expr pair = toPair(weights, mma.weightOperand);
+      return toWord(multiplyAdd(pair.toF32(), ofBlock(step.scales),
+                                ofBlock(step.offsets).splat(2))
+                        .to(pair.getElementType()));
+    }
     if (tiling.weightScaling == Scaling::Operand)
       weights = toWord(toPair(weights, mma.weightOperand) *
                        ofBlock(step.scales).splat(2));

@@ -15,7 +15,7 @@ public:
   /// What a thread reads of a slot. Scales and zero points are by column.
   struct Step {
     Pointer slot;
-    SmallVector<Exprs> words, scales, zeroPoints;
+    SmallVector<Exprs> words, scales, zeroPoints, offsets;
   };
   Step load(Pointer slot) const;
   /// Returns four registers for each fragment, for the instruction at `k`.
@@ -49,6 +49,9 @@ private:
   /// same columns, so each decodes one for all.
   SmallVector<Exprs> loadQuadScales(Pointer slot) const;
   /// Returns a pair of operands for each block.
+  /// Returns a column's `codes` times any super-block's `factors`, as f32.
+  Exprs loadLevels(Pointer slot, Tiling::Part codes, Tiling::Part factors,
+                   Expr column) const;
   Exprs loadZeroPoints(Pointer slot, Expr column) const;
   SmallVector<Exprs> loadSwizzledScales(Pointer slot, Expr firstRow) const;
 

@@ -48,10 +48,16 @@ Tiling::Tiling(const TileShape &shape, const LoopTraits &loop,
   bool stagesScales =
       weightScaling != Scaling::None && weightScaling != Scaling::Result;
   data = addPart(layout.columns * layout.step * width / 8, panels);
-  scales = addPart(stagesScales ? layout.columns * blocks *
-                                      weights.getScale()->getBitWidth() / 8
-                                : 0,
-                   panels);
+  Parts<PartLayout> parts = getPartLayouts(weights, /*rank=*/2, layout);
+  scales = addPart(
+      stagesScales ? layout.columns * blocks * parts.scales.bitWidth / 8 : 0,
+      panels);
+  offsets = addPart(weights.hasOffsets() ? scales.bytes : 0, panels);
+  superScales = addPart(weights.getSuperBlockSize()
+                            ? layout.columns * parts.superScales.bitWidth / 8
+                            : 0,
+                        panels);
+  superOffsets = addPart(weights.hasOffsets() ? superScales.bytes : 0, panels);
   zeroPoints =
       addPart(weights.hasZeroPoints() ? layout.columns * blocks : 0, panels);
   activationScales =

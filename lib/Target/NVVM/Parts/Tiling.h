@@ -63,7 +63,8 @@ struct Tiling : TileShape, LoopTraits {
   int64_t interval;
   /// The panels of weights, and the atoms in a row of activations.
   int64_t panels, atoms;
-  Part data, scales, zeroPoints, activationScales;
+  Part data, scales, zeroPoints, offsets, superScales, superOffsets,
+      activationScales;
   int64_t slotBytes;
   /// Whether weights are decoded by a table in shared memory.
   bool usesPairTable;
