@@ -434,22 +434,24 @@ def fit_scales(x, scheme):
     x = np.clip(np.nan_to_num(x), F32(-(2**40)), F32(2**40))
     low, high = (f(x, -1, keepdims=True, initial=F32(0)) + 0 for f in (np.min, np.max))
     values = element.decode(np.arange(2**element.bits))
-    zero = np.zeros_like(low)
+    zero, peak = np.zeros_like(low), np.where(high < -low, low, high)
+    weights = (x * (1 / nonzero(peak))) ** 2 * F32(1.5 if kinds == 2 else 12) + 1
     if scheme.has_offsets:
         origin, span, best = low, high - low, [(high - low) / element.max, low, zero]
         ends, stretches = [element.max], np.arange(-6, 7, dtype=F32) / 4
     else:
-        origin, span, best = zero, np.where(high < -low, low, high), [zero] * 3
+        origin, span, best = zero, peak, [zero] * 3
         ends, stretches = [values.min(), values.max()], np.arange(-8, 3, dtype=F32) / 2
     for end, stretch in itertools.product(ends, stretches):
         factor = (1 + stretch / len(values)) * end / nonzero(span)
         q = nearest(element, (x - origin) * factor)
-        sq, sqq, sx, sqx = map(total, (q, q * q, x, q * x))
+        wq = weights * q
+        n, sq, sqq, sx, sqx = map(total, (weights, wq, wq * q, weights * x, wq * x))
         offset = zero
         if scheme.has_offsets:
-            spread = sqq * x.shape[-1] - sq * sq
+            spread = sqq * n - sq * sq
             offset = (sqq * sx - sq * sqx) / spread
-            offset = np.where((spread > 0) & (offset < 0), offset, F32(0))
+            offset = np.where((spread > sqq * n / 2**16) & (offset < 0), offset, 0)
         scale = (sqx - offset * sq) / sqq
         gain = scale * sqx + offset * sx
         best = np.where(gain > best[2], [scale, offset, gain], best)
@@ -472,7 +474,7 @@ def fit_scales(x, scheme):
         ]
         scale, shifted = trial[0] * factors[0], x - trial[1] * factors[1]
         rounded = nearest(element, shifted * (1 / nonzero(scale))) * scale
-        error = total((rounded - shifted) ** 2)
+        error = total(weights * (rounded - shifted) ** 2)
         best = np.where(error < best[2], [*trial, error], best)
     codes = [write_rows(integer.encode(each[..., 0]), stream) for each in best[:kinds]]
     return [*codes, *outer[:kinds]]

@@ -2,7 +2,7 @@
 //
 // GGUF's formats are made for scales that are searched for. Each trial rounds a
 // block with a slightly different scale, and then fits the scale and the offset
-// to the codes that it got.
+// to the codes that it got, by weighted least squares.
 //
 // The host codec and generated code both run this text, so they agree to the
 // bit. A `Block` supplies the values of one block, padded with zeros, and
@@ -34,22 +34,25 @@ public:
 
   ScaleFit(const Scheme &scheme, const Block &block)
       : scheme(scheme), element(scheme.getElement()), block(block),
-        zero(block.getConstant(0)) {}
-
-  /// Returns the scale and the offset, not yet rounded. The offset is at most
-  /// 0. A block that is not finite has a NaN scale.
-  Reals<2> fit() const {
-    auto [low, high, poison] =
+        hasOffsets(scheme.hasOffsets()), zero(block.getConstant(0)) {
+    auto extremes =
         block.fold(Reals<3>{zero, zero, zero}, [&](Reals<3> s, Real x) {
           return Reals<3>{lesser(limit(x), s[0]), greater(limit(x), s[1]),
                           s[2] + x * 0.0F};
         });
+    std::tie(low, high, poison) = std::tuple_cat(extremes);
+    peak = block.select(high < zero - low, low, high);
+    perPeak = 1.0F / nonzero(peak);
+  }
+
+  /// Returns the scale and the offset, not yet rounded. The offset is at most
+  /// 0. A block that is not finite has a NaN scale.
+  Reals<2> fit() const {
     Reals<3> best = {zero, zero, zero};
-    if (scheme.hasOffsets()) {
+    if (hasOffsets) {
       best = {(high - low) / element.getMax(), low, zero};
       best = sweep(kWithOffsets, element.getMax(), low, high - low, best);
     } else {
-      Real peak = block.select(high < zero - low, low, high);
       for (float end : getEnds())
         best = sweep(kWithoutOffsets, end, zero, peak, best);
     }
@@ -67,13 +70,11 @@ public:
     };
     Reals<3> best = {zero, zero, zero + std::numeric_limits<float>::infinity()};
     best = block.repeat(3, best, [&](Reals<3> best, Real i) {
-      return block.repeat(
-          scheme.hasOffsets() ? 3 : 1, best, [&](Reals<3> best, Real j) {
-            Reals<3> trial = {getNeighbour(0, i), getNeighbour(1, j), zero};
-            trial[2] =
-                measureError(trial[0] * factors[0], trial[1] * factors[1]);
-            return choose(trial[2] < best[2], trial, best);
-          });
+      return block.repeat(hasOffsets ? 3 : 1, best, [&](Reals<3> best, Real j) {
+        Reals<3> trial = {getNeighbour(0, i), getNeighbour(1, j), zero};
+        trial[2] = measureError(trial[0] * factors[0], trial[1] * factors[1]);
+        return choose(trial[2] < best[2], trial, best);
+      });
     });
     return {best[0], best[1]};
   }
@@ -92,6 +93,12 @@ private:
   /// f32's normal range.
   static constexpr float kLargest = 0x1p40F, kLeastSpan = 0x1p-40F;
 
+  /// Codes that are all the same leave only rounding errors in their variance.
+  static constexpr float kLeastSpread = 0x1p-16F;
+  /// How much more the peak's error counts than that of a zero. With more, the
+  /// plain squared error would pass that of ggml's quantizers.
+  static constexpr float kEmphasis = 12, kEmphasisWithOffsets = 1.5F;
+
   Real lesser(Real a, Real b) const { return block.select(a < b, a, b); }
   Real greater(Real a, Real b) const { return block.select(b < a, a, b); }
   Real magnitude(Real x) const { return greater(x, zero - x); }
@@ -106,6 +113,14 @@ private:
     for (size_t i = 0; i < a.size(); ++i)
       a[i] = block.select(takesFirst, a[i], b[i]);
     return a;
+  }
+
+  /// Returns how much the error of `x` counts. A model depends the most on its
+  /// large weights, and is worse off with the plain least squares.
+  Real weigh(Real x) const {
+    Real share = x * perPeak;
+    return share * share * (hasOffsets ? kEmphasisWithOffsets : kEmphasis) +
+           1.0F;
   }
 
   /// Returns the element's least and greatest values.
@@ -130,19 +145,20 @@ private:
 
   /// Fits a line to the values, against the codes of `(x - origin) * factor`.
   Reals<3> regress(Real origin, Real factor) const {
-    auto [sumQ, sumQQ, sumX, sumQX] =
-        block.fold(Reals<4>{zero, zero, zero, zero}, [&](Reals<4> s, Real x) {
+    auto [total, sumQ, sumQQ, sumX, sumQX] = block.fold(
+        Reals<5>{zero, zero, zero, zero, zero}, [&](Reals<5> s, Real x) {
           x = limit(x);
           Real q = block.round(element, (x - origin) * factor);
-          return Reals<4>{s[0] + q, s[1] + q * q, s[2] + x, s[3] + q * x};
+          Real weight = weigh(x), weighted = weight * q;
+          return Reals<5>{s[0] + weight, s[1] + weighted, s[2] + weighted * q,
+                          s[3] + weight * x, s[4] + weighted * x};
         });
     Real offset = zero;
-    if (scheme.hasOffsets()) {
-      Real spread =
-          sumQQ * static_cast<float>(scheme.getRowBlockSize()) - sumQ * sumQ;
+    if (hasOffsets) {
+      Real spread = sumQQ * total - sumQ * sumQ;
       offset = block.select(
-          zero < spread, lesser((sumQQ * sumX - sumQ * sumQX) / spread, zero),
-          zero);
+          sumQQ * total * kLeastSpread < spread,
+          lesser((sumQQ * sumX - sumQ * sumQX) / spread, zero), zero);
     }
     Real scale = (sumQX - offset * sumQ) / sumQQ;
     return {scale, offset, scale * sumQX + offset * sumX};
@@ -151,16 +167,22 @@ private:
   Real measureError(Real scale, Real offset) const {
     Real factor = 1.0F / nonzero(scale);
     return block.fold(Reals<1>{zero}, [&](Reals<1> s, Real x) {
-      x = limit(x) - offset;
-      Real error = block.round(element, x * factor) * scale - x;
-      return Reals<1>{s[0] + error * error};
+      Real shifted = limit(x) - offset;
+      Real error = block.round(element, shifted * factor) * scale - shifted;
+      return Reals<1>{s[0] + weigh(limit(x)) * (error * error)};
     })[0];
   }
 
   const Scheme &scheme;
   const Element &element;
   const Block &block;
+  bool hasOffsets;
   Real zero;
+  /// The block's range with 0, the end of that which is further out, and its
+  /// reciprocal.
+  Real low, high, peak, perPeak;
+  /// NaN if the block is not finite, and otherwise 0.
+  Real poison;
 };
 
 } // namespace mlir::fpq
