@@ -133,6 +133,20 @@ MLIR_CAPI_EXPORTED FpqError fpqLayerIndexVerify(FpqLayerIndex index,
                                                 intptr_t count,
                                                 const MlirStringRef *layers);
 
+/* The weight of a linear layer, or a table whose rows are looked up. */
+typedef struct FpqMatrixShape {
+  int64_t rows, columns;
+  bool isTable;
+} FpqMatrixShape;
+/* Writes the name of the scheme that each of a model's matrices has by default.
+ */
+MLIR_CAPI_EXPORTED void fpqChooseDefaultSchemes(intptr_t count,
+                                                const FpqMatrixShape *matrices,
+                                                MlirStringRef *schemes);
+/* The default's scheme for any other weight, and its scale rule for all. */
+MLIR_CAPI_EXPORTED MlirStringRef fpqGetUsualScheme(void);
+MLIR_CAPI_EXPORTED MlirStringRef fpqGetDefaultScaleRule(void);
+
 /* A regular expression, as `include` and `exclude` take them. */
 typedef struct FpqOpaquePattern *FpqPattern;
 MLIR_CAPI_EXPORTED FpqError fpqPatternCreate(MlirStringRef text,

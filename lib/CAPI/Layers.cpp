@@ -1,6 +1,7 @@
 //===- Layers.cpp - Recipes and patterns ----------------------------------===//
 
 #include "Support.h"
+#include "fpq/Frontend/DefaultSchemes.h"
 #include "fpq/Frontend/LayerNames.h"
 #include "fpq/Frontend/Recipe.h"
 
@@ -54,6 +55,21 @@ FpqError fpqLayerIndexVerify(FpqLayerIndex index, intptr_t count,
                              const MlirStringRef *layers) {
   SmallVector<StringRef> storage;
   return toError(index->verify(unwrapList(count, layers, storage)));
+}
+
+void fpqChooseDefaultSchemes(intptr_t count, const FpqMatrixShape *matrices,
+                             MlirStringRef *schemes) {
+  SmallVector<MatrixShape> shapes;
+  for (auto [rows, columns, isTable] : ArrayRef(matrices, count))
+    shapes.push_back({rows, columns, isTable});
+  llvm::transform(chooseDefaultSchemes(shapes), schemes,
+                  [](StringRef name) { return wrap(name); });
+}
+
+MlirStringRef fpqGetUsualScheme() { return wrap(StringRef(kUsualScheme)); }
+
+MlirStringRef fpqGetDefaultScaleRule() {
+  return wrap(stringifyScaleRule(kDefaultScaleRule));
 }
 
 FpqError fpqPatternCreate(MlirStringRef text, FpqPattern *result) {

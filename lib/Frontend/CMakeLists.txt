@@ -4,6 +4,7 @@ add_fpq_library(FPQFrontend
   Candidates.cpp
   Contraction.cpp
   Convolution.cpp
+  DefaultSchemes.cpp
   Experts.cpp
   ExposeWeights.cpp
   ForeignDialects.cpp

@@ -26,6 +26,7 @@ static void describeWeight(ArrayRef<int64_t> shape,
   if (!shape.empty())
     candidate.label += " " + print(shape.end()[-2]) + "x" + print(shape.back());
   candidate.label += name.empty() ? "" : " " + name.str();
+  candidate.shape.assign(shape.begin(), shape.end());
   candidate.source = weight ? weight->getSource() : nullptr;
   // A tied weight has all its names, with `__` between them.
   for (StringRef layer : llvm::split(name, "__")) {

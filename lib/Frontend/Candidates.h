@@ -23,6 +23,8 @@ struct Candidate {
   std::string reason = {};
   /// The constant that its weight is made of, if there is one.
   ElementsAttr source = {};
+  /// That weight's, as [..., N, K]. Empty if it is not known.
+  SmallVector<int64_t, 2> shape = {};
   bool isInteger = false;
   /// Whether it scores the experts that another one selects from.
   bool isRouter = false;

@@ -7,6 +7,7 @@
 #include "IntegerProducts.h"
 #include "Summary.h"
 #include "fpq/Format/Hadamard.h"
+#include "fpq/Frontend/DefaultSchemes.h"
 #include "fpq/Frontend/LayerNames.h"
 #include "fpq/Frontend/Passes.h"
 #include "fpq/Frontend/Recipe.h"
@@ -65,6 +66,14 @@ private:
   FailureOr<Value> encodeWeight(Candidate &candidate, ConstantView &weight,
                                 const LayerChoice &choice,
                                 WeightEncoder &encoder);
+  bool takesDefault() const {
+    return recipe.empty() && kDefaultWeights.equals_insensitive(weights);
+  }
+  bool takesTables() const {
+    return embeddings.hasValue()
+               ? embeddings.getValue()
+               : takesDefault() && hadamard == 1 && lowRank == 0;
+  }
   Location getFileLoc() { return fpq::getFileLoc(module); }
   QuantizeOptions getWeightOptions(const LayerChoice &choice) const {
     return {choice.weightRule.value_or(ScaleRule::Floor), weightRounding, seed};
@@ -286,9 +295,35 @@ FailureOr<LayerChoice> QuantizePass::readOptions() {
   if (llvm::Error error =
           lookupCase<Rounding>("rounding", rounding).moveInto(weightRounding))
     return emitError(getFileLoc(), toString(std::move(error)));
-  return recipe.empty() ? LayerChoice::get(getFileLoc(), weights, activations,
-                                           scaleRule, /*sharesRule=*/true)
-                        : LayerChoice();
+  return recipe.empty()
+             ? LayerChoice::get(getFileLoc(),
+                                takesDefault() ? StringRef(kUsualScheme)
+                                               : weights,
+                                activations, scaleRule, /*sharesRule=*/true)
+             : LayerChoice();
+}
+
+/// Changes the usual scheme in `choices` to the default for each candidate.
+static void followDefault(ArrayRef<Candidate> candidates,
+                          MutableArrayRef<LayerChoice> choices) {
+  SmallVector<MatrixShape> shapes;
+  SmallVector<LayerChoice *> matrices;
+  for (auto [candidate, choice] : llvm::zip_equal(candidates, choices)) {
+    choice.weightRule = choice.weightRule.value_or(kDefaultScaleRule);
+    if (candidate.kind != Candidate::Kind::Convolution &&
+        candidate.shape.size() == 2) {
+      shapes.push_back({candidate.shape[0], candidate.shape[1],
+                        candidate.kind == Candidate::Kind::Lookup});
+      matrices.push_back(&choice);
+    }
+  }
+  for (auto [choice, name] :
+       llvm::zip_equal(matrices, chooseDefaultSchemes(shapes)))
+    if (name != kUsualScheme) {
+      choice->weights = SchemeAttr::get(choice->weights.getContext(),
+                                        cantFail(Scheme::lookup(name)));
+      choice->weightRule = kDefaultScaleRule;
+    }
 }
 
 /// Gives each candidate its schemes, or a reason. A router is taken only if the
@@ -296,6 +331,8 @@ FailureOr<LayerChoice> QuantizePass::readOptions() {
 LogicalResult QuantizePass::choose(MutableArrayRef<Candidate> candidates,
                                    MutableArrayRef<LayerChoice> choices,
                                    bool areNamed) {
+  if (takesDefault())
+    followDefault(candidates, choices);
   if ((!recipe.empty() && failed(followRecipe(candidates, choices))) ||
       failed(filterCandidates(getFileLoc(), candidates, "exclude", exclude,
                               /*keepMatches=*/false)) ||
@@ -307,7 +344,8 @@ LogicalResult QuantizePass::choose(MutableArrayRef<Candidate> candidates,
         recipe.empty() && include.empty())
       candidate.reason =
           "it routes rows to experts (include or a recipe can name it)";
-    if (candidate.kind == Candidate::Kind::Lookup && !embeddings && !areNamed)
+    if (candidate.kind == Candidate::Kind::Lookup && !takesTables() &&
+        !areNamed)
       candidate.reason = "embeddings=true is not given";
   }
   return success();
@@ -371,7 +409,7 @@ LogicalResult QuantizePass::run(RewriterBase &rewriter, ModuleOp root,
   for (auto [candidate, choice, loc] :
        llvm::zip_equal(candidates, choices, locs)) {
     bool isLookup = candidate.kind == Candidate::Kind::Lookup;
-    if (isLookup && !embeddings && !chosen)
+    if (isLookup && !takesTables() && !chosen)
       continue;
     if (isLookup && !candidate.isWeightPart)
       followTiedMatmul(candidates, choices, candidate, choice);
@@ -402,7 +440,7 @@ LogicalResult QuantizePass::run(RewriterBase &rewriter, ModuleOp root,
   blobs.releaseUnused();
   if (remarks) {
     outcomes.emit();
-    summary.emit(candidates, embeddings || chosen);
+    summary.emit(candidates, takesTables() || chosen);
   }
   return success();
 }

@@ -7,9 +7,11 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from . import _native
 from ._gain import explain_no_gain
 from ._recipe import Choice
 from ._rules import Rules
+from ._scheme import Scheme
 from ._types import Shape
 
 NOT_CHOSEN = "layers that the options leave out"
@@ -116,11 +118,29 @@ def is_wanted(layer: Layer, rules: Rules, embeddings: bool) -> bool:
             return False
 
 
+def choose_default_schemes(layers: Mapping[str, Layer]) -> dict[str, Scheme]:
+    """Returns the default's scheme for each table and each linear layer."""
+    matrices = {
+        name: (layer.shape[0], layer.shape[1], layer.role is not Role.LINEAR)
+        for name, layer in layers.items()
+        if layer.role in (Role.LINEAR, Role.EMBEDDING, Role.TIED_HEAD)
+        and len(layer.shape) == 2
+    }
+    names = _native.choose_default_schemes([*matrices.values()])
+    return dict(zip(matrices, map(Scheme, names), strict=True))
+
+
 def select(
-    layers: Mapping[str, Layer], rules: Rules, embeddings: bool = False
+    layers: Mapping[str, Layer],
+    rules: Rules,
+    embeddings: bool = False,
+    format: str = "fpq",
 ) -> Selection:
     """Chooses a scheme for each tensor, or says why it stays in floats."""
-    selection = Selection(layers)
+    selection, defaults = Selection(layers), {}
+    # No other layout holds the default's more precise scheme.
+    if rules.is_default and format == "fpq":
+        defaults, embeddings = choose_default_schemes(layers), True
     rules.verify(
         name
         for layer in layers.values()
@@ -131,6 +151,8 @@ def select(
         # A pattern that names the layer goes before the scheme for all.
         names = sorted(layer.names, key=rules.asks_for, reverse=True)
         choice = next(filter(None, map(rules.choose, names)), None)
+        if choice and (scheme := defaults.get(name, choice.weights)) != choice.weights:
+            choice = choice._replace(weights=scheme, scale_rule=None)
         if not is_wanted(layer, rules, embeddings):
             selection.leave(name, layer.role.value)
         elif not choice or any(map(rules.refuses, layer.names)):

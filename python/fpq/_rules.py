@@ -17,8 +17,12 @@ SchemeLike = str | Scheme | None
 WeightRules = SchemeLike | Mapping[str, SchemeLike]
 ActivationRules = ActivationsLike | Mapping[str, ActivationsLike]
 RecipeLike = Recipe | str | os.PathLike[str] | None
+W = TypeVar("W", bound=WeightRules)
 #: A regular expression, or a list of names as PEFT and llm-compressor take them.
 Patterns = str | Sequence[str] | None
+
+#: Stands for the default, in place of a scheme's name.
+DEFAULT = "default"
 
 compile_pattern = functools.lru_cache(maxsize=4096)(_native.compile_pattern)
 
@@ -59,6 +63,20 @@ def find_first(rules: Mapping[str, T | None], name: str) -> T | None:
     return next((value for key, value in rules.items() if search(key, name)), None)
 
 
+def is_default(weights: WeightRules) -> bool:
+    return (
+        not isinstance(weights, Mapping) and str(weights or DEFAULT).lower() == DEFAULT
+    )
+
+
+def name_one_scheme(weights: W) -> W | str:
+    """Returns `weights`, or in place of the default the scheme of most of its layers.
+
+    Calibrated rounding takes no more of it than that.
+    """
+    return _native.USUAL_SCHEME if is_default(weights) else weights
+
+
 class Rules:
     """Patterns are searched in a layer's name. The first that matches decides."""
 
@@ -81,7 +99,12 @@ class Rules:
             recipe = Recipe.load(recipe)
         self.recipe = recipe or None
         self.index = _native.LayerIndex([*map(encode, recipe.layers if recipe else ())])
-        weights = weights if isinstance(weights, Mapping) else {"": weights or "mxfp4"}
+        #: Whether no scheme is named. `choose` then gives that of most layers.
+        self.is_default = not recipe and is_default(weights)
+        if self.is_default:
+            scale_rule = scale_rule or _native.DEFAULT_SCALE_RULE
+        if not isinstance(weights, Mapping):
+            weights = {"": name_one_scheme(weights)}
         activations = (
             activations if isinstance(activations, Mapping) else {"": activations}
         )

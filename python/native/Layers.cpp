@@ -56,11 +56,28 @@ static nb::list readRecipe(const nb::bytes &path) {
   return layers;
 }
 
+static nb::list chooseDefaultSchemes(
+    const std::vector<std::tuple<int64_t, int64_t, bool>> &matrices) {
+  std::vector<FpqMatrixShape> shapes;
+  shapes.reserve(matrices.size());
+  for (auto [rows, columns, isTable] : matrices)
+    shapes.push_back({rows, columns, isTable});
+  std::vector<MlirStringRef> names(shapes.size());
+  fpqChooseDefaultSchemes(shapes.size(), shapes.data(), names.data());
+  nb::list schemes;
+  for (MlirStringRef name : names)
+    schemes.append(unwrap(name));
+  return schemes;
+}
+
 void python::bindLayers(nb::module_ &module) {
   nb::class_<LayerIndex>(module, "LayerIndex")
       .def(nb::init<const Names &>())
       .def("find", &LayerIndex::find)
       .def("verify", &LayerIndex::verify);
   module.def("compile_pattern", compilePattern);
+  module.def("choose_default_schemes", chooseDefaultSchemes);
+  module.attr("USUAL_SCHEME") = unwrap(fpqGetUsualScheme());
+  module.attr("DEFAULT_SCALE_RULE") = unwrap(fpqGetDefaultScaleRule());
   module.def("read_recipe", readRecipe);
 }

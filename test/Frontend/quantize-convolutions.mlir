@@ -1,4 +1,4 @@
-// RUN: fpq-opt %s --fpq-quantize 2>%t | FileCheck %s
+// RUN: fpq-opt %s --fpq-quantize=weights=mxfp4 2>%t | FileCheck %s
 // RUN: FileCheck %s --check-prefix=REMARK < %t
 
 // The padding is part of the patches, which have their channels last.

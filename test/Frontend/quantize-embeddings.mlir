@@ -1,5 +1,5 @@
-// RUN: fpq-opt %s --fpq-quantize="remarks=false" | FileCheck %s --check-prefix=FLOAT
-// RUN: fpq-opt %s --fpq-quantize="embeddings=true remarks=false" -o %t
+// RUN: fpq-opt %s --fpq-quantize="weights=mxfp4 remarks=false" | FileCheck %s --check-prefix=FLOAT
+// RUN: fpq-opt %s --fpq-quantize="weights=mxfp4 embeddings=true remarks=false" -o %t
 // RUN: FileCheck %s --implicit-check-not="arith.constant dense" < %t
 // RUN: fpq-opt %t --fpq-pack-weights | FileCheck %s --check-prefix=PACKED --implicit-check-not=fpq.constant
 

@@ -1,4 +1,4 @@
-// RUN: fpq-opt %s --allow-unregistered-dialect --fpq-quantize 2>%t | FileCheck %s
+// RUN: fpq-opt %s --allow-unregistered-dialect --fpq-quantize=weights=mxfp4 2>%t | FileCheck %s
 // RUN: FileCheck %s --check-prefix=REMARK < %t
 
 // REMARK: main#0 8x32 only.weight: quantized

@@ -1,12 +1,12 @@
-// RUN: fpq-opt %s --fpq-quantize="exclude=head" -o /dev/null 2>&1 | FileCheck %s
-// RUN: fpq-opt %s --fpq-quantize="include=#[01] exclude=head" -o /dev/null 2>&1 | FileCheck %s --check-prefix=BOTH
+// RUN: fpq-opt %s --fpq-quantize="weights=mxfp4 exclude=head" -o /dev/null 2>&1 | FileCheck %s
+// RUN: fpq-opt %s --fpq-quantize="weights=mxfp4 include=#[01] exclude=head" -o /dev/null 2>&1 | FileCheck %s --check-prefix=BOTH
 // RUN: fpq-opt %s --fpq-quantize="weights=nvfp4 runtime-weights=true" 2>&1 | FileCheck %s --check-prefix=RUNTIME
 // RUN: fpq-opt %s --fpq-quantize='weights="<f6E3M2FN, block = [16], scale = bf16>"' 2>&1 | FileCheck %s --check-prefix=SPELLED
 
 // RUN: not fpq-opt %s --fpq-quantize="weights=fp5" 2>&1 | FileCheck %s --check-prefix=SCHEME
-// RUN: not fpq-opt %s --fpq-quantize="activations=fp5" 2>&1 | FileCheck %s --check-prefix=SCHEME
-// RUN: not fpq-opt %s --fpq-quantize="exclude=tail" 2>&1 | FileCheck %s --check-prefix=UNMATCHED
-// RUN: not fpq-opt %s --fpq-quantize="include=a[" 2>&1 | FileCheck %s --check-prefix=REGEX
+// RUN: not fpq-opt %s --fpq-quantize="weights=mxfp4 activations=fp5" 2>&1 | FileCheck %s --check-prefix=SCHEME
+// RUN: not fpq-opt %s --fpq-quantize="weights=mxfp4 exclude=tail" 2>&1 | FileCheck %s --check-prefix=UNMATCHED
+// RUN: not fpq-opt %s --fpq-quantize="weights=mxfp4 include=a[" 2>&1 | FileCheck %s --check-prefix=REGEX
 // RUN: not fpq-opt %s --fpq-quantize="weights=nf4 scale-rule=ceil" 2>&1 | FileCheck %s --check-prefix=RULE
 
 // SCHEME: error: unknown scheme 'fp5'; the known ones are mxfp4, {{.*}}nvfp4

@@ -1,5 +1,5 @@
-// RUN: fpq-opt %s --fpq-quantize -o /dev/null 2>&1 | FileCheck %s --match-full-lines --implicit-check-not={{.}}
-// RUN: fpq-opt %s --fpq-quantize="embeddings=true" -o /dev/null 2>&1 | FileCheck %s --check-prefix=TABLE
+// RUN: fpq-opt %s --fpq-quantize=weights=mxfp4 -o /dev/null 2>&1 | FileCheck %s --match-full-lines --implicit-check-not={{.}}
+// RUN: fpq-opt %s --fpq-quantize="weights=mxfp4 embeddings=true" -o /dev/null 2>&1 | FileCheck %s --check-prefix=TABLE
 // RUN: fpq-opt --version | FileCheck %s --check-prefix=VERSION
 // RUN: fpq-opt --help | FileCheck %s --check-prefix=HELP
 

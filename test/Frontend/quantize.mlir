@@ -1,5 +1,5 @@
-// RUN: fpq-opt %s --split-input-file --fpq-quantize="remarks=false" 2>&1 | FileCheck %s --implicit-check-not=remark
-// RUN: fpq-opt %s --split-input-file --fpq-quantize="activations=int8 scale-rule=ceil" | FileCheck %s --check-prefix=INT8
+// RUN: fpq-opt %s --split-input-file --fpq-quantize="weights=mxfp4 remarks=false" 2>&1 | FileCheck %s --implicit-check-not=remark
+// RUN: fpq-opt %s --split-input-file --fpq-quantize="weights=mxfp4 activations=int8 scale-rule=ceil" | FileCheck %s --check-prefix=INT8
 
 // Blocks run down the columns of a [K, N] weight, and the float copy goes.
 // CHECK-LABEL: @weight_is_k_by_n

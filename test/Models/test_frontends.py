@@ -49,7 +49,7 @@ def test_jax_through_stablehlo(tmp_path):
     linalg = subprocess.check_output(
         [BIN / "iree-opt", *flags], input=stablehlo, text=True
     )
-    process = call("fpq-opt", "--fpq-quantize", text=linalg)
+    process = call("fpq-opt", "--fpq-quantize=weights=mxfp4", text=linalg)
     # The other two are attention's.
     assert "quantized 6 of 8 matmuls" in process.stderr
     (y,) = run(tmp_path, process.stdout, [x], 1)
@@ -65,7 +65,10 @@ def test_turbine_with_weights_in_globals(tmp_path):
     exported.import_to("full")
     text = exported.mlir_module.get_asm(print_generic_op_form=True)
     process = call(
-        "fpq-opt", "--allow-unregistered-dialect", "--fpq-quantize", text=text
+        "fpq-opt",
+        "--allow-unregistered-dialect",
+        "--fpq-quantize=weights=mxfp4",
+        text=text,
     )
     assert "quantized 2 of 2 matmuls" in process.stderr
     assert "util.global" in text and "util.global" not in process.stdout
@@ -132,7 +135,7 @@ def test_jax_scan_over_stacked_layers(tmp_path):
     linalg = subprocess.check_output(
         [BIN / "iree-opt", *flags], input=stablehlo, text=True
     )
-    process = call("fpq-opt", "--fpq-quantize", text=linalg)
+    process = call("fpq-opt", "--fpq-quantize=weights=mxfp4", text=linalg)
     assert "quantized 1 of 1 matmuls" in process.stderr, process.stderr
     assert "stay in" not in process.stderr
     (y,) = run(tmp_path, process.stdout, [x], 1)

@@ -65,7 +65,9 @@ GRAPHS = {
 
 
 def check(path, entry, x, expected):
-    remarks = call("fpq-opt", path, "--fpq-quantize", "-o", "/dev/null").stderr
+    remarks = call(
+        "fpq-opt", path, "--fpq-quantize=weights=mxfp4", "-o", "/dev/null"
+    ).stderr
     assert "kept its codes" in remarks, remarks
     for options in (None, "remarks=false"):
         actual = fpq.compile(path, quantize=options)[entry](x)

@@ -48,7 +48,12 @@ def test_logits(name, tmp_path):
 
     def check(options, layer_count):
         quantized = tmp_path / "quantized.mlirbc"
-        flags = f"--fpq-quantize={options}", "--emit-bytecode", "-o", quantized
+        flags = (
+            f"--fpq-quantize=weights=mxfp4 {options}",
+            "--emit-bytecode",
+            "-o",
+            quantized,
+        )
         remarks = call("fpq-opt", tmp_path / "float.mlir", *flags).stderr
         assert f"remark: quantized {layer_count} of" in remarks
         files = f"--input={tmp_path}/tokens.npy", f"--output={tmp_path}/logits.npy"
@@ -91,6 +96,6 @@ def test_gpt2_in_iree(tmp_path):
     tokens = torch.tensor([[464, 2068, 7586, 21831, 18045, 625]])
     path = tmp_path / "float.mlir"
     fpq.torch.export(language.load(MODELS[0]), tokens, path)
-    text = optimize("", path, "--fpq-quantize")
+    text = optimize("", path, "--fpq-quantize=weights=mxfp4")
     (expected,) = run(tmp_path, text, [tokens.numpy()], 1)
     assert relative_rms(run_in_iree(text, [tokens.numpy()], tmp_path), expected) < 1e-5

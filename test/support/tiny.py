@@ -85,7 +85,8 @@ def llama(w, tokens):
 def quantize(model, activations, exact, more=""):
     text = (INPUTS / f"{model.__name__}.mlir").read_text()
     weights = Weights(text, activations, exact)
-    options = f"activations={activations}" + (f" exclude={exact}" if exact else "")
+    options = f"weights=mxfp4 activations={activations}"
+    options += f" exclude={exact}" if exact else ""
     module = resources.attach(text, weights.arrays)
     return weights, call("fpq-opt", f"--fpq-quantize={options} {more}", text=module)
 

@@ -28,6 +28,10 @@ def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp", QuantDialects> {
     The last remarks sum up all constants of the module, and list the largest that
     stay in float: up to five, of 1% of its bytes or more.
 
+    With no `weights`, it takes [the default](../accuracy.md#the-default): NVFP4
+    with searched scales, and `q6_k` for a few layers. That includes the tables of
+    lookups, unless `embeddings=false`, `hadamard` or `low-rank` is given.
+
     `scale-rule` applies to the weights and to the activations, where it fits
     their scheme; `mse` and `four_over_six` apply to the weights alone.
 
@@ -38,8 +42,8 @@ def QuantizePass : BuilderPass<"fpq-quantize", "ModuleOp", QuantDialects> {
     broadcast of more than 2^31 elements is left alone.
   }];
   let options = [
-    Option<"weights", "weights", "std::string", [{"mxfp4"}],
-           "The weights' scheme: a name, or one spelled out">,
+    Option<"weights", "weights", "std::string", [{"default"}],
+           "The weights' scheme: a name, one spelled out, or default">,
     Option<"activations", "activations", "std::string", [{"none"}],
            "The scheme that activations are quantized to at run time, or none">,
     Option<"scaleRule", "scale-rule", "std::string", "",

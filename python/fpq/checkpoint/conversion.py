@@ -9,7 +9,15 @@ from .._errors import Error, Remark, expect
 from .._language import require_torch
 from .._layers import Selection
 from .._output import Outputs
-from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
+from .._rules import (
+    DEFAULT,
+    ActivationRules,
+    Patterns,
+    RecipeLike,
+    Rules,
+    WeightRules,
+    name_one_scheme,
+)
 from . import open_checkpoint
 from .entries import Checkpoint, Entry, describe_decoded
 from .planning import Plan, make_plan
@@ -107,7 +115,9 @@ def convert(
             "with --calibration, --activations and --rank need fpq's own layout"
         )
     if not (options.weights or options.recipe or checkpoint.method):
-        options = dataclasses.replace(options, weights="mxfp4")
+        options = dataclasses.replace(options, weights=DEFAULT)
+    if options.weights and options.calibration:
+        options = dataclasses.replace(options, weights=name_one_scheme(options.weights))
     inputs = [*checkpoint.list_files(), options.calibration]
     if isinstance(options.recipe, str | os.PathLike):
         inputs.append(Path(options.recipe))
@@ -166,7 +176,7 @@ def quantize_checkpoint(
     Args:
         source: A Hugging Face name, a folder or a file.
         output: A folder, or a `.safetensors` file.
-        weights: A scheme, or schemes by pattern. Floats take "mxfp4" by default, and
+        weights: A scheme, or schemes by pattern. Floats take the default, and
             a quantized source keeps its codes.
         activations: Likewise, a scheme to note for the matmuls' inputs.
         format: "fpq" or "compressed-tensors".

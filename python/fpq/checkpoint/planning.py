@@ -145,7 +145,12 @@ def make_plan(
             else "found no layer to quantize"
         )
 
-    selection = select(layers, rules, embeddings)
+    selection = select(layers, rules, embeddings, format)
+    if rules.is_default:
+        # Tensors that load into one parameter need one scheme.
+        for name, choice in selection.choices.items():
+            if structure.places[name].is_converted:
+                selection.choices[name] = rules.choose(layers[name].names[0]) or choice
     config = checkpoint.config
     if not get_model_dtype(config):
         # Loaders then take the type of the weights.

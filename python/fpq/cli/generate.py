@@ -13,6 +13,7 @@ import numpy as np
 from .._activations import choose_activations
 from .._config import Config
 from .._errors import Error, Remark
+from .._rules import DEFAULT
 from ..checkpoint import Checkpoint, open_checkpoint
 from ..export import MAX_CONTEXT, Unexportable
 from ..export.cache import CacheFormat
@@ -47,7 +48,7 @@ UNFOLLOWED = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="?")
-    plan.add_scheme_arguments(parser, "for a float checkpoint, nvfp4 by default")
+    plan.add_scheme_arguments(parser, "for a float checkpoint; mostly nvfp4 by default")
     plan.add_embeddings_argument(parser)
     export.add_cache_argument(parser)
     parser.add_argument(
@@ -162,7 +163,7 @@ def make_sampler(arguments: argparse.Namespace, config: Config) -> Sampler:
 
 def load(arguments: argparse.Namespace, source: Checkpoint, context: int) -> Engine:
     settings = Settings(
-        None if source.method else arguments.weights or "nvfp4",
+        None if source.method else arguments.weights or DEFAULT,
         arguments.embeddings,
         arguments.activations,
         arguments.kv_cache,

@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder, or a .safetensors file",
     )
     parser.add_argument(
-        "--weights", metavar="SCHEME", help="for a float checkpoint, mxfp4 by default"
+        "--weights",
+        metavar="SCHEME",
+        help="for a float checkpoint; mostly nvfp4 by default",
     )
     parser.add_argument(
         "--activations",

@@ -13,6 +13,7 @@ import numpy as np
 from .._bits import pack_codes
 from .._errors import Error, make_printable
 from .._output import FileFormat, Outputs
+from .._rules import DEFAULT, is_default
 from .._scheme import Scheme
 from .._tensor import QuantizedTensor, quantize
 from .._types import BYTE, F32, Array
@@ -208,9 +209,13 @@ def list_studies(
     if arguments.recipe:
         usual.append("mxfp6_e2m3")
     plain = argparse.Namespace(**vars(arguments) | {"recipe": None})
+    names = (
+        DEFAULT if is_default(name) else Scheme(name).name
+        for name in arguments.weights or usual
+    )
     studies = [
-        Study(scheme.name, plan.make(checkpoint, scheme.name, plain), checkpoint)
-        for scheme in dict.fromkeys(map(Scheme, arguments.weights or usual))
+        Study(name, plan.make(checkpoint, name, plain), checkpoint)
+        for name in dict.fromkeys(names)
     ]
     if arguments.recipe:
         entries = plan.make(checkpoint, None, arguments)

@@ -50,7 +50,7 @@ def choose(
     layers = find_layers(model)
     if not any(layer.role in WEIGHT_ROLES for layer in layers.values()):
         raise Error("found no layer to quantize")
-    selection = select(layers, rules, embeddings)
+    selection = select(layers, rules, embeddings, format)
     if format != "fpq":
         library = find_library(model)
         config = library.get_config(model) if library else {}
@@ -166,8 +166,9 @@ def quantize_(
 
     Args:
         model: Any module. It is returned.
-        weights: A scheme, mxfp4 by default. Or a dict from patterns of layers' names
-            to schemes, in which the first match decides and None means floats.
+        weights: A scheme, or None for the default of docs/accuracy.md. Or a dict from
+            patterns of layers' names to schemes, in which the first match decides
+            and None means floats.
         activations: The same for the layers' inputs, which by default stay exact.
         scale_rule: How the weights' scales are chosen.
         include: A regular expression or a list of names, for the only layers to take.

@@ -13,7 +13,14 @@ from .._errors import Error, expect
 from .._layers import Role, Selection
 from .._objects import report
 from .._recipe import Choice
-from .._rules import ActivationRules, Patterns, RecipeLike, Rules, WeightRules
+from .._rules import (
+    ActivationRules,
+    Patterns,
+    RecipeLike,
+    Rules,
+    WeightRules,
+    name_one_scheme,
+)
 from .._types import Array
 from . import gptq, quantization
 from .experts import Stack, with_float_states
@@ -312,6 +319,7 @@ def refine_(
     """
     expect(method, Method | None, "an fpq.torch.Method")
     expect(rank, int, "a whole number for the rank")
+    weights = weights if recipe else name_one_scheme(weights)
     rules = Rules(weights, activations, None, include, exclude, recipe)
     selection = quantization.choose(model, rules, embeddings, format, consumer)
     if format != "fpq":

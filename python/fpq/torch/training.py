@@ -142,7 +142,7 @@ def train_in_(
 
 def prepare_qat_(
     model: nn.Module,
-    weights: WeightRules = "mxfp4",
+    weights: WeightRules = None,
     activations: ActivationRules = None,
     *,
     scale_rule: str | None = None,
@@ -161,7 +161,8 @@ def prepare_qat_(
         include: A regular expression or a list of names, for the only layers to take.
         exclude: The same, for layers to leave.
     """
-    selection = choose(model, Rules(weights, activations, scale_rule, include, exclude))
+    rules = Rules(weights, activations, scale_rule, include, exclude)
+    selection = choose(model, rules)
     if any(c.activations and c.activations.scale for c in selection.choices.values()):
         raise Error("training takes no static scale for activations")
     owners = list_owners(model)
