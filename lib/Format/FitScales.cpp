@@ -116,7 +116,8 @@ void mlir::fpq::fitScales(const Scheme &scheme, ArrayRef<float> values,
     for (auto [i, code] : enumerate(codes)) {
       float peak = f32::fromBits(getMaxMagnitude(
           ArrayRef(fitted[which]).slice(i * run, run), UINT32_MAX));
-      code = encodeFactor(outer, (which == 0 ? peak : -peak) / type.getMax());
+      float factor = peak / type.getMax() + kSuperScaleBias;
+      code = encodeFactor(outer, which == 0 ? factor : -factor);
       std::fill_n(&factors[which][i * run], run, outer.decode(code));
     }
     store({parts.superScales, parts.superOffsets}, which, codes,

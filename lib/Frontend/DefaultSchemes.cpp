@@ -16,19 +16,23 @@ static constexpr StringLiteral kPreciseScheme = "q6_k";
 SmallVector<StringRef>
 mlir::fpq::chooseDefaultSchemes(ArrayRef<MatrixShape> matrices) {
   std::set<std::pair<int64_t, int64_t>> tables;
+  std::map<std::pair<int64_t, int64_t>, int> layers;
   // For each width of an input, the most outputs that a layer has.
   std::map<int64_t, int64_t> mostRows;
   for (auto [rows, columns, isTable] : matrices) {
-    if (isTable)
+    if (isTable) {
       tables.emplace(rows, columns);
-    else
-      mostRows[columns] = std::max(mostRows[columns], rows);
+      continue;
+    }
+    ++layers[{rows, columns}];
+    mostRows[columns] = std::max(mostRows[columns], rows);
   }
   return llvm::map_to_vector(matrices, [&](MatrixShape matrix) -> StringRef {
     auto [rows, columns, isTable] = matrix;
-    // A head has a row for each of its table's. A square table is one of
-    // positions, whose shape says nothing of other layers.
-    bool isHead = rows > columns && tables.count({rows, columns}) > 0;
+    // A head has its table's shape. A module may have one for prefill and one
+    // for decode, but a shape that more layers have is a coincidence.
+    bool isHead =
+        tables.count({rows, columns}) > 0 && layers[{rows, columns}] <= 2;
     // Grouped attention's keys and values are narrow beside its queries. Each
     // of their errors reaches several heads, and their bits cost little.
     bool isNarrow =

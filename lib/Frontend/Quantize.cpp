@@ -7,6 +7,7 @@
 #include "IntegerProducts.h"
 #include "Summary.h"
 #include "fpq/Format/Hadamard.h"
+#include "fpq/Format/ScaleRule.h"
 #include "fpq/Frontend/DefaultSchemes.h"
 #include "fpq/Frontend/LayerNames.h"
 #include "fpq/Frontend/Passes.h"
@@ -295,6 +296,12 @@ FailureOr<LayerChoice> QuantizePass::readOptions() {
   if (llvm::Error error =
           lookupCase<Rounding>("rounding", rounding).moveInto(weightRounding))
     return emitError(getFileLoc(), toString(std::move(error)));
+  if (std::optional<ScaleRule> rule = symbolizeScaleRule(scaleRule);
+      rule && !isSearch(*rule) && takesDefault())
+    return emitError(getFileLoc()) << "the scale rule '" << scaleRule.getValue()
+                                   << "' needs a scheme with E8M0 scales, such "
+                                      "as weights=mxfp4; the default is "
+                                   << kUsualScheme;
   return recipe.empty()
              ? LayerChoice::get(getFileLoc(),
                                 takesDefault() ? StringRef(kUsualScheme)

@@ -118,8 +118,14 @@ def is_wanted(layer: Layer, rules: Rules, embeddings: bool) -> bool:
             return False
 
 
-def choose_default_schemes(layers: Mapping[str, Layer]) -> dict[str, Scheme]:
-    """Returns the default's scheme for each table and each linear layer."""
+def choose_default_schemes(
+    layers: Mapping[str, Layer], format: str
+) -> dict[str, Scheme]:
+    """Returns the default's scheme for the layers where that may not be the usual."""
+    if format != "fpq":
+        # compressed-tensors has no q6_k, and Transformers loads no experts in NVFP4.
+        has_experts = any(layer.role is Role.EXPERTS for layer in layers.values())
+        return dict.fromkeys(layers, Scheme("mxfp4")) if has_experts else {}
     matrices = {
         name: (layer.shape[0], layer.shape[1], layer.role is not Role.LINEAR)
         for name, layer in layers.items()
@@ -133,14 +139,12 @@ def choose_default_schemes(layers: Mapping[str, Layer]) -> dict[str, Scheme]:
 def select(
     layers: Mapping[str, Layer],
     rules: Rules,
-    embeddings: bool = False,
+    embeddings: bool | None = None,
     format: str = "fpq",
 ) -> Selection:
     """Chooses a scheme for each tensor, or says why it stays in floats."""
-    selection, defaults = Selection(layers), {}
-    # No other layout holds the default's more precise scheme.
-    if rules.is_default and format == "fpq":
-        defaults, embeddings = choose_default_schemes(layers), True
+    selection = Selection(layers)
+    defaults = choose_default_schemes(layers, format) if rules.defaults else {}
     rules.verify(
         name
         for layer in layers.values()
@@ -151,9 +155,15 @@ def select(
         # A pattern that names the layer goes before the scheme for all.
         names = sorted(layer.names, key=rules.asks_for, reverse=True)
         choice = next(filter(None, map(rules.choose, names)), None)
-        if choice and (scheme := defaults.get(name, choice.weights)) != choice.weights:
-            choice = choice._replace(weights=scheme, scale_rule=None)
-        if not is_wanted(layer, rules, embeddings):
+        is_default = all(map(rules.takes_default, names))
+        scheme = defaults.get(name) if is_default else None
+        if choice and scheme and scheme != choice.weights:
+            rule = _native.DEFAULT_SCALE_RULE
+            choice = choice._replace(weights=scheme, scale_rule=rule)
+        takes_tables = is_default and format == "fpq"
+        if not is_wanted(
+            layer, rules, takes_tables if embeddings is None else embeddings
+        ):
             selection.leave(name, layer.role.value)
         elif not choice or any(map(rules.refuses, layer.names)):
             selection.leave(name, NOT_CHOSEN)

@@ -99,19 +99,27 @@ class Rules:
             recipe = Recipe.load(recipe)
         self.recipe = recipe or None
         self.index = _native.LayerIndex([*map(encode, recipe.layers if recipe else ())])
-        #: Whether no scheme is named. `choose` then gives that of most layers.
-        self.is_default = not recipe and is_default(weights)
-        if self.is_default:
-            scale_rule = scale_rule or _native.DEFAULT_SCALE_RULE
-        if not isinstance(weights, Mapping):
-            weights = {"": name_one_scheme(weights)}
+        weights = weights if isinstance(weights, Mapping) else {"": weights or DEFAULT}
+        #: The patterns that ask for the default.
+        self.defaults = {
+            key for key, name in weights.items() if name and is_default(name)
+        }
+        if recipe:
+            self.defaults.clear()
+        if self.defaults and scale_rule in ("floor", "ceil", "rceil", "even"):
+            raise Error(
+                f"the scale rule '{scale_rule}' needs a scheme with E8M0 scales, such"
+                f" as mxfp4; the default is {_native.USUAL_SCHEME}"
+            )
         activations = (
             activations if isinstance(activations, Mapping) else {"": activations}
         )
         for key in (*weights, *activations):
             expect(key, str, "a pattern of layers' names")
         self.weights = {
-            key: None if scheme in (None, "none") else Scheme(str(scheme))
+            key: None
+            if scheme in (None, "none")
+            else Scheme(str(name_one_scheme(scheme)))
             for key, scheme in weights.items()
         }
         self.activations = {
@@ -121,6 +129,10 @@ class Rules:
         self.include, self.exclude = list_patterns(include), list_patterns(exclude)
         if not self.include and include not in (None, ""):
             raise Error("include names no layer")
+
+    def takes_default(self, name: str) -> bool:
+        """Returns whether the layer has the default, of which `choose` knows part."""
+        return next((k for k in self.weights if search(k, name)), None) in self.defaults
 
     def refuses(self, name: str) -> bool:
         """Returns whether a pattern asks that this layer stay in floats."""
@@ -143,7 +155,10 @@ class Rules:
         if self.recipe:
             entry = self.index.find(encode(name))
             return None if entry is None else self.recipe.layers[entry]
-        return Choice(scheme, find_first(self.activations, name), self.scale_rule)
+        rule = _native.DEFAULT_SCALE_RULE if self.takes_default(name) else None
+        return Choice(
+            scheme, find_first(self.activations, name), self.scale_rule or rule
+        )
 
     def verify(self, layers: Iterable[str]) -> None:
         """Refuses a pattern or a recipe's entry that matches no layer."""

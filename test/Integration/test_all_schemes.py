@@ -5,6 +5,7 @@ The named schemes are those that fpq lists, and the targets are the rows of
 """
 
 import functools
+import os
 import re
 import tempfile
 import zlib
@@ -77,9 +78,14 @@ def decode_by_reference(*case):
 
 
 def list_cases():
-    """Under sanitizers each scheme takes one target, in turn."""
+    """CI runs each scheme on every other target, and `./run compare` on all.
+
+    Under sanitizers each scheme takes one target, in turn.
+    """
     for row, name in enumerate(SCHEMES):
         for column, target in enumerate(KERNEL_TARGETS):
+            if (row + column) % 2 and not os.environ.get("FPQ_ALL_KERNELS"):
+                continue
             is_left_out = row % len(KERNEL_TARGETS) != column
             yield pytest.param(
                 name, target, marks=[pytest.mark.unsanitized] * is_left_out

@@ -142,14 +142,14 @@ def test_tiny_scales_under_a_huge_global_one(tmp_path):
     products.check("sm_89", tmp_path)
 
 
-def take_share(cases, chip):
-    """CI assembles each case for every other chip. `./run compare` does so for all."""
+def take_share(cases, chip, period=2):
+    """CI assembles each case for one chip in `period`. `./run compare` takes all."""
     if chip not in gpu.CHIPS or os.environ.get("FPQ_ALL_KERNELS"):
         return cases
     return [
         case
         for i, case in enumerate(cases)
-        if (i + i // 2 + gpu.CHIPS.index(chip)) % 2 == 0
+        if (i + i // period + gpu.CHIPS.index(chip)) % period == 0
     ]
 
 
@@ -162,7 +162,7 @@ def build_every_kernel(chip):
     pairings += [("fp8_block", "fp8_group"), ("int8", "int8"), ("mxfp4", "fp8_row")]
     if gpu.capability(chip) >= 100:
         pairings += itertools.product(MX, MX)
-    pairings = [*take_share(pairings, chip), ("nvfp4", "nvfp4")]
+    pairings = [*take_share(pairings, chip, 4), ("nvfp4", "nvfp4")]
     # Their other kernels are sm_89's.
     if chip == "sm_80":
         pairings = [("mxfp4", "bf16"), ("fp8_block", "f16")]

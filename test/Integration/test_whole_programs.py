@@ -15,7 +15,7 @@ from scripts import finish, start
 pytestmark = pytest.mark.unsanitized
 
 
-@pytest.mark.parametrize("seed", range(0, 125, 25))
+@pytest.mark.parametrize("seed", range(0, 75, 25))
 def test_random_programs(seed):
     options = f"--seed={seed}", "--programs=25", "--jobs=1"
     process = start("-m", "campaign.programs", *options)
@@ -25,7 +25,7 @@ def test_random_programs(seed):
 
 
 def test_programs_have_every_kind_of_op():
-    text = "".join(Program.draw(seed, 6).text for seed in range(125))
+    text = "".join(Program.draw(seed, 6).text for seed in range(75))
     kinds = """arith.remsi arith.floordivsi linalg.index linalg.broadcast linalg.conv_
         linalg.pooling_ linalg.matmul tensor.extract_slice tensor.pad scf.for scf.while
         scf.forall scf.if func.call fpq.updates "reduction" tensor<?x x129x

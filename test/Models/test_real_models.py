@@ -49,7 +49,7 @@ def test_logits(name, tmp_path):
     def check(options, layer_count):
         quantized = tmp_path / "quantized.mlirbc"
         flags = (
-            f"--fpq-quantize=weights=mxfp4 {options}",
+            f"--fpq-quantize={options}",
             "--emit-bytecode",
             "-o",
             quantized,

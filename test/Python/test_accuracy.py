@@ -59,7 +59,10 @@ def test_hadamard(tmp_path):
     """96 has no run of 64, so it takes 32."""
     x, w = (round_trip(oracle.hadamard(each, 32), "mxfp4") for each in (X, W))
     assert (
-        relative_rms(multiply(W, "hadamard=64 activations=mxfp4", tmp_path), x @ w.T)
+        relative_rms(
+            multiply(W, "weights=mxfp4 hadamard=64 activations=mxfp4", tmp_path),
+            x @ w.T,
+        )
         < 1e-5
     )
 

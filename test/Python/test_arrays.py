@@ -151,10 +151,10 @@ def test_static_scale_of_activations():
 
 
 def test_rounding_for_nothing_is_remarked_from_every_cache():
-    """No processor multiplies weights with zero points as integers."""
+    """No processor multiplies weights in NF4 as integers."""
     x, w = gaussian(2, 128), gaussian(3, 128)
     for _ in range(2):
-        q = fpq.quantize(w, str(oracle.SCHEMES["uint4"]))
+        q = fpq.quantize(w, "nf4")
         with pytest.warns(fpq.Remark, match="still multiplied in f32") as remarks:
             fpq.matmul(x, q, "int8")
         assert len(remarks) == 1
@@ -222,3 +222,12 @@ def test_on_the_gpu(chip):
     assert (y.numpy().tolist(), n) == ([0, 1, 4], 7)
     """
     run_script(script, env=gpu.environment(chip))
+
+
+@pytest.mark.parametrize("name", ["q4_k", "q5_k", "q6_k"])
+def test_small_super_blocks_keep_their_values(name):
+    """Their factors are below f16's least value."""
+    x = gaussian(16, 512) * np.float32(5e-6)
+    assert (
+        np.linalg.norm(fpq.quantize(x, name).dequantize() - x) < np.linalg.norm(x) / 10
+    )

@@ -181,7 +181,7 @@ def test_report(tmp_path):
     ]
     assert min(beyond[:15]) > 0 == max(beyond[17:])
 
-    run_fpq("quantize", source, "-o", tmp_path / "q")
+    run_fpq("quantize", source, "--weights=mxfp4", "-o", tmp_path / "q")
     run_fpq("report", tmp_path / "q", "--reference", source, "-o", tmp_path / "r.html")
     parser, tags, texts = html.parser.HTMLParser(), [], []
     parser.handle_starttag = lambda *tag: tags.append(tag)

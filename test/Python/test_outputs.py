@@ -478,7 +478,7 @@ def test_the_command_that_export_prints(run, monkeypatch, is_large):
 def test_weights_that_would_not_shrink_stay_in_floats(run):
     weights = {"a.weight": W[:, :1], "b.weight": W[:, :2], "c.weight": W}
     layouts.write(Path("short"), {name: w.copy() for name, w in weights.items()})
-    notes = run("quantize", "short", "-o", "out").err
+    notes = run("quantize", "short", "--weights=mxfp4", "-o", "out").err
     assert "'a.weight' stays as it is: it is an outer product" in notes
     assert "'b.weight' stays as it is: its weight of 256 bytes would take 544" in notes
     written = fpq.load("out")

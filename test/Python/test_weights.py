@@ -72,13 +72,13 @@ def test_a_broadcast_counts_as_what_it_stores():
         f"%w = arith.constant {literal(WEIGHT)}", broadcast
     )
     with pytest.warns(fpq.Remark) as remarks:
-        fpq.optimize(text, "fpq-quantize")
+        fpq.optimize(text, "fpq-quantize{weights=mxfp4}")
     assert "its weight of 256 bytes would take 272" in str(remarks[0].message)
 
 
 def test_bytecode_at_any_address(tmp_path):
     x, path = np.eye(64, dtype="f4"), tmp_path / "q.mlirbc"
-    flags = "--fpq-quantize=remarks=false", "--emit-bytecode", "-o", path
+    flags = "--fpq-quantize=weights=mxfp4 remarks=false", "--emit-bytecode", "-o", path
     assert call("fpq-opt", *flags, text=write_matmuls(WEIGHT)).returncode == 0
     expected = oracle.round_trip(WEIGHT.T, oracle.SCHEMES["mxfp4"]).T
     np.testing.assert_array_equal(fpq.compile(path)(x), expected)

@@ -43,7 +43,8 @@ def test_own_layout(name, tmp_path):
 
     # With no global scale, it is all one whether a checkpoint fuses layers.
     fpq.quantize_checkpoint(tmp_path / "floats", tmp_path / "command", "mxfp4")
-    loaded, model = load(name, tmp_path / "command"), fpq.torch.quantize_(build(name))
+    loaded = load(name, tmp_path / "command")
+    model = fpq.torch.quantize_(build(name), "mxfp4")
     assert list_quantized(loaded) == list_quantized(model)
     assert torch.equal(run(name, loaded), run(name, model))
 

@@ -90,7 +90,7 @@ def test_patterns_match_either_name(tmp_path):
     _, floats = save("mixtral", tmp_path, tie_word_embeddings=True)
 
     def quantize(**options):
-        fpq.quantize_checkpoint(floats, tmp_path / "q", **options)
+        fpq.quantize_checkpoint(floats, tmp_path / "q", "mxfp4", **options)
         return list_quantized(tmp_path / "q")
 
     experts = quantize(include=r"mlp\.experts")
@@ -126,7 +126,7 @@ def test_names_are_the_fallback(fields, cause, tmp_path):
     _, floats = save("llama", tmp_path)
     edit_config(floats, **fields)
     with pytest.warns(fpq.Remark, match=f"told by their names, since .*{cause}"):
-        assert fpq.quantize_checkpoint(floats, tmp_path / "q").quantized == 8
+        assert fpq.quantize_checkpoint(floats, tmp_path / "q").quantized == 9
 
 
 def test_without_transformers(tmp_path, monkeypatch):
@@ -135,7 +135,7 @@ def test_without_transformers(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     summary = fpq.quantize_checkpoint(floats, tmp_path / "q")
     structure.ask_model.cache_clear()
-    assert summary.quantized == 8 and "not installed" in summary.notes[0]
+    assert summary.quantized == 9 and "not installed" in summary.notes[0]
 
 
 def test_a_child_asks_the_model_and_runs_no_custom_code(tmp_path):

@@ -82,5 +82,22 @@ def test_the_pass(tmp_path):
     assert sorted(schemes) == ["nvfp4"] * 5 + ["q6_k"] * 4
     with torch.no_grad():
         expected = fpq.torch.quantize_(model)(tokens)
-    actual = fpq.compile(text).main(tokens.numpy())
+    actual = fpq.compile(text)(tokens.numpy())
     np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_a_dict_mixes_the_default_with_standard_recipes():
+    model = make_llama()
+    w = model.model.layers[0].mlp.up_proj.weight.detach().numpy().copy()
+    fpq.torch.quantize_(model, {"up_proj": "nvfp4", "": "default"})
+    layer = model.model.layers[0]
+    assert "q6_k" in repr(layer.self_attn.k_proj.weight)
+    decoded = layer.mlp.up_proj.weight.dequantize().numpy()
+    assert_same_bits(decoded, oracle.round_trip(w, oracle.NAMED["nvfp4"]))
+
+
+def test_a_rule_for_powers_of_two_asks_for_a_scheme():
+    with pytest.raises(fpq.Error, match="such as mxfp4; the default is nvfp4"):
+        fpq.torch.quantize_(make_llama(), scale_rule="ceil")
+    with pytest.raises(fpq.Error, match="weights=mxfp4; the default is nvfp4"):
+        fpq.optimize("", "fpq-quantize{scale-rule=ceil}")

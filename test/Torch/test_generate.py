@@ -42,7 +42,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def continue_text(folder):
-    model = fpq.torch.quantize_(fpq.torch.load(folder), "nvfp4")
+    model = fpq.torch.quantize_(fpq.torch.load(folder))
 
     def run(tokens, count):
         output = model.generate(torch.tensor([tokens]), max_new_tokens=count)
@@ -187,7 +187,7 @@ def test_long_rope_starts_again_past_its_short_context(tmp_path):
         sliding_window=None,
     )
     save_with_tokenizer(model, tmp_path)
-    fpq.torch.quantize_(model, "nvfp4")
+    fpq.torch.quantize_(model)
     tokens = [5, 6, 7, 8, 9, 10]
     for _ in range(8):
         tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))

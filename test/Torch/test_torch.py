@@ -99,7 +99,8 @@ def test_quantize_save_and_load(name, tmp_path):
 def test_command_then_load(name, tmp_path):
     model = build(name)
     model.save_pretrained(tmp_path / "floats")
-    run_fpq("quantize", tmp_path / "floats", "-o", tmp_path / "q", "--embeddings")
+    options = "--weights=mxfp4", "--embeddings"
+    run_fpq("quantize", tmp_path / "floats", "-o", tmp_path / "q", *options)
     loaded = fpq.torch.load(tmp_path / "q")
     assert_close(
         get_logits(loaded), get_logits(decode_weights(model, "mxfp4", embeddings=True))
@@ -218,7 +219,7 @@ def test_layers_that_read_their_childrens_weights():
     layer = nn.TransformerEncoderLayer(64, 4, 64, batch_first=True).eval()
     reference, x = decode_weights(copy.deepcopy(layer), "mxfp4"), torch.randn(1, 5, 64)
     with torch.no_grad():
-        assert_close(fpq.torch.quantize_(layer)(x), reference(x))
+        assert_close(fpq.torch.quantize_(layer, "mxfp4")(x), reference(x))
 
 
 @pytest.mark.parametrize("name", ["gpt2", "gpt_oss"])

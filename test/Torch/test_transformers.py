@@ -196,11 +196,13 @@ def test_what_stays_in_floats_is_told():
     assert any(line.startswith("  1,024 in routers") for line in lines)
 
 
-def test_a_tied_head_is_quantized_only_on_request():
+def test_a_tied_head_is_quantized_only_on_request_or_by_default():
     for options, expected in [
-        ({}, False),
+        ({}, True),
+        ({"embeddings": False}, False),
+        ({"weights": "mxfp4"}, False),
         ({"embeddings": True, "exclude": "lm_head"}, False),
-        ({"embeddings": True}, True),
+        ({"weights": "mxfp4", "embeddings": True}, True),
         ({"weights": {"lm_head": "int8", "": "mxfp4"}}, True),
     ]:
         model = fpq.torch.quantize_(build("gpt2"), **options)

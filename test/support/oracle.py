@@ -462,8 +462,9 @@ def fit_scales(x, scheme):
     stream = get_scale_stream(scheme)
     integer = stream.element
     outer = [
-        to_f16(abs(stream.gather(f[..., 0])).max(-1, keepdims=True) / limit)
-        for f, limit in zip(fitted, (integer.max, -integer.max), strict=True)
+        to_f16(sign * (peak / integer.max + F32(2**-25)))
+        for sign, each in zip((1, -1), fitted, strict=True)
+        for peak in [abs(stream.gather(each[..., 0])).max(-1, keepdims=True)]
     ]
     factors = [stream.spread(f.astype(F32), x.shape[:-1])[..., None] for f in outer]
     best = [zero, zero, zero + np.inf]

@@ -25,6 +25,10 @@
 
 namespace mlir::fpq {
 
+/// Half of f16's least value. Added to a super-block's factor, it rounds a
+/// subnormal one up, which would otherwise clip the scales or become zero.
+constexpr float kSuperScaleBias = 0x1p-25F;
+
 template <typename Block>
 class ScaleFit {
 public:

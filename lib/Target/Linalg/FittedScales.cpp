@@ -120,8 +120,8 @@ void fpq::fitScales(ImplicitLocOpBuilder &builder, const Scheme &scheme,
           Expr peak = emitLoop(first, min(first + run, count), 1,
                                first.toInt(32).like(0), raise)[0];
           return roundFactor(outer,
-                             peak.asF32() /
-                                 (which == 0 ? type.getMax() : -type.getMax()));
+                             (peak.asF32() / type.getMax() + kSuperScaleBias) *
+                                 (which == 0 ? 1 : -1));
         });
 
   Value integers = emitGenerate(builder, sizes, i64, [&](const Exprs &indices) {

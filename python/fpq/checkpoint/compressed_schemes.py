@@ -46,7 +46,8 @@ def verify_scheme(scheme: Scheme) -> None:
     )
     if not is_plain and scheme.name not in NAMED_FORMATS:
         raise Error(
-            f"compressed-tensors has no layout for {scheme}; fpq's own holds any scheme"
+            f"compressed-tensors has no layout for {scheme}; fpq's own holds any"
+            " scheme, and floats that are quantized for this format get one that fits"
         )
 
 

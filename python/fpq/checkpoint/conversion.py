@@ -34,7 +34,7 @@ class Options:
     consumer: str | None = None
     include: Patterns = None
     exclude: Patterns = None
-    embeddings: bool = False
+    embeddings: bool | None = None
     recipe: RecipeLike = None
     scale_rule: str | None = None
     calibration: Path | None = None
@@ -160,7 +160,7 @@ def quantize_checkpoint(
     consumer: str | None = None,
     include: Patterns = None,
     exclude: Patterns = None,
-    embeddings: bool = False,
+    embeddings: bool | None = None,
     recipe: RecipeLike = None,
     scale_rule: str | None = None,
     calibration: str | os.PathLike[str] | None = None,
@@ -184,6 +184,7 @@ def quantize_checkpoint(
         include: Takes only the layers whose names match.
         exclude: Leaves the layers whose names match.
         embeddings: Whether to take embedding tables, and a head that is tied to one.
+            With None, only the default scheme takes them.
         recipe: A scheme for each layer, in place of `weights`.
         scale_rule: How scales are chosen, as in `fpq.quantize`.
         calibration: A text file to fit the weights to. It loads the whole model.

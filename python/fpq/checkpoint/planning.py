@@ -113,7 +113,7 @@ def verify_whole_parameters(selection: Selection, structure: Structure) -> None:
 def make_plan(
     checkpoint: Checkpoint,
     rules: Rules,
-    embeddings: bool = False,
+    embeddings: bool | None = None,
     format: str = "fpq",
     consumer: str | None = None,
 ) -> Plan:
@@ -146,11 +146,12 @@ def make_plan(
         )
 
     selection = select(layers, rules, embeddings, format)
-    if rules.is_default:
+    if rules.defaults and format == "fpq":
         # Tensors that load into one parameter need one scheme.
         for name, choice in selection.choices.items():
-            if structure.places[name].is_converted:
-                selection.choices[name] = rules.choose(layers[name].names[0]) or choice
+            first = layers[name].names[0]
+            if structure.places[name].is_converted and rules.takes_default(first):
+                selection.choices[name] = rules.choose(first) or choice
     config = checkpoint.config
     if not get_model_dtype(config):
         # Loaders then take the type of the weights.

@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_embeddings_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--embeddings", action="store_true", help="take the embedding tables too"
+        "--embeddings",
+        action=argparse.BooleanOptionalAction,
+        help="take the embedding tables too, as only the default scheme does unasked",
     )
 
 

@@ -27,7 +27,7 @@ class Settings:
 
     #: A scheme for a checkpoint of floats.
     weights: str | None
-    embeddings: bool
+    embeddings: bool | None
     activations: str | None
     kv_cache: str
     context: int

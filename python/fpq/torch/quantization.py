@@ -40,7 +40,7 @@ def verify_unsharded(model: nn.Module) -> None:
 def choose(
     model: nn.Module,
     rules: Rules,
-    embeddings: bool = False,
+    embeddings: bool | None = None,
     format: str = "fpq",
     consumer: str | None = None,
 ) -> Selection:
@@ -155,7 +155,7 @@ def quantize_(
     scale_rule: str | None = None,
     include: Patterns = None,
     exclude: Patterns = None,
-    embeddings: bool = False,
+    embeddings: bool | None = None,
     recipe: RecipeLike = None,
     format: str = "fpq",
     consumer: str | None = None,
@@ -174,6 +174,7 @@ def quantize_(
         include: A regular expression or a list of names, for the only layers to take.
         exclude: The same, for layers to leave.
         embeddings: Whether to take embedding tables, and a head that is tied to one.
+            With None, only the default scheme takes them.
         recipe: A scheme for each layer, in place of the first three options.
         format: The layout that it will be saved in. With "compressed-tensors", layers
             and scales are chosen so that saving changes no value.

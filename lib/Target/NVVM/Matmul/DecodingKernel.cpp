@@ -171,6 +171,9 @@ private:
   Exprs scaleStep(Expr iteration, Exprs totals) {
     RegisterTile::Step step = registers.load(getSlot(iteration));
     for (int64_t i = 0; i < intervals; ++i) {
+      // More scales than these would not stay in registers beside the sums.
+      if (i > 0 && i % 4 == 0)
+        step = registers.load(getSlot(iteration));
       Expr index = iteration * intervals + i;
       Exprs own;
       withSums(index,

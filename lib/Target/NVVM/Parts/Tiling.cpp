@@ -101,6 +101,17 @@ bool Tiling::fits() const {
     return false;
   if (usesTensorMemory && interval == 0)
     return true;
+  // A step's scales stay in registers, as f32 for each of a thread's columns.
+  // Blackwell's assembler has no room for so many beside a codebook's decoding.
+  const Scheme &weights = mma.weights;
+  int64_t scaleCount =
+      weightScaling == Scaling::Sums
+          ? 2 * fragments * mma.layout.getBlocksPerStep(weights)
+          : 0;
+  bool isCodebook = weights.getElement().getKind() == Element::Kind::Codebook;
+  if (mma.chip.has(Chip::Tcgen05) && fragments > 1 &&
+      scaleCount > (isCodebook ? 8 : 16))
+    return false;
   // With more accumulators the assembler spills. Short intervals also keep many
   // scales in registers.
   bool isShort = interval > 0 && interval < mma.layout.step;

@@ -43,6 +43,7 @@ class FpqConfig(QuantizationConfigMixin):
         include: A regular expression or a list of names, for the only layers to take.
         exclude: The same, for layers to leave.
         embeddings: Whether to take embedding tables, and a head that is tied to one.
+            With None, only the default scheme takes them.
         recipe: A scheme for each layer, in place of the first three options.
         format: The layout that `fpq.torch.save` will be asked for.
         consumer: The one loader that this layout is for.
@@ -56,7 +57,7 @@ class FpqConfig(QuantizationConfigMixin):
         scale_rule: str | None = None,
         include: Patterns = None,
         exclude: Patterns = None,
-        embeddings: bool = False,
+        embeddings: bool | None = None,
         recipe: RecipeLike = None,
         format: str = "fpq",
         consumer: str | None = None,
