@@ -266,6 +266,7 @@ Exprs RegisterTile::accumulate(const WeightSource &weights, Expr begin,
                                Expr end, ArrayRef<Expr> totals) const {
   size_t vectors = weights.vectors;
   const DotEngine &engine = *micro.engine;
+  int64_t groups = micro.getOperandsPerStep() / weights.groupOperands;
   // The inner loop takes whole runs.
   int64_t groupsAtOnce =
       std::max<int64_t>(engine.getOperandsPerRun() / weights.groupOperands, 1);
@@ -281,12 +282,11 @@ Exprs RegisterTile::accumulate(const WeightSource &weights, Expr begin,
       sums.push_back(micro.scaler->beginStep(total, rows[i / vectors], engine));
     engine.beginTile(sums, vectors);
 
-    sums = emitLoop(
-        0, step.like(micro.getOperandsPerStep() / weights.groupOperands),
-        groupsAtOnce, sums, [&](Expr group, Exprs sums) {
-          return addGroups(weights, step, group, groupsAtOnce, scales, rows,
-                           std::move(sums));
-        });
+    sums = emitLoop(0, step.like(groups), groupsAtOnce, sums,
+                    [&](Expr group, Exprs sums) {
+                      return addGroups(weights, step, group, groupsAtOnce,
+                                       scales, rows, std::move(sums));
+                    });
 
     engine.finishTile(sums, vectors);
     for (auto [i, total] : llvm::enumerate(totals))
