@@ -59,8 +59,14 @@ def search_any(patterns: Mapping[str, str], name: str) -> bool:
     return any(search(expression, name) for expression in patterns.values())
 
 
+def find_key(rules: Iterable[str], name: str) -> str | None:
+    """Returns the first pattern that occurs in a name."""
+    return next((key for key in rules if search(key, name)), None)
+
+
 def find_first(rules: Mapping[str, T | None], name: str) -> T | None:
-    return next((value for key, value in rules.items() if search(key, name)), None)
+    key = find_key(rules, name)
+    return None if key is None else rules[key]
 
 
 def is_default(weights: WeightRules) -> bool:
@@ -102,10 +108,10 @@ class Rules:
         weights = weights if isinstance(weights, Mapping) else {"": weights or DEFAULT}
         #: The patterns that ask for the default.
         self.defaults = {
-            key for key, name in weights.items() if name and is_default(name)
+            key
+            for key, name in weights.items()
+            if name and is_default(name) and not recipe
         }
-        if recipe:
-            self.defaults.clear()
         if self.defaults and scale_rule in ("floor", "ceil", "rceil", "even"):
             raise Error(
                 f"the scale rule '{scale_rule}' needs a scheme with E8M0 scales, such"
@@ -132,11 +138,11 @@ class Rules:
 
     def takes_default(self, name: str) -> bool:
         """Returns whether the layer has the default, of which `choose` knows part."""
-        return next((k for k in self.weights if search(k, name)), None) in self.defaults
+        return find_key(self.weights, name) in self.defaults
 
     def refuses(self, name: str) -> bool:
         """Returns whether a pattern asks that this layer stay in floats."""
-        key = next((key for key in self.weights if search(key, name)), "")
+        key = find_key(self.weights, name)
         return search_any(self.exclude, name) or bool(key and not self.weights[key])
 
     def asks_for(self, name: str) -> bool:

@@ -5,27 +5,18 @@ import re
 import numpy as np
 import pytest
 import torch
-import transformers
 
 import fpq
 import fpq.torch
 import oracle
 from harness import assert_same_bits
+from tiny_transformers import build
 
 PRECISE = "embed_tokens", "lm_head", "k_proj", "v_proj"
 
 
 def make_llama():
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        vocab_size=200,
-        hidden_size=128,
-        intermediate_size=256,
-        num_hidden_layers=1,
-        num_attention_heads=4,
-        num_key_value_heads=1,
-    )
-    return transformers.LlamaForCausalLM(config).eval()
+    return build("llama", vocab_size=200, num_key_value_heads=1)
 
 
 def get_expected(name, w):

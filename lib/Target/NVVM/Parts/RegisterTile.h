@@ -48,10 +48,10 @@ private:
   /// The same for the four columns of two fragments. A quad's lanes have the
   /// same columns, so each decodes one for all.
   SmallVector<Exprs> loadQuadScales(Pointer slot) const;
-  /// Returns a pair of operands for each block.
   /// Returns a column's `codes` times any super-block's `factors`, as f32.
   Exprs loadLevels(Pointer slot, Tiling::Part codes, Tiling::Part factors,
                    Expr column) const;
+  /// Returns a pair of operands for each block.
   Exprs loadZeroPoints(Pointer slot, Expr column) const;
   SmallVector<Exprs> loadSwizzledScales(Pointer slot, Expr firstRow) const;
 
