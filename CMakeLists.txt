@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 if(SKBUILD)
   include(cmake/WheelToolchain.cmake)
 endif()
-project(fpq VERSION 0.1.0 LANGUAGES C CXX) # LLVM's CMake package needs C.
+project(fpq VERSION 0.2.0 LANGUAGES C CXX) # LLVM's CMake package needs C.
 
 option(FPQ_PYTHON "Build the Python package, which needs nanobind" OFF)
 set(FPQ_SANITIZE "" CACHE STRING "Values of -fsanitize, such as address,undefined")
@@ -29,9 +29,10 @@ if(NOT SKBUILD)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-if(NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "fpq needs MLIR 22, but found ${LLVM_PACKAGE_VERSION}")
+find_package(MLIR REQUIRED CONFIG
+  HINTS /usr/lib/llvm-22/lib/cmake/mlir /usr/lib/llvm-23/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR MATCHES "^2[23]$")
+  message(FATAL_ERROR "fpq needs MLIR 22 or 23, but found ${LLVM_PACKAGE_VERSION}")
 endif()
 list(APPEND CMAKE_MODULE_PATH
   ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR} ${PROJECT_SOURCE_DIR}/cmake)
@@ -45,6 +46,10 @@ include_directories(SYSTEM
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
 # The host codec must round after every operation, as generated code does.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # LLVM's containers set off the first, and fpq's hints for Clang the second.
+  add_compile_options(-Wno-maybe-uninitialized -Wno-unknown-pragmas)
+endif()
 
 add_subdirectory(include/fpq)
 add_subdirectory(lib)

@@ -1,6 +1,7 @@
 add_custom_target(check-fpq
   COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
           -Dbuild=${PROJECT_BINARY_DIR} -Dllvm=${LLVM_TOOLS_BINARY_DIR}
+          -Dmlir_version=${LLVM_VERSION_MAJOR}
   DEPENDS fpq-compile fpq-opt fpq-run fpq-runtime-test fpq-tables FPQPlugin FPQReference
   USES_TERMINAL)
 

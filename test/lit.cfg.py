@@ -9,6 +9,7 @@ config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
 config.substitutions.append(("%build", build))
 config.substitutions.append(("%docs", os.path.dirname(__file__) + "/../docs"))
+config.available_features.add("mlir-" + lit_config.params["mlir_version"])
 config.excludes = ["Inputs"]
 config.test_exec_root = os.path.join(build, "test")
 config.environment["PATH"] = os.pathsep.join(

@@ -1,5 +1,6 @@
 //===- Bufferization.cpp - Bufferizes fpq.launch --------------------------===//
 
+#include "fpq/Compatibility.h"
 #include "fpq/Dialect/FPQ.h"
 
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
@@ -22,10 +23,11 @@ static FailureOr<Value> makeContiguous(OpBuilder &builder, Location loc,
     return buffer;
   auto [shape, dynamicSizes] =
       decomposeMixedValues(memref::getMixedSizes(builder, loc, buffer));
-  FailureOr<Value> copy = options.createAlloc(
-      builder, loc, MemRefType::get(shape, type.getElementType()),
+  FailureOr<Value> copy = compat::createAlloc(
+      options, builder, loc, MemRefType::get(shape, type.getElementType()),
       dynamicSizes);
-  if (failed(copy) || failed(options.createMemCpy(builder, loc, buffer, *copy)))
+  if (failed(copy) ||
+      failed(compat::createMemCpy(options, builder, loc, buffer, *copy)))
     return failure();
   return copy;
 }
@@ -61,7 +63,7 @@ struct LaunchOpInterface
         ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     for (auto [output, result] : llvm::zip_equal(outputs, results))
       if (output != result &&
-          failed(options.createMemCpy(rewriter, loc, output, result)))
+          failed(compat::createMemCpy(options, rewriter, loc, output, result)))
         return failure();
     replaceOpWithBufferizedValues(rewriter, op, results);
     return success();

@@ -27,7 +27,8 @@ StringRef fpq::getBlobName(Attribute attr) {
 }
 
 FailureOr<ArrayRef<char>> fpq::getRawBytes(Attribute attr) {
-  if (auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(attr))
+  if (auto dense = dyn_cast_if_present<DenseElementsAttr>(attr);
+      dense && !isa<DenseStringElementsAttr>(dense))
     return dense.getRawData();
   auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(attr);
   if (!resource)

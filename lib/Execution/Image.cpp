@@ -8,7 +8,8 @@
 
 #include "Image.h"
 
-#include "llvm/Support/DataExtractor.h"
+#include "fpq/Compatibility.h"
+
 #include "llvm/Support/EndianStream.h"
 
 using namespace mlir;
@@ -45,8 +46,8 @@ llvm::Expected<Image> Image::open(StringRef path) {
   if (!file)
     return llvm::createFileError(path, file.getError());
   Image image{std::move(*file)};
-  llvm::DataExtractor data(image.file->getBuffer(), /*IsLittleEndian=*/true,
-                           /*AddressSize=*/8);
+  llvm::DataExtractor data =
+      compat::getLittleEndianExtractor(image.file->getBuffer());
   llvm::DataExtractor::Cursor cursor(0);
   auto readPiece = [&] {
     uint64_t size = data.getU64(cursor);

@@ -9,6 +9,7 @@
 #include "fpq/Frontend/LayerNames.h"
 #include "fpq/Support/Text.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 

@@ -90,7 +90,7 @@ static LogicalResult hoistScaling(arith::ScalingExtFOp scaling,
   auto sizes = llvm::map_to_vector(order, [&](unsigned loop) {
     return toSize(Expr::getIndex(builder, ranges[loop].size));
   });
-  SmallVector<OpFoldResult> rowSizes(ArrayRef(sizes).take_front(rank));
+  auto rowSizes = llvm::to_vector(ArrayRef(sizes).take_front(rank));
   Value data = element.emit(builder, order, sizes);
   if (blockIndex)
     rowSizes.back() =

@@ -13,6 +13,7 @@
 #include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fpq {
@@ -189,7 +190,8 @@ private:
   template <typename PackOp>
   void checkTiles(PackOp pack, Value plain, Value packed, bool isPadded) {
     Exprs sizes = getSizes(plain), covered = getSizes(packed);
-    for (OpFoldResult tile : llvm::reverse(pack.getMixedTiles()))
+    SmallVector<OpFoldResult> innerTiles = pack.getMixedTiles();
+    for (OpFoldResult tile : llvm::reverse(innerTiles))
       checkAgreement(covered.pop_back_val(), toExpr(tile));
     if (!pack.getOuterDimsPerm().empty())
       applyPermutationToVector(

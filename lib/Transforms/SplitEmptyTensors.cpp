@@ -2,6 +2,8 @@
 
 #include "fpq/Transforms/Passes.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+
 namespace mlir::fpq {
 #define GEN_PASS_DEF_SPLITEMPTYTENSORSPASS
 #include "fpq/Transforms/Passes.h.inc"

@@ -79,6 +79,11 @@ static Value slice(OpBuilder &builder, Operation *op, const Access &access,
 namespace {
 template <typename Op>
 struct TilingModel : TilingInterface::ExternalModel<TilingModel<Op>, Op> {
+  using Base = TilingInterface::ExternalModel<TilingModel, Op>;
+  // Any other overloads keep their default implementations.
+  using Base::generateResultTileValue;
+  using Base::getTiledImplementation;
+
   static int64_t getRank(Operation *op) {
     return cast<Op>(op).getType().getRank();
   }

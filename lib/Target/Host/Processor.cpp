@@ -2,6 +2,7 @@
 
 #include "fpq/Target/Host/Processor.h"
 
+#include "fpq/Compatibility.h"
 #include "fpq/Dialect/FPQ.h"
 #include "fpq/Runtime/Library.h"
 #include "fpq/Target/Host/Passes.h"
@@ -15,6 +16,7 @@
 
 namespace mlir::fpq {
 #define GEN_PASS_DEF_SETPROCESSORPASS
+
 #include "fpq/Target/Host/Passes.h.inc"
 } // namespace mlir::fpq
 
@@ -109,7 +111,7 @@ void Processor::recordIn(ModuleOp module) const {
 }
 
 bool Processor::hasFeatures(StringRef features) const {
-  return machine->getMCSubtargetInfo()->checkFeatures(features);
+  return compat::getSubtargetInfo(*machine).checkFeatures(features);
 }
 
 bool Processor::hasHostArchitecture() const {
@@ -118,9 +120,10 @@ bool Processor::hasHostArchitecture() const {
 
 std::string Processor::listFeatures() const {
   std::string list = ",";
-  for (const llvm::SubtargetFeatureKV &feature :
-       machine->getMCSubtargetInfo()->getEnabledProcessorFeatures())
-    list += feature.Key + std::string(",");
+  const llvm::MCSubtargetInfo &info = compat::getSubtargetInfo(*machine);
+  for (const llvm::SubtargetFeatureKV &feature : info.getAllProcessorFeatures())
+    if (info.hasFeature(feature.Value))
+      list += compat::getName(feature).str() + ",";
   return list;
 }
 

@@ -21,7 +21,7 @@ static llvm::Error takeWeights(ModuleOp module,
   for (auto global : module.getOps<LLVM::GlobalOp>()) {
     auto value = dyn_cast_if_present<ElementsAttr>(global.getValueOrNull());
     if (!value || !global.getConstant() || value.isSplat() ||
-        !isa<DenseResourceElementsAttr, DenseIntOrFPElementsAttr>(value) ||
+        !isa<DenseResourceElementsAttr, DenseElementsAttr>(value) ||
         !value.getElementType().isIntOrFloat() ||
         // LLVM pads an element such as an i24, and an attribute does not.
         !llvm::isPowerOf2_64(llvm::divideCeil(

@@ -73,6 +73,7 @@ private:
                                                   /*isSwizzled=*/false));
     }
 
+    using Kind = decltype(NVVM::Tcgen05MMABlockScaleOp().getKind());
     uint32_t isPowerOfTwo =
         mma.weights.getScale()->getKind() == Element::Kind::PowerOfTwo;
     for (int64_t i = 0; i < mma.layout.step / mma.getDepth(); ++i) {
@@ -80,7 +81,7 @@ private:
       uint32_t descriptor = describeProduct() | scale % 4 << 4 |
                             isPowerOfTwo << 23 | scale % 4 << 29;
       NVVM::Tcgen05MMABlockScaleOp::create(
-          builder, *NVVM::symbolizeMMABlockScaleKind(mma.getKind()), getGroup(),
+          builder, *NVVM::symbolizeEnum<Kind>(mma.getKind()), getGroup(),
           mma.weights.getRowBlockSize() == 16
               ? NVVM::Tcgen05MMABlockScale::BLOCK16
               : NVVM::Tcgen05MMABlockScale::BLOCK32,

@@ -23,9 +23,9 @@ MatmulKernel::MatmulKernel(const Problem &problem, int64_t helpers)
   };
   if (mma.layout.order != PackedLayout::Order::Swizzled)
     weights.data = addInput(operands.weights.data);
-  for (auto [member, part] :
-       llvm::drop_begin(llvm::zip_equal(Parts<Pointer>::getMembers(mma.weights),
-                                        operands.weights.toList(mma.weights))))
+  auto members = Parts<Pointer>::getMembers(mma.weights);
+  auto parts = operands.weights.toList(mma.weights);
+  for (auto [member, part] : llvm::drop_begin(llvm::zip_equal(members, parts)))
     weights.*member = addInput(part);
   activationScales = addIfThere(operands.activationScales);
   activationGlobal = addIfThere(operands.activationGlobal);

@@ -76,12 +76,14 @@ ValueRange DeviceKernel::launchBlocks(KernelLibrary &library, Expr blocks,
 }
 
 void DeviceKernel::syncThreads(int64_t count) {
-  if (count == threads)
-    NVVM::Barrier0Op::create(builder);
-  else
-    NVVM::BarrierOp::create(builder, TypeRange(), getInt(1), getInt(count),
-                            /*reductionOp=*/nullptr,
-                            /*reductionPredicate=*/Value());
+  if (count == threads) {
+    NVVM::BarrierOp::create(builder);
+    return;
+  }
+  Value id = getInt(1), participants = getInt(count);
+  auto barrier = NVVM::BarrierOp::create(builder);
+  barrier.getBarrierIdMutable().assign(id);
+  barrier.getNumberOfThreadsMutable().assign(participants);
 }
 
 Expr DeviceKernel::combineThreads(Expr value, Pointer memory,

@@ -146,16 +146,17 @@ Exprs nvvm::convertPair(const Element &element, Expr first, Expr second) {
 
 Expr nvvm::convertToHalves(const Element &element, Expr word) {
   ImplicitLocOpBuilder &builder = word.getBuilder();
-  Type type = getTypeOf(element, builder.getContext());
-  auto halves = VectorType::get(2, builder.getF16Type());
+  NamedAttribute source(
+      "srcType", TypeAttr::get(getTypeOf(element, builder.getContext())));
+  Type halves = VectorType::get(2, builder.getF16Type());
   Expr codes = word.toInt(2 * element.getBitWidth());
   if (element.getBitWidth() == 4)
-    return codes.make<NVVM::ConvertF4x2ToF16x2Op>(halves, codes, /*relu=*/false,
-                                                  type);
+    return codes.make<NVVM::ConvertF4x2ToF16x2Op>(halves, ValueRange{codes},
+                                                  source);
   codes = codes.make<LLVM::BitcastOp>(VectorType::get(2, builder.getI8Type()),
                                       codes);
-  return codes.make<NVVM::ConvertF8x2ToF16x2Op>(halves, codes, /*relu=*/false,
-                                                type);
+  return codes.make<NVVM::ConvertF8x2ToF16x2Op>(halves, ValueRange{codes},
+                                                source);
 }
 
 Exprs nvvm::multiplyHalves(const Element &operand, ArrayRef<Expr> left,
