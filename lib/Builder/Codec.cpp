@@ -135,19 +135,12 @@ static Expr decodePowerOfTwo(Expr code) {
   return select(isEqual(bits, f32::kInfinity), kNan, value);
 }
 
-/// Picks among the values by one bit of the code at a time.
 static Expr decodeInCodebook(const Element &element, Expr code) {
   code = code.toInt(32);
   Exprs values = llvm::map_to_vector(element.getValueTable(), [&](float value) {
     return code.asF32().like(value);
   });
-  for (int bit = 1; values.size() > 1; bit *= 2) {
-    Expr isClear = isEqual(code & bit, 0);
-    for (size_t i = 0; i < values.size(); i += 2)
-      values[i / 2] = select(isClear, values[i], values[i + 1]);
-    values.truncate(values.size() / 2);
-  }
-  return values.front();
+  return selectByBits(code, std::move(values));
 }
 
 Expr fpq::emitDecode(const Element &element, Expr code) {

@@ -229,6 +229,16 @@ Expr fpq::select(Expr condition, const Operand &ifTrue,
   return x.make<arith::SelectOp>(condition, x, y);
 }
 
+Expr fpq::selectByBits(Expr code, SmallVector<Expr> values, int firstBit) {
+  for (int bit = firstBit; values.size() > 1; bit *= 2) {
+    Expr isClear = isEqual(code & bit, 0);
+    for (size_t i = 0; i < values.size(); i += 2)
+      values[i / 2] = select(isClear, values[i], values[i + 1]);
+    values.truncate(values.size() / 2);
+  }
+  return values.front();
+}
+
 Expr fpq::shuffleTwo(Expr a, Expr b, ArrayRef<int64_t> indices) {
   return a.make<vector::ShuffleOp>(a, b, indices);
 }

@@ -286,8 +286,7 @@ int64_t Scheme::getRank() const {
 }
 
 bool Scheme::hasPlainScales() const {
-  return !hasZeroPoints() && !hasOffsets() &&
-         levels.size() <= (hasGlobalScale() ? 2 : 1);
+  return !hasShifts() && levels.size() <= (hasGlobalScale() ? 2 : 1);
 }
 
 bool Scheme::hasFittedScales() const {

@@ -141,6 +141,9 @@ Expr max(const Operand &a, const Operand &b);
 Expr clampSigned(Expr value, const Operand &limit);
 Expr ceilDiv(const Operand &a, const Operand &b);
 Expr select(Expr condition, const Operand &ifTrue, const Operand &ifFalse);
+/// Picks one of `values`, whose count is a power of two, by the bits of `code`
+/// from the mask `firstBit` up.
+Expr selectByBits(Expr code, SmallVector<Expr> values, int firstBit = 1);
 /// Returns the elements at `indices` of `a` followed by `b`.
 Expr shuffleTwo(Expr a, Expr b, ArrayRef<int64_t> indices);
 

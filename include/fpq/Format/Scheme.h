@@ -105,6 +105,8 @@ public:
     return getScale() && levels[0].offset &&
            levels[0].offset->getName() != "i8";
   }
+  /// Returns whether a block has a zero point or an offset.
+  bool hasShifts() const { return hasZeroPoints() || hasOffsets(); }
   /// Returns how many elements share a scale of the scales, or 0 if none do.
   int64_t getSuperBlockSize() const {
     return endsWith(ScaleLevel::Span::SuperBlock) ? levels.back().block[0] : 0;

@@ -32,8 +32,8 @@ static Source getSource(ImplicitLocOpBuilder &builder, Value lhs,
   const Element &element = scheme.getElement();
   if (!isa<QuantizedTensorType>(lhs.getType()))
     return {element, std::nullopt, {lhs}};
-  if (scheme.hasZeroPoints() || scheme.hasOffsets() ||
-      !liesWithinBlock(step, scheme) || step * element.getBitWidth() % 8 != 0)
+  if (scheme.hasShifts() || !liesWithinBlock(step, scheme) ||
+      step * element.getBitWidth() % 8 != 0)
     return getSource(builder,
                      emitDequantize(builder, lhs, builder.getF32Type()), step);
 

@@ -40,7 +40,7 @@ static void writeRecord(const Microkernel &micro,
   if (scale)
     record.getScale().store(scale);
   record.getInitialSum().store(micro.engine->getInitialSum(values, scale));
-  if (micro.hasShifts())
+  if (micro.weights.hasShifts())
     record.getSum().store(
         reduceLanes(values, [](Expr a, Expr b) { return a + b; }) *
         (1 / micro.activationUnit));

@@ -101,13 +101,7 @@ private:
       values.push_back(
           emitIntrinsic(isa.lookUpBytes, part.getType(), {part, indices}));
     }
-    for (int bit = length; values.size() > 1; bit *= 2) {
-      for (size_t i = 0; i < values.size(); i += 2)
-        values[i / 2] =
-            select(isEqual(codes & bit, 0), values[i], values[i + 1]);
-      values.truncate(values.size() / 2);
-    }
-    return values.front();
+    return selectByBits(codes, std::move(values), /*firstBit=*/length);
   }
 
   const InstructionSet &isa;

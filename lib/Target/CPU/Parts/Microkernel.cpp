@@ -23,7 +23,7 @@ static std::optional<Microkernel> composeScaledSums(
     Blocking blocking, std::unique_ptr<ElementDecoder> decoder,
     function_ref<std::unique_ptr<DotEngine>(int64_t step)> makeEngine,
     int64_t maxStep = kMaxStep) {
-  if (!decoder || activations.hasZeroPoints() || activations.hasOffsets())
+  if (!decoder || activations.hasShifts())
     return std::nullopt;
   for (int64_t step = maxStep;
        step >= std::max<int64_t>(decoder->groupLength, 8); step /= 2)
@@ -92,7 +92,7 @@ static std::optional<Microkernel> composeBF16(const Scheme &weights,
                                               const Scheme &activations,
                                               const InstructionSet &isa) {
   // Only exact sums can be corrected for a zero point or an offset.
-  if (weights.hasZeroPoints() || weights.hasOffsets())
+  if (weights.hasShifts())
     return std::nullopt;
   return composeScaledSums(weights, activations, isa.lanes, isa.bf16Blocking,
                            makeBF16Decoder(weights.getElement(), isa),

@@ -35,10 +35,6 @@ struct Microkernel {
   StringRef pinConstraint = {};
 
   bool scalesSums() const { return scaler->scalesSums(); }
-  /// Returns whether `BlockScales` has shifts.
-  bool hasShifts() const {
-    return weights.hasZeroPoints() || weights.hasOffsets();
-  }
   int64_t getColumns() const { return lanes * blocking.vectors; }
   /// Returns the width of a staged register tile.
   int64_t getStripColumns() const { return lanes * blocking.stagedVectors; }
@@ -70,7 +66,7 @@ struct Microkernel {
   }
   int64_t getRecordBytes() const {
     int64_t trailer = ActivationRecord::kTrailerBytes +
-                      (hasShifts() ? ActivationRecord::kSumBytes : 0);
+                      (weights.hasShifts() ? ActivationRecord::kSumBytes : 0);
     return getRecord({}).valueBytes + (scalesSums() ? trailer : 0);
   }
 };

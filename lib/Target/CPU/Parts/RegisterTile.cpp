@@ -135,7 +135,7 @@ void PackedPanel::readGroup(Expr step, Expr group, const StepScales &scales,
 int64_t StagedPanel::getStepBytes(const Microkernel &micro) {
   int64_t rows = micro.getOperandsPerStep();
   if (micro.scalesSums())
-    rows += micro.hasShifts() ? 2 : 1;
+    rows += micro.weights.hasShifts() ? 2 : 1;
   return rows * micro.getStripColumns() * kOperandBytes;
 }
 
@@ -163,7 +163,7 @@ StagedPanel::StagedPanel(const Microkernel &micro, const PackedPanel &source,
     if (micro.scalesSums()) {
       Exprs kept =
           llvm::map_to_vector(scales, std::mem_fn(&BlockScales::scales));
-      if (micro.hasShifts())
+      if (micro.weights.hasShifts())
         llvm::append_range(
             kept, llvm::map_range(scales, std::mem_fn(&BlockScales::shifts)));
       storeVectors(getScales(step), kept);
@@ -195,10 +195,11 @@ StepScales StagedPanel::beginStep(Expr step) const {
   StepScales blocks(vectors);
   if (!micro.scalesSums())
     return blocks;
-  Exprs kept = loadVectors(getScales(step), step.getBuilder().getF32Type(),
-                           micro.lanes, vectors * (micro.hasShifts() ? 2 : 1));
+  Exprs kept =
+      loadVectors(getScales(step), step.getBuilder().getF32Type(), micro.lanes,
+                  vectors * (micro.weights.hasShifts() ? 2 : 1));
   for (auto [i, block] : llvm::enumerate(blocks))
-    block = {kept[i], micro.hasShifts() ? kept[vectors + i] : Expr()};
+    block = {kept[i], micro.weights.hasShifts() ? kept[vectors + i] : Expr()};
   return blocks;
 }
 
