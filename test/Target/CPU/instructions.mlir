@@ -3,6 +3,7 @@
 // DEFINE: %{lower} = fpq-opt %s --fpq-lower-to-cpu
 // DEFINE: %{assemble} = mlir-translate --mlir-to-llvmir | opt -O2 | llc | FileCheck %s
 // RUN: %{lower}="triple=x86_64-linux-gnu cpu=znver4" | %{assemble} --check-prefix=VBMI --implicit-check-not=vpmaddubsw
+// RUN: %{lower}="triple=x86_64-linux-gnu cpu=znver5" | %{assemble} --check-prefix=VBMI
 // RUN: %{lower}="triple=x86_64-linux-gnu cpu=cascadelake" | %{assemble} --check-prefix=VNNI --implicit-check-not=vpermb --implicit-check-not=vdpbf16ps
 // RUN: %{lower}="triple=x86_64-linux-gnu cpu=skylake-avx512" | %{assemble} --check-prefix=AVX512 --implicit-check-not=vpdpbusd
 // RUN: %{lower}="triple=x86_64-linux-gnu cpu=haswell" | %{assemble} --check-prefix=AVX2 --implicit-check-not=zmm --implicit-check-not=vpdpbusd
@@ -24,6 +25,12 @@
 // NEON: fmla v{{.*}}.4s
 // DOTPROD: sdot
 // I8MM: smmla
+
+// DEFINE: %{optimize} = mlir-translate --mlir-to-llvmir | opt -O2 -S | FileCheck %s --check-prefix=AHEAD
+// RUN: %{lower}="triple=x86_64-linux-gnu cpu=znver4" | %{optimize} -D#DISTANCE=1024
+// RUN: %{lower}="triple=x86_64-linux-gnu cpu=znver5" | %{optimize} -D#DISTANCE=4096
+// AHEAD: getelementptr i8, ptr %{{.*}}, i64 [[#DISTANCE+64]]
+// AHEAD-NEXT: @llvm.prefetch
 
 // RUN: not %{lower}="cpu=pentium9" 2>&1 | FileCheck %s --check-prefix=CPU
 // RUN: not %{lower}="triple=z80-cpm" 2>&1 | FileCheck %s --check-prefix=TRIPLE

@@ -48,6 +48,14 @@ static InstructionSet withBf16(InstructionSet set) {
   return set;
 }
 
+/// No other processor has this feature as well as bf16. Kernels do not use it.
+static InstructionSet tunedForZen5(InstructionSet set) {
+  set.features += ",+avx512vp2intersect";
+  // With Zen 4's distance, streaming is up to a fifth slower.
+  set.lookahead = 4096;
+  return set;
+}
+
 static InstructionSet getAvx2() {
   InstructionSet set{Triple::x86_64,
                      "+avx2,+fma",
@@ -108,6 +116,7 @@ static InstructionSet getPortable() {
 
 const InstructionSet &InstructionSet::get(const Processor &processor) {
   static const InstructionSet sets[] = {
+      tunedForZen5(withBf16(withVbmi(withVnni(getAvx512())))),
       withBf16(withVbmi(withVnni(getAvx512()))),
       withBf16(withVnni(getAvx512())),
       withVbmi(withVnni(getAvx512())),
