@@ -2,6 +2,7 @@ add_fpq_library(FPQTransforms
   Bounds.cpp
   ConvertCopies.cpp
   ConvertElementwise.cpp
+  CopyStridedViews.cpp
   Deallocate.cpp
   Decompose.cpp
   ExpandMath.cpp

@@ -16,6 +16,9 @@ Expr getStart(Expr buffer);
 /// Returns `buffer`, or a copy of it if it shares memory with one of `others`.
 Value copyIfAliased(Expr buffer, ArrayRef<Value> others);
 
+/// Returns a contiguous copy of `buffer`.
+Expr copyToNewBuffer(Expr buffer);
+
 } // namespace mlir::fpq
 
 #endif // FPQ_LIB_TRANSFORMS_RESULTS_H

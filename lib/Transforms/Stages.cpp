@@ -46,6 +46,7 @@ void fpq::addBufferization(OpPassManager &pm) {
   pm.addPass(createVerifyBufferizablePass());
   pm.addPass(createSplitEmptyTensorsPass());
   pm.addPass(bufferization::createOneShotBufferizePass(options));
+  pm.addPass(createCopyStridedViewsPass());
   pm.addPass(createSeparateResultsPass());
   pm.addPass(createDropUpdatedResultsPass());
   addCleanup(pm);

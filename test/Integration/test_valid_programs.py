@@ -283,6 +283,37 @@ def test_a_callee_returns_one_tensor_twice(target, tmp_path):
     assert [x.tolist() for x in results] == [[3, 6], [7, 4]]
 
 
+@pytest.mark.parametrize("shape", ["3x4", "?x?"])
+def test_a_slice_of_dynamic_size_leaves_its_function(shape, target, tmp_path):
+    """It is returned, passed to a callee, updated there, and returned by one."""
+    text = f"""!m = tensor<{shape}xf32>  !s = tensor<2x?xf32>
+      func.func private @double(%s: !s) -> !s {{
+        %y = linalg.add ins(%s, %s : !s, !s) outs(%s : !s) -> !s
+        return %y : !s }}
+      func.func private @cut(%a: !m, %n: index) -> !s {{
+        %s = tensor.extract_slice %a[0, 0] [2, %n] [1, 1] : !m to !s
+        return %s : !s }}
+      func.func @main(%x: !m, %sizes: {ROW}) -> (!s, !s, !s, !m) {{
+        %c0 = arith.constant 0 : index
+        %n = tensor.dim %sizes, %c0 : {ROW}
+        %a = arith.mulf %x, %x : !m
+        %b = arith.negf %x : !m
+        %s = tensor.extract_slice %a[0, 0] [2, %n] [1, 1] : !m to !s
+        %t = tensor.extract_slice %b[0, 0] [2, %n] [1, 1] : !m to !s
+        %d = call @double(%s) : (!s) -> !s
+        %c = call @cut(%x, %n) : (!m, index) -> !s
+        %e = call @double(%t) : (!s) -> !s
+        %u = tensor.insert_slice %e into %b[0, 0] [2, %n] [1, 1] : !s into !m
+        return %s, %d, %c, %u : !s, !s, !s, !m }}"""
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    for n in (3, 4):
+        results = run(tmp_path, text, [x, x[0, :n]], 4, f"--target={target}")
+        cut, updated = x[:2, :n], -x
+        updated[:2, :n] *= 2
+        expected = cut**2, 2 * cut**2, cut, updated
+        assert [y.tolist() for y in results] == [y.tolist() for y in expected]
+
+
 @pytest.mark.parametrize("size", ["3", "?"])
 def test_one_window_of_a_longer_input(size, target, tmp_path):
     x, y = f"tensor<1x1x{size}xf32>", "tensor<1x1x1xf32>"

@@ -105,6 +105,15 @@ def SplitEmptyTensorsPass : Pass<"fpq-split-empty-tensors"> {
   let dependentDialects = ["bufferization::BufferizationDialect"];
 }
 
+def CopyStridedViewsPass : BuilderPass<"fpq-copy-strided-views"> {
+  let summary = "Copies a view with gaps that is cast to a contiguous buffer";
+  let description = [{
+    One-Shot Bufferize takes all dynamic strides to be alike, so it only casts a
+    slice of dynamic size that a function returns or passes on. Whether the slice
+    has gaps is tested at run time.
+  }];
+}
+
 def SeparateResultsPass : BuilderPass<"fpq-separate-results", "ModuleOp"> {
   let summary = "Copies a callee's result that shares a buffer with another";
   let description = [{
