@@ -142,6 +142,17 @@ def test_tiny_scales_under_a_huge_global_one(tmp_path):
     products.check("sm_89", tmp_path)
 
 
+@pytest.mark.parametrize("chip", ["sm_89", "sm_120a"])
+@pytest.mark.parametrize("scheme", ["nvfp4", "fp8_tensor"])
+def test_two_global_scales_whose_product_overflows(scheme, chip, tmp_path):
+    products = Products(scheme, scheme)
+    a, w = np.zeros((2, 2, 32), F32)
+    a[0, 0] = w[0, 16] = 2.0**80
+    a[1, 1] = w[1, 1] = 2.0**63
+    products.add(a, w, np.zeros((2, 2), F32))
+    products.check(chip, tmp_path)
+
+
 def take_share(cases, chip, period=2):
     """CI assembles each case for one chip in `period`. `./run compare` takes all."""
     if chip not in gpu.CHIPS or os.environ.get("FPQ_ALL_KERNELS"):

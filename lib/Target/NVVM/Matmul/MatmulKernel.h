@@ -76,7 +76,7 @@ private:
   }
   Expr getOwnRow() { return thread / (tiling.getColumns() / runLength); }
   Expr getOwnColumn() { return thread * runLength % tiling.getColumns(); }
-  /// Returns the product of the scales that a column's totals still lack.
+  /// Returns the product of the weights' scales that a column's totals lack.
   Expr getFactor(const Tile &tile, Expr column);
   Pointer locatePartialSums(const Tile &tile, Expr split, Expr row);
   Exprs addPartialSums(const Tile &tile, Expr row);

@@ -31,8 +31,6 @@ Expr MatmulKernel::getFactor(const Tile &tile, Expr column) {
         factor,
         (weights.global + matrix * (mma.weights.hasGlobalPerMatrix() ? 4 : 0))
             .load(f32));
-  if (activationGlobal.getAddress())
-    factor = mma.activations.applyGlobal(factor, activationGlobal.load(f32));
   return factor;
 }
 
@@ -43,8 +41,18 @@ void MatmulKernel::storeRows(const Tile &tile, Expr begin, Expr end,
       mma.activationScaling == Scaling::Result && activationScales.getAddress();
   int64_t stride = getRowsPerPass();
   emitIf(column < columns, [&] {
+    Expr early = getFloat(1), late = early;
+    if (activationGlobal.getAddress()) {
+      // A scale above 1 goes in last. Its product with the weights' factor
+      // could overflow, which would make a sum of zero NaN.
+      Expr scale = mma.activations.applyGlobal(
+          early, activationGlobal.load(builder.getF32Type()));
+      Expr grows = early < scale;
+      early = select(grows, early, scale);
+      late = select(grows, scale, late);
+    }
     Exprs factors = llvm::map_to_vector(llvm::seq(runLength), [&](int64_t i) {
-      return getFactor(tile, column + i);
+      return getFactor(tile, column + i) * early;
     });
     emitLoop(begin + getOwnRow(), end, stride * batch, [&](Expr first) {
       auto getRow = [&](int64_t i) {
@@ -58,7 +66,7 @@ void MatmulKernel::storeRows(const Tile &tile, Expr begin, Expr end,
         rowScales.push_back(
             hasRowScales
                 ? (activationScales + getRow(i) * 4).load(builder.getF32Type())
-                : getFloat(1));
+                : late);
       }
       for (int64_t i = 0; i < batch; ++i)
         emitIf(first + i * stride < end, [&] {
