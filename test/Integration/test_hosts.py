@@ -64,6 +64,18 @@ def test_kernels_only_under_upstreams_passes():
     assert float(text) == pytest.approx(c[0, 0] + a[0] @ w[0], rel=1e-5)
 
 
+@pytest.mark.parametrize("cpu", ["haswell", "znver4"])
+@pytest.mark.parametrize("pairing", [("q6_k", "int8"), ("nvfp4", "nvfp4")])
+def test_kernels_keep_within_the_documented_stack(pairing, cpu):
+    products = Products(*pairing)
+    products.add_random(9, 20, 4096, dynamic=True)
+    flags = "--triple=x86_64-linux-gnu", f"--cpu={cpu}", "--emit=asm"
+    assembly = call("fpq-compile", "-", *flags, text=str(products.module)).stdout
+    frames = re.findall(r"subq\s+\$(\d+), %rsp", assembly)
+    # Nothing recurses, so no chain of calls takes more than all the frames.
+    assert 0 < sum(map(int, frames)) < 32 << 10
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_tiled_by_the_transform_dialect(dynamic, tmp_path):
     products = Products("nvfp4", "int8")
@@ -185,6 +197,14 @@ def test_iree_carries_the_ptx(tmp_path):
     assert b"mma.sync" in ptx
     command = BIN / "ptxas", "--gpu-name=sm_90", "-o", "/dev/null", "-"
     subprocess.run(command, input=ptx, check=True)
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "gfx950"])
+@pytest.mark.parametrize("options", ["", "weights=mxfp6_e2m3 activations=mxfp4"])
+def test_iree_compiles_the_plain_kernel_for_a_gpu(options, target, tmp_path):
+    text = (EXAMPLES / "linear.mlir").read_text()
+    flags = f"--quantize={options}", f"--target={target}"
+    assert compile_for_iree(text, tmp_path, *flags)
 
 
 def test_iree_finds_amds_scaled_instruction(tmp_path):

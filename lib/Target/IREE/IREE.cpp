@@ -201,6 +201,11 @@ LogicalResult fpq::compileForIREE(
   if (!source)
     return report(module, source.takeError());
   command->insert(command->begin(), {*compiler, *source});
+  // IREE's CUDA compiler fails to distribute a reduction that gathers, as the
+  // plain kernel does when it decodes its weights.
+  if (isCuda)
+    command->push_back(
+        "--iree-codegen-llvmgpu-use-reduction-vector-distribution=false");
   llvm::append_range(*command, flags);
   return report(module, workspace.produce(*command, os));
 }

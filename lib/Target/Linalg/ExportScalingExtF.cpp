@@ -38,20 +38,28 @@ struct ConvertFPQToScalingExtFPass
   void runOnOperation() override {
     getOperation()->walk([&](MatmulOp op) {
       ImplicitLocOpBuilder builder(op.getLoc(), op);
-      if (isMx(op.getLhs()) && isMx(op.getRhs()) &&
+      if (isExported(op.getLhs()) && isExported(op.getRhs()) &&
           getSchemeOf(op.getLhs()).getBlock() ==
               getSchemeOf(op.getRhs()).getBlock())
         return IRRewriter(op).replaceOp(op, multiply(builder, op));
       for (OpOperand *operand : {&op.getLhsMutable(), &op.getRhsMutable()})
-        if (isMx(operand->get()))
+        if (isExported(operand->get()))
           operand->set(decode(builder, operand->get(), builder.getF32Type()));
     });
     getOperation()->walk([&](DequantizeOp op) {
       ImplicitLocOpBuilder builder(op.getLoc(), op);
-      if (isMx(op.getInput()))
+      if (isExported(op.getInput()))
         IRRewriter(op).replaceOp(
             op, decode(builder, op.getInput(), op.getType().getElementType()));
     });
+  }
+
+  /// A bitcast leaves the elements packed, and IREE cannot load those that
+  /// straddle bytes.
+  bool isExported(Value value) {
+    return isMx(value) &&
+           (bitcast.empty() ||
+            8 % getSchemeOf(value).getElement().getBitWidth() == 0);
   }
 
   /// Returns the elements as [..., block, k] and the scales as [..., block],

@@ -32,7 +32,8 @@ def ConvertFPQToScalingExtFPass : BuilderPass<"convert-fpq-to-scaling-extf"> {
   let summary = "Decodes MX operands with `arith.scaling_extf`";
   let description = [{
     A matmul of two becomes one `linalg.generic` of elements and scales, over
-    the loops (m, n, block, k). K must be static, and whole blocks.
+    the loops (m, n, block, k). K must be static, and whole blocks. With
+    `bitcast`, six-bit operands are left as they are.
   }];
   let options = [
     Option<"bitcast", "bitcast", "std::string", "",
