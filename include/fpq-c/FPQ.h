@@ -110,7 +110,7 @@ MLIR_CAPI_EXPORTED MlirStringRef fpqTensorTypeGetPartName(MlirType type,
 
 /* One layer of a recipe. What the file leaves out is null, empty or 0. */
 typedef struct FpqLayerChoice {
-  MlirStringRef layer, scaleRule;
+  MlirStringRef layer, scaleRule, activationScaleRule;
   MlirAttribute weights, activations;
   double activationScale;
 } FpqLayerChoice;

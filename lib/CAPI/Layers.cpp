@@ -15,6 +15,10 @@ struct FpqOpaquePattern {
   NamePattern search;
 };
 
+static MlirStringRef wrapRule(std::optional<ScaleRule> rule) {
+  return wrap(rule ? stringifyScaleRule(*rule) : "");
+}
+
 FpqError fpqReadRecipe(MlirContext context, MlirStringRef path,
                        void (*callback)(const FpqLayerChoice *, void *),
                        void *userData) {
@@ -25,11 +29,10 @@ FpqError fpqReadRecipe(MlirContext context, MlirStringRef path,
     if (failed(recipe))
       return failure();
     for (const auto &[name, choice] : *recipe) {
-      StringRef rule =
-          choice.weightRule ? stringifyScaleRule(*choice.weightRule) : "";
-      FpqLayerChoice layer{wrap(StringRef(name)), wrap(rule),
-                           wrap(choice.weights), wrap(choice.activations),
-                           choice.activationScale.value_or(0)};
+      FpqLayerChoice layer{
+          wrap(StringRef(name)),           wrapRule(choice.weightRule),
+          wrapRule(choice.activationRule), wrap(choice.weights),
+          wrap(choice.activations),        choice.activationScale.value_or(0)};
       callback(&layer, userData);
     }
     return success();

@@ -12,6 +12,11 @@ namespace json = llvm::json;
 static constexpr int64_t kRecipeVersion = 1;
 static constexpr size_t kMaxNameBytes = 1024;
 
+static FailureOr<ScaleRule> parseScaleRule(StringRef name, Location loc) {
+  return diagnose(lookupCase<ScaleRule>("scale rule", name),
+                  [&] { return emitError(loc); });
+}
+
 FailureOr<LayerChoice> LayerChoice::get(Location loc, StringRef weights,
                                         StringRef activations,
                                         StringRef scaleRule, bool sharesRule) {
@@ -29,9 +34,7 @@ FailureOr<LayerChoice> LayerChoice::get(Location loc, StringRef weights,
   if (scaleRule.empty())
     return choice;
 
-  FailureOr<ScaleRule> rule =
-      diagnose(lookupCase<ScaleRule>("scale rule", scaleRule),
-               [&] { return emitError(loc); });
+  FailureOr<ScaleRule> rule = parseScaleRule(scaleRule, loc);
   if (failed(rule))
     return failure();
   // A search would take longer than the matmul, so activations never get one.
@@ -48,10 +51,24 @@ FailureOr<LayerChoice> LayerChoice::get(Location loc, StringRef weights,
   return choice;
 }
 
+static LogicalResult setActivationRule(LayerChoice &choice, StringRef name,
+                                       Location loc) {
+  if (!choice.activations)
+    return emitError(loc, "an activation_scale_rule needs activations");
+  FailureOr<ScaleRule> rule = parseScaleRule(name, loc);
+  if (failed(rule))
+    return failure();
+  if (llvm::Error error = verifyScaleRule(*rule, choice.activations.getValue()))
+    return emitError(loc, "the activations' " + toString(std::move(error)));
+  choice.activationRule = rule;
+  return success();
+}
+
 static FailureOr<LayerChoice> readLayer(const json::Value &value,
                                         Location loc) {
   static constexpr StringRef kKeys[] = {"weights", "activations", "scale_rule",
-                                        "activation_scale"};
+                                        "activation_scale",
+                                        "activation_scale_rule"};
   if (const json::Object *object = value.getAsObject())
     for (StringRef key : llvm::make_first_range(*object))
       if (!llvm::is_contained(kKeys, key))
@@ -59,19 +76,26 @@ static FailureOr<LayerChoice> readLayer(const json::Value &value,
                               << "'; the known ones are " << ArrayRef(kKeys);
   // A field that is null or empty counts as left out.
   std::string weights;
-  std::optional<std::string> activations, rule;
+  std::optional<std::string> activations, rule, activationRule;
   std::optional<double> scale;
   json::Path::Root root("layer");
   json::ObjectMapper mapper(value, root);
   if (!mapper || !mapper.map("weights", weights) ||
       !mapper.map("activations", activations) ||
-      !mapper.map("scale_rule", rule) || !mapper.map("activation_scale", scale))
+      !mapper.map("scale_rule", rule) ||
+      !mapper.map("activation_scale", scale) ||
+      !mapper.map("activation_scale_rule", activationRule))
     return emitError(loc, toString(root.getError()));
 
   FailureOr<LayerChoice> choice =
       LayerChoice::get(loc, weights, activations.value_or(""),
                        rule.value_or(""), /*sharesRule=*/false);
-  if (failed(choice) || !scale)
+  if (failed(choice))
+    return failure();
+  if (activationRule && !activationRule->empty() &&
+      failed(setActivationRule(*choice, *activationRule, loc)))
+    return failure();
+  if (!scale)
     return choice;
   if (*scale <= 0 || !std::isfinite(*scale) || !choice->activations ||
       !choice->activations.getValue().hasTensorScale())

@@ -1,4 +1,4 @@
-"""FP8, FP6, FP4 and NF4 block-scaled tensors, on kernels that a compiler generates."""
+"""Quantizes arrays and checkpoints, and compiles and runs MLIR modules."""
 
 import importlib
 from types import ModuleType

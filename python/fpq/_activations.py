@@ -14,12 +14,15 @@ from ._types import F32
 
 @dataclasses.dataclass(frozen=True)
 class Activations:
-    """How a matmul quantizes its input.
+    """How a matmul quantizes its input activations at run time.
+
+    Wherever an option takes an `Activations`, the name of a scheme works too.
 
     Args:
-        scheme: The scheme that the input is rounded to.
-        scale_rule: How its scales are chosen.
-        scale: A static scale for the whole tensor, as the scheme stores it.
+        scheme: The scheme to quantize the input to, such as "int8".
+        scale_rule: How its scales are chosen. See docs/formats.md.
+        scale: A static per-tensor scale, in the form that the scheme stores. By
+            default, the scale is computed from each input.
     """
 
     scheme: str
@@ -38,7 +41,7 @@ class Activations:
 
     @classmethod
     def get(cls, how: "ActivationsLike") -> "Activations | None":
-        """Returns the value of an option `activations`, or None for floats.
+        """Converts the value of an `activations` option, to None if it means floats.
 
         Args:
             how: An `Activations`, a scheme, "none" or None.
@@ -48,7 +51,7 @@ class Activations:
         return None if how == "none" else cls(str(how))
 
     def fix_scale(self, amax: float) -> "Activations":
-        """Returns a copy with a static scale, if the scheme has a per-tensor one.
+        """Returns a copy with a static scale, if the scheme has a per-tensor scale.
 
         Args:
             amax: The largest magnitude that the input is expected to have.

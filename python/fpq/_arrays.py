@@ -15,7 +15,9 @@ DLPACK_CPU, DLPACK_CUDA, DLPACK_PINNED = 1, 2, 3
 
 
 class DeviceArray:
-    """An array on a CUDA device, for any library's `from_dlpack`.
+    """An array on a CUDA device, which any library can import through DLPack.
+
+    fpq returns one for a result on the GPU, unless the input is a PyTorch tensor.
 
     Args:
         source: The DLPack array that owns the memory.
@@ -36,16 +38,16 @@ class DeviceArray:
 
     @property
     def shape(self) -> Shape:
-        """The array's sizes."""
+        """The shape of the array."""
         return tuple(_native.describe(self.source)[0])
 
     @property
     def dtype(self) -> DType:
-        """The type of its elements, as NumPy has it."""
+        """The element type, as a NumPy dtype."""
         return list(ELEMENTS.values())[_native.describe(self.source)[1]]
 
     def numpy(self) -> Array:
-        """Copies the array to the host."""
+        """Copies the array to the host, and returns it as a NumPy array."""
         return find_place(self).download(self)
 
 
@@ -301,10 +303,10 @@ def to_numpy(x: Any) -> Array:
 
 
 def to_device(x: Any) -> DeviceArray:
-    """Copies an array to the current GPU.
+    """Copies an array to the current GPU, and returns it as a `DeviceArray`.
 
     Args:
-        x: Any DLPack array.
+        x: A NumPy array, a PyTorch tensor or any other DLPack array.
     """
     array: DeviceArray = Cuda().upload(to_numpy(x))
     return array

@@ -22,12 +22,13 @@ SCHEMES = "mxfp4", "nvfp4", "mxfp6_e2m3", "mxint8"
 
 @dataclasses.dataclass
 class Sensitivity:
-    """What calibration found out about one layer.
+    """The calibration results for one layer, from which `mix` chooses a scheme.
 
     Args:
-        shape: The sizes of its weight.
-        amax: The largest magnitude of its input.
-        losses: What each scheme for its weight would lose. Layers' losses add up.
+        shape: The shape of the layer's weight.
+        amax: The largest magnitude in the layer's inputs.
+        losses: The loss from quantizing the weight, for each scheme that was tried.
+            A model's loss is taken to be the sum of its layers' losses.
     """
 
     shape: Shape
@@ -35,10 +36,12 @@ class Sensitivity:
     losses: dict[Scheme, float]
 
     def get_activations(self, name: str | None) -> Activations | None:
-        """Returns how to quantize the layer's input, with a static scale if it can.
+        """Returns the layer's `Activations`, with a static scale from `amax`.
+
+        A scheme that has no per-tensor scale gets no static scale.
 
         Args:
-            name: A scheme, or None for floats.
+            name: The scheme for the layer's input. None gives None, for floats.
         """
         how = Activations.get(name)
         return how and how.fix_scale(self.amax)
@@ -50,15 +53,20 @@ def calibrate(
     schemes: Sequence[str] = SCHEMES,
     entry: str = "main",
 ) -> dict[str, Sensitivity]:
-    """Measures each matmul of a float module on sample inputs.
+    """Measures how sensitive each matmul of an MLIR module is to quantization.
 
-    A loss is the squared error of the matmul's product, over its sum of squares.
+    It runs the float module on the samples. The loss for a scheme is the squared
+    error of the matmul's result, divided by the sum of the result's squares. For a
+    PyTorch model, use `fpq.torch.calibrate`.
 
     Args:
-        source: MLIR text, bytecode or a `Path`.
-        samples: The arguments of each call.
+        source: The module, as MLIR text, bytecode or a `Path`.
+        samples: A sequence of arguments for each call of the function.
         schemes: The schemes to try for the weights.
-        entry: The function to call.
+        entry: The name of the function to call.
+
+    Returns:
+        A dict from layer names to `Sensitivity`, to pass to `mix`.
     """
     module, parsed = _native.Module(read(source)), [*map(Scheme, schemes)]
     names = ",".join(f"{{{scheme}}}" for scheme in parsed)
@@ -105,12 +113,19 @@ def mix(
     bits: float | None = None,
     activations: str | None = None,
 ) -> Recipe:
-    """Chooses the schemes that lose the least within a budget of bits.
+    """Chooses a scheme for each layer, for mixed precision within a bit budget.
+
+    It starts with the smallest schemes, and spends the remaining bytes greedily
+    where they reduce the loss the most.
 
     Args:
-        layers: What `calibrate` returned.
-        bits: The mean bits per weight. By default, the fewest possible.
-        activations: A scheme for the inputs of all layers.
+        layers: The result of `fpq.calibrate` or `fpq.torch.calibrate`.
+        bits: The budget, in mean bits per weight. By default, every layer gets its
+            smallest scheme.
+        activations: A scheme for the inputs of all layers, which otherwise stay floats.
+
+    Returns:
+        A `Recipe`.
     """
     for name, layer in layers.items():
         if not all(map(math.isfinite, layer.losses.values())):

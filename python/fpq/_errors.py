@@ -20,7 +20,7 @@ class PrintableException(Exception):
 
 
 class Error(PrintableException, ValueError):
-    """The input is not valid, or fpq cannot compile or run it."""
+    """The `ValueError` for invalid input, or for a failure to compile or run."""
 
     __module__ = "fpq"
 
@@ -32,6 +32,10 @@ def expect(value: object, kind: Any, meaning: str) -> None:
 
 
 class Remark(PrintableException, UserWarning):
-    """fpq took a slow path, left a matmul as it was, or passed no gradient on."""
+    """The `UserWarning` with which fpq reports what it did, or could not do.
+
+    A remark reports a slow path, which weights were quantized or left in floats, or a
+    gradient that will be lost.
+    """
 
     __module__ = "fpq"

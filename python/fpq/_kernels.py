@@ -144,14 +144,26 @@ def multiply(prepared: Prepared, place: Place, rows: Any) -> Any:
 
 
 def matmul(x: Any, q: QuantizedTensor, activations: ActivationsLike = None) -> Any:
-    """Returns `x @ q.T`, in the library, the device and the type of `x`.
+    """Computes `x @ q.T`, where `q` is a quantized weight.
 
-    The first call packs `q` and compiles a kernel.
+    The first call packs a copy of `q` and compiles a kernel, and later calls reuse
+    both. If `x` is a PyTorch tensor, the result is differentiable with respect to it.
 
     Args:
-        x: An array of floats, [..., K]. PyTorch's gradients reach it.
-        q: The weight, [N, K].
-        activations: A scheme to round `x` to, which gradients pass straight through.
+        x: A float array of shape [..., K].
+        q: The weight, a `QuantizedTensor` of shape [N, K].
+        activations: A scheme or an `Activations` to quantize `x` to first. Gradients
+            pass straight through this rounding. By default, `x` is not quantized.
+
+    Returns:
+        An array of shape [..., N], with the dtype and device of `x`, except that f64
+        gives f32. It is a PyTorch tensor if `x` is, and otherwise a NumPy array or a
+        `DeviceArray`.
+
+    Example:
+        q = fpq.quantize(np.ones((8, 64), np.float32), "mxfp4")
+        y = fpq.matmul(np.ones((2, 64), np.float32), q, activations="int8")
+        assert y.shape == (2, 8)
     """
     if not isinstance(q, QuantizedTensor):
         raise TypeError(f"expected a QuantizedTensor, but got {type(q).__name__}")

@@ -27,11 +27,12 @@ def read(source: Source) -> bytes:
 
 
 def optimize(source: Source, pipeline: str) -> str:
-    """Runs passes on a module, and returns its text.
+    """Runs a pass pipeline on an MLIR module, and returns the result as text.
 
     Args:
-        source: MLIR text, bytecode or a `Path`.
+        source: The module, as MLIR text, bytecode or a `Path`.
         pipeline: The passes, such as "fpq-quantize{weights=nvfp4},canonicalize".
+            See docs/reference/passes.md.
     """
     module = _native.Module(read(source))
     module.run(pipeline)
@@ -40,10 +41,13 @@ def optimize(source: Source, pipeline: str) -> str:
 
 
 def set_threads(threads: int) -> None:
-    """Runs kernels on a thread pool of fpq's own.
+    """Sets the number of threads that CPU kernels run on.
+
+    Kernels then use fpq's own thread pool, even if an earlier `import fpq.torch` had
+    moved them to PyTorch's.
 
     Args:
-        threads: The size of the pool, or 0 for a thread on each processor.
+        threads: The size of the pool, up to 1024, or 0 for one thread per processor.
     """
     if not 0 <= threads <= 1024:
         raise Error(f"expected 0 to 1024 threads, but got {threads}")
@@ -206,7 +210,11 @@ class Function:
 
 
 class Module:
-    """What `compile` returns. Index it for a function, or call it for `main`.
+    """A compiled MLIR module, as `compile` returns it.
+
+    `module(*arguments)` calls `main`, and `module["name"](*arguments)` calls another
+    public function. Arguments are arrays, numbers and `QuantizedTensor`s. A call
+    returns None, one result, or a tuple of results.
 
     Args:
         functions: The public functions, by name.
@@ -236,13 +244,20 @@ def compile(
     quantize: str | None = None,
     weights: str | os.PathLike[str] | None = None,
 ) -> Module:
-    """Compiles a module's public functions.
+    """Compiles an MLIR module, so that Python can call its public functions.
 
     Args:
-        source: MLIR text, bytecode or a `Path`.
-        target: "cpu", "reference", "cuda" or a chip such as "sm_90".
-        quantize: If given, `--fpq-quantize` runs first with these options.
-        weights: A checkpoint with the tensors that the module only names.
+        source: The module, as MLIR text, bytecode or a `Path`. A `str` is always
+            MLIR text, never a file name.
+        target: "cpu", "cuda" for the current GPU, a chip such as "sm_90", or
+            "reference" for the scalar loops that kernels are checked against.
+        quantize: Options for `--fpq-quantize`, such as "weights=mxfp4", which then
+            runs first. By default, the pass does not run.
+        weights: The path of a checkpoint with the weights that the module names but
+            does not contain, as in the output of `fpq export`.
+
+    Returns:
+        A `Module`.
     """
     text, target = read(source), Cuda().target if target == "cuda" else target
     path = None if weights is None else os.path.abspath(weights)

@@ -25,30 +25,39 @@ def describe_choice(choice: Choice) -> dict[str, Any]:
         "activations": how and how.scheme,
         "scale_rule": choice.scale_rule,
         "activation_scale": how and how.scale,
+        "activation_scale_rule": how and how.scale_rule,
     }
     return {key: value for key, value in fields.items() if value}
 
 
 @dataclasses.dataclass
 class Recipe:
-    """A scheme for each layer. Its `str` is the file that `load` reads.
+    """A mixed-precision assignment of a scheme to each layer.
+
+    `mix` makes one, and the option `recipe` of the quantizing functions takes one.
+    `str(recipe)` is the JSON text that `Recipe.load` reads.
 
     Args:
-        layers: The choice for each name. Any other layer stays in floats.
+        layers: A dict from layer names to named tuples with the fields `weights`,
+            `activations` and `scale_rule`. Any other layer stays in floats.
     """
 
     layers: dict[str, Choice]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":
-        """Reads and checks a recipe.
+        """Reads a recipe from a file, and validates it.
 
         Args:
-            path: A JSON file, as docs/accuracy.md describes it.
+            path: A JSON file in the format that docs/accuracy.md describes.
         """
         layers, rows = {}, _native.read_recipe(os.fsencode(path))
-        for name, weights, inputs, rule, scale in rows:
-            how = Activations(inputs, scale=scale or None) if inputs else None
+        for name, weights, inputs, rule, input_rule, scale in rows:
+            how = (
+                Activations(inputs, input_rule or None, scale or None)
+                if inputs
+                else None
+            )
             layers[name] = Choice(Scheme(weights), how, rule or None)
         return cls(layers)
 

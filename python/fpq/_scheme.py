@@ -55,10 +55,24 @@ def build_scheme(element: str, *levels: Level) -> "Scheme":
 
 
 class Scheme:
-    """An element type and its levels of scales.
+    """A quantization format: an element type, a block shape and levels of scales.
+
+    Wherever an option takes a `Scheme`, its name works too.
 
     Args:
-        scheme: A name such as "mxfp4", or a scheme spelled out as in MLIR.
+        scheme: A name such as "mxfp4", or a scheme spelled out in MLIR syntax. See
+            docs/formats.md.
+
+    Attributes:
+        name: The scheme's name, or its spelled-out form if it has none.
+        spelling: The spelled-out form.
+        element: The MLIR name of the element type.
+        element_bits: The width of one element's code.
+        block: The shape of a block, in which None means a whole dimension.
+        scale: The MLIR name of the block scales' type, or None if there are none.
+
+    Example:
+        assert fpq.Scheme("mxfp4").bits_per_weight == 4.25
     """
 
     def __init__(self, scheme: "str | Scheme") -> None:
@@ -112,19 +126,19 @@ class Scheme:
         return hash(self.name)
 
     def with_blocks(self, **changes: Any) -> "Scheme":
-        """Returns the scheme with other block scales.
+        """Returns a copy of the scheme with different block scales.
 
         Args:
-            changes: New values for the first level, such as `block` or `type`.
+            changes: New fields for the block scales, such as `block` or `type`.
         """
         first, *others = self.levels
         return build_scheme(self.element, first._replace(**changes), *others)
 
     def with_global(self, **changes: Any) -> "Scheme":
-        """Returns the scheme with another global scale, if it has one.
+        """Returns a copy of the scheme with a different global scale, if it has one.
 
         Args:
-            changes: New values for that level, such as `divides` or `span`.
+            changes: New fields for the global scale, such as `divides` or `span`.
         """
         if not self.outer:
             return self
@@ -132,35 +146,35 @@ class Scheme:
         return build_scheme(self.element, *others, last._replace(**changes))
 
     def for_each_matrix(self) -> "Scheme":
-        """Returns the scheme in which each expert has its own global scale."""
+        """Returns the variant in which each expert's matrix has a global scale."""
         return self.with_global(span=Span.MATRIX)
 
     def spell_type(self, shape: Sequence[int]) -> str:
-        """Returns the MLIR type of an f32 tensor in this scheme.
+        """Returns the text of the MLIR type of an f32 tensor in this scheme.
 
         Args:
-            shape: The tensor's sizes.
+            shape: The shape of the tensor.
         """
         return str(ValueType(tuple(shape), "f32", self.name))
 
     def get_parts(self, shape: Sequence[int]) -> list[Part]:
-        """Returns the arrays that store a tensor in the plain layout.
+        """Returns the `name`, `shape` and `dtype` of each array that stores a tensor.
 
         Args:
-            shape: The tensor's sizes.
+            shape: The shape of the tensor.
         """
         return list(list_parts(self.spell_type(shape)))
 
     def count_bytes(self, shape: Sequence[int]) -> int:
-        """Returns the size of a tensor, with its scales.
+        """Returns the size of a tensor in bytes, including its scales.
 
         Args:
-            shape: The tensor's sizes.
+            shape: The shape of the tensor.
         """
         return sum(part.nbytes for part in self.get_parts(shape))
 
     @property
     def bits_per_weight(self) -> float:
-        """The bits for each element of a large matrix, with its scales."""
+        """The mean number of bits per element of a large matrix, including scales."""
         shape = (1,) * (len(self.block) - 2) + (2**24, 2**24)
         return round(8 * self.count_bytes(shape) / math.prod(shape), 5)

@@ -60,14 +60,19 @@ def get_dtype(element: str | None) -> DType:
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class QuantizedTensor:
-    """A tensor in a scheme, held as read-only NumPy arrays or `DeviceArray`s.
+    """An immutable quantized tensor, stored in NumPy arrays or `DeviceArray`s.
+
+    `quantize` and `load` make one. The constructor wraps arrays that are already in
+    fpq's plain layout, and each of its arguments becomes a read-only attribute.
 
     Args:
-        scheme: How it is stored.
-        shape: The sizes of the float tensor that it stands for.
-        parts: The arrays that docs/formats.md lists. A writable one is copied.
-        order: If the parts hold the columns in another order, the index in the tensor
-            of each stored column, as [..., K]. GPTQ's activation order needs it.
+        scheme: A `Scheme`, or its name.
+        shape: The shape of the dequantized tensor.
+        parts: The packed codes, the scales and any further arrays, in the layout that
+            docs/formats.md describes. A writable array is copied.
+        order: The column permutation of GPTQ's activation order, of shape [..., K]:
+            stored column `j` is column `order[j]` of the tensor. None if the columns
+            are not permuted.
     """
 
     scheme: Scheme
@@ -99,12 +104,15 @@ class QuantizedTensor:
     def from_codes(
         cls, scheme: str | Scheme, codes: Any, *others: Any
     ) -> "QuantizedTensor":
-        """Makes a tensor of arrays in ml_dtypes' or PyTorch's types, or in bytes.
+        """Builds a tensor from unpacked codes and their scales.
+
+        The arrays may have the low-precision dtypes of ml_dtypes or PyTorch, or hold
+        the same bits as bytes.
 
         Args:
-            scheme: How it is stored.
-            codes: One for each element.
-            others: The scales, and any further parts.
+            scheme: A `Scheme`, or its name.
+            codes: One code per element, or pairs in `torch.float4_e2m1fn_x2`.
+            others: The scales, and then any further parts of the scheme.
         """
         scheme, is_paired = Scheme(scheme), str(codes.dtype).endswith("_x2")
         codes, arrays = to_numpy(codes), [*map(to_numpy, others)]
@@ -147,7 +155,7 @@ class QuantizedTensor:
 
     @property
     def nbytes(self) -> int:
-        """The size of all parts, and of any order."""
+        """The size in bytes of all the parts, and of `order` if there is one."""
         extra = 0 if self.order is None else self.order.nbytes
         return self.scheme.count_bytes(self.shape) + extra
 
@@ -158,11 +166,11 @@ class QuantizedTensor:
 
     @property
     def device(self) -> str:
-        """Either "cpu" or "cuda"."""
+        """Where the parts are: "cpu" or "cuda"."""
         return "cuda" if isinstance(self.parts[0], DeviceArray) else "cpu"
 
     def to(self, device: str) -> "QuantizedTensor":
-        """Returns the tensor on a device, copied if it is not there yet.
+        """Returns a copy of the tensor on a device, or itself if it is already there.
 
         Args:
             device: "cpu", or "cuda" for the current GPU.
@@ -176,25 +184,26 @@ class QuantizedTensor:
         return QuantizedTensor(self.scheme, self.shape, parts, self.order)
 
     def with_order(self, order: Any) -> "QuantizedTensor":
-        """Returns the same parts under another order of columns.
+        """Returns a tensor with the same parts and a different column permutation.
 
         Args:
-            order: The index of each stored column, or None to leave them as stored.
+            order: The new `order`, or None for the columns as they are stored.
         """
         return QuantizedTensor(self.scheme, self.shape, self.parts, order)
 
     @property
     def codes(self) -> Array:
-        """The code of each element, in ml_dtypes' type if it has one."""
+        """One code per element, in a dtype of ml_dtypes if one fits, else in bytes."""
         rows = self.to("cpu").parts[0]
         codes = unpack_codes(rows, self.scheme.element_bits, self.shape[-1])
         return seal(codes.view(get_dtype(self.scheme.element)))
 
     @property
     def scales(self) -> Array | None:
-        """The scale of each block, in its own type.
+        """The scale of each block in the scheme's scale type, or None if unscaled.
 
-        Nested scales are bytes, and those of super-blocks are rows of a bit stream.
+        Scales that are themselves quantized come as stored: as bytes for `nf4_dq`, and
+        as rows of packed bits for GGUF's K-quants.
         """
         if not self.scheme.scale:
             return None
@@ -204,9 +213,11 @@ class QuantizedTensor:
         return scales.view(get_dtype(self.scheme.scale))
 
     def to_torch(self) -> tuple[Any, ...]:
-        """Returns what `from_codes` takes, in PyTorch's types where it has them.
+        """Returns the codes, scales and further parts as a tuple of PyTorch tensors.
 
-        They are copies, since PyTorch has no read-only tensors.
+        They have PyTorch's low-precision dtypes where those exist, and `from_codes`
+        takes them back. They are copies, since PyTorch has no read-only tensors. A
+        tensor that has an `order` raises `fpq.Error`.
         """
         import torch
 
@@ -230,7 +241,7 @@ class QuantizedTensor:
         return first.view(torch.float4_e2m1fn_x2) if is_paired else first, *others
 
     def dequantize(self) -> Any:
-        """Returns the exact values in f32, on the tensor's device."""
+        """Returns the exact decoded values as an f32 array, on the tensor's device."""
         stored, place = self.scheme.spell_type(self.shape), find_place(self.parts[0])
         if self.order is not None:
             values = self.to("cpu").with_order(None).dequantize()
@@ -283,15 +294,25 @@ def quantize(
     seed: int = 0,
     scale: Any = None,
 ) -> QuantizedTensor:
-    """Encodes an array on the device where it is. Blocks run along its rows.
+    """Quantizes a float array, in blocks along its last dimension.
 
     Args:
-        values: Any DLPack array of floats.
-        scheme: How to store it.
-        scale_rule: How scales are chosen, as docs/formats.md lists.
-        rounding: "nearest", the default, or "stochastic".
-        seed: The seed of stochastic rounding.
-        scale: The outermost scales, or one for all, in place of choosing them.
+        values: A NumPy array, a PyTorch tensor or any other DLPack array.
+        scheme: A `Scheme`, or a name such as "nvfp4". See docs/formats.md.
+        scale_rule: How scales are chosen. For example, "mse" searches for the least
+            squared error. The default depends on the scheme.
+        rounding: "nearest", which is the default, or "stochastic".
+        seed: The seed for stochastic rounding.
+        scale: Scales to use instead of computing them: the global scale if the scheme
+            has one, and otherwise the block scales. One value may stand for all.
+
+    Returns:
+        A `QuantizedTensor`, on the same device as `values`.
+
+    Example:
+        w = np.random.default_rng(0).standard_normal((256, 512), np.float32)
+        q = fpq.quantize(w, "nvfp4", scale_rule="mse")
+        print(q.nbytes, abs(q.dequantize() - w).max())
     """
     scheme, place = Scheme(scheme), find_place(values)
     x = place.adopt(values)

@@ -46,10 +46,10 @@ static nb::object compilePattern(const nb::bytes &text) {
 
 static nb::list readRecipe(const nb::bytes &path) {
   auto add = [](const FpqLayerChoice *choice, void *layers) {
-    static_cast<nb::list *>(layers)->append(
-        nb::make_tuple(unwrap(choice->layer), describeScheme(choice->weights),
-                       describeScheme(choice->activations),
-                       unwrap(choice->scaleRule), choice->activationScale));
+    static_cast<nb::list *>(layers)->append(nb::make_tuple(
+        unwrap(choice->layer), describeScheme(choice->weights),
+        describeScheme(choice->activations), unwrap(choice->scaleRule),
+        unwrap(choice->activationScaleRule), choice->activationScale));
   };
   nb::list layers;
   check(fpqReadRecipe(Context::getShared(), wrapBytes(path), add, &layers));

@@ -46,6 +46,7 @@ def list_seeds():
     layer = {"weights": "nvfp4", "activations": "fp8_tensor", "activation_scale": 0.5}
     for layers in (
         {"mlp.up": layer},
+        {"mlp.up": layer | {"activation_scale_rule": "mse"}},
         {"main#0": {"weights": "nf4", "scale_rule": "mse"}},
     ):
         yield "R" + json.dumps({"version": 1, "layers": layers})

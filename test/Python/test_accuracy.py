@@ -10,6 +10,7 @@ import layouts
 import oracle
 import tiny
 from demo import resources
+from fpq._recipe import Choice
 from fpq._rules import Rules, search
 from harness import call, optimize, relative_rms, run
 from scripts import run_fpq
@@ -164,6 +165,22 @@ def test_an_empty_field_is_left_out(nothing, tmp_path):
     assert (multiply(W, f"recipe={path}", tmp_path) == expected).all()
 
 
+@pytest.mark.parametrize(
+    ("scheme", "rule"), [("mxfp4", "ceil"), ("nvfp4", "four_over_six")]
+)
+def test_scale_rule_of_the_activations_in_a_recipe(scheme, rule, tmp_path):
+    recipe = fpq.Recipe(
+        {"proj": Choice(fpq.Scheme("nf4"), fpq.Activations(scheme, rule))}
+    )
+    (path := tmp_path / "r.json").write_text(str(recipe))
+    assert fpq.Recipe.load(path) == recipe
+    spec = oracle.SCHEMES[scheme]
+    x = oracle.dequantize(oracle.quantize(X, spec, rule), spec, X.shape)
+    assert not np.array_equal(x, round_trip(X, scheme))
+    y = multiply(W, f"recipe={path}", tmp_path)
+    assert relative_rms(y, x @ round_trip(W, "nf4").T) < 1e-5
+
+
 def test_static_scale_in_a_recipe(tmp_path):
     layer = {"weights": "nf4", "activations": "nvfp4", "activation_scale": 0.0005}
     (tmp_path / "r.json").write_text(
@@ -188,6 +205,22 @@ def test_static_scale_in_a_recipe(tmp_path):
         (
             {"layers": {"proj": {"weights": "nf4", "activation_scale": 1}}},
             "needs activations",
+        ),
+        (
+            {"layers": {"proj": {"weights": "nf4", "activation_scale_rule": "mse"}}},
+            "activation_scale_rule needs activations",
+        ),
+        (
+            {
+                "layers": {
+                    "proj": {
+                        "weights": "mxfp4",
+                        "activations": "nvfp4",
+                        "activation_scale_rule": "ceil",
+                    }
+                }
+            },
+            "the activations' scale rule 'ceil' chooses a power of two",
         ),
         ({"layers": {}}, "names no layer"),
         ({"layers": {"proj": {"weights": "nf5"}}}, "cannot read layer 'proj'"),

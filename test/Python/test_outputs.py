@@ -173,6 +173,22 @@ def test_replaced_outputs_keep_their_modes(run):
     assert {name: mode_of(name) for name in modes} == modes
 
 
+@pytest.mark.parametrize(
+    ("output", "protected"),
+    [
+        ("q.safetensors", "q.safetensors"),
+        ("out", "out/model.safetensors"),
+        ("out", "out/tokenizer.json"),
+    ],
+)
+def test_write_protected_files_stay(output, protected, run, refuse, monkeypatch):
+    run("quantize", "in", "-o", output)
+    os.chmod(protected, 0o444)
+    # Root may write to any file, so this answers as for another user.
+    monkeypatch.setattr(os, "access", lambda path, mode: mode_of(path) >> 6 & mode)
+    refuse(f"{protected}: is write-protected", "quantize", "in", "-o", output)
+
+
 def test_new_shards_are_as_private_as_the_old_weights():
     fpq.save("out", ONE)
     os.chmod("out/model.safetensors", 0o600)

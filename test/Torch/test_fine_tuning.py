@@ -120,6 +120,25 @@ def test_add_lora(name, tmp_path):
     assert not any("lora" in key for key in fpq.open_checkpoint(tmp_path / "merged"))
 
 
+def test_add_lora_again_for_other_layers():
+    model = fpq.torch.quantize_(build("llama"), "nf4")
+    fpq.torch.add_lora_(model, rank=2, include="q_proj")
+    fpq.torch.add_lora_(model, rank=4, include="v_proj")
+    ranks = {
+        key.partition("self_attn.")[2]: min(w.shape)
+        for key, w in model.named_parameters()
+        if w.requires_grad
+    }
+    assert ranks == {
+        "q_proj.lora.down": 2,
+        "q_proj.lora.up": 2,
+        "v_proj.lora.down": 4,
+        "v_proj.lora.up": 4,
+    }
+    with pytest.raises(fpq.Error, match="q_proj' has an adapter already"):
+        fpq.torch.add_lora_(model)
+
+
 def test_an_adapter_for_another_model_is_refused(tmp_path):
     fpq.torch.save_lora(build_with_adapters("llama"), tmp_path)
     for model, message in [

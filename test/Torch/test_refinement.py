@@ -12,8 +12,10 @@ from torch import nn
 
 import architectures
 import fpq
+from commands import run_here
 from fpq._recipe import Choice
 from fpq.torch import Method, fitting
+from fpq.torch.inputs import Inputs
 from scripts import run_fpq
 from tiny_transformers import (
     TOKENS,
@@ -93,12 +95,21 @@ def test_a_few_huge_rows_do_not_decide_the_fit():
     choice = Choice(fpq.Scheme("nvfp4"), fpq.Activations("nvfp4"))
     method = Method.get_best(choice)
     with torch.no_grad():
-        inputs = fitting.Inputs(
-            [exact], [actual], [layer.weight], choice.activations, method
-        )
+        inputs = Inputs([exact], [actual], [layer.weight], choice.activations, method)
         fitted = fitting.fit("layer", layer, inputs, choice, method, 0)
     multiply = functools.partial(nn.functional.linear, weight=fitted, bias=layer.bias)
     assert measure(multiply, layer, draw_inputs(500, 2)) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("format", "rule"), [("fpq", "four_over_six"), ("compressed-tensors", None)]
+)
+def test_activations_are_rounded_as_their_loader_can(format, rule):
+    how = fpq.Activations("nvfp4", scale=0.02)
+    model = fpq.torch.refine_(
+        build_layers(), [draw_inputs(99, 1)], "nvfp4", how, format=format
+    )
+    assert model[0].weight.activations.scale_rule == rule
 
 
 def test_a_static_scale_follows_the_rotation():
@@ -215,6 +226,7 @@ def test_perplexity_is_transformers():
     )
 
 
+@pytest.mark.filterwarnings("default::fpq.Remark")
 def test_the_commands(tmp_path):
     save_with_tokenizer(build("llama"), tmp_path / "m")
     model, text, recipe = tmp_path / "m", tmp_path / "text", tmp_path / "r.json"
@@ -223,6 +235,8 @@ def test_the_commands(tmp_path):
         "eval", model, text, status=1
     )
     run_fpq("calibrate", model, text, "--bits=5", "--window=50", "-o", recipe)
+    _, notes = run_here("eval", model, text, "--window=50", "--weights=nvfp4")
+    assert "fpq: " in notes and "stay in floats" in notes and "Remark" not in notes
     run_fpq(
         "quantize",
         model,

@@ -118,3 +118,21 @@ def test_lora_on_a_frozen_nf4_base():
         optimizer.step()
     assert_close(model(x), target, 0.02)
     assert torch.equal(model[0].weight, base[0].weight)
+
+
+@pytest.mark.parametrize(
+    ("options", "changed"),
+    [
+        ({}, {"experts.0", "experts.1"}),
+        ({"exclude": "gate"}, {"experts.0", "experts.1"}),
+        ({"include": "gate"}, {"gate"}),
+    ],
+)
+def test_a_router_trains_in_floats_unless_it_is_named(options, changed):
+    experts = nn.ModuleList(nn.Linear(64, 64) for _ in range(2))
+    before = nn.ModuleDict({"gate": nn.Linear(64, 2), "experts": experts})
+    after = fpq.torch.train_in_(copy.deepcopy(before), "nvfp4", **options)
+    x = torch.randn(4, 64)
+    for name in ("gate", "experts.0", "experts.1"):
+        outputs = (model.get_submodule(name)(x) for model in (before, after))
+        assert torch.equal(*outputs) == (name not in changed)

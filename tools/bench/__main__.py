@@ -18,6 +18,7 @@ SUITES = {
     "gpu": "the GPU's kernels beside PyTorch's",
     "generate": "SmolLM2 from C, beside llama.cpp",
     "cache": "SmolLM2's perplexity on --text, by the type of its KV cache",
+    "default": "the default's KL divergence on each --text, beside llama.cpp's IQ4_NL",
     "python": "calls from Python, and SmolLM2 beside PyTorch and torchao",
     "models": "encoders and ResNet-18 beside PyTorch and ONNX Runtime",
     "iree": "GPT-2 in IREE, with fpq's kernels and without",
@@ -36,7 +37,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", default="", help="a pattern for rows, as 'nvfp4 x'")
-    parser.add_argument("--text", type=Path, help="a text in UTF-8, for 'cache'")
+    parser.add_argument(
+        "--text", nargs="+", type=Path, help="texts in UTF-8, for 'cache' and 'default'"
+    )
     parser.add_argument("-m", nargs="+", type=int)
     parser.add_argument("-n", nargs="+", type=int, default=[4096, 14336])
     parser.add_argument("-k", type=int, default=4096)
@@ -44,8 +47,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     usual = [1, 16, 64, 256, 4096] if arguments.suite == "gpu" else [1, 4, 16, 64, 512]
     arguments.m = arguments.m or usual
-    if arguments.suite == "cache" and not arguments.text:
-        parser.error("cache needs --text")
+    if arguments.suite in ("cache", "default") and not arguments.text:
+        parser.error(f"{arguments.suite} needs --text")
     if min(*arguments.m, arguments.threads) < 1:
         parser.error("-m and --threads must be positive")
     if any(size < 1024 or size % 64 for size in (*arguments.n, arguments.k)):
@@ -72,7 +75,12 @@ def main() -> None:
     elif arguments.suite == "cache":
         from . import caches
 
-        caches.report(arguments.text, arguments.only)
+        for text in arguments.text:
+            caches.report(text, arguments.only)
+    elif arguments.suite == "default":
+        from . import default
+
+        default.report(arguments.text, arguments.only)
     elif arguments.suite == "python":
         from . import from_python
 

@@ -1,10 +1,9 @@
-"""The table of docs/accuracy.md: perplexity by format, and what wins it back."""
+"""The perplexity of each format with plain rounding, for docs/accuracy.md."""
 
 import argparse
 import collections
 import copy
 import functools
-import random
 import re
 import resource
 import sys
@@ -31,8 +30,6 @@ from fpq.torch.quantization import choose, choose_linear_layers
 
 MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2-135M": SMOLLM2}
 TOKENS, WINDOW, HEAD = 16384, 512, "lm_head"
-# Of the branch beside NVFP4 weights with NVFP4 activations.
-RANK = 8
 WEIGHTS = [
     "fp8_row",
     "mxfp8_e4m3",
@@ -41,15 +38,11 @@ WEIGHTS = [
     "mxfp4",
     "nf4",
     "int4",
-    "e2m1",
 ]
 PAIRINGS = [(name, "none") for name in WEIGHTS] + [
     (name, activations)
     for name in ("nvfp4", "mxfp4")
     for activations in ("mxfp8_e4m3", "mxfp6_e2m3", name)
-]
-REFINED = [
-    (name, activations) for name in ("nvfp4", "mxfp4") for activations in ("none", name)
 ]
 
 MX_ELEMENTS = {
@@ -83,15 +76,9 @@ def emulate_with_torchao(model: Any, weights: str, activations: str) -> None:
 
 
 def count_bits(model: Any) -> float:
-    """For each weight of the quantized layers, with any branch."""
+    """For each weight of the quantized layers."""
     weights = [w for w in model.parameters() if isinstance(w, fpq.torch.Weight)]
     nbytes = sum(entry.nbytes for w in weights for entry in describe("weight", w))
-    # Smoothing factors are bf16 values, though they are stored in f32.
-    nbytes -= sum(
-        2 * w.get_matrix().shape[-1]
-        for w in weights
-        if w.get_matrix().smoothing is not None
-    )
     return float(8 * nbytes / sum(w.numel() for w in weights)) if weights else np.nan
 
 
@@ -104,26 +91,11 @@ class Study:
             checkpoint, arguments.calibration, TOKENS, WINDOW
         )
 
-    @functools.cached_property
-    def layers(self) -> dict[str, fpq.Sensitivity]:
-        return fpq.torch.calibrate(self.model, self.samples[:8], exclude=HEAD)
+    def mix(self, model: Any) -> None:
+        layers = fpq.torch.calibrate(self.model, self.samples[:8], exclude=HEAD)
+        fpq.torch.quantize_(model, recipe=fpq.mix(layers, 5))
 
-    def mix(self, model: Any, seed: int | None = None) -> None:
-        """With a seed, layers of the same shape trade their schemes at random."""
-        recipe = fpq.mix(self.layers, 5)
-        for shape in (
-            {layer.shape for layer in self.layers.values()} if seed is not None else ()
-        ):
-            names = [
-                name for name, layer in self.layers.items() if layer.shape == shape
-            ]
-            choices = [recipe.layers[name] for name in names]
-            random.Random(f"{seed} {shape}").shuffle(choices)
-            recipe.layers |= zip(names, choices, strict=True)
-        fpq.torch.quantize_(model, recipe=recipe)
-
-    def list_changes(self, recovers: bool) -> Iterator[tuple[Row, Change]]:
-        """If it `recovers`, it also wins accuracy back, which takes the longest."""
+    def list_changes(self) -> Iterator[tuple[Row, Change]]:
         yield ("float", "none"), lambda _: None
         for weights, activations in PAIRINGS:
             schemes: dict[str, Any] = {"weights": weights, "activations": activations}
@@ -133,21 +105,7 @@ class Study:
             if weights in (*MX_ELEMENTS, "nvfp4"):
                 peer = functools.partial(emulate_with_torchao, **schemes)
                 yield (name, "torchao"), peer
-            if (weights, activations) not in REFINED:
-                continue
-            refine = functools.partial(
-                fpq.torch.refine_, samples=self.samples, **schemes, exclude=HEAD
-            )
-            if recovers:
-                yield (name, "refined"), refine
-            if recovers and activations == "nvfp4":
-                with_branch = functools.partial(refine, rank=RANK)
-                yield (name, f"refined, rank {RANK}"), with_branch
-        if recovers:
-            yield ("mixed x f32", "plain"), self.mix
-            for seed in range(5):
-                shuffle = functools.partial(self.mix, seed=seed)
-                yield ("mixed x f32", f"shuffled {seed}"), shuffle
+        yield ("mixed x f32", "plain"), self.mix
 
     def measure(self, change: Change) -> dict[str, float]:
         model, start = copy.deepcopy(self.model), time.perf_counter()
@@ -184,7 +142,7 @@ def main() -> None:
     results: dict[Row, dict[str, dict[str, float]]] = collections.defaultdict(dict)
     for model, source in reversed(MODELS.items()):
         study = Study(source, arguments)
-        for row, change in study.list_changes(recovers=source == SMOLLM2):
+        for row, change in study.list_changes():
             if re.search(arguments.only, " ".join([model, *row])):
                 results[row][model] = study.measure(change)
                 print(model, *row, results[row][model], file=sys.stderr)

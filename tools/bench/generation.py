@@ -1,22 +1,21 @@
 """SmolLM2 from C through fpq, beside llama.cpp's Q4_0."""
 
-import ctypes
 import os
 import re
 import statistics
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import gguf
 import llama_cpp
 import numpy as np
 
 import fpq
 from demo import generation
 
-MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
+from .llama_files import MODELS, SILENCE, write_gguf
+
 #: How often the contenders take turns, for each length of prompt.
 TURNS = {128: 7, 4096: 3}
 DECODED = 64
@@ -33,40 +32,6 @@ class Timing(NamedTuple):
     prefill: float
     decode: float
     megabytes: float = 0
-
-
-def write_gguf(path: Path, model: fpq.Checkpoint) -> None:
-    """Has llama.cpp quantize the model. Its other order of RoPE costs the same."""
-    floats = path.with_suffix(".f32")
-    writer, config = gguf.GGUFWriter(floats, "llama"), model.config
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(CONTEXT)
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_vocab_size(config["vocab_size"])
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, entry in model.items():
-        array = entry.read().astype(np.float32)
-        if not (renamed := names.get_name(name, try_suffixes=[".weight"])):
-            raise ValueError(f"GGUF has no name for the tensor {name!r}")
-        writer.add_tensor(renamed, array)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-    options = llama_cpp.llama_model_quantize_default_params()
-    options.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0
-    if llama_cpp.llama_model_quantize(
-        bytes(floats), bytes(path), ctypes.byref(options)
-    ):
-        raise SystemExit("bench: llama.cpp could not quantize the model")
-    floats.unlink()
 
 
 class LlamaCpp:
@@ -146,8 +111,7 @@ def compare(contenders: dict[str, Program | LlamaCpp], length: int) -> None:
 
 def report(build: Path, threads: int, only: str) -> None:
     """`only` is a pattern for the tables' titles, such as '135M, 128'."""
-    silence: Any = llama_cpp.llama_log_callback(lambda *_: None)
-    llama_cpp.llama_log_set(silence, None)
+    llama_cpp.llama_log_set(SILENCE, None)
     for size, name in MODELS.items():
         titles = {length: f"SmolLM2-{size}, {length} tokens" for length in TURNS}
         if not (
@@ -161,7 +125,7 @@ def report(build: Path, threads: int, only: str) -> None:
             f"fpq, {cache} cache": Program(build, folder, model, cache, threads)
             for cache in ("f16", "int8")
         }
-        write_gguf(folder / "q4_0.gguf", model)
+        write_gguf(folder / "q4_0.gguf", model, llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0)
         for label, settings in SETTINGS.items():
             contenders[f"llama.cpp, {label}"] = LlamaCpp(
                 folder / "q4_0.gguf", threads, *settings

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
 from .._builder import Builder
 from .._objects import get_kernel
 from .._scheme import Scheme
-from .._tensor import quantize
 from .._types import DYNAMIC
 from .launch import get_element, launch
 
@@ -37,14 +35,25 @@ class Casts(NamedTuple):
 EXACT = Casts()
 
 
+@functools.cache
+def write_round_trip(
+    element: str, scheme: str, rule: str | None, is_static: bool
+) -> str:
+    b = Builder()
+    x = b.argument((DYNAMIC, DYNAMIC), element)
+    scale = b.argument((), "f32") if is_static else None
+    return b.finish(b.dequantize(b.quantize(x, Scheme(scheme).name, rule, scale=scale)))
+
+
 def round_trip(
     x: Tensor, scheme: str | None, rule: str | None, scale: float | None = None
 ) -> Tensor:
-    """Returns the values that `x` has in a scheme, if there is one."""
+    """Returns the values that a matrix has in a scheme, if there is one, in f32."""
     if not scheme:
         return x
-    q = quantize(x.detach(), scheme, scale_rule=rule, scale=scale)
-    return from_dlpack(q.dequantize())
+    text = write_round_trip(get_element(x.dtype), scheme, rule, scale is not None)
+    scales = [] if scale is None else [x.new_tensor(scale, dtype=torch.float32)]
+    return launch(get_kernel, text, [x.detach(), *scales])
 
 
 @functools.cache

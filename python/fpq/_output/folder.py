@@ -50,6 +50,7 @@ class OutputFolder:
         if get_version(self.destination):
             with self.lock():
                 self.verify_free(self.reserved, self.read_manifest().is_unchanged)
+                self.verify_writable(self.reserved)
         self.staged = cleanup.enter_context(staging(self.destination))
         self.staged.mkdir()
 
@@ -90,6 +91,13 @@ class OutputFolder:
                     " was edited; move it away, or choose another folder"
                 )
 
+    def verify_writable(self, names: Iterable[str]) -> None:
+        """A rename would pass over an old file's write protection."""
+        for name in names:
+            path = self.destination / name
+            if path.exists() and not os.access(path, os.W_OK):
+                raise Error(f"{self.path / name}: is write-protected")
+
     def finish(self, cleanup: contextlib.ExitStack) -> None:
         """Does all that may fail, short of moving files."""
         for name, file in self.files.items():
@@ -123,6 +131,7 @@ class OutputFolder:
                 self.kept.append(name)
         retained = [n for n in own if n not in self.files and self.retains(n)]
         self.outdated = {name: own[name] for name in own if name not in retained}
+        self.verify_writable(self.outdated)
         if version := get_version(self.destination / MANIFEST):
             self.outdated[MANIFEST] = version
         return {name: hash_file(self.destination / name) for name in retained}

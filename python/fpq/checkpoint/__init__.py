@@ -72,11 +72,16 @@ def find_method(arrays: Arrays, quantization: Config) -> str | None:
 def open_checkpoint(
     name: str | os.PathLike[str], *, download: bool = True
 ) -> Checkpoint:
-    """Reads the headers of a checkpoint.
+    """Opens a checkpoint, and reads its headers without loading its tensors.
 
     Args:
-        name: A folder, a file, or a model on the Hugging Face hub.
-        download: If false, each tensor on the hub is fetched only when it is read.
+        name: A folder, a file, or the name of a model on the Hugging Face Hub. See
+            docs/checkpoints.md for the formats.
+        download: Whether to download a Hub model's weights now. If false, each tensor
+            is fetched when it is read.
+
+    Returns:
+        A `Checkpoint`.
     """
     expect(name, str | os.PathLike, "a file, a folder or a model's name")
     origin = source.find(os.fspath(name), download)
@@ -104,12 +109,17 @@ def open_checkpoint(
 
 
 def load(name: str | os.PathLike[str]) -> dict[str, QuantizedTensor | Array]:
-    """Returns every tensor, mapped where its bytes are already fpq's.
+    """Loads every tensor of a checkpoint, without requantizing any.
 
-    A quantized one is [..., N, K], however the model holds it.
+    Arrays that the file already stores in fpq's layout are memory-mapped.
 
     Args:
-        name: A folder, a file, or a model on the Hugging Face hub.
+        name: A folder, a file, or the name of a model on the Hugging Face Hub. See
+            docs/checkpoints.md for the formats.
+
+    Returns:
+        A dict from names to `QuantizedTensor`s and NumPy arrays. A quantized weight
+        has the shape [..., N, K], even if the model holds it transposed.
     """
     checkpoint = open_checkpoint(name)
     for entry in checkpoint.values():
@@ -129,14 +139,23 @@ def save(
     config: Mapping[str, Any] | None = None,
     consumer: str | None = None,
 ) -> None:
-    """Writes a checkpoint. A folder's other files stay.
+    """Writes tensors as a checkpoint.
+
+    Files of your own in the output folder are kept. See docs/files.md.
 
     Args:
-        path: A `.safetensors` file, or else a folder for shards and `config.json`.
-        tensors: Arrays and quantized tensors, by name.
-        format: "fpq" or "compressed-tensors".
-        config: The model's configuration for Transformers.
-        consumer: Fits compressed-tensors to only "vllm" or "transformers", not both.
+        path: A `.safetensors` file. Any other path is a folder, which gets shards and
+            a `config.json`.
+        tensors: A mapping from names to arrays and `QuantizedTensor`s.
+        format: "fpq" for fpq's own layout, or "compressed-tensors".
+        config: The fields of the model's `config.json`.
+        consumer: "vllm" or "transformers", to write compressed-tensors for that loader
+            alone. By default, it is written for both.
+
+    Example:
+        q = fpq.quantize(np.ones((8, 64), np.float32), "mxfp4")
+        fpq.save("layer.safetensors", {"weight": q})
+        assert fpq.load("layer.safetensors")["weight"].scheme == q.scheme
     """
     expect(path, str | os.PathLike, "a path")
     entries = [Entry.wrap(name, tensor) for name, tensor in tensors.items()]

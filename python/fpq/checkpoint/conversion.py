@@ -168,32 +168,43 @@ def quantize_checkpoint(
     tokens: int = Options.tokens,
     window: int = Options.window,
 ) -> Summary:
-    """Quantizes a checkpoint one tensor at a time, as `fpq quantize` does.
+    """Quantizes or converts a checkpoint one tensor at a time, like `fpq quantize`.
 
-    A `Remark` says how many bytes stay in floats and why, if there is a matrix among
-    them that the options did not leave out. The result always says so.
+    If a matrix stays in floats although no option excluded it, an `fpq.Remark` says
+    how many bytes stay in floats, and why.
 
     Args:
-        source: A Hugging Face name, a folder or a file.
-        output: A folder, or a `.safetensors` file.
-        weights: A scheme, or schemes by pattern. Floats take the default, and
-            a quantized source keeps its codes.
-        activations: Likewise, a scheme to note for the matmuls' inputs.
-        format: "fpq" or "compressed-tensors".
-        consumer: "vllm" or "transformers", if compressed-tensors is for that alone.
-        include: Takes only the layers whose names match.
-        exclude: Leaves the layers whose names match.
-        embeddings: Whether to take embedding tables, and a head that is tied to one.
-            With None, only the default scheme takes them.
-        recipe: A scheme for each layer, in place of `weights`.
-        scale_rule: How scales are chosen, as in `fpq.quantize`.
-        calibration: A text file to fit the weights to. It loads the whole model.
-        rank: With that, the rank of a bf16 branch beside each weight.
-        tokens: How many of the text's first tokens to take.
-        window: How many of them run together.
+        source: A folder, a file, or the name of a model on the Hugging Face Hub.
+        output: The folder or `.safetensors` file to write.
+        weights: A scheme, or a dict of schemes as in `fpq.torch.quantize_`. With None,
+            a float source gets the default, and a quantized source keeps its codes.
+        activations: A scheme or a dict of schemes for the layers' inputs, which is
+            recorded in the checkpoint.
+        format: "fpq" for fpq's own layout, or "compressed-tensors".
+        consumer: "vllm" or "transformers", to write compressed-tensors for that loader
+            alone. By default, it is written for both.
+        include: A regular expression or a list of names. Only the layers that match
+            are quantized.
+        exclude: Like `include`, for layers to leave in floats.
+        embeddings: Whether to quantize embedding tables, and an LM head that is tied
+            to one. With None, only the default scheme quantizes them.
+        recipe: A `Recipe` or its path, instead of `weights`, `activations` and
+            `scale_rule`.
+        scale_rule: How the weights' scales are chosen, as in `fpq.quantize`.
+        calibration: A text file to calibrate on, as `fpq.torch.refine_` does. This
+            needs PyTorch, and loads the whole model. See docs/accuracy.md.
+        rank: With `calibration`, the rank of a bf16 branch beside each weight.
+        tokens: With `calibration`, how many tokens to use from the start of the text.
+        window: With `calibration`, the length of each sequence, in tokens.
+
+    Returns:
+        A summary with the attributes `tensors`, `quantized`, `bytes_before`,
+        `bytes_after`, `bits_per_weight` and `notes`. Print it to see which tensors
+        stay in floats, and why.
 
     Example:
-        print(fpq.quantize_checkpoint("Qwen/Qwen3-0.6B", "qwen", "nvfp4"))
+        name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        print(fpq.quantize_checkpoint(name, "smol-nvfp4", "nvfp4"))
     """
     expect(output, str | os.PathLike, "a path")
     options = Options(

@@ -198,14 +198,17 @@ def order_naturally(name: str) -> list[str]:
 
 
 class Checkpoint(Mapping[str, Entry]):
-    """A checkpoint's tensors by name, each read on demand. See `open_checkpoint`.
+    """A mapping from tensor names to entries, as `open_checkpoint` returns it.
+
+    An entry has the attributes `shape`, `dtype`, `nbytes` and `scheme`, which is None
+    if the tensor is not quantized. Its method `read()` loads the tensor.
 
     Args:
-        path: Its file or folder.
-        method: Its producer's `quant_method`, if it has one.
-        config: The model's configuration for Transformers.
+        path: The checkpoint's file or folder.
+        method: The `quant_method` that it was written with, or None for floats.
+        config: The fields of the model's `config.json`.
         entries: The tensors.
-        origin: Where its files come from.
+        origin: The local folder or Hub repository that provides the files.
     """
 
     def __init__(
@@ -235,7 +238,7 @@ class Checkpoint(Mapping[str, Entry]):
 
     @property
     def folder(self) -> Path:
-        """The folder that the checkpoint is, or is in."""
+        """The checkpoint's folder, or the folder that contains its one file."""
         return self.path if self.path.is_dir() else self.path.parent
 
     @property
@@ -245,11 +248,11 @@ class Checkpoint(Mapping[str, Entry]):
 
     @property
     def has_companions(self) -> bool:
-        """Whether the files around it are the model's. A bare file's are not."""
+        """Whether the files beside the weights belong to the model."""
         return self.method != "gguf" and (self.path.is_dir() or bool(self.config))
 
     def list_files(self) -> list[Path]:
-        """Returns what belongs to the model, and so what no output may replace."""
+        """Returns the paths that belong to the model, which no output may replace."""
         paths = [self.folder, *self.origin.opened]
         if self.has_companions:
             paths += (self.folder / name for name in companions.find(self.folder))
@@ -258,7 +261,7 @@ class Checkpoint(Mapping[str, Entry]):
         return paths
 
     def for_transformers(self) -> "Checkpoint":
-        """Returns it with the names, and the order of rows, that Transformers has."""
+        """Returns the checkpoint with Transformers' tensor names and row order."""
         return self
 
 

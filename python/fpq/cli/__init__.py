@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from .._errors import Error, make_printable
 from . import calibrate, eval, export, generate, inspect, quantize, report, tune
-from .text import escape_controls
+from .text import escape_controls, printing_remarks
 
 COMMANDS = [quantize, inspect, report, eval, calibrate, export, generate, tune]
 
@@ -35,7 +35,8 @@ def main() -> None:
     # So that what is half written is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        arguments.run(arguments)
+        with printing_remarks():
+            arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,12 +1,15 @@
 """What the commands print."""
 
+import contextlib
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from tqdm import tqdm
 
-from .._errors import make_printable
+from .._errors import Remark, make_printable
 from ..checkpoint import Entry
 
 
@@ -19,6 +22,23 @@ def escape_controls(text: str) -> str:
 
 def print_note(text: str) -> None:
     print(f"fpq: {make_printable(text)}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def printing_remarks() -> Iterator[None]:
+    """Prints each remark as notes, without the source line that a warning has."""
+    show_warning = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any, **options: Any) -> None:
+        if isinstance(message, Remark):
+            for line in str(message).splitlines():
+                print_note(line)
+        else:
+            show_warning(message, *details, **options)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
 
 
 def spell_bytes(count: int) -> str:

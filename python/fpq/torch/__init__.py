@@ -1,6 +1,7 @@
-"""PyTorch models on fpq's kernels.
+"""Quantizes, trains, saves and loads PyTorch models that run on fpq's kernels.
 
-Importing this registers fpq's quantizer with Transformers and diffusers.
+Importing this module registers fpq's quantizer with Transformers and diffusers, and
+moves fpq's kernels to PyTorch's threads.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,9 @@ from .._operators import ops as ops
 from . import distributed, integrations, threads
 from .evaluation import evaluate
 from .exporting import export
-from .fitting import Method
 from .loading import load
 from .lora import add_lora_, load_lora_, merge_lora_, save_lora
+from .method import Method
 from .quantization import dequantize_, quantize_
 from .refinement import refine_
 from .saving import save

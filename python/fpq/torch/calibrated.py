@@ -103,7 +103,13 @@ def refine_plan(checkpoint: Checkpoint, plan: Plan, options: Options) -> list[En
     translate_plan(plan, sources, selection)
     with tqdm(unit=" layers", disable=None) as bar:
         fit_layers(
-            model, selection, windows, None, options.rank, lambda _: bar.update()
+            model,
+            selection,
+            windows,
+            None,
+            options.format,
+            options.rank,
+            lambda _: bar.update(),
         )
 
     fitted: dict[str, Tensor] = {}

@@ -1,6 +1,6 @@
-"""Quantized matrices across the processes of `torch.distributed`.
+"""Shards quantized matrices across processes, for tensor parallelism.
 
-The shards hold the very codes and scales that the whole would.
+The shards hold exactly the codes and scales that the unsharded matrix would have.
 """
 
 import math
@@ -38,12 +38,14 @@ def get_block(scheme: Scheme, dim: int) -> int | None:
 
 
 def find_range(scheme: Scheme, size: int, dim: int, group: Group = None) -> slice:
-    """Returns this process's share, which is whole blocks and whole bytes.
+    """Returns the `slice` of a dimension that belongs to this process.
+
+    Shards begin on block boundaries and on byte boundaries.
 
     Args:
-        scheme: How the matrix is stored.
-        size: Its size along `dim`.
-        dim: 0 to cut between rows, or 1 along them.
+        scheme: The matrix's `fpq.Scheme`.
+        size: The size of the whole matrix along `dim`.
+        dim: 0 to split the rows, or 1 to split the columns.
         group: The process group, by default all processes.
     """
     whole_bytes = 8 // math.gcd(scheme.element_bits, 8) if dim else 1
@@ -65,11 +67,11 @@ def is_cut(scheme: Scheme, part: str, dim: int) -> bool:
 
 
 def shard(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTensor:
-    """Returns this process's share of a matrix that each has whole.
+    """Returns this process's shard of a quantized matrix, without communication.
 
     Args:
-        q: The whole matrix.
-        dim: 0 to cut between rows, or 1 along them.
+        q: The whole `fpq.QuantizedTensor`, which every process has.
+        dim: 0 to split the rows, or 1 to split the columns.
         group: The process group, by default all processes.
     """
     span, scheme = find_range(q.scheme, q.shape[dim], dim, group), q.scheme
@@ -101,12 +103,15 @@ def find_largest(values: Array, group: Group) -> Array:
 def quantize_shard(
     w: Tensor, scheme: str | Scheme, dim: int, group: Group = None
 ) -> QuantizedTensor:
-    """Encodes this process's floats, having agreed on any scale that spans them all.
+    """Quantizes this process's shard of a float matrix to an `fpq.QuantizedTensor`.
+
+    Every process must call this function, since a scale that spans several shards is
+    found with an all-reduce.
 
     Args:
-        w: The share that `find_range` gives.
-        scheme: How to store it.
-        dim: 0 to cut between rows, or 1 along them.
+        w: The slice of the float matrix that `find_range` gives.
+        scheme: An `fpq.Scheme`, or its name.
+        dim: 0 if the rows are split, or 1 if the columns are.
         group: The process group, by default all processes.
     """
     scheme, w = Scheme(scheme), w.detach()
@@ -128,11 +133,13 @@ def quantize_shard(
 
 
 def all_gather(q: QuantizedTensor, dim: int, group: Group = None) -> QuantizedTensor:
-    """Returns the whole matrix. Its codes and scales travel as they are stored.
+    """Gathers the shards of all processes, and returns the whole quantized matrix.
+
+    Codes and scales are sent as they are stored, without being dequantized.
 
     Args:
-        q: This process's share.
-        dim: The dimension that was cut.
+        q: This process's shard.
+        dim: The dimension that was split.
         group: The process group, by default all processes.
     """
     scheme, device, world = q.scheme, get_device(group), dist.get_world_size(group)
@@ -202,13 +209,14 @@ class ParallelLinear(nn.Module):
 
 
 class ColumnParallelLinear(ParallelLinear):
-    """Takes all input features, and gives this process's share of the outputs.
+    """A quantized linear layer whose output features are split across processes.
 
-    They are cut in whole blocks, so that a `RowParallelLinear` can take them on.
+    Each process takes the whole input, and returns its shard of the output. The shards
+    are whole blocks, so they can be the input of a `RowParallelLinear`.
 
     Args:
-        layer: The whole layer, in floats.
-        scheme: How to store its weight.
+        layer: The whole `nn.Linear`, in floats.
+        scheme: The scheme to quantize its weight to.
         group: The process group, by default all processes.
     """
 
@@ -226,11 +234,14 @@ class ColumnParallelLinear(ParallelLinear):
 
 
 class RowParallelLinear(ParallelLinear):
-    """Takes this process's share of the input features, and gives all outputs.
+    """A quantized linear layer whose input features are split across processes.
+
+    Each process takes its shard of the input, and an all-reduce gives every process
+    the whole output.
 
     Args:
-        layer: The whole layer, in floats.
-        scheme: How to store its weight.
+        layer: The whole `nn.Linear`, in floats.
+        scheme: The scheme to quantize its weight to.
         group: The process group, by default all processes.
     """
 

@@ -21,12 +21,17 @@ def predict(model: Any, tokens: Tensor) -> Tensor:
 
 
 def evaluate(model: Any, windows: Iterable[Tensor], reference: Any = None) -> Quality:
-    """Measures a language model's perplexity, and its distance from a reference.
+    """Measures a language model's perplexity, and its KL divergence from another.
 
     Args:
-        model: A causal language model of Transformers.
-        windows: Token ids, [batch, tokens]. All but the first token are predicted.
-        reference: A model to compare its predictions with.
+        model: A causal language model from Transformers.
+        windows: Tensors of token ids, each of shape [batch, tokens]. Every token but
+            the first of a sequence is scored.
+        reference: The model to compare with, usually the float original.
+
+    Returns:
+        A named tuple of `perplexity`, `reference_perplexity` and `kl_divergence`, in
+        nats per token. The last two are None without a reference.
     """
     count, surprise, exact_surprise, divergence = 0, 0.0, 0.0, 0.0
     with torch.no_grad():

@@ -11,7 +11,9 @@ from .._recipe import Choice
 from .._tensor import QuantizedTensor, stack
 from .._types import Array
 from .fallbacks import MIN_TOKENS, Fallbacks
-from .fitting import Inputs, Method, adapt, fit_matrix, round_matrix
+from .fitting import fit_matrix, round_matrix
+from .inputs import Inputs
+from .method import Method
 from .quantization import verify_finite
 from .routing import Call, Routed
 from .weight import Weight
@@ -63,9 +65,10 @@ class Stack:
         scheme = self.choice.weights.with_global(span=Span.TENSOR)
         choice = self.choice._replace(weights=scheme)
         for expert, original in enumerate(self.rows):
-            name, w = f"{self.name}[{expert}]", original.float().cpu().contiguous()
+            name, w = f"{self.name}[{expert}]", original.float().contiguous()
             peak = None if self.peaks is None else self.peaks[expert, ...]
-            x, y = join_rows(exact.get(expert, [w[:0]]), actual.get(expert, [w[:0]]))
+            none = [w[:0].cpu()]
+            x, y = join_rows(exact.get(expert, none), actual.get(expert, none))
             if len(x) < MIN_TOKENS:
                 fallbacks.add_scarce(name, len(x))
                 yield round_matrix(w, choice, peak)
@@ -82,6 +85,6 @@ class Stack:
         # of its own: no smoothing, rotation or branch.
         method = Method(gptq=method.gptq, search=method.search)
         q = stack([*self.fit_each(exact, actual, method, fallbacks)])
-        how = self.choice.activations and adapt(self.choice.activations, [], method)
+        how = method.choose_scale_rule(self.choice.activations)
         w = self.parameter
         return Weight(q, how, w.dtype, w.device, transposed=self.transposed)

@@ -1,112 +1,161 @@
-"""Chooses one matrix's scales and codes for the inputs that it will see."""
+"""Chooses one matrix's scales and codes for the inputs that it will see.
 
-import numpy as np
+For an error E in the weight, the model loses about `trace(F E H E.T)`, where H is the
+second moment of the layer's inputs and F that of the gradients at its outputs. GPTQ
+(Frantar et al., 2022) rounds a column at a time, and moves the columns that are still
+floats to make up for its error under H. Groups of rows do the same under F, as in
+YAQA (Tseng et al., 2025).
+"""
+
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-from .._errors import Error
-from .._scheme import Level, Scheme, build_scheme
-from .._tensor import QuantizedTensor, quantize
-from .._types import BYTE, F32, Array, get_tensor_type
+from .grid import Grid, Rounded, Table
 
-# Errors are propagated in batches of columns, so that most of the work is a matmul.
-RUN = 64
-
-
-def takes(scheme: Scheme) -> bool:
-    return not (
-        len(scheme.block) != 1
-        or scheme.has_zero_points
-        or scheme.has_offsets
-        or scheme.super_block
-        or scheme.nested
-        or scheme.element == "!fpq.af4"
-    )
+# Errors reach later runs of columns by a matmul. A block that fits one run has its
+# scale chosen as it is rounded.
+MAX_RUN = 128
+# Each group of rows takes a pass over the columns, and more groups gain little.
+ROW_GROUPS = 8
 
 
-def verify(scheme: Scheme) -> None:
-    if not takes(scheme):
-        raise Error(
-            "calibrated rounding takes plain scales along rows, as in mxfp4,"
-            f" nvfp4, nf4 or int4, but not {scheme}"
+def search_scales(w: Tensor, grid: Grid, importance: Tensor) -> Tensor:
+    """Returns each block's scale of least error, with the columns so weighted."""
+    candidates = grid.list_candidates(grid.split(w).abs().amax(2))
+    errors = [
+        grid.split((grid.decode(grid.round(w, scales)) - w).square() * importance).sum(
+            2
         )
+        for scales in candidates
+    ]
+    return candidates.gather(0, torch.stack(errors).argmin(0, keepdim=True))[0]
 
 
-def with_f32_scales(scheme: Scheme, block: int) -> Scheme:
-    """Returns the elements of `scheme` under f32 scales, which can be given."""
-    return build_scheme(scheme.element, Level("f32", [block]))
+class Feedback(NamedTuple):
+    """A positive definite matrix, reordered, as `shares @ costs.diag() @ shares.T`."""
+
+    order: Tensor
+    #: Unit upper triangular: how much of error i the later place j makes up for.
+    shares: Tensor
+    #: What each place's error costs, once the later ones have made up for it.
+    costs: Tensor
+
+    @classmethod
+    def create(cls, matrix: Tensor, order: Tensor) -> "Feedback":
+        backwards = order.flip(0)
+        factor = torch.linalg.cholesky(matrix[backwards[:, None], backwards].double())
+        pivots = factor.diagonal().clone()
+        costs = (pivots / pivots.max()).square()
+        return cls(order, factor.div_(pivots).float().flip(0, 1), costs.float().flip(0))
 
 
-def decode_scales(q: QuantizedTensor) -> Array:
-    """Returns each block's whole factor, as `with_f32_scales` takes it."""
-    rows, blocks = q.parts[1].shape
-    scheme = q.scheme.with_blocks(block=[1])
-    one = quantize(np.ones((1, 1), F32), with_f32_scales(q.scheme, 1), scale=1).codes
-    scales: Array = QuantizedTensor.from_codes(
-        scheme, np.broadcast_to(one, (rows, blocks)), *q.parts[1:]
-    ).dequantize()
-    return scales
+class ColumnRun(NamedTuple):
+    """Columns of one block, which are neighbours in the order of rounding."""
+
+    block: int
+    places: slice
 
 
-def search_scales(
-    w: Array, scheme: Scheme, importance: Array, peak: Array | None = None
-) -> QuantizedTensor:
-    """Takes each block's scale of least error, with the columns so weighted.
+def plan_columns(hessian: Tensor, block: int) -> tuple[Feedback, list[ColumnRun]]:
+    """The weightiest blocks go first, and in each block the weightiest columns."""
+    energies = hessian.diagonal().cpu().split(block)
+    blocks = sorted(range(len(energies)), key=lambda i: -energies[i].mean().item())
+    order: list[int] = []
+    runs = []
+    for index in blocks:
+        columns = index * block + energies[index].argsort(descending=True, stable=True)
+        for piece in columns.split(MAX_RUN):
+            runs.append(ColumnRun(index, slice(len(order), len(order) + len(piece))))
+            order += piece.tolist()
+    return Feedback.create(hessian, torch.tensor(order, device=hessian.device)), runs
 
-    A global scale suits `peak`, by default the largest magnitude in `w`.
+
+def round_run(wanted: Tensor, original: Tensor, shares: Tensor, table: Table) -> Tensor:
+    """Rounds the columns `wanted`, [run, rows], in turn, and returns their indices.
+
+    Each first takes its share of how far the earlier ones ended from `original`, and
+    `wanted` is left holding the values that were rounded.
     """
-    length = scheme.block[0] or w.shape[1]
-    factors = [0.8, 0.87, 0.93, 1.07, 1.15, 1.25, 1.35, 1.5]
-    if scheme.scale == "f8E8M0FNU":
-        factors = [0.5, 2]
-    # As in four-over-six, the global scale leaves room for the larger ones.
-    span = w if peak is None else peak.reshape(1, 1)
-    outer = quantize(span * F32.type(1.75), scheme).parts[2:]
-    least, best = np.full(1, np.inf, F32), None
-    given, f32_scheme = outer[0] if outer else None, with_f32_scales(scheme, length)
-    for factor in (1, *factors):
-        trial = quantize(w * F32.type(factor), scheme, scale=given)
-        rounded = quantize(w, f32_scheme, scale=decode_scales(trial))
-        squares = (rounded.dequantize() - w) ** 2 * importance
-        errors = np.add.reduceat(squares, range(0, w.shape[1], length), 1)
-        if best is None:
-            best = [rounded.codes.copy(), trial.parts[1].copy()]
-        is_better = errors < least
-        least = np.fmin(least, errors)
-        in_better_block = is_better.repeat(length, 1)[:, : w.shape[1]]
-        np.copyto(best[0].view(BYTE), rounded.codes.view(BYTE), where=in_better_block)
-        np.copyto(best[1], trial.parts[1], where=is_better)
-    assert best
-    return QuantizedTensor.from_codes(scheme, *best, *outer)
+    errors = torch.zeros_like(wanted)
+    indices = torch.empty_like(wanted, dtype=torch.int64)
+    by_row = errors.T
+    steps = zip(wanted, original, shares.T.contiguous(), errors, indices, strict=True)
+    for column, start, share, error, index in steps:
+        torch.bucketize(column.addmv_(by_row, share), table.midpoints, out=index)
+        torch.sub(start, table.values.take(index), out=error)
+    return indices
+
+
+def round_columns(
+    w: Tensor,
+    grid: Grid,
+    feedback: Feedback,
+    runs: list[ColumnRun],
+    given: Tensor | None,
+) -> Rounded:
+    """Without `given` scales, it rounds each block under every candidate scale at once.
+
+    The scale that wins is then the best for the values that are really rounded, which
+    feedback has moved away from the original ones.
+    """
+    original = w.T[feedback.order]
+    errors = torch.empty_like(original)
+    elements = torch.empty_like(original, dtype=torch.int64)
+    scales = elements.new_empty(-(-grid.length // grid.block), len(w))
+    rows = torch.arange(len(w), device=w.device)
+    for block, run in runs:
+        earlier = slice(run.start)
+        moved = original[run].addmm(feedback.shares[earlier, run].T, errors[earlier])
+        if given is None:
+            candidates = grid.list_candidates(moved.abs().amax(0))
+        else:
+            candidates = given[None, :, block]
+        factors = grid.scales.values[candidates]
+        wanted = moved[:, None] / factors
+        indices = round_run(
+            wanted.view(len(moved), -1),
+            (original[run, None] / factors).view(len(moved), -1),
+            feedback.shares[run, run],
+            grid.elements,
+        ).view_as(wanted)
+        misses = (wanted - grid.elements.values.take(indices)) * factors
+        best = (
+            (feedback.costs[run] @ misses.square().flatten(1))
+            .view_as(factors)
+            .argmin(0)
+        )
+        elements[run], scales[block] = indices[:, best, rows], candidates[best, rows]
+        values = grid.elements.values[elements[run]] * factors[best, rows]
+        errors[run] = original[run] - values
+    return Rounded(elements[feedback.order.argsort()].T, scales.T)
 
 
 def round_with_feedback(
-    w: Tensor, start: QuantizedTensor, hessian: Tensor
-) -> QuantizedTensor:
-    """GPTQ: each column's error is made up for by those that are still floats.
+    w: Tensor,
+    grid: Grid,
+    hessian: Tensor,
+    fisher: Tensor | None = None,
+    scales: Tensor | None = None,
+) -> Rounded:
+    """Rounds `w` for H and F, both positive definite, and chooses missing scales."""
+    columns, runs = plan_columns(hessian, grid.block)
+    if scales is None and grid.block > MAX_RUN:
+        scales = search_scales(w, grid, hessian.diagonal().float())
+    if fisher is None:
+        return round_columns(w, grid, columns, runs, scales)
 
-    The scales stay those of `start`, so the weightiest columns can go first
-    whatever block they are in. `hessian` must be positive definite.
-    """
-    order = hessian.diagonal().argsort(descending=True)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(hessian[order][:, order]))
-    factor = torch.linalg.cholesky(inverse, upper=True)
-    shares = (factor / factor.diagonal()[:, None]).float()
-    columns = w.T[order].contiguous()
-    blocks = (order // (start.scheme.block[0] or w.shape[1])).tolist()
-    scales = np.ascontiguousarray(decode_scales(start).T)
-    scheme = with_f32_scales(start.scheme, 1)
-    column_type = get_tensor_type(scheme.spell_type(w.shape[:1]))
-    for first in range(0, len(columns), RUN):
-        run = columns[first : first + RUN]
-        errors = torch.empty_like(columns[first : first + RUN])
-        for i, column in enumerate(run.numpy()):
-            parts = column_type.quantize(column, "", "", 0, scales[blocks[first + i]])
-            errors[i] = torch.from_numpy(column - column_type.dequantize(parts))
-            run[i + 1 :].addr_(
-                shares[first + i, first + i + 1 : first + len(run)], errors[i], alpha=-1
-            )
-        columns[first + RUN :] -= shares[first : first + RUN, first + RUN :].T @ errors
-    in_order = order.argsort().numpy()
-    codes = quantize(columns, scheme, scale=scales[blocks]).codes[in_order]
-    return QuantizedTensor.from_codes(start.scheme, codes.T, *start.parts[1:])
+    order = fisher.diagonal().argsort(descending=True, stable=True)
+    shares, original = Feedback.create(fisher, order).shares, w[order]
+    errors, groups, size = torch.empty_like(original), [], -(-len(w) // ROW_GROUPS)
+    for first in range(0, len(w), size):
+        rows = slice(first, first + size)
+        moves = torch.linalg.solve_triangular(
+            shares[rows, rows].T, shares[:first, rows].T @ errors[:first], upper=False
+        )
+        given = None if scales is None else scales[order[rows]]
+        groups.append(round_columns(original[rows] + moves, grid, columns, runs, given))
+        errors[rows] = original[rows] - grid.decode(groups[-1])
+    places = order.argsort()
+    return Rounded(*(torch.cat(parts)[places] for parts in zip(*groups, strict=True)))

@@ -171,16 +171,19 @@ def load(
     device: torch.device | str = "cpu",
     model_class: Any = None,
 ) -> Any:
-    """Returns a checkpoint's model, with no float copy of a quantized weight.
+    """Loads a checkpoint as a Transformers or diffusers model, and returns it.
+
+    Quantized weights stay quantized, and no float copy of them is made.
 
     Args:
-        name: A folder, a file or a model on the hub, from any producer that fpq reads.
-            Or what `fpq.open_checkpoint` returns.
-        activations: A scheme for the layers' inputs, or "stored" for the checkpoint's.
-        dtype: The type that the model computes in.
-        device: Where to put it.
-        model_class: A model's class, or an `Auto` one. By default, the one that was
-            saved, or else the causal language model.
+        name: A folder, a file, the name of a model on the Hugging Face Hub, or an
+            `fpq.Checkpoint`. See docs/checkpoints.md for the formats.
+        activations: A scheme for the layers' inputs, or "stored" for the one that the
+            checkpoint records. By default, inputs are not quantized.
+        dtype: The dtype that the model computes in.
+        device: The device to put the model on.
+        model_class: A model class or an `Auto` class. The default is the class that
+            `config.json` names, or else `AutoModelForCausalLM`.
     """
     if not HAS_TRANSFORMERS:
         raise Error("this needs Transformers: pip install 'fpq-mlir[torch]'")

@@ -32,20 +32,28 @@ def add_lora_(
     *,
     include: Patterns = None,
 ) -> nn.Module:
-    """Freezes a quantized model, and gives its linear layers adapters to train.
+    """Freezes a quantized model, and adds trainable LoRA adapters to its layers.
+
+    Each quantized linear layer gets a child module `lora`, with the parameters `down`
+    and `up`. This does not need PEFT.
 
     Args:
-        model: What `quantize_` or `load` made. It is returned.
-        rank: That of each adapter, which becomes the child `lora` of its layer.
-        alpha: The adapter's result is multiplied by `alpha / rank`, by default 1.
-        include: A regular expression or a list of names, for the only layers to take.
-            A head that is tied to the embedding table is taken only if it is named.
+        model: A model from `quantize_` or `load`. It is changed in place and returned.
+        rank: The rank of each adapter.
+        alpha: Each adapter's output is multiplied by `alpha / rank`. The default is
+            `rank`.
+        include: A regular expression or a list of names. Only the layers that match
+            get adapters. An LM head that is tied to the embedding table gets one only
+            if this names it.
+
+    Example:
+        model = fpq.torch.quantize_(nn.Sequential(nn.Linear(64, 64)), "nf4")
+        fpq.torch.add_lora_(model, rank=8)
+        optimizer = torch.optim.AdamW(p for p in model.parameters() if p.requires_grad)
     """
     verify_unsharded(model)
     expect(rank, int, "a whole number for the rank")
     expect(alpha, int | float | None, "a number for alpha")
-    if list_adapters(model):
-        raise Error("the model has adapters already; merge_lora_ takes them in")
     rules, owners = Rules("nf4", include=include), list_owners(model)
     layers = {}
     for name, layer in find_layers(model).items():
@@ -60,21 +68,25 @@ def add_lora_(
             "LoRA needs a positive rank, and a model that `quantize_` or `load` made"
         )
     rules.verify(layers)
-    model.requires_grad_(False)
-    for name, module in layers.items():
-        if rules.choose(name):
-            add_adapter(module, Adapter.create(module, rank, (alpha or rank) / rank))
+    layers = {name: module for name, module in layers.items() if rules.choose(name)}
+    if taken := sorted(layers.keys() & list_adapters(model)):
+        raise Error(f"'{taken[0]}' has an adapter already; merge_lora_ takes it in")
+    for name, parameter in model.named_parameters():
+        if not is_adapter_key(name):
+            parameter.requires_grad_(False)
+    for module in layers.values():
+        add_adapter(module, Adapter.create(module, rank, (alpha or rank) / rank))
     return model
 
 
 def merge_lora_(model: nn.Module) -> nn.Module:
-    """Adds each adapter to its layer's decoded weight, and removes the adapter.
+    """Merges the adapters from `add_lora_` into their weights, and removes them.
 
-    Those weights become floats, since rounding would lose most of what an adapter
-    has learned. `quantize_` rounds them again.
+    The merged weights are floats, since rounding them to the old codes would lose most
+    of what the adapters have learned. Call `quantize_` to quantize them again.
 
     Args:
-        model: A model with adapters. It is returned.
+        model: A model with adapters. It is changed in place and returned.
     """
     verify_unsharded(model)
     if not (adapters := list_adapters(model)):
@@ -91,11 +103,13 @@ def merge_lora_(model: nn.Module) -> nn.Module:
 
 
 def save_lora(model: nn.Module, path: str | os.PathLike[str]) -> None:
-    """Writes only the adapters. Under FSDP2, every process must call it.
+    """Saves only the adapters from `add_lora_`, without the model's weights.
+
+    Under FSDP2, every process must call this function.
 
     Args:
         model: A model with adapters.
-        path: A `.safetensors` file or a folder.
+        path: The `.safetensors` file or folder to write.
     """
     expect(model, nn.Module, "a torch.nn.Module")
     state = {key: w for key, w in model.state_dict().items() if is_adapter_key(key)}
@@ -109,11 +123,11 @@ def save_lora(model: nn.Module, path: str | os.PathLike[str]) -> None:
 
 
 def load_lora_(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
-    """Freezes a model, and gives it saved adapters.
+    """Freezes a model, and adds the adapters that `save_lora` saved.
 
     Args:
-        model: Any module. It is returned.
-        path: What `save_lora` wrote.
+        model: The base model. It is changed in place and returned.
+        path: The file or folder that `save_lora` wrote.
     """
     verify_unsharded(model)
     if not (state := read_adapters(checkpoint.open_checkpoint(path))):

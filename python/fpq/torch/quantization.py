@@ -81,11 +81,16 @@ def choose_linear_layers(selection: Selection) -> dict[str, Choice]:
     }
 
 
+def report_details(selection: Selection, stacklevel: int = 3) -> None:
+    """Says which of the layers that were asked for stay in floats, and why."""
+    for name, detail in selection.details.items():
+        text = f"{name.removesuffix('.weight')}: left in float, since {detail}"
+        warnings.warn(text, Remark, stacklevel=stacklevel)
+
+
 def report(selection: Selection) -> None:
     """Says what stays in floats, unless that is all as the options asked."""
-    for name, detail in selection.details.items():
-        layer = name.removesuffix(".weight")
-        warnings.warn(f"{layer}: left in float, since {detail}", Remark, stacklevel=3)
+    report_details(selection, stacklevel=4)
     if selection.leaves_matrices:
         warnings.warn(Remark(*selection.summarize()), stacklevel=3)
 
@@ -160,25 +165,35 @@ def quantize_(
     format: str = "fpq",
     consumer: str | None = None,
 ) -> nn.Module:
-    """Quantizes the weights of linear layers and experts in place.
+    """Quantizes the weights of a model's linear layers and MoE experts in place.
 
-    The layers stay the model's own. An `fpq.Remark` says what stays in floats.
+    Each layer keeps its class, and its weight becomes a `Weight`. An `fpq.Remark`
+    says which weights stay in floats, and why. See docs/pytorch.md.
 
     Args:
-        model: Any module. It is returned.
-        weights: A scheme, or None for the default of docs/accuracy.md. Or a dict from
-            patterns of layers' names to schemes, in which the first match decides
-            and None means floats.
-        activations: The same for the layers' inputs, which by default stay exact.
-        scale_rule: How the weights' scales are chosen.
-        include: A regular expression or a list of names, for the only layers to take.
-        exclude: The same, for layers to leave.
-        embeddings: Whether to take embedding tables, and a head that is tied to one.
-            With None, only the default scheme takes them.
-        recipe: A scheme for each layer, in place of the first three options.
-        format: The layout that it will be saved in. With "compressed-tensors", layers
-            and scales are chosen so that saving changes no value.
-        consumer: "vllm" or "transformers", if that layout is for this one alone.
+        model: Any module. It is changed in place and returned.
+        weights: A scheme, or None for the default that docs/accuracy.md describes. It
+            may also be a dict from regular expressions to schemes. The first key that
+            occurs in a layer's name decides, and the value None leaves it in floats.
+        activations: A scheme or a dict of schemes for the layers' inputs. By default,
+            inputs are not quantized.
+        scale_rule: How the weights' scales are chosen, as in `fpq.quantize`.
+        include: A regular expression or a list of names. Only the layers that match
+            are quantized.
+        exclude: Like `include`, for layers to leave in floats.
+        embeddings: Whether to quantize embedding tables, and an LM head that is tied
+            to one. With None, only the default scheme quantizes them.
+        recipe: An `fpq.Recipe` or its path, instead of `weights`, `activations` and
+            `scale_rule`.
+        format: The format that the model will be saved in. With "compressed-tensors",
+            layers and scales are chosen so that saving changes no value.
+        consumer: "vllm" or "transformers", if only that loader will read the
+            compressed-tensors checkpoint.
+
+    Example:
+        model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 64))
+        fpq.torch.quantize_(model, "nvfp4", activations="int8")
+        y = model(torch.ones(2, 64))
     """
     rules = Rules(weights, activations, scale_rule, include, exclude, recipe)
     selection = choose(model, rules, embeddings, format, consumer)
@@ -188,10 +203,10 @@ def quantize_(
 
 
 def dequantize_(model: nn.Module) -> nn.Module:
-    """Replaces each quantized weight by a trainable parameter of its decoded values.
+    """Replaces each quantized weight with a trainable parameter of its float values.
 
     Args:
-        model: Any module. It is returned.
+        model: Any module. It is changed in place and returned.
     """
     verify_unsharded(model)
     floats = {

@@ -113,15 +113,19 @@ def save(
     format: str = "fpq",
     consumer: str | None = None,
 ) -> None:
-    """Writes a model as `fpq.save` writes tensors: whole, or not at all.
+    """Saves a model as a checkpoint, which is written completely or not at all.
 
-    Under FSDP2, every process calls it, and the first one writes.
+    Files of your own in the output folder, such as a tokenizer, are kept. Under FSDP2,
+    every process must call this function, and rank 0 writes. See docs/files.md.
 
     Args:
-        model: Any module. Those of Transformers and diffusers get their configuration.
-        path: A folder, in which a tokenizer stays, or a `.safetensors` file.
-        format: "fpq", or "compressed-tensors" for vLLM and other loaders.
-        consumer: "vllm" or "transformers", if that layout is for this one alone.
+        model: Any module. A Transformers or diffusers model is saved with its
+            configuration.
+        path: The folder or `.safetensors` file to write.
+        format: "fpq" for fpq's own layout, or "compressed-tensors" for vLLM and other
+            loaders.
+        consumer: "vllm" or "transformers", to write compressed-tensors for that loader
+            alone. By default, it is written for both.
     """
     expect(model, nn.Module, "a torch.nn.Module")
     expect(path, str | os.PathLike, "a path")

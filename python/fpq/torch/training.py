@@ -111,13 +111,16 @@ def train_in_(
     include: Patterns = None,
     exclude: Patterns = None,
 ) -> nn.Module:
-    """Makes linear layers compute in low precision, forward and backward.
+    """Makes linear layers run their forward and backward matmuls in low precision.
+
+    The parameters stay in floats. See docs/training.md.
 
     Args:
-        model: Any module. It is returned.
+        model: Any module. It is changed in place and returned.
         precision: "fp8", "mxfp8" or "nvfp4".
-        include: A regular expression or a list of names, for the only layers to take.
-        exclude: The same, for layers to leave.
+        include: A regular expression or a list of names. Only the layers that match
+            are changed. An MoE router is changed only if this names it.
+        exclude: Like `include`, for layers to leave unchanged.
     """
     expect(model, nn.Module, "a torch.nn.Module")
     if precision not in PRECISIONS:
@@ -127,15 +130,15 @@ def train_in_(
         )
     rules, owners = Rules("bf16", include=include, exclude=exclude), list_owners(model)
     layers = {
-        owner.prefix: owner.module
+        owner.prefix: (owner.module, layer.role)
         for name, layer in find_layers(model).items()
-        if layer.role in (Role.LINEAR, Role.TIED_HEAD)
+        if layer.role in (Role.LINEAR, Role.TIED_HEAD, Role.ROUTER)
         for owner in owners[name]
         if is_plain_linear(model, owner)
     }
     rules.verify(layers)
-    for name, module in layers.items():
-        if rules.choose(name):
+    for name, (module, role) in layers.items():
+        if rules.choose(name) and (role is not Role.ROUTER or rules.asks_for(name)):
             set_forward(module, PRECISIONS[precision])
     return model
 
@@ -151,15 +154,23 @@ def prepare_qat_(
 ) -> nn.Module:
     """Prepares linear layers for quantization-aware training (QAT).
 
-    They get the forward pass that `quantize_` would give them, but in floats.
+    The parameters stay in floats, but each forward pass rounds them as `quantize_`
+    would. Gradients pass straight through the rounding. After training, call
+    `finish_qat_`.
 
     Args:
-        model: Any module. It is returned.
-        weights: A scheme, or a dict from patterns to schemes, as for `quantize_`.
-        activations: The same for the layers' inputs.
-        scale_rule: How the weights' scales are chosen.
-        include: A regular expression or a list of names, for the only layers to take.
-        exclude: The same, for layers to leave.
+        model: Any module. It is changed in place and returned.
+        weights: A scheme or a dict of schemes, as in `quantize_`.
+        activations: A scheme or a dict of schemes for the layers' inputs.
+        scale_rule: How the weights' scales are chosen, as in `fpq.quantize`.
+        include: A regular expression or a list of names. Only the layers that match
+            are prepared.
+        exclude: Like `include`, for layers to leave unchanged.
+
+    Example:
+        model = fpq.torch.prepare_qat_(nn.Sequential(nn.Linear(64, 64)), "mxfp4")
+        model(torch.ones(2, 64)).sum().backward()
+        fpq.torch.finish_qat_(model)
     """
     rules = Rules(weights, activations, scale_rule, include, exclude)
     selection = choose(model, rules)
@@ -187,10 +198,10 @@ def prepare_qat_(
 
 
 def finish_qat_(model: nn.Module) -> nn.Module:
-    """Quantizes the layers that `prepare_qat_` took.
+    """Ends QAT, by quantizing the weights of the layers that `prepare_qat_` changed.
 
     Args:
-        model: The trained model. It is returned.
+        model: The trained model. It is changed in place and returned.
     """
     verify_unsharded(model)
     weights, layers = {}, set()

@@ -38,16 +38,17 @@ def export(
     path: str | os.PathLike[str],
     dynamic_shapes: Any = None,
 ) -> None:
-    """Writes `model` as a module that `fpq-opt` and `fpq.compile` take.
+    """Exports a PyTorch model as an MLIR module, for `fpq-opt` or `fpq.compile`.
 
     The file is MLIR bytecode, and holds the weights under their names. Its function
-    `main` takes the tensors in `args`, and returns those in the model's result.
+    `main` takes the tensors in `args`, and returns the tensors in the model's result.
+    This needs the extra `fpq-mlir[export]`. See docs/models.md.
 
     Args:
         model: Any module with float weights, usually after `eval()`.
-        args: An example input: one tensor, a tuple, or a dict of keywords.
+        args: An example input: one tensor, a tuple, or a dict of keyword arguments.
         path: The file to write.
-        dynamic_shapes: The sizes that may vary, as `torch.export.export` takes them.
+        dynamic_shapes: The dimensions that may vary, as in `torch.export.export`.
     """
     if not importlib.util.find_spec("torch_mlir"):
         raise Error("this needs torch-mlir: pip install 'fpq-mlir[export]'")

@@ -32,21 +32,31 @@ class Quantizer:
 
 
 class FpqConfig(QuantizationConfigMixin):
-    """Makes `from_pretrained` quantize each weight as it is loaded.
+    """A `quantization_config` that makes `from_pretrained` quantize while loading.
 
-    A saved model keeps no options, since its files say how each tensor is stored.
+    It works with Transformers and diffusers. The options are those of `quantize_`.
+    They are not saved with the model, whose files record each tensor's scheme.
 
     Args:
-        weights: A scheme, or a dict from patterns to schemes, as for `quantize_`.
-        activations: The same for the layers' inputs.
-        scale_rule: How the weights' scales are chosen.
-        include: A regular expression or a list of names, for the only layers to take.
-        exclude: The same, for layers to leave.
-        embeddings: Whether to take embedding tables, and a head that is tied to one.
-            With None, only the default scheme takes them.
-        recipe: A scheme for each layer, in place of the first three options.
-        format: The layout that `fpq.torch.save` will be asked for.
-        consumer: The one loader that this layout is for.
+        weights: A scheme or a dict of schemes, or None for the default.
+        activations: A scheme or a dict of schemes for the layers' inputs.
+        scale_rule: How the weights' scales are chosen, as in `fpq.quantize`.
+        include: A regular expression or a list of names. Only the layers that match
+            are quantized.
+        exclude: Like `include`, for layers to leave in floats.
+        embeddings: Whether to quantize embedding tables, and an LM head that is tied
+            to one. With None, only the default scheme quantizes them.
+        recipe: An `fpq.Recipe` or its path, instead of `weights`, `activations` and
+            `scale_rule`.
+        format: The format that you will pass to `fpq.torch.save`.
+        consumer: "vllm" or "transformers", if only that loader will read the
+            compressed-tensors checkpoint.
+
+    Example:
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            quantization_config=fpq.torch.FpqConfig("nvfp4"),
+        )
     """
 
     def __init__(
@@ -74,7 +84,7 @@ class FpqConfig(QuantizationConfigMixin):
         self.get_rules()
 
     def choose(self, model: Any) -> Selection:
-        """Returns what becomes of each weight.
+        """Returns the scheme of each weight, or the reason that it stays in floats.
 
         Args:
             model: The model that is being loaded, which may be on the meta device.
@@ -84,7 +94,7 @@ class FpqConfig(QuantizationConfigMixin):
         )
 
     def get_rules(self) -> Rules:
-        """Returns the options as rules, having checked them."""
+        """Validates the options, and returns them as `Rules`."""
         return Rules(
             self.weights,
             self.activations,

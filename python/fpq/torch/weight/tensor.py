@@ -184,7 +184,7 @@ class Weight(Tensor):
 
     @property
     def nbytes(self) -> int:  # type: ignore[override]
-        """What its storage really takes."""
+        """The size in bytes of its codes and scales, as they are stored."""
         return sum(tensor.nbytes for tensor in self.list_tensors())
 
     def element_size(self) -> float:  # type: ignore[override]
