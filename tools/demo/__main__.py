@@ -64,7 +64,8 @@ class Workspace:
             output = "--emit-bytecode", "-o", "quantized.mlirbc"
             flag = f"--fpq-quantize={options}"
             remarks = self.call("fpq-opt", "float.mlirbc", flag, *output).stderr
-        return remarks.splitlines()[-1].partition("remark: ")[2]
+        summary: str = re.findall(r"remark: (quantized \d+ of .*)", remarks)[-1]
+        return summary
 
 
 def prepare_block(workspace: Workspace) -> Run:
