@@ -35,7 +35,7 @@ def test_the_table_has_every_folder():
 def test_a_folder_includes_only_what_it_links():
     faults = []
     for folder, linked in find_links().items():
-        allowed = tuple(f"fpq/{name}/" for name in linked)
+        allowed = "fpq/Compatibility.h", *(f"fpq/{name}/" for name in linked)
         for path in (*(LIB / folder).rglob("*.*"), *(INCLUDE / folder).rglob("*.*")):
             for header in re.findall(r'(?m)^#?include "(.*)"', path.read_text()):
                 if header.startswith("fpq/"):

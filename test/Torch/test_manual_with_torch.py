@@ -23,7 +23,6 @@ def prepare():
         "w": x,
         "x": x,
     }
-    variables |= dict.fromkeys(["token", "position", "keys", "values"], 0)
     return variables | {
         "model": build("llama"),
         "samples": torch.randint(96, (2, 4, 16)),

@@ -1,16 +1,19 @@
-"""The wheel in a clean environment. `./run wheel` runs this; CI does not.
+"""The package in a clean environment. `./run wheel` runs this; CI does not.
 
-FPQ_PACKAGE names something else to install, such as git+file:///path/to/fpq.
+It installs the wheel in build/dist. With FPQ_FROM_GIT=1, it runs the README's own
+`pip install` line instead, which builds the last commit.
 """
 
 import os
 import re
+import shlex
 import subprocess
-import sys
 
 import pytest
 
 from harness import ROOT
+
+README = (ROOT / "README.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -22,20 +25,27 @@ def run(tmp_path_factory):
         command = folder / "bin" / program, *arguments
         return subprocess.check_output(command, cwd=folder, env=env, text=True)
 
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    run(
-        "pip",
-        "install",
-        os.environ.get("FPQ_PACKAGE") or max(ROOT.glob("build/dist/*.whl")),
-    )
+    # The environment gets the system's own pip, which may be years old.
+    subprocess.run(["/usr/bin/python3", "-m", "venv", folder], env=env, check=True)
+    (folder / "docs").symlink_to(ROOT / "docs")
+    if os.environ.get("FPQ_FROM_GIT"):
+        (line,) = re.findall(r"(?m)^pip install .*", README)
+        run(*(word.replace("$PWD", str(ROOT)) for word in shlex.split(line)))
+    else:
+        run("pip", "install", max(ROOT.glob("build/dist/*.whl")))
     return run
 
 
-def test_readme(run):
-    example, printed = re.search(
-        r"(?s)```python\n(.*?)  # (.*?)\n```", (ROOT / "README.md").read_text()
-    ).groups()
+def test_readme_python(run):
+    example, printed = re.search(r"(?s)```python\n(.*?)  # (.*?)\n```", README).groups()
     assert run("python", "-c", example) == printed + "\n"
+
+
+def test_readme_commands(run):
+    commands = re.findall(r"(?m)^build/bin/(.*)", README)
+    assert commands
+    for command in commands:
+        run(*shlex.split(command, comments=True))
 
 
 def test_tools(run):

@@ -18,19 +18,33 @@ NEED_TORCH = [
     "accuracy.md",
     "checkpoints.md",
     "generation.md",
+    "getting-started-models.md",
     "models.md",
-    "python.md",
     "pytorch.md",
     "training.md",
 ]
-# These install or build fpq, or need a frontend that test/Models runs.
+# These install or build fpq, start a server whose loader test/Producers runs, or need
+# a frontend that test/Models runs.
 ELSEWHERE = re.compile(
-    r"\./run|sudo|pip|cmake|tar |iree-opt jax|exported = iree|torch-mlir-"
+    r"\./run|sudo|pip|python3 -m venv|cmake|tar |vllm serve"
+    r"|iree-opt jax|exported = iree|torch-mlir-"
 )
 LINEAR = (ROOT / "docs/examples/linear.mlir").read_text()
-DECODE = (
-    "func.func @decode(%a: i64, %b: i64, %c: i64, %d: i64) -> i64 { return %a : i64 }"
-)
+
+
+def list_blocks(page):
+    """Returns the language and the text of each fenced block."""
+    return re.findall(r"(?ms)^```(\S*)\n(.*?)^```$", PAGES[page].read_text())
+
+
+def is_excerpt(excerpt, module):
+    """Whole lines must match in order, but for spacing. `...` stands for any text."""
+    lines = (
+        r"\s+".join(map(re.escape, line.split())).replace(re.escape("..."), ".*")
+        for line in excerpt.splitlines()
+    )
+    pattern = r"(?:\n.*)*?\n".join(f"^ *{line}$" for line in lines)
+    return bool(re.search(pattern, module, re.MULTILINE))
 
 
 def list_commands(text):
@@ -87,12 +101,12 @@ class Reader:
             assert all(line in output for line in lines), output
 
     def follow_python(self, text):
-        (self.folder / "model.mlir").write_text(LINEAR + DECODE)
         exec(text.replace('device="cuda"', 'device="cpu"'), self.prepare())
-        (self.folder / "model.mlir").write_text(LINEAR)
 
     def follow_mlir(self, text):
-        """It is types, or an excerpt whose ops and symbols fpq must write."""
+        """It is types, lines of LINEAR, or ops and symbols that fpq must write."""
+        if is_excerpt(text, LINEAR):
+            return
         if text.startswith("!"):
             optimize(f"func.func private @f({', '.join(text.splitlines())})")
             return
@@ -104,6 +118,10 @@ class Reader:
             assert name in written
 
     def follow_c(self, text):
+        """A whole program is only saved, since its page then builds and runs it."""
+        if "int main(" in text:
+            (self.folder / "main.c").write_text(text)
+            return
         include, body = text.split("\n", 1)
         (self.folder / "main.c").write_text(
             f"{include}\nint main() {{ float floats[128] = {{0}};"
@@ -138,8 +156,7 @@ class Reader:
                 assert re.split("#|//", line)[0].strip() in built
 
     def follow(self, page):
-        blocks = re.findall(r"(?ms)^```(\S*)\n(.*?)^```$", PAGES[page].read_text())
-        examples = [block for block in blocks if has_work(*block)]
+        examples = [block for block in list_blocks(page) if has_work(*block)]
         if not examples:
             pytest.skip(f"{page} has no example that these tests can run")
         for language, text in examples:

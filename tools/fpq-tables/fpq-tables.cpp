@@ -142,22 +142,10 @@ static void printTargets(raw_ostream &os) {
 }
 
 namespace {
-/// NVIDIA's published limits: dense TFLOP/s with f32 sums, and TB/s.
-struct Card {
-  StringRef chip, name;
-  double bf16, fp8, fp4, memory;
-};
-
 struct Pairing {
   StringRef weights, activations;
 };
 } // namespace
-
-static constexpr Card kCards[] = {
-    {"sm_89", "RTX 4090", 165, 330, 0, 1.008},
-    {"sm_90a", "H100 SXM", 989, 1979, 0, 3.35},
-    {"sm_100a", "B200", 2250, 4500, 9000, 8},
-    {"sm_120a", "RTX 5090", 210, 419, 1676, 1.792}};
 
 static std::unique_ptr<ProductLowering> lower(Pairing pairing, StringRef chip) {
   return plan(NVVMTarget(check(Chip::get(chip))), pairing.weights,
@@ -198,38 +186,6 @@ static void printInstructions(raw_ostream &os) {
   for ([[maybe_unused]] StringRef chip : kChips)
     os << " emulated, assembled |";
   os << "\n";
-}
-
-static void printSchedules(raw_ostream &os) {
-  os << "| Card | Weights x activations | M up to | Tile, M x N x K | Stages | "
-        "Bytes a step | "
-        "Operations a step | Per byte of weights | The card's | Limit |\n"
-        "|---|---|--:|---|--:|--:|--:|--:|--:|---|\n";
-  for (const Card &card : kCards) {
-    for (auto [pairing, peak] :
-         {std::pair(Pairing{"mxfp4", "bf16"}, card.bf16),
-          std::pair(Pairing{"fp8_block", "fp8_group"}, card.fp8),
-          std::pair(Pairing{"nvfp4", "nvfp4"}, card.fp4)}) {
-      std::unique_ptr<ProductLowering> lowering = lower(pairing, card.chip);
-      for (const ProductLowering::Candidate &s : lowering->candidates) {
-        if (s.defaultRows == 0 || peak == 0)
-          continue;
-        ArrayRef<int64_t> tile = s.schedule.getTile();
-        int64_t operations = 2 * llvm::product_of(tile);
-        double intensity = double(operations) / s.weightBytes,
-               balance = peak / card.memory;
-        bool isLast = s.defaultRows == ProductLowering::kAnyRows;
-        os << formatv(
-            "| {0} | `{1}` x `{2}` | {3} | {4} x {5} x {6} | {7} | {8} | {9} | "
-            "{10:F0} | {11:F0} | {12} |\n",
-            card.name, pairing.weights, pairing.activations,
-            isLast ? "any" : std::to_string(s.defaultRows), tile[0], tile[1],
-            tile[2], s.schedule.getStages(), s.weightBytes + s.activationBytes,
-            operations, intensity, balance,
-            intensity < balance ? "memory" : "arithmetic");
-      }
-    }
-  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -284,8 +240,7 @@ int main(int argc, char **argv) {
   for (auto [comment, print] :
        {std::pair("<!-- generated: schemes -->\n", &printSchemes),
         std::pair("<!-- generated: targets -->\n", &printTargets),
-        std::pair("<!-- generated: instructions -->\n", &printInstructions),
-        std::pair("<!-- generated: schedules -->\n", &printSchedules)}) {
+        std::pair("<!-- generated: instructions -->\n", &printInstructions)}) {
     if (!rest.contains(comment))
       continue;
     auto [before, after] = rest.split(comment);

@@ -54,8 +54,6 @@ struct Lowering {
     ScheduleAttr schedule;
     /// By default it is taken up to this M. With 0 it is only for tuning.
     int64_t defaultRows;
-    /// What one step of a tile loads into a GPU's shared memory.
-    int64_t weightBytes = 0, activationBytes = 0;
   };
   static constexpr int64_t kAnyRows = INT32_MAX;
 

@@ -190,10 +190,7 @@ struct NVVMLowering : ProductLowering {
               {shape.rows, shape.getColumns(), layout.step}),
           builder.getDenseI64ArrayAttr({shape.columnWarps, shape.depthWarps}),
           tiling.stages, /*max_rows=*/0);
-      auto [scalesOffset, scalesBytes] = tiling.activationScales;
-      candidates.push_back({schedule, maxRows,
-                            scalesOffset - tiling.data.offset,
-                            tiling.data.offset + scalesBytes});
+      candidates.push_back({schedule, maxRows});
     }
   }
 
