@@ -16,6 +16,7 @@ add_fpq_library(FPQTransforms
   KeepRoundings.cpp
   Legalize.cpp
   PlanBuffers.cpp
+  Results.cpp
   SeparateResults.cpp
   SinkTransposes.cpp
   SplitEmptyTensors.cpp

@@ -13,37 +13,6 @@ namespace mlir::fpq {
 using namespace mlir;
 using namespace mlir::fpq;
 
-Exprs fpq::getBufferSizes(Expr buffer) {
-  ImplicitLocOpBuilder &builder = buffer.getBuilder();
-  return toIndices(builder,
-                   memref::getMixedSizes(builder, builder.getLoc(), buffer));
-}
-
-Expr fpq::getStart(Expr buffer) {
-  return buffer.make<memref::ExtractAlignedPointerAsIndexOp>(buffer);
-}
-
-Expr fpq::copyToNewBuffer(Expr buffer) {
-  MemRefType type =
-      MemRefType::Builder(cast<MemRefType>(buffer.getType())).setLayout({});
-  SmallVector<Value> sizes;
-  for (auto [dim, size] : llvm::enumerate(getBufferSizes(buffer)))
-    if (type.isDynamicDim(dim))
-      sizes.push_back(size);
-  Expr target = buffer.make<memref::AllocOp>(type, sizes);
-  memref::CopyOp::create(buffer.getBuilder(), buffer, target);
-  return target;
-}
-
-Value fpq::copyIfAliased(Expr buffer, ArrayRef<Value> others) {
-  ImplicitLocOpBuilder &builder = buffer.getBuilder();
-  Expr isShared = Expr::getConstant(builder, builder.getI1Type(), 0);
-  for (Value other : others)
-    isShared = isShared | isEqual(getStart(buffer), getStart({builder, other}));
-  auto copy = [&] { return Exprs{copyToNewBuffer(buffer)}; };
-  return emitIf(isShared, copy, [&] { return Exprs{buffer}; }).front();
-}
-
 static void separateResults(func::ReturnOp op, BufferOriginAnalysis &origins) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   SmallVector<Value> earlier;

@@ -15,7 +15,7 @@ import torch
 import fpq.torch
 from fpq import _language as language
 
-from .llama_files import MODELS, SILENCE, name_tensors, write_gguf
+from .llama_files import MODELS, name_tensors, write_gguf
 
 TOKENS, WINDOW = 2048, 512
 
@@ -62,7 +62,6 @@ def measure(quantized: Quantized, floats: Any, texts: list[list[torch.Tensor]]) 
 def report(paths: list[Path], only: str) -> None:
     """`only` is a pattern for rows, such as '135M.*default'."""
     language.require_torch()
-    llama_cpp.llama_log_set(SILENCE, None)
     print(f"| Model | Weights | MB | {' | '.join(path.name for path in paths)} |")
     print("|---|---|--:|" + "--:|" * len(paths))
     for size, name in MODELS.items():

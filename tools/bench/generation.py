@@ -14,7 +14,7 @@ import numpy as np
 import fpq
 from demo import generation
 
-from .llama_files import MODELS, SILENCE, write_gguf
+from .llama_files import MODELS, write_gguf
 
 #: How often the contenders take turns, for each length of prompt.
 TURNS = {128: 7, 4096: 3}
@@ -111,7 +111,6 @@ def compare(contenders: dict[str, Program | LlamaCpp], length: int) -> None:
 
 def report(build: Path, threads: int, only: str) -> None:
     """`only` is a pattern for the tables' titles, such as '135M, 128'."""
-    llama_cpp.llama_log_set(SILENCE, None)
     for size, name in MODELS.items():
         titles = {length: f"SmolLM2-{size}, {length} tokens" for length in TURNS}
         if not (

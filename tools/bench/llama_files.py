@@ -13,6 +13,7 @@ import fpq
 MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
 #: A callback for llama.cpp's log, which must outlive its use.
 SILENCE: Any = llama_cpp.llama_log_callback(lambda *_: None)
+llama_cpp.llama_log_set(SILENCE, None)
 
 
 def name_tensors(model: fpq.Checkpoint) -> dict[str, str]:

@@ -69,6 +69,11 @@ protected:
 private:
   /// Gives a thread's run of totals in a row of the tile.
   using RunReader = function_ref<Exprs(Expr row)>;
+  /// A scale as two factors: one joins the weights' scales, and the other
+  /// multiplies a total after them.
+  struct SplitScale {
+    Expr early, late;
+  };
 
   /// A thread stores a run of `runLength` columns in every so many rows.
   int64_t getRowsPerPass() const {
@@ -78,6 +83,7 @@ private:
   Expr getOwnColumn() { return thread * runLength % tiling.getColumns(); }
   /// Returns the product of the weights' scales that a column's totals lack.
   Expr getFactor(const Tile &tile, Expr column);
+  SplitScale splitActivationGlobal();
   Pointer locatePartialSums(const Tile &tile, Expr split, Expr row);
   Exprs addPartialSums(const Tile &tile, Expr row);
   /// Stores the tile's rows [begin, end), loading for `batch` of them at once.

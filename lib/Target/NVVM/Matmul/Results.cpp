@@ -34,6 +34,18 @@ Expr MatmulKernel::getFactor(const Tile &tile, Expr column) {
   return factor;
 }
 
+MatmulKernel::SplitScale MatmulKernel::splitActivationGlobal() {
+  Expr one = getFloat(1);
+  if (!activationGlobal.getAddress())
+    return {one, one};
+  // A scale above 1 goes in last. Its product with the weights' factor could
+  // overflow, which would make a sum of zero NaN.
+  Expr scale = mma.activations.applyGlobal(
+      one, activationGlobal.load(builder.getF32Type()));
+  Expr grows = one < scale;
+  return {select(grows, one, scale), select(grows, scale, one)};
+}
+
 void MatmulKernel::storeRows(const Tile &tile, Expr begin, Expr end,
                              int64_t batch, RunReader read) {
   Expr column = tile.firstPanel * mma.layout.columns + getOwnColumn();
@@ -41,18 +53,9 @@ void MatmulKernel::storeRows(const Tile &tile, Expr begin, Expr end,
       mma.activationScaling == Scaling::Result && activationScales.getAddress();
   int64_t stride = getRowsPerPass();
   emitIf(column < columns, [&] {
-    Expr early = getFloat(1), late = early;
-    if (activationGlobal.getAddress()) {
-      // A scale above 1 goes in last. Its product with the weights' factor
-      // could overflow, which would make a sum of zero NaN.
-      Expr scale = mma.activations.applyGlobal(
-          early, activationGlobal.load(builder.getF32Type()));
-      Expr grows = early < scale;
-      early = select(grows, early, scale);
-      late = select(grows, scale, late);
-    }
+    SplitScale global = splitActivationGlobal();
     Exprs factors = llvm::map_to_vector(llvm::seq(runLength), [&](int64_t i) {
-      return getFactor(tile, column + i) * early;
+      return getFactor(tile, column + i) * global.early;
     });
     emitLoop(begin + getOwnRow(), end, stride * batch, [&](Expr first) {
       auto getRow = [&](int64_t i) {
@@ -66,7 +69,7 @@ void MatmulKernel::storeRows(const Tile &tile, Expr begin, Expr end,
         rowScales.push_back(
             hasRowScales
                 ? (activationScales + getRow(i) * 4).load(builder.getF32Type())
-                : late);
+                : global.late);
       }
       for (int64_t i = 0; i < batch; ++i)
         emitIf(first + i * stride < end, [&] {
