@@ -91,9 +91,14 @@ Expr fpq::emitCombine(Operation *combiner, Expr a, Expr b) {
                        *linalg::getCombinerOpKind(combiner), a, b)};
 }
 
-// Halving spells out each step in the combiner's own type and with its own
-// treatment of NaNs, which `vector.reduction` leaves to LLVM.
 Expr fpq::emitCombineLanes(Operation *combiner, Expr vector) {
+  // Integers must not be halved. LLVM's x86 back end turns such a sum of bytes
+  // into `vpdpbusd` or `psadbw`, and then adds up too few lanes of the result.
+  if (vector.getElementType().isInteger())
+    return vector.make<vector::ReductionOp>(
+        *linalg::getCombinerOpKind(combiner), vector);
+  // Halving spells out each step in the combiner's own type and with its own
+  // treatment of NaNs, which `vector.reduction` leaves to LLVM.
   int64_t half = vector.getLanes() / 2;
   if (half == 0)
     return vector.getLane(0);

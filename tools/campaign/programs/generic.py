@@ -4,7 +4,13 @@ import math
 
 import numpy as np
 
-from .elementwise import FLOAT_BINARY, INTEGER_BINARY, add_cast, add_elementwise
+from .elementwise import (
+    FLOAT_BINARY,
+    INTEGER_BINARY,
+    add_binary,
+    add_cast,
+    add_elementwise,
+)
 from .ir import (
     FLOATS,
     INTEGERS,
@@ -259,6 +265,29 @@ def draw_generic(block, reduces=False):
 
 def draw_reduction(block):
     draw_generic(block, reduces=True)
+
+
+def draw_widened_reduction(block):
+    """Reduces rows of narrow integers in a wider type, as a dot product does.
+
+    Chips have instructions for just these, which LLVM selects by pattern.
+    """
+    module, x = block.module, block.take(ranks=range(1, 4), elements=["i8", "i16"])
+    body, loops = Body(block, [*x.shape]), [*range(len(x.shape))]
+    wide = module.pick(["i16", "i32", "i32", "i32", "i64"])
+    term = add_cast(body, body.read(x, loops), wide)
+    if module.chance(0.8):
+        other = body.read(block.add_new(x.element, x.shape), loops)
+        operands = [term, add_cast(body, other, wide)]
+        name = module.pick(["arith.muli", "arith.muli", "arith.subi", "arith.addi"])
+        compute, _ = INTEGER_BINARY[name]
+        text = f"{name} {join(operands)} : $type"
+        term = body.add(text, compute, operands, wide, None)
+    if module.chance(0.3):
+        term = body.add(f"math.absi {term} : $type", np.abs, [term], wide, None)
+    if module.chance(0.2):
+        term = add_binary(body, term)
+    body.finish(loops[:-1], [write_reduction(body, term, loops[:-1])])
 
 
 def draw_named_reduction(block):

@@ -181,6 +181,7 @@ OPS = {
     elementwise.draw_softmax: 1,
     generic.draw_generic: 14,
     generic.draw_reduction: 22,
+    generic.draw_widened_reduction: 4,
     generic.draw_named_reduction: 4,
     movement.draw_extract_slice: 5,
     movement.draw_insert_slice: 2,
