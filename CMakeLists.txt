@@ -47,8 +47,10 @@ include_directories(SYSTEM
 # The host codec must round after every operation, as generated code does.
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # LLVM's containers set off the first, and fpq's hints for Clang the second.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-unknown-pragmas)
+  # These are set off by LLVM's containers, by references into the storage of a
+  # temporary MLIR type, and by fpq's hints for Clang.
+  add_compile_options(
+    -Wno-maybe-uninitialized -Wno-dangling-reference -Wno-unknown-pragmas)
 endif()
 
 add_subdirectory(include/fpq)

@@ -42,7 +42,7 @@ struct BlockInTensor {
   State iterate(int64_t count, State state, Body body) const {
     auto toState = [](ArrayRef<Expr> values) {
       State result;
-      llvm::copy(values, result.begin());
+      std::copy_n(values.begin(), result.size(), result.begin());
       return result;
     };
     return toState(emitLoop(0, indices.back().like(count), 1, state,

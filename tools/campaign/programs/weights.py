@@ -152,7 +152,13 @@ def draw_stacked_weight(block):
         f"tensor.extract_slice {stack}[{layer}, 0, 0] [1, {k}, {n}] [1, 1, 1]"
         f" : {stack.type} to $type"
     )
-    multiply(block, block.add(text, lambda w, i: w[i], [stack, layer], "f32", (k, n)))
+
+    def select(weights, index):
+        # A loop's counter may outgrow the stack.
+        require(index < layers)
+        return weights[index]
+
+    multiply(block, block.add(text, select, [stack, layer], "f32", (k, n)))
 
 
 def draw_integer_product(block):
