@@ -16,7 +16,7 @@ using namespace mlir::fpq;
 
 static LogicalResult expandDynamicSplit(memref::ExpandShapeOp op,
                                         PatternRewriter &rewriter) {
-  if (op.getOutputShape().empty() || op.getSrcType().getRank() == 0)
+  if (op.getType().hasStaticShape() || op.getSrcType().getRank() == 0)
     return rewriter.notifyMatchFailure(op, "it splits no dynamic size");
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
   auto source = memref::ExtractStridedMetadataOp::create(builder, op.getSrc());
@@ -34,7 +34,9 @@ static LogicalResult expandDynamicSplit(memref::ExpandShapeOp op,
     Expr stride(builder, innermost);
     for (int64_t dim : llvm::reverse(group)) {
       strides[dim] = asTyped(knownStrides[dim], stride);
-      stride = stride * Expr::getIndex(builder, sizes[dim]);
+      Expr size = Expr::getIndex(builder, sizes[dim]);
+      sizes[dim] = asTyped(op.getType().getDimSize(dim), size);
+      stride = stride * size;
     }
   }
   rewriter.replaceOpWithNewOp<memref::ReinterpretCastOp>(
