@@ -27,12 +27,18 @@ static Expr emitSum(Expr begin, Expr end, function_ref<Expr(Expr)> term) {
   })[0];
 }
 
+/// The routing's tables hold i64, since IREE takes no tensor of `index`.
+static Expr readIndex(Value table, Expr position) {
+  return emitExtract(table, position).toIndex();
+}
+
 Routing::Routing(ImplicitLocOpBuilder &builder, Value indices, int64_t experts,
                  Expr rowsPerIndex)
     : builder(builder), rowsPerIndex(rowsPerIndex) {
   auto generate = [&](Expr size, function_ref<Expr(Expr)> element) {
-    return emitGenerate(builder, toSize(size), builder.getIndexType(),
-                        [&](const Exprs &at) { return element(at[0]); });
+    return emitGenerate(
+        builder, toSize(size), builder.getI64Type(),
+        [&](const Exprs &at) { return element(at[0]).toInt(64); });
   };
   Value flat = Arrangement(builder, indices,
                            llvm::to_vector<2>(
@@ -47,14 +53,14 @@ Routing::Routing(ImplicitLocOpBuilder &builder, Value indices, int64_t experts,
   });
   auto countIn = [&](Expr begin, Expr end, Expr expert) {
     return emitSum(begin, min(end, count), [&](Expr i) {
-      return select(isEqual(emitExtract(ids, i), expert), 1, i.like(0));
+      return select(isEqual(readIndex(ids, i), expert), 1, i.like(0));
     });
   };
   Value totals = generate(count.like(experts), [&](Expr expert) {
     return countIn(zero, count, expert);
   });
   groupSizes = generate(count.like(experts), [&](Expr expert) {
-    return emitExtract(totals, expert) * rowsPerIndex;
+    return readIndex(totals, expert) * rowsPerIndex;
   });
   if (isOneInteger(toSize(count)))
     return;
@@ -66,13 +72,13 @@ Routing::Routing(ImplicitLocOpBuilder &builder, Value indices, int64_t experts,
   });
   Value starts = generate(cells, [&](Expr cell) {
     return emitSum(zero, cell / chunks,
-                   [&](Expr i) { return emitExtract(totals, i); }) +
+                   [&](Expr i) { return readIndex(totals, i); }) +
            emitSum(cell - cell % chunks, cell,
-                   [&](Expr i) { return emitExtract(counts, i); });
+                   [&](Expr i) { return readIndex(counts, i); });
   });
   positions = generate(count, [&](Expr i) {
-    Expr expert = emitExtract(ids, i);
-    return emitExtract(starts, expert * chunks + i / kRoutingChunk) +
+    Expr expert = readIndex(ids, i);
+    return readIndex(starts, expert * chunks + i / kRoutingChunk) +
            countIn(i - i % kRoutingChunk, i, expert);
   });
   order = generate(count, [&](Expr position) {
@@ -82,13 +88,13 @@ Routing::Routing(ImplicitLocOpBuilder &builder, Value indices, int64_t experts,
         [](const Exprs &range) { return range[0] + 1 < range[1]; },
         [&](const Exprs &range) {
           Expr middle = (range[0] + range[1]) / 2;
-          Expr isBefore = emitExtract(starts, middle) <= position;
+          Expr isBefore = readIndex(starts, middle) <= position;
           return Exprs{select(isBefore, middle, range[0]),
                        select(isBefore, range[1], middle)};
         })[0];
     Expr first = cell % chunks * kRoutingChunk;
     return emitSum(first, min(first + kRoutingChunk, count), [&](Expr i) {
-      return select(isEqual(emitExtract(positions, i), position), i, 0);
+      return select(isEqual(readIndex(positions, i), position), i, 0);
     });
   });
 }
@@ -97,7 +103,7 @@ Expr Routing::readMoved(Value matrix, Value places) const {
   Exprs at = emitLoopIndices(builder, 2);
   Expr rows = max(rowsPerIndex, 1);
   return emitExtract(
-      matrix, {emitExtract(places, at[0] / rows) * rows + at[0] % rows, at[1]});
+      matrix, {readIndex(places, at[0] / rows) * rows + at[0] % rows, at[1]});
 }
 
 /// Returns the op whose result `matrix` decodes, if the order of the rows does

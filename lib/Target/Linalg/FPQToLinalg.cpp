@@ -30,21 +30,23 @@ static Value lowerToLinalg(ImplicitLocOpBuilder &builder, GatherOp op) {
   SmallVector<OpFoldResult> sizes =
       getLogicalSizes(builder, op.getLoc(), op.getIndices());
   size_t rank = sizes.size();
+  // IREE takes no tensor of `index`.
   Value rows = emitMap(
-      builder, sizes, builder.getIndexType(), atSameIndex(op.getIndices()),
+      builder, sizes, builder.getI64Type(), atSameIndex(op.getIndices()),
       [&](ArrayRef<Expr> x) {
         Expr row = emitIndexCast(x[0]);
         Expr count = Expr::getIndex(builder, table.getSizes().front());
         emitAssert(row < count, "an index of fpq.gather is no row of its table",
                    "{} of {}", {row, count});
-        return row;
+        return row.toInt(64);
       });
 
   llvm::append_range(sizes, table.getSizes().drop_front());
   Type type = op.getType().getElementType();
   return emitGenerate(builder, sizes, type, [&](const Exprs &indices) {
-    Exprs source = {indices.back().make<tensor::ExtractOp>(
-        rows, llvm::to_vector_of<Value>(ArrayRef(indices).take_front(rank)))};
+    Expr row = indices.back().make<tensor::ExtractOp>(
+        rows, llvm::to_vector_of<Value>(ArrayRef(indices).take_front(rank)));
+    Exprs source = {row.toIndex()};
     llvm::append_range(source, ArrayRef(indices).drop_front(rank));
     return table.readValue(source).to(type);
   });
