@@ -11,7 +11,8 @@ from torch import nn
 
 import fpq
 import fpq.torch
-from harness import call, relative_rms, run
+from harness import call, optimize, relative_rms, run
+from hosts import run_in_iree
 from rounding import round_weights_
 from tiny_models import MODELS
 
@@ -93,6 +94,55 @@ def test_ops_that_linalg_lacks(tmp_path):
         fpq.compile(tmp_path / "model.mlir")(x), Orders()(x), strict=True
     ):
         torch.testing.assert_close(actual, expected)
+    process = call("fpq-compile", tmp_path / "model.mlir", "-o", tmp_path / "m.vmfb")
+    assert process.returncode == 1 and "loops for sort and scatter" in process.stderr
+
+
+class Scans(nn.Module):
+    def forward(self, x):
+        signs = torch.where(x > 2, -1.0, 1.0)
+        counts = (x > 0).cumsum(1) + (x > 1).cumsum(0)
+        return torch.stack([x.cumsum(1), signs.cumprod(1), counts.float()])
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_scans_run_on_every_target(is_dynamic, tmp_path):
+    torch.manual_seed(0)
+    path, example = tmp_path / "model.mlir", torch.randint(-3, 4, (3, 300)).float()
+    length = ({1: torch.export.Dim("length")},) if is_dynamic else None
+    fpq.torch.export(Scans(), example, path, length)
+    text = optimize("", path)
+    assert "memref" not in text
+    for count in (1, 2, 64, 65, 300) if is_dynamic else (300,):
+        x = example[:, :count].contiguous()
+        np.testing.assert_array_equal(fpq.compile(text)(x), Scans()(x))
+    inputs, expected = [example.numpy()], Scans()(example)
+    (on_gpu,) = run(tmp_path, text, inputs, 1, "--target=sm_89")
+    np.testing.assert_array_equal(on_gpu, expected)
+    np.testing.assert_array_equal(run_in_iree(text, inputs, tmp_path), expected)
+
+
+class NarrowScan(nn.Module):
+    def forward(self, x):
+        return x.cumsum(0, dtype=torch.bfloat16).float()
+
+
+def test_a_scan_rounds_only_its_results(tmp_path):
+    x = torch.arange(1000.0) % 7
+    fpq.torch.export(NarrowScan(), x, tmp_path / "model.mlir")
+    expected = x.cumsum(0).bfloat16().float()
+    np.testing.assert_array_equal(fpq.compile(tmp_path / "model.mlir")(x), expected)
+
+
+def test_the_default_scheme_runs_in_iree(tmp_path):
+    """The model has a scan over its positions, an embedding table and experts."""
+    model, inputs = next(m for m in MODELS if m.__name__ == "qwen3_moe")()
+    fpq.torch.export(model.eval(), inputs, tmp_path / "model.mlir")
+    text = optimize("", tmp_path / "model.mlir", "--fpq-quantize")
+    assert "fpq.gather" in text and "fpq.grouped_matmul" in text
+    arrays = [x.numpy() for x in inputs.values()]
+    expected = get_first(fpq.compile(text)(*arrays))
+    assert relative_rms(run_in_iree(text, arrays, tmp_path), expected) < 1e-5
 
 
 def test_the_model_is_left_as_it_was(tmp_path):

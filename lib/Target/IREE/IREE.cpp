@@ -13,6 +13,7 @@
 #include "fpq/Target/Host/RuntimeCaller.h"
 #include "fpq/Target/NVVM/Chip.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "llvm/Support/VersionTuple.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -132,6 +133,18 @@ dispatchKernels(ModuleOp module, bool isOnDevice, Workspace &workspace) {
   return executable;
 }
 
+/// IREE would fail on such an op too, without saying why.
+static LogicalResult verifyTensorsOnly(ModuleOp module) {
+  WalkResult result = module.walk([](bufferization::ToTensorOp op) {
+    emitError(op.getLoc(),
+              "IREE takes no tensor that is computed in a buffer, as "
+              "torch-mlir's loops for sort and scatter are; compile the "
+              "module to a library instead");
+    return WalkResult::interrupt();
+  });
+  return failure(result.wasInterrupted());
+}
+
 static void print(ModuleOp module, StringRef executable, raw_ostream &os) {
   constexpr StringLiteral kPlace = R"("fpq_iree.executable"() : () -> ())";
   module.getBody()->push_front(Operation::create(OperationState(
@@ -187,7 +200,8 @@ LogicalResult fpq::compileForIREE(
     return report(module, command.takeError());
 
   module.getContext()->allowUnregisteredDialects();
-  if (failed(target.run(module, buildLowering)))
+  if (failed(target.run(module, buildLowering)) ||
+      failed(verifyTensorsOnly(module)))
     return failure();
 
   llvm::Expected<std::string> source =

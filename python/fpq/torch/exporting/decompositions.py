@@ -63,10 +63,24 @@ def gelu(x: Tensor, approximate: str = "none") -> Any:
     return (0.5 * wide * (1 + angle.tanh())).to(x.dtype)
 
 
+def scan_in_f32(scan: Callable[..., Tensor]) -> Callable[..., Any]:
+    """PyTorch keeps a running total in f32, where torch-mlir would round each one."""
+
+    def widened(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Any:
+        dtype = dtype or x.dtype
+        if dtype not in (torch.float16, torch.bfloat16):
+            return NotImplemented
+        return scan(x.to(dtype).float(), dim).to(dtype)
+
+    return widened
+
+
 def get_decompositions() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
     return {
         **get_decomposition_table(),
+        aten.cumprod.default: scan_in_f32(torch.cumprod),
+        aten.cumsum.default: scan_in_f32(torch.cumsum),
         aten.gelu.default: gelu,
         aten.scatter.src: scatter,
         aten.scatter.value: scatter,

@@ -11,13 +11,14 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.extras.fx_importer import FxImporter
 
 from ..._errors import Error
+from .scans import expand_scan
 from .tracing import Graph
 
-PIPELINE = """builtin.module(
+TO_LINALG = """builtin.module(
     func.func(torch-match-quantized-custom-ops),
     torchdynamo-export-to-torch-backend-pipeline,
-    torch-backend-to-linalg-on-tensors-backend-pipeline,
-    func.func(tm-tensor-bufferize, tm-tensor-to-loops))"""
+    torch-backend-to-linalg-on-tensors-backend-pipeline)"""
+TO_LOOPS = "builtin.module(func.func(tm-tensor-bufferize, tm-tensor-to-loops))"
 
 
 def make_constants(function: ir.Operation, weights: dict[str, torch.Tensor]) -> None:
@@ -53,8 +54,11 @@ def importing(ops: fx.Graph) -> Iterator[Any]:
         torch_dialect.register_dialect(context)
         importer = FxImporter(context=context)
         importer.import_stateless_graph(ops, func_name="main")
-        passmanager.PassManager.parse(PIPELINE).run(importer.module.operation)
-        yield ir.SymbolTable(importer.module.operation)["main"].operation
+        module = importer.module.operation
+        passmanager.PassManager.parse(TO_LINALG).run(module)
+        module.walk(expand_scan)
+        passmanager.PassManager.parse(TO_LOOPS).run(module)
+        yield ir.SymbolTable(module)["main"].operation
 
 
 def lower(graph: Graph) -> bytes:
