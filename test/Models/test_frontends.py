@@ -81,7 +81,11 @@ def test_turbine_with_weights_in_globals(tmp_path):
         expected = model(x).numpy()
     for target in ("cpu", "reference"):
         y = run_in_iree(
-            text, [x.numpy()], tmp_path, "--quantize=", f"--target={target}"
+            text,
+            [x.numpy()],
+            tmp_path,
+            "--quantize=weights=mxfp4",
+            f"--target={target}",
         )
         assert relative_rms(y, expected) < 1e-5
 

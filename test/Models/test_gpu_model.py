@@ -30,7 +30,7 @@ def test_logits(chip, tmp_path):
         )
     )
     model.save_pretrained(tmp_path / "floats")
-    run_fpq("quantize", tmp_path / "floats", "-o", tmp_path / "q")
+    run_fpq("quantize", tmp_path / "floats", "--weights=mxfp4", "-o", tmp_path / "q")
     text = export.write_module(fpq.open_checkpoint(tmp_path / "q"), 512, "bf16")
     tokens = torch.randint(1001, (TOKENS,))
     cache = np.zeros((LAYERS, WIDTH // 128, 512, 64), np.float32)

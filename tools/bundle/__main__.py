@@ -20,7 +20,7 @@ BINARIES = [
     "python/fpq/_native.abi3.so",
 ]
 # Some tests read the manual and its examples.
-SOURCES = ["docs", "test", "tools/bench", "tools/campaign", "tools/card", "tools/demo"]
+SOURCES = ["docs", "test", "tools"]
 # ml_dtypes and nanobind have a binary for each.
 PYTHON_VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
 
