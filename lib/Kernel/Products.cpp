@@ -77,18 +77,18 @@ Value fpq::emitSumOfProducts(ImplicitLocOpBuilder &builder,
   return emitConvert(builder, sums, type.getElementType());
 }
 
-/// Returns each row's expert. One extra entry makes sure that the group sizes
-/// are checked even if there is no row.
+/// Returns each row's expert in i64, since IREE takes no tensor of `index`. One
+/// extra entry makes sure that the group sizes are checked even with no row.
 static Value findExperts(ImplicitLocOpBuilder &builder, GroupedMatmulOp op) {
   Expr count = emitSize(builder, op.getLhs(), 0) + 1;
   return emitGenerate(
-      builder, toSize(count), count.getType(), [&](const Exprs &row) {
-        return emitForEachGroup(builder, op, row[0].like(0),
-                                [&](RowGroup group, const Exprs &found) {
-                                  return Exprs{
-                                      select(row[0] - group.first < group.count,
-                                             group.expert, found[0])};
-                                })[0];
+      builder, toSize(count), builder.getI64Type(), [&](const Exprs &row) {
+        auto keepIfInside = [&](RowGroup group, const Exprs &found) {
+          return Exprs{select(row[0] - group.first < group.count, group.expert,
+                              found[0])};
+        };
+        return emitForEachGroup(builder, op, row[0].like(0), keepIfInside)[0]
+            .toInt(64);
       });
 }
 
@@ -103,7 +103,7 @@ Value fpq::emitPlainProduct(ImplicitLocOpBuilder &builder,
     Exprs indices =
         emitLoopIndices(builder, getLogicalType(op.getInit()).getRank() + 1);
     if (grouped)
-      indices[0] = emitExtract(experts, indices[0]);
+      indices[0] = emitExtract(experts, indices[0]).toIndex();
     else
       indices.erase(indices.end() - 3);
     auto weight =

@@ -142,7 +142,9 @@ def test_the_default_scheme_runs_in_iree(tmp_path):
     assert "fpq.gather" in text and "fpq.grouped_matmul" in text
     arrays = [x.numpy() for x in inputs.values()]
     expected = get_first(fpq.compile(text)(*arrays))
-    assert relative_rms(run_in_iree(text, arrays, tmp_path), expected) < 1e-5
+    for target in ("cpu", "reference"):
+        actual = run_in_iree(text, arrays, tmp_path, f"--target={target}")
+        assert relative_rms(actual, expected) < 1e-5
 
 
 def test_the_model_is_left_as_it_was(tmp_path):
