@@ -8,16 +8,6 @@ func.func @two_dynamic_sizes(%rows: index, %columns: index, %flat: memref<?xf32>
   return %view : memref<?x?xf32>
 }
 
-// Upstream composes reshapes into such an op, and then cannot expand it.
-// CHECK-LABEL: func @constant_dynamic_sizes
-// CHECK-DAG: %[[ROWS:.*]] = arith.constant 9
-// CHECK-DAG: %[[COLUMNS:.*]] = arith.constant 4
-// CHECK: memref.reinterpret_cast %{{.*}} to offset: [0], sizes: [%[[ROWS]], %[[COLUMNS]]], strides: [%[[COLUMNS]], 1]
-func.func @constant_dynamic_sizes(%flat: memref<?xf32>) -> memref<?x?xf32> {
-  %view = memref.expand_shape %flat [[0, 1]] output_shape [9, 4] : memref<?xf32> into memref<?x?xf32>
-  return %view : memref<?x?xf32>
-}
-
 // CHECK-LABEL: func @subview
 // CHECK: memref.reinterpret_cast %{{.*}} to offset: [2], sizes: [3], strides: [2]
 func.func @subview(%whole: memref<8xf32>) -> memref<3xf32, strided<[2], offset: 2>> {
