@@ -98,8 +98,12 @@ static void cropBeforePadding(tensor::PadOp op) {
       sizes = tensor::getMixedSizes(builder, op.getLoc(), op.getSource());
   for (auto [size, low, high] : llvm::zip_equal(sizes, lows, highs)) {
     Expr offset = takeCrop(low);
-    offsets.push_back(toSize(offset));
-    Expr rest = Expr::getIndex(builder, size) - offset - takeCrop(high);
+    Expr tail = Expr::getIndex(builder, size) - offset;
+    // The verifier refuses a static offset at the end, even of an empty slice.
+    offsets.push_back(getConstantIntValue(Value(tail)).value_or(1) <= 0
+                          ? OpFoldResult(Value(offset))
+                          : toSize(offset));
+    Expr rest = tail - takeCrop(high);
     // A negative size is for the run-time check to refuse, not the verifier.
     size = getConstantIntValue(Value(rest)).value_or(-1) < 0
                ? OpFoldResult(Value(rest))

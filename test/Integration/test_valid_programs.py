@@ -397,3 +397,17 @@ def test_a_buffer_is_read_after_its_tensor_is_reused(target, tmp_path):
         tmp_path, text, [np.full(4, 3, np.float32)], 2, f"--target={target}"
     )
     assert sums.tolist() == [6] * 4 and first == 9
+
+
+@pytest.mark.parametrize(("columns", "low"), [(0, 0), (3, -3)])
+def test_a_padding_that_crops_to_nothing(columns, low, target, tmp_path):
+    text = f"""func.func @main(%x: tensor<4x{columns}xf32>) -> tensor<3x5xf32> {{
+      %seven = arith.constant 7.0 : f32
+      %y = tensor.pad %x low[0, {low}] high[-1, 5] {{
+      ^bb0(%i: index, %j: index):
+        tensor.yield %seven : f32
+      }} : tensor<4x{columns}xf32> to tensor<3x5xf32>
+      return %y : tensor<3x5xf32> }}"""
+    x = np.ones((4, columns), np.float32)
+    (y,) = run(tmp_path, text, [x], 1, f"--target={target}")
+    assert y.tolist() == [[7] * 5] * 3
