@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from .._operators import casts
-from .recording import Run, Sample, feed, get_first
+from .recording import Run, Sample, feed, get_first, watching
 
 # A few thousand gradients show only a part of the directions that matter, and they
 # differ from token to token. So each output's own curvature counts twice.
@@ -76,16 +76,13 @@ def find_gradients(
     """Differentiates a loss by the output of each call of the modules."""
     calls = []
 
-    def note(name: str, module: nn.Module, args: Any, output: Any) -> Any:
+    def note(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:
         y = get_first(output)
         calls.append((name, args, y.requires_grad_()))
         # The model may write over it.
         return tree_map_only(Tensor, lambda t: t.clone() if t is y else t, output)
 
-    with contextlib.ExitStack() as hooks, torch.enable_grad():
-        for name, module in modules.items():
-            hook = functools.partial(note, name)
-            hooks.enter_context(module.register_forward_hook(hook))
+    with watching(modules, note), torch.enable_grad():
         loss = compute_loss()
         # Checkpointing calls the hooks again, and must find the same graph.
         forward = list(calls)

@@ -20,7 +20,7 @@ from .curvature import Curvature, choose_fast_dtype, running_fast, weigh_tokens
 from .fitting import wrap
 from .grid import Grid, Rounded
 from .inputs import Preparation
-from .layers import Owner, is_conv1d
+from .layers import Owner, assign, is_conv1d
 from .weight import Matrix, Weight
 
 # Adam's steps, in typical gaps between elements and in the logarithm of a scale. They
@@ -95,10 +95,6 @@ class Latent:
         self.moves.grad = blocks
         self.shifts.grad = (blocks * self.grid.split(self.rows)).sum(2)
 
-    def install(self, weight: Tensor) -> None:
-        for owner in self.owners:
-            setattr(owner.module, owner.attribute, weight)
-
     def finish(self) -> Weight:
         rounded = Rounded(self.grid.join(self.find_elements()), self.find_scales())
         new = Matrix.create(self.grid.encode(rounded))
@@ -153,9 +149,9 @@ def standing_in(latents: Sequence[Latent]) -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         for latent in latents:
-            stack.callback(latent.install, latent.start)
+            stack.callback(assign, latent.owners, latent.start)
             latent.update()
-            latent.install(latent.parameter)
+            assign(latent.owners, latent.parameter)
             for layer in dict.fromkeys(owner.module for owner in latent.owners):
                 before, after = (
                     functools.partial(f, latent) for f in (prepare, finish)
@@ -237,7 +233,7 @@ def tune_block(
     with standing_in(latents):
         descend(latents, examples, fisher, epochs)
     for latent in latents:
-        latent.install(latent.finish())
+        assign(latent.owners, latent.finish())
     if not measure_held_out() < before:
         for latent in latents:
-            latent.install(latent.start)
+            assign(latent.owners, latent.start)

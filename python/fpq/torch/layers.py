@@ -32,6 +32,12 @@ class Owner(NamedTuple):
         return tensor
 
 
+def assign(owners: list[Owner], tensor: Tensor) -> None:
+    """Replaces a parameter in each of the places that hold it."""
+    for owner in owners:
+        setattr(owner.module, owner.attribute, tensor)
+
+
 def list_owners(model: nn.Module) -> dict[str, list[Owner]]:
     """Returns the places of each parameter, under the first of its names."""
     groups = collections.defaultdict(list)

@@ -16,7 +16,7 @@ from .._tensor import quantize
 from .._types import Array
 from ..checkpoint.adaptation import adapt, get_shared_scale, verify_format
 from .integrations import connect, find_library
-from .layers import find_layers, list_owners
+from .layers import assign, find_layers, list_owners
 from .weight import Encoded, Weight
 
 WEIGHT_ROLES = Role.LINEAR, Role.EXPERTS, Role.EMBEDDING, Role.TIED_HEAD
@@ -133,8 +133,8 @@ def quantize_parameter(
 def install(model: nn.Module, parameters: Mapping[str, Tensor]) -> None:
     """Replaces parameters, under all the names that each has."""
     for name, owners in list_owners(model).items():
-        for owner in owners if name in parameters else ():
-            setattr(owner.module, owner.attribute, parameters[name])
+        if name in parameters:
+            assign(owners, parameters[name])
     connect(model)
 
 

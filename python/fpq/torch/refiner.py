@@ -18,7 +18,7 @@ from .experts import Stack, with_float_states
 from .fallbacks import MIN_TOKENS, Fallbacks
 from .fitting import fit
 from .inputs import Inputs
-from .layers import Owner, get_rows
+from .layers import Owner, assign, get_rows
 from .method import Method
 from .recording import Chain, Run, Sample, feed, find_chain, watch_calls, watch_inputs
 from .routing import watch_experts
@@ -50,10 +50,6 @@ class Refiner:
 
     def get_method(self, choice: Choice) -> Method:
         return self.method or Method.get_best(choice, self.format)
-
-    def install(self, key: str, weight: Tensor) -> None:
-        for owner in self.owners[key]:
-            setattr(owner.module, owner.attribute, weight)
 
     def refine_linear(
         self,
@@ -91,10 +87,10 @@ class Refiner:
         for name, layer in zip(names, layers, strict=True):
             key, curvature = name_weight(name), curvatures.get(name)
             peak = self.peaks.get(key)
-            self.install(
-                key,
-                fit(name, layer, inputs, choice, method, self.rank, peak, curvature),
+            weight = fit(
+                name, layer, inputs, choice, method, self.rank, peak, curvature
             )
+            assign(self.owners[key], weight)
             self.progress(name)
 
     def refine_experts(
@@ -113,7 +109,8 @@ class Refiner:
             stack = stacks.pop(key)
             actual = watch_experts(module, {key: stack.rows}, calls)[key]
             method = self.get_method(stack.choice)
-            self.install(key, stack.fit(exact.pop(key), actual, method, self.fallbacks))
+            weight = stack.fit(exact.pop(key), actual, method, self.fallbacks)
+            assign(self.owners[key], weight)
             self.progress(key)
 
     def refine(
