@@ -1,6 +1,7 @@
 """FSDP2 on two processes against one. torchrun starts this file as their script."""
 
 import copy
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -155,4 +156,7 @@ if __name__ == "__main__":
     check_mixed_precision()
     check_data_parallel()
     dist.destroy_process_group()
-    print("agreed")
+    print("agreed", flush=True)
+    # A device mesh keeps gloo's threads alive. One that frees the tensors of its
+    # last collective while Python shuts down aborts the process, so skip shutdown.
+    os._exit(0)
