@@ -68,8 +68,8 @@ bool fpq::isRangeTight(AffineExpr index) {
               .wasInterrupted();
 }
 
-IndexRange fpq::emitIndexRange(ImplicitLocOpBuilder &builder, AffineExpr index,
-                               ArrayRef<Expr> loopSizes) {
+IndexBounds fpq::emitIndexBounds(ImplicitLocOpBuilder &builder,
+                                 AffineExpr index, ArrayRef<Expr> loopSizes) {
   if (auto loop = dyn_cast<AffineDimExpr>(index)) {
     Expr last = widenIndex(loopSizes[loop.getPosition()] - 1);
     return {last.like(0), last};
@@ -79,8 +79,8 @@ IndexRange fpq::emitIndexRange(ImplicitLocOpBuilder &builder, AffineExpr index,
     return {value, value};
   }
   auto binary = cast<AffineBinaryOpExpr>(index);
-  auto [least, greatest] = emitIndexRange(builder, binary.getLHS(), loopSizes);
-  IndexRange right = emitIndexRange(builder, binary.getRHS(), loopSizes);
+  auto [least, greatest] = emitIndexBounds(builder, binary.getLHS(), loopSizes);
+  IndexBounds right = emitIndexBounds(builder, binary.getRHS(), loopSizes);
   // Except in a sum, the right side of an affine expression is a constant.
   auto divide = [&](Expr value) {
     return index.getKind() == AffineExprKind::CeilDiv

@@ -202,7 +202,7 @@ void fpq::guardWindow(Operation *op, AffineExpr index, ArrayRef<Expr> loopSizes,
                          "' runs past its operand")
                             .str();
   Expr isEmpty = emitIsEmpty(builder, loopSizes);
-  auto [least, greatest] = emitIndexRange(builder, index, loopSizes);
+  auto [least, greatest] = emitIndexBounds(builder, index, loopSizes);
   Expr fits = isEmpty | (max(least, greatest) < widenIndex(size));
   if (isRangeTight(index) || matchPattern(Value(fits), m_One()))
     return emitAssert(fits, message,

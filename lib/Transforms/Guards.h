@@ -30,17 +30,17 @@ Expr emitIsEmpty(ImplicitLocOpBuilder &builder, ArrayRef<Expr> loopSizes);
 Expr widenIndex(Expr index);
 
 /// The signed bounds of an index, as i128.
-struct IndexRange {
+struct IndexBounds {
   Expr least, greatest;
 };
 
-/// Returns whether `index` takes both of the bounds that `emitIndexRange`
+/// Returns whether `index` takes both of the bounds that `emitIndexBounds`
 /// gives.
 bool isRangeTight(AffineExpr index);
 
 /// Returns bounds of `index` over loops of `loopSizes`, unless they are empty.
-IndexRange emitIndexRange(ImplicitLocOpBuilder &builder, AffineExpr index,
-                          ArrayRef<Expr> loopSizes);
+IndexBounds emitIndexBounds(ImplicitLocOpBuilder &builder, AffineExpr index,
+                            ArrayRef<Expr> loopSizes);
 
 /// Checks that `index`, such as a convolution's `2 * i + k`, stays below
 /// `size`.

@@ -163,6 +163,11 @@ using Exprs = SmallVector<Expr>;
 
 Exprs toExprs(ImplicitLocOpBuilder &builder, ValueRange values);
 
+/// The indices [begin, end).
+struct IndexRange {
+  Expr begin, end;
+};
+
 /// Builds `for (i = begin; i < end; i += step) state = body(i, state)`.
 Exprs emitLoop(const Operand &begin, Expr end, int64_t step,
                ArrayRef<Expr> state, function_ref<Exprs(Expr, Exprs)> body);

@@ -8,11 +8,6 @@
 
 namespace mlir::fpq {
 
-/// The indices [begin, end).
-struct IndexRange {
-  Expr begin, end;
-};
-
 /// The sizes of an attention, and which keys its queries see.
 struct AttentionShape {
   /// Fails at run time unless the operands of `op` fit together.
