@@ -79,3 +79,38 @@ def test_offsets_that_cancel_leave_no_error(tmp_path):
     multiply(module, products, oracle.quantize(a, INT8), INT8, w_parts, scheme, k)
     assert not products[0][1].any()
     assert_same_bits(module.run(tmp_path)[0], products[0][2])
+
+
+@pytest.mark.parametrize("target", ["host", "vnni", "avx-vnni", "dotprod", "i8mm"])
+def test_every_power_of_two_scales_the_extreme_sums_exactly(target, tmp_path):
+    """Each scale fills a panel, since a panel that overflows is redone in f64."""
+    module, scheme, k = Module(), Scheme(Integer(8, 2**-6), (128,), oracle.E8M0), 128
+    codes = np.tile(np.array([[128], [127], [1], [0]], "u1"), (254 * 8, k))
+    w_parts = [codes, np.arange(254, dtype="u1").repeat(32)[:, None]]
+    products = []
+    for rows in (2, 14):
+        a_parts = [
+            np.tile(np.array([[128], [127]], "u1"), (rows // 2, k)),
+            np.full((rows, 1), 2.0**-15, F32),
+        ]
+        multiply(module, products, a_parts, INT8_ROW, w_parts, scheme, k)
+    a, w, _ = (x.astype(np.float64) for x in products[-1])
+    for actual in TARGETS[target].run(module, tmp_path):
+        assert_same_bits(actual, (a @ w.T).astype(F32)[: len(actual)])
+
+
+@pytest.mark.parametrize("activations", [INT8, INT8_ROW], ids=str)
+@pytest.mark.parametrize("target", ["host", "vnni"])
+def test_blocks_that_share_a_scale_of_activations(target, activations, tmp_path):
+    """Every count of rows gives the same bits. K ends within a pair of blocks."""
+    module, products, rng, k = Module(), [], np.random.default_rng(0), 1040
+    nvfp4 = oracle.NAMED["nvfp4"]
+    w_parts = oracle.quantize(rng.standard_normal((40, k)), nvfp4)
+    a = rng.standard_normal((13, k)) * rng.lognormal(0, 2, k)
+    for rows in (13, 6, 5, 1):
+        a_parts = oracle.quantize(a[:rows], activations)
+        multiply(module, products, a_parts, activations, w_parts, nvfp4, k)
+    whole, *others = TARGETS[target].run(module, tmp_path)
+    assert_product(whole, *products[0])
+    for actual in others:
+        assert_same_bits(actual, whole[: len(actual)])

@@ -31,5 +31,6 @@ add_fpq_library(FPQTargetCPU
   Parts/ScaleAppliers.cpp
   Parts/ScaleSearch.cpp
   Parts/Shuffles.cpp
+  Parts/WeightSources.cpp
   LINK_LIBS FPQKernel FPQTargetHost
 )

@@ -11,8 +11,8 @@
 #ifndef FPQ_LIB_TARGET_CPU_ATTENTION_ATTENTIONKERNEL_H
 #define FPQ_LIB_TARGET_CPU_ATTENTION_ATTENTIONKERNEL_H
 
-#include "../Parts/RegisterTile.h"
 #include "../Parts/RowReader.h"
+#include "../Parts/WeightSources.h"
 #include "fpq/Kernel/Attention.h"
 
 namespace mlir::fpq::cpu {

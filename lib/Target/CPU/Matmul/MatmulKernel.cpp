@@ -172,41 +172,60 @@ private:
              [&](Expr row) { storeVectors(getTotals(row), getZeros(1, f32)); });
     emitLoop(0, steps, getStagedSteps(micro), [&](Expr begin) {
       Expr end = min(begin + getStagedSteps(micro), steps);
-      emitLoop(
-          0, end.like(micro.getColumns()), micro.getStripColumns(),
-          [&](Expr column) {
-            addRun({micro, panel.getStrip(column), begin, end, kernel.scratch},
-                   panel.getData(end), column);
-          });
+      emitLoop(0, end.like(micro.getColumns()), micro.getStripColumns(),
+               [&](Expr column) { addRun(panel, {begin, end}, column); });
     });
   }
 
-  /// Multiplies every row by the strip that starts at `column`.
-  void addRun(const StagedPanel &run, Pointer next, Expr column) {
+  /// Stages a run of the strip that starts at `column`, and multiplies every
+  /// row by it.
+  void addRun(const PackedPanel &panel, IndexRange run, Expr column) {
     int64_t fullRows = micro.blocking.stagedRows;
     Expr tiles = ceilDiv(tileRows, fullRows);
     int64_t strips = micro.getColumns() / micro.getStripColumns();
-    emitLoop(0, tileRows, fullRows, [&](Expr row) {
-      StagedPanel weights = run.withPrefetch(
-          next, column / micro.getStripColumns() * tiles + row / fullRows,
-          max(tiles * strips, 2));
+    PackedPanel strip = panel.getStrip(column);
+    StagedPanel staged(micro, run, kernel.scratch);
+    auto getWeights = [&](Expr row) {
+      return staged.withPrefetch(panel.getData(run.end),
+                                 column / micro.getStripColumns() * tiles +
+                                     row / fullRows,
+                                 tiles * strips);
+    };
+
+    // Each of these returns how many rows it has multiplied.
+    Expr zero = tileRows.like(0);
+    auto stageAlone = [&] {
+      StagingPanel(strip, staged).stageAlone();
+      return Exprs{zero};
+    };
+    auto stageInFirstTile = [&] {
+      addToTotals(StagingPanel(strip.withPrefetch(), getWeights(zero)), run,
+                  zero, fullRows, column);
+      return Exprs{zero.like(fullRows)};
+    };
+    Exprs done = micro.stagesInFirstTile ? emitIf(fullRows <= tileRows,
+                                                  stageInFirstTile, stageAlone)
+                                         : stageAlone();
+
+    emitLoop(done[0], tileRows, fullRows, [&](Expr row) {
+      StagedPanel weights = getWeights(row);
       for (int64_t rows = fullRows; rows > 0; --rows)
         if (mayHaveRows([&](int64_t m) {
               return rows == fullRows ? m >= rows : m % fullRows == rows;
             }))
           emitIf(isEqual(min(tileRows - row, fullRows), rows),
-                 [&] { addToTotals(weights, row, rows, column); });
+                 [&] { addToTotals(weights, run, row, rows, column); });
     });
   }
 
-  void addToTotals(const StagedPanel &weights, Expr row, int64_t rows,
-                   Expr column) {
+  void addToTotals(const WeightSource &weights, IndexRange run, Expr row,
+                   int64_t rows, Expr column) {
     auto locate = [&](int64_t i) { return getTotals(row + i) + column * 4; };
     Exprs totals;
     for (int64_t i = 0; i < rows; ++i)
       totals.append(loadVectors(locate(i), f32, micro.lanes, weights.vectors));
-    totals = getRegisterTile(row, rows).accumulate(weights, weights.begin,
-                                                   weights.end, totals);
+    totals = getRegisterTile(row, rows).accumulate(weights, run.begin, run.end,
+                                                   totals);
     for (int64_t i = 0; i < rows; ++i)
       storeVectors(locate(i), ArrayRef(totals).slice(i * weights.vectors,
                                                      weights.vectors));

@@ -17,6 +17,8 @@ static InstructionSet getAvx512() {
                      /*attentionRows=*/6};
   // A Xeon's memory is far enough away that this reads a tenth faster.
   set.lookahead = 4096;
+  set.pinConstraint = "v";
+  set.hasSpareRegisters = true;
   set.lookUpFloats = "llvm.x86.avx512.permvar.sf.512";
   set.lookUpBytes = "llvm.x86.avx512.pshuf.b.512";
   set.multiplyBytePairs = "llvm.x86.avx512.pmaddubs.w.512";

@@ -37,9 +37,12 @@ struct InstructionSet {
   Blocking bf16Blocking = {};
   /// How far ahead of a stream of weights to prefetch, in bytes.
   int64_t lookahead = 1024;
-  /// Where registers are few: inline assembly's constraint for a vector, with
-  /// which sums of integers are held to the order that they are written in.
+  /// Inline assembly's constraint for a vector. With it, a register tile's sums
+  /// are held to the order that they are written in.
   StringRef pinConstraint = {};
+  /// Whether a staged tile leaves registers to decode weights in, and a second
+  /// set of totals costs little. With 16 registers, both are slower.
+  bool hasSpareRegisters = false;
 
   /// Looks f32 values up in a vector, by each lane's low bits.
   StringRef lookUpFloats = {};

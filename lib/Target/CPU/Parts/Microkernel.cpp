@@ -2,6 +2,8 @@
 
 #include "Microkernel.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::fpq;
 using namespace mlir::fpq::cpu;
@@ -9,7 +11,7 @@ using namespace mlir::fpq::cpu;
 /// Long enough to hide the scales' cost, and the MX block.
 static constexpr int64_t kMaxStep = 32;
 /// Integer sums are exact, so they can run on through longer blocks. This many
-/// products of bytes also convert to f32 exactly.
+/// products of bytes stay below 2^22, so they also convert to f32 exactly.
 static constexpr int64_t kMaxIntegerStep = 128;
 
 bool cpu::liesWithinBlock(int64_t step, const Scheme &scheme) {
@@ -38,6 +40,32 @@ static std::optional<Microkernel> composeScaledSums(
             makeSumScaler(weights, activations.getScale() != nullptr),
             std::move(engine)};
   return std::nullopt;
+}
+
+/// Returns whether each weight is an element times a power of two.
+static bool hasPowerOfTwoScales(const Scheme &weights) {
+  return weights.getLevels().size() == 1 && !weights.hasShifts() &&
+         weights.getScale()->getKind() == Element::Kind::PowerOfTwo;
+}
+
+/// An integer sum takes one multiplication for each side's scale, and those
+/// compete with the dot products. This avoids some of them where it can.
+static void saveMultiplications(Microkernel &micro, const Scheme &activations,
+                                const InstructionSet &isa) {
+  // Without a dot product instruction, the adders are as busy as the
+  // multipliers.
+  if (!activations.getScale() || isa.dotBytes.empty())
+    return;
+  // A block of a whole row has the size 0, so it shares a whole staged run.
+  int64_t steps =
+      std::gcd(activations.getRowBlockSize(), micro.blocking.stagedDepth) /
+      micro.step;
+  if (hasPowerOfTwoScales(micro.weights)) {
+    micro.scaler = makePowerOfTwoScaler(micro.weights);
+  } else if (steps > 1 && isa.hasSpareRegisters) {
+    micro.stepsPerRowScale = steps;
+    micro.scaler = makeSumScaler(micro.weights, /*rowsHaveScales=*/false);
+  }
 }
 
 /// Multiplies bytes, or if `inWords`, 16-bit integers.
@@ -81,10 +109,11 @@ composeIntegers(const Scheme &weights, const Scheme &activations,
     weightValues->values = {-kReducedRange, kReducedRange};
     micro = compose();
   }
-  if (micro) {
-    micro->activationUnit = activationValues->unit;
-    micro->weightUnit = weightValues->unit;
-  }
+  if (!micro)
+    return std::nullopt;
+  micro->activationUnit = activationValues->unit;
+  micro->weightUnit = weightValues->unit;
+  saveMultiplications(*micro, activations, isa);
   return micro;
 }
 
@@ -130,7 +159,10 @@ Microkernel::get(StringRef engine, const Scheme &weights,
                          : composeF32(plain, isa);
   if (micro) {
     micro->lookahead = isa.lookahead;
-    micro->pinConstraint = isa.pinConstraint;
+    micro->stagesInFirstTile = isa.hasSpareRegisters;
+    // A tile of floats needs pins only if it also decodes the weights.
+    if (micro->scalesSums() || micro->stagesInFirstTile)
+      micro->pinConstraint = isa.pinConstraint;
   }
   return micro;
 }

@@ -30,9 +30,14 @@ struct Microkernel {
   /// For a byte engine, the value of an activation's unit and of a weight's.
   float activationUnit = 1;
   float weightUnit = 1;
+  /// If above 1, so many steps share each row's scale. They are added up before
+  /// it is applied, and the scaler leaves it out.
+  int64_t stepsPerRowScale = 1;
   /// Those of the instruction set.
   int64_t lookahead = 0;
   StringRef pinConstraint = {};
+  /// Whether the first register tile stages the weights as it multiplies them.
+  bool stagesInFirstTile = false;
 
   bool scalesSums() const { return scaler->scalesSums(); }
   int64_t getColumns() const { return lanes * blocking.vectors; }

@@ -165,7 +165,8 @@ struct ActivationRecord {
 /// What a step's weights in one vector of columns are decoded with, as f32.
 struct BlockScales {
   Expr scales;
-  /// The zero points or the offsets. Null if the scheme has neither.
+  /// The zero points or the offsets, or what `ScaleApplier::prepare` derives
+  /// from the scales. Null if there is no such thing.
   Expr shifts = {};
 };
 
@@ -178,9 +179,14 @@ public:
   /// Returns whether `endStep` needs the scales, which `scaleWeights` otherwise
   /// has applied.
   virtual bool scalesSums() const = 0;
+  /// Returns whether `endStep` needs the shifts too.
+  virtual bool shiftsSums() const { return false; }
+  /// Does the work on a block's scales that all rows share.
+  virtual BlockScales prepare(const BlockScales &block) const { return block; }
   virtual Expr scaleWeights(Expr weights, const BlockScales &block) const = 0;
   /// Returns what a step's sums start from.
   virtual Expr beginStep(Expr total, const ActivationRecord &record,
+                         const BlockScales &block,
                          const DotEngine &engine) const = 0;
   /// Returns the new total, of the old one's type.
   virtual Expr endStep(Expr total, Expr sums, const ActivationRecord &record,
@@ -193,6 +199,9 @@ std::unique_ptr<ScaleApplier> makeWeightScaler(const Scheme &weights);
 /// overflow where the true one does not; an f64 total never does.
 std::unique_ptr<ScaleApplier> makeSumScaler(const Scheme &weights,
                                             bool rowsHaveScales);
+/// The same with half the multiplications, for weights whose scales are powers
+/// of two, rows with scales, and i32 sums of magnitude below 2^22.
+std::unique_ptr<ScaleApplier> makePowerOfTwoScaler(const Scheme &weights);
 
 /// Calls an LLVM intrinsic of the instruction set.
 Expr emitIntrinsic(StringRef name, Type resultType, ArrayRef<Expr> operands);

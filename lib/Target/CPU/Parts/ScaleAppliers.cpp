@@ -18,7 +18,7 @@ public:
       return multiplyAdd(weights, block.scales, block.shifts);
     return (block.shifts ? weights - block.shifts : weights) * block.scales;
   }
-  Expr beginStep(Expr total, const ActivationRecord &,
+  Expr beginStep(Expr total, const ActivationRecord &, const BlockScales &,
                  const DotEngine &) const override {
     return total;
   }
@@ -34,14 +34,16 @@ private:
 class SumScaler : public ScaleApplier {
 public:
   SumScaler(const Scheme &weights, bool rowsHaveScales)
-      : hasOffsets(weights.hasOffsets()), rowsHaveScales(rowsHaveScales) {}
+      : hasShifts(weights.hasShifts()), hasOffsets(weights.hasOffsets()),
+        rowsHaveScales(rowsHaveScales) {}
 
   bool scalesSums() const override { return true; }
+  bool shiftsSums() const override { return hasShifts; }
   Expr scaleWeights(Expr weights, const BlockScales &) const override {
     return weights;
   }
   Expr beginStep(Expr total, const ActivationRecord &record,
-                 const DotEngine &engine) const override {
+                 const BlockScales &, const DotEngine &engine) const override {
     return engine.beginSums(
         total, record.getInitialSum().load(total.getBuilder().getI32Type()));
   }
@@ -84,7 +86,41 @@ private:
     return multiplyAdd(a, b, rounded) + multiplyAdd(c, d, negate(rounded));
   }
 
-  bool hasOffsets, rowsHaveScales;
+  bool hasShifts, hasOffsets, rowsHaveScales;
+};
+
+/// Applies the weights' scales with additions, which do not compete with the
+/// dot products for the multipliers. The last place of the float `1.5 * 2^23 *
+/// scale` is worth `scale`. So if a sum starts from the bits of that float, it
+/// ends as the bits of that float plus `sum * scale`, exactly.
+///
+/// A scale above 2^104 makes that float infinite and the total not finite,
+/// which sends the row to the f64 path.
+class PowerOfTwoScaler : public SumScaler {
+public:
+  explicit PowerOfTwoScaler(const Scheme &weights)
+      : SumScaler(weights, /*rowsHaveScales=*/true) {}
+
+  bool shiftsSums() const override { return true; }
+  BlockScales prepare(const BlockScales &block) const override {
+    return {block.scales, block.scales * 0x1.8p23F};
+  }
+  Expr beginStep(Expr total, const ActivationRecord &record,
+                 const BlockScales &block,
+                 const DotEngine &engine) const override {
+    Expr sums = SumScaler::beginStep(total, record, block, engine);
+    return isF64(total) ? sums : sums + block.shifts.asInt(32);
+  }
+  Expr endStep(Expr total, Expr sums, const ActivationRecord &record,
+               const BlockScales &block) const override {
+    if (isF64(total))
+      return SumScaler::endStep(total, sums, record, {block.scales});
+    return multiplyAdd(sums.asF32() - block.shifts,
+                       record.getScale().load(total.getElementType()), total);
+  }
+
+private:
+  static bool isF64(Expr total) { return total.getBitWidth() == 64; }
 };
 } // namespace
 
@@ -95,4 +131,8 @@ std::unique_ptr<ScaleApplier> cpu::makeWeightScaler(const Scheme &weights) {
 std::unique_ptr<ScaleApplier> cpu::makeSumScaler(const Scheme &weights,
                                                  bool rowsHaveScales) {
   return std::make_unique<SumScaler>(weights, rowsHaveScales);
+}
+
+std::unique_ptr<ScaleApplier> cpu::makePowerOfTwoScaler(const Scheme &weights) {
+  return std::make_unique<PowerOfTwoScaler>(weights);
 }
