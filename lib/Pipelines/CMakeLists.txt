@@ -1,5 +1,5 @@
 add_fpq_library(FPQPipelines
   Pipelines.cpp
   Registration.cpp
-  LINK_LIBS FPQFrontend FPQTargetCPU FPQTargetLinalg FPQTargetNVVM
+  LINK_LIBS FPQFrontend FPQTargetCPU FPQTargetIREE FPQTargetLinalg FPQTargetNVVM
 )

@@ -6,6 +6,7 @@
 #include "fpq/Kernel/Passes.h"
 #include "fpq/Target/CPU/Passes.h"
 #include "fpq/Target/Host/Passes.h"
+#include "fpq/Target/IREE/IREE.h"
 #include "fpq/Target/Linalg/Passes.h"
 #include "fpq/Target/NVVM/Passes.h"
 #include "fpq/Transforms/Passes.h"
@@ -96,11 +97,23 @@ void fpq::buildLowerToLaunchesPipeline(OpPassManager &pm,
 
 void fpq::buildLowerForIREEPipeline(OpPassManager &pm,
                                     const TargetOptions &target) {
-  if (target.backend->hasKernels)
+  const Backend &backend = *target.backend;
+  pm.addPass(createLegalizePass());
+  pm.addPass(createConvertElementwisePass({/*onlyUnsafe=*/true}));
+  pm.addPass(createGuardDivisionsPass());
+  bool compilesLinalg = compilesLinalgForIREE(target);
+  if (compilesLinalg)
+    buildFindProductsPipeline(pm, target);
+  if (backend.hasKernels)
     buildLowerToLaunchesPipeline(pm, target, /*fuses=*/true);
   else
-    buildLowerToLinalgPipeline(pm, /*scalingExtF=*/target.backend->isOnDevice,
+    buildLowerToLinalgPipeline(pm, /*scalingExtF=*/backend.isOnDevice,
                                "flow.tensor.bitcast");
+  pm.addPass(createConvertElementwisePass());
+  if (compilesLinalg) {
+    pm.addPass(createDecomposePass());
+    addFusion(pm);
+  }
 }
 
 void fpq::buildLowerToLLVMPipeline(OpPassManager &pm,

@@ -143,12 +143,13 @@ static bool isWiderThanF64(Type type) {
   return element && element.getWidth() > 64;
 }
 
-static bool hasInstructions(Operation *op) {
-  return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
-             math::CountLeadingZerosOp, math::CountTrailingZerosOp,
-             math::CtPopOp, math::FloorOp, math::FmaOp, math::IsFiniteOp,
-             math::IsInfOp, math::IsNaNOp, math::RoundEvenOp, math::RoundOp,
-             math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
+bool fpq::needsMathLibrary(Operation *op) {
+  return isa_and_present<math::MathDialect>(op->getDialect()) &&
+         !isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+              math::CountLeadingZerosOp, math::CountTrailingZerosOp,
+              math::CtPopOp, math::FloorOp, math::FmaOp, math::IsFiniteOp,
+              math::IsInfOp, math::IsNaNOp, math::RoundEvenOp, math::RoundOp,
+              math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
 }
 
 namespace {
@@ -179,8 +180,7 @@ struct ExpandDeviceMathPass
 
     // LLVM would abort on these.
     getOperation()->walk([&](Operation *op) {
-      bool isMath = isa_and_present<math::MathDialect>(op->getDialect());
-      if ((!isMath || hasInstructions(op)) &&
+      if (!needsMathLibrary(op) &&
           llvm::none_of(op->getResultTypes(), isWiderThanF64))
         return WalkResult::advance();
       emitError(op->getLoc())

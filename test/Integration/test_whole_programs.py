@@ -37,7 +37,7 @@ def test_a_wrong_result_is_found():
     main = Block(Module(0))
     x = main.add_input("f32", (3,), [2])
     y = main.add(f"arith.addf {x}, {x} : $type", np.add, [x, x], "f32", (3,))
-    program = Program(write_function("main", main, [y]), [x], [y], [x])
+    program = Program(write_function("main", main, [y]), [x], [y], [x], [y])
     assert campaign.check_apart(program, ["cpu"]) is None
     program.text = program.text.replace("addf", "subf")
     fault = campaign.check_apart(program, ["cpu"])

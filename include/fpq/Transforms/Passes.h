@@ -25,6 +25,9 @@ void addBufferization(OpPassManager &pm);
 void addDeallocation(OpPassManager &pm);
 void addLoopsAndAddresses(OpPassManager &pm);
 
+/// Returns whether `op` is a math op that processors have no instruction for.
+bool needsMathLibrary(Operation *op);
+
 } // namespace mlir::fpq
 
 #endif // FPQ_TRANSFORMS_PASSES_H

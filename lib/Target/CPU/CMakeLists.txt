@@ -1,4 +1,5 @@
 add_fpq_library(FPQTargetCPU
+  CloneOntoBuffers.cpp
   KeepLoopsScalar.cpp
   Lanes.cpp
   LaunchToCalls.cpp

@@ -1,8 +1,15 @@
 //===- LinalgKernel.cpp - A linalg op's tiles -----------------------------===//
 
+#include "CloneOntoBuffers.h"
 #include "Lanes.h"
 #include "fpq/Builder/Tensors.h"
+#include "fpq/Target/CPU/Passes.h"
 #include "fpq/Target/CPU/Target.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_CONVERTLINALGTOKERNELSPASS
+#include "fpq/Target/CPU/Passes.h.inc"
+} // namespace mlir::fpq
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -49,19 +56,23 @@ struct Tiling {
 
   Expr countTiles() const { return ceilDiv(length, tileLength); }
 
-  /// Replaces `op` with its `tile`-th tile.
-  void restrict(linalg::LinalgOp op, Expr tile) {
+  /// Replaces `op` with its `tile`-th tile, and returns that.
+  linalg::LinalgOp restrict(linalg::LinalgOp op, Expr tile) {
     ImplicitLocOpBuilder &builder = tile.getBuilder();
     SmallVector<OpFoldResult> sizes = llvm::map_to_vector(loopSizes, toSize);
     SmallVector<OpFoldResult> offsets(sizes.size(), builder.getIndexAttr(0));
     Expr offset = tile * tileLength;
     offsets[loop] = Value(offset);
     if (getConstantIntValue(Value(countTiles())) == 1)
-      return;
+      return op;
     sizes[loop] = toSize(min(length - offset, tileLength));
-    if (succeeded(cast<TilingInterface>(*op).getTiledImplementation(
-            builder, offsets, sizes)))
-      op.erase();
+    FailureOr<TilingResult> tiled =
+        cast<TilingInterface>(*op).getTiledImplementation(builder, offsets,
+                                                          sizes);
+    if (failed(tiled))
+      return op;
+    op.erase();
+    return cast<linalg::LinalgOp>(tiled->tiledOps.front());
   }
 
   unsigned loop;
@@ -70,18 +81,81 @@ struct Tiling {
 };
 } // namespace
 
+/// Cuts `clone`, the kernel's copy of `op`, down to the kernel's tile. Returns
+/// the number of tiles.
+static Expr restrictToTile(LaunchedKernel &kernel, linalg::LinalgOp op,
+                           linalg::LinalgOp &clone) {
+  std::optional<unsigned> loop = chooseSharedLoop(op);
+  // Upstream's tiling takes a size of 0 to mean that a loop is not tiled.
+  auto isEmpty = [](Expr size) { return isZeroInteger(Value(size)); };
+  if (!loop || llvm::any_of(emitLoopSizes(kernel.caller, op), isEmpty))
+    return Expr::getIndex(kernel.caller, 1);
+  kernel.builder.setInsertionPoint(clone);
+  clone = Tiling(kernel.builder, clone, *loop).restrict(clone, kernel.tile);
+  return Tiling(kernel.caller, op, *loop).countTiles();
+}
+
 void CPUTarget::emitLinalg(linalg::LinalgOp op, KernelLibrary &library) const {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   LaunchedKernel kernel(builder, "fpq_linalg");
   linalg::LinalgOp clone = kernel.cloneInto(op);
-  Expr tiles = Expr::getIndex(builder, 1);
-  if (std::optional<unsigned> loop = chooseSharedLoop(op)) {
-    tiles = Tiling(builder, op, *loop).countTiles();
-    kernel.builder.setInsertionPoint(clone);
-    Tiling(kernel.builder, clone, *loop).restrict(clone, kernel.tile);
-  }
+  Expr tiles = restrictToTile(kernel, op, clone);
   // If any loop is empty there is no tile, however long the others are.
   for (Expr size : emitLoopSizes(builder, op))
     tiles = tiles * min(size, 1);
   kernel.launch(library, tiles);
 }
+
+static void replaceWithLaunch(linalg::LinalgOp op, KernelLibrary &library) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  LaunchedKernel kernel(builder, "fpq_linalg");
+  linalg::LinalgOp clone = cpu::cloneOntoBuffers(kernel, op);
+  Expr tiles = restrictToTile(kernel, op, clone);
+  cpu::copyInitialValues(kernel, op, clone);
+  IRRewriter(op).replaceOp(op, kernel.launch(library, tiles));
+}
+
+static void replaceWithLaunch(tensor::InsertSliceOp op,
+                              KernelLibrary &library) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  LaunchedKernel kernel(builder, "fpq_insert");
+  cpu::cloneOntoBuffers(kernel, op);
+  IRRewriter(op).replaceOp(op,
+                           kernel.launch(library, Expr::getIndex(builder, 1)));
+}
+
+/// Returns whether something besides `use` may read the same elements.
+static bool isShared(OpOperand &use) {
+  Value tensor = use.get();
+  auto isOtherReader = [&](OpOperand &other) {
+    return &other != &use && !isa<tensor::DimOp>(other.getOwner());
+  };
+  if (tensor.getDefiningOp<tensor::EmptyOp>())
+    return false;
+  if (tensor.getParentBlock() != use.getOwner()->getBlock() ||
+      llvm::any_of(tensor.getUses(), isOtherReader))
+    return true;
+  Operation *producer = tensor.getDefiningOp();
+  return isa_and_present<tensor::CastOp, tensor::CollapseShapeOp,
+                         tensor::ExpandShapeOp, tensor::ExtractSliceOp>(
+             producer) &&
+         isShared(producer->getOpOperand(0));
+}
+
+namespace {
+struct ConvertLinalgToKernelsPass
+    : fpq::impl::ConvertLinalgToKernelsPassBase<ConvertLinalgToKernelsPass> {
+  void runOnOperation() override {
+    KernelLibrary library(getOperation());
+    getOperation().walk([&](tensor::InsertSliceOp op) {
+      if (cpu::canPass(op.getType()) && isShared(op.getDestMutable()))
+        replaceWithLaunch(op, library);
+    });
+    getOperation().walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
+      if (cpu::canCloneOntoBuffers(op))
+        replaceWithLaunch(op, library);
+      return WalkResult::skip();
+    });
+  }
+};
+} // namespace

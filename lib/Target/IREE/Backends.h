@@ -16,6 +16,17 @@ constexpr StringLiteral kExecutable = "fpq_kernels";
 /// thread.
 constexpr StringLiteral kCountWorkgroups = "fpq_count_workgroups";
 
+/// Replaces the ops that IREE refuses or miscompiles with others that it takes.
+void replaceFaultyOps(ModuleOp module);
+/// IREE confuses the buffers of tensors that pass through an `scf` op.
+LogicalResult convertLoopsToBranches(ModuleOp module);
+/// MLIR 22 prints a large constant of i1 as packed bits, which IREE's newer
+/// MLIR does not read. Nothing may fold the result again.
+void widenBooleanConstants(ModuleOp module);
+/// Replaces the f64 ops that would call a library. Those such as `math.sin`
+/// then compute in f32, each with a remark.
+void avoidF64Libraries(ModuleOp module);
+
 /// Makes each launch one whose tiles are the CPU's workgroups.
 void formWorkgroups(ModuleOp module);
 

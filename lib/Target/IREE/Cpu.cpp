@@ -126,7 +126,8 @@ static void addTileEntry(llvm::Function &kernel) {
 llvm::Expected<std::string> iree::buildCpuExecutable(ModuleOp kernels,
                                                      Launches launches,
                                                      Workspace &workspace) {
-  // IREE's executables have no C library.
+  // IREE's executables have no C library, and no way to report a failure.
+  kernels.walk([](cf::AssertOp op) { op.erase(); });
   PassManager pm(kernels.getContext());
   pm.addPass(createExpandDeviceMathPass());
   buildLowerKernelsPipeline(pm);

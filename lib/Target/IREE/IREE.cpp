@@ -9,9 +9,11 @@
 #include "Backends.h"
 #include "fpq/Builder/Tensors.h"
 #include "fpq/Kernel/KernelFunction.h"
+#include "fpq/Target/CPU/Passes.h"
 #include "fpq/Target/Host/Processor.h"
 #include "fpq/Target/Host/RuntimeCaller.h"
 #include "fpq/Target/NVVM/Chip.h"
+#include "fpq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "llvm/Support/VersionTuple.h"
@@ -145,6 +147,37 @@ static LogicalResult verifyTensorsOnly(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
+bool fpq::compilesLinalgForIREE(const TargetOptions &target) {
+  if (!target.backend->hasKernels || target.backend->isOnDevice)
+    return false;
+  // `compileForIREE` reports an unknown processor.
+  std::optional<Processor> processor =
+      llvm::expectedToOptional(Processor::get(target.cpu, target.triple));
+  if (!processor)
+    return false;
+  const llvm::Triple &triple = processor->getTargetMachine().getTargetTriple();
+  return triple.isAArch64() ||
+         (triple.isX86() && processor->hasFeatures("+fma,+f16c"));
+}
+
+/// Avoids IREE's known faults. For a CPU, linalg ops become
+/// fpq's kernels too, since IREE's own drop roundings and flush subnormals.
+static LogicalResult adapt(ModuleOp module, const TargetOptions &target) {
+  iree::replaceFaultyOps(module);
+  if (!target.backend->isOnDevice)
+    iree::avoidF64Libraries(module);
+  auto addKernels = [](OpPassManager &pm, const TargetOptions &target) {
+    if (compilesLinalgForIREE(target))
+      pm.addPass(createConvertLinalgToKernelsPass());
+    addCleanup(pm);
+  };
+  if (failed(target.run(module, addKernels)) ||
+      failed(iree::convertLoopsToBranches(module)))
+    return failure();
+  iree::widenBooleanConstants(module);
+  return success();
+}
+
 static void print(ModuleOp module, StringRef executable, raw_ostream &os) {
   constexpr StringLiteral kPlace = R"("fpq_iree.executable"() : () -> ())";
   module.getBody()->push_front(Operation::create(OperationState(
@@ -201,7 +234,7 @@ LogicalResult fpq::compileForIREE(
 
   module.getContext()->allowUnregisteredDialects();
   if (failed(target.run(module, buildLowering)) ||
-      failed(verifyTensorsOnly(module)))
+      failed(verifyTensorsOnly(module)) || failed(adapt(module, target)))
     return failure();
 
   llvm::Expected<std::string> source =
@@ -214,7 +247,9 @@ LogicalResult fpq::compileForIREE(
       });
   if (!source)
     return report(module, source.takeError());
-  command->insert(command->begin(), {*compiler, *source});
+  // Scale searches and nested scales are exact only in f64.
+  command->insert(command->begin(),
+                  {*compiler, *source, "--iree-input-demote-f64-to-f32=false"});
   // IREE's CUDA compiler fails to distribute a reduction that gathers, as the
   // plain kernel does when it decodes its weights.
   if (isCuda)

@@ -9,11 +9,14 @@
 #include "Backends.h"
 #include "fpq/Kernel/KernelFunction.h"
 
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
+
 using namespace mlir;
 using namespace mlir::fpq;
 
-/// Recomputing a larger result would take longer than the barrier does.
-static constexpr int64_t kMaxRepeatedBytes = 16 << 10;
+/// Recomputing more than this would take longer than the barrier does.
+static constexpr int64_t kMaxResultBytes = 16 << 10, kMaxInputBytes = 64 << 10;
+static constexpr int64_t kMaxRepeatedLaunches = 4;
 
 /// From 8 workgroups for each thread on, IREE hands out 8 at once, and so
 /// unevenly.
@@ -22,9 +25,14 @@ static constexpr int64_t kWorkgroupsPerThread = 6,
 
 static int64_t getBytes(Value tensor) {
   auto type = cast<ShapedType>(tensor.getType());
-  return llvm::alignTo(type.getNumElements() * type.getElementTypeBitWidth() /
-                           8,
+  llvm::TypeSize bytes = DataLayout().getTypeSize(type.getElementType());
+  return llvm::alignTo(type.getNumElements() * bytes.getFixedValue(),
                        Pointer::kCacheLine);
+}
+
+static bool fitsIn(Value tensor, int64_t bytes) {
+  return cast<ShapedType>(tensor.getType()).hasStaticShape() &&
+         getBytes(tensor) <= bytes;
 }
 
 /// Returns the launch of one small tile that makes `value` for other launches
@@ -33,15 +41,17 @@ static LaunchOp getRepeatable(Value value) {
   auto op = value.getDefiningOp<LaunchOp>();
   auto isSmall = [](Value output) {
     return output.getDefiningOp<tensor::EmptyOp>() &&
-           cast<ShapedType>(output.getType()).hasStaticShape() &&
-           getBytes(output) <= kMaxRepeatedBytes;
+           fitsIn(output, kMaxResultBytes);
   };
-
+  auto isQuickToRead = [](Value input) {
+    return !isa<ShapedType>(input.getType()) || fitsIn(input, kMaxInputBytes);
+  };
   auto isMatmul = [](LaunchOp op) {
     return op.getKernel().starts_with("fpq_matmul");
   };
   return op && isOneInteger(op.getTiles()) && !isMatmul(op) &&
                  llvm::all_of(op.getOutputs(), isSmall) &&
+                 llvm::all_of(op.getInputs(), isQuickToRead) &&
                  llvm::all_of(op->getUsers(), llvm::IsaPred<LaunchOp>)
              ? op
              : nullptr;
@@ -73,12 +83,20 @@ public:
   }
 
 private:
+  /// IREE would pass a bf16 scalar as an integer, in another register.
+  Value pass(Value value) {
+    if (!value.getType().isBF16())
+      return addOperand(value);
+    return addOperand(Expr(caller, value).asInt(16)).bitcast(value.getType());
+  }
+
   /// Returns what a kernel takes for `value`.
   Value get(Value value) {
     LaunchOp producer = getRepeatable(value);
-    if (!producer)
-      return addOperand(value);
     if (!repeated.contains(value)) {
+      if (!producer || repeatedLaunches == kMaxRepeatedLaunches)
+        return pass(value);
+      ++repeatedLaunches;
       SmallVector<Value> arguments = llvm::map_to_vector<6>(
           producer.getInputs(), [&](Value input) { return get(input); });
       for (Value result : producer.getResults()) {
@@ -100,7 +118,7 @@ private:
   LaunchOp op;
   /// Results in scratch memory. A callee's own scratch follows them.
   DenseMap<Value, Value> repeated;
-  int64_t usedBytes = 0, callBytes = 0;
+  int64_t repeatedLaunches = 0, usedBytes = 0, callBytes = 0;
 };
 } // namespace
 

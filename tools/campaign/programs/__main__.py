@@ -18,6 +18,7 @@ import numpy as np
 import fpq
 import gpu
 
+from .in_iree import run_in_iree
 from .program import Program
 
 TARGETS = ["reference", "cpu", "pass", "sm_89"]
@@ -47,8 +48,8 @@ def compile_for(text, target):
     return fpq.compile(text, target)
 
 
-def check(program, target):
-    """Returns what is wrong with the program's results, or nothing."""
+def run_in_process(program, target):
+    """Returns each result and argument beside its expected value."""
     is_gpu = target.startswith("sm")
 
     def to_target(value):
@@ -59,15 +60,21 @@ def check(program, target):
     def to_host(x):
         return x.numpy() if isinstance(x, fpq.DeviceArray) else x
 
-    try:
-        arguments = [*map(to_target, program.arguments)]
-        results = compile_for(program.text, target)(*arguments)
-    except fpq.Error as error:
-        return str(error)
+    arguments = [*map(to_target, program.arguments)]
+    results = compile_for(program.text, target)(*arguments)
     results = [results] if len(program.results) == 1 else [*(results or ())]
     actual = map(to_host, results + arguments)
     expected = program.results + program.arguments_after
-    pairs = zip(actual, expected, strict=True)
+    return zip(actual, expected, strict=True)
+
+
+def check(program, target):
+    """Returns what is wrong with the program's results, or nothing."""
+    try:
+        is_iree = target == "iree"
+        pairs = run_in_iree(program) if is_iree else run_in_process(program, target)
+    except fpq.Error as error:
+        return str(error)
     return next(filter(None, (find_difference(*pair) for pair in pairs)), "")
 
 
@@ -124,7 +131,8 @@ def prepare_worker(targets):
             os.environ.update(gpu.emulating(gpu.capability(target)))
             ctypes.CDLL(gpu.EMULATOR)
         # Each child would otherwise set LLVM up again.
-        compile_for("func.func @main() { return }", target)
+        if target != "iree":
+            compile_for("func.func @main() { return }", target)
 
 
 def main():
@@ -132,7 +140,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first program's")
     parser.add_argument("--programs", type=int, default=100)
     parser.add_argument("--ops", type=int, default=6, help="drawn for each program")
-    parser.add_argument("--targets", nargs="+", default=TARGETS, help="one GPU at most")
+    parser.add_argument(
+        "--targets", nargs="+", default=TARGETS, help="one GPU at most; also iree"
+    )
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument("--jobs", type=int, help="by default, one for each processor")
     options = parser.parse_args()

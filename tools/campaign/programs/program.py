@@ -217,6 +217,8 @@ class Program:
     # What a call returns, and what its arguments then hold.
     results: list
     arguments_after: list
+    # The results with those that replace an argument, as IREE returns them.
+    all_results: list
 
     @classmethod
     def draw(cls, seed, ops):
@@ -231,9 +233,8 @@ class Program:
             after[index] = results[position]
         text = write_function("main", main, results, updates)
         returned = [x for position, x in enumerate(results) if position not in updates]
-        return cls(
-            "\n".join([*module.functions, text]), main.arguments, returned, after
-        )
+        text = "\n".join([*module.functions, text])
+        return cls(text, main.arguments, returned, after, results)
 
 
 def draw_updates(main, results):

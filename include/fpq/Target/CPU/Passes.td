@@ -14,6 +14,16 @@ def VectorizeKernelsPass : BuilderPass<"fpq-vectorize-kernels", "func::FuncOp"> 
   }];
 }
 
+def ConvertLinalgToKernelsPass : BuilderPass<"fpq-linalg-to-kernels", "ModuleOp"> {
+  let summary = "Moves each linalg op on tensors into a kernel, and launches it";
+  let description = [{
+    Builds the kernels of `-fpq-outline-kernels` before bufferization, for a host
+    such as IREE that assigns the buffers itself. An op stays if it has an element
+    type that hosts store differently, or an op of an unknown dialect in its body.
+    A `tensor.insert_slice` becomes a kernel only if it cannot work in place.
+  }];
+}
+
 def MergeMatmulLaunchesPass : BuilderPass<"fpq-merge-matmul-launches", "ModuleOp"> {
   let summary = "Runs the matmuls that read the same activations in one launch";
   let description = [{
