@@ -1,9 +1,9 @@
 add_fpq_library(FPQTargetCPU
-  CloneOntoBuffers.cpp
   KeepLoopsScalar.cpp
   Lanes.cpp
   LaunchToCalls.cpp
   LinalgKernel.cpp
+  LinalgToKernels.cpp
   QuantizeKernel.cpp
   Stages.cpp
   VectorizeKernels.cpp

@@ -1,15 +1,10 @@
 //===- LinalgKernel.cpp - A linalg op's tiles -----------------------------===//
 
-#include "CloneOntoBuffers.h"
+#include "LinalgKernel.h"
+
 #include "Lanes.h"
 #include "fpq/Builder/Tensors.h"
-#include "fpq/Target/CPU/Passes.h"
 #include "fpq/Target/CPU/Target.h"
-
-namespace mlir::fpq {
-#define GEN_PASS_DEF_CONVERTLINALGTOKERNELSPASS
-#include "fpq/Target/CPU/Passes.h.inc"
-} // namespace mlir::fpq
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -81,10 +76,8 @@ struct Tiling {
 };
 } // namespace
 
-/// Cuts `clone`, the kernel's copy of `op`, down to the kernel's tile. Returns
-/// the number of tiles.
-static Expr restrictToTile(LaunchedKernel &kernel, linalg::LinalgOp op,
-                           linalg::LinalgOp &clone) {
+Expr cpu::restrictToTile(LaunchedKernel &kernel, linalg::LinalgOp op,
+                         linalg::LinalgOp &clone) {
   std::optional<unsigned> loop = chooseSharedLoop(op);
   // Upstream's tiling takes a size of 0 to mean that a loop is not tiled.
   auto isEmpty = [](Expr size) { return isZeroInteger(Value(size)); };
@@ -99,63 +92,9 @@ void CPUTarget::emitLinalg(linalg::LinalgOp op, KernelLibrary &library) const {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   LaunchedKernel kernel(builder, "fpq_linalg");
   linalg::LinalgOp clone = kernel.cloneInto(op);
-  Expr tiles = restrictToTile(kernel, op, clone);
+  Expr tiles = cpu::restrictToTile(kernel, op, clone);
   // If any loop is empty there is no tile, however long the others are.
   for (Expr size : emitLoopSizes(builder, op))
     tiles = tiles * min(size, 1);
   kernel.launch(library, tiles);
 }
-
-static void replaceWithLaunch(linalg::LinalgOp op, KernelLibrary &library) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  LaunchedKernel kernel(builder, "fpq_linalg");
-  linalg::LinalgOp clone = cpu::cloneOntoBuffers(kernel, op);
-  Expr tiles = restrictToTile(kernel, op, clone);
-  cpu::copyInitialValues(kernel, op, clone);
-  IRRewriter(op).replaceOp(op, kernel.launch(library, tiles));
-}
-
-static void replaceWithLaunch(tensor::InsertSliceOp op,
-                              KernelLibrary &library) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  LaunchedKernel kernel(builder, "fpq_insert");
-  cpu::cloneOntoBuffers(kernel, op);
-  IRRewriter(op).replaceOp(op,
-                           kernel.launch(library, Expr::getIndex(builder, 1)));
-}
-
-/// Returns whether something besides `use` may read the same elements.
-static bool isShared(OpOperand &use) {
-  Value tensor = use.get();
-  auto isOtherReader = [&](OpOperand &other) {
-    return &other != &use && !isa<tensor::DimOp>(other.getOwner());
-  };
-  if (tensor.getDefiningOp<tensor::EmptyOp>())
-    return false;
-  if (tensor.getParentBlock() != use.getOwner()->getBlock() ||
-      llvm::any_of(tensor.getUses(), isOtherReader))
-    return true;
-  Operation *producer = tensor.getDefiningOp();
-  return isa_and_present<tensor::CastOp, tensor::CollapseShapeOp,
-                         tensor::ExpandShapeOp, tensor::ExtractSliceOp>(
-             producer) &&
-         isShared(producer->getOpOperand(0));
-}
-
-namespace {
-struct ConvertLinalgToKernelsPass
-    : fpq::impl::ConvertLinalgToKernelsPassBase<ConvertLinalgToKernelsPass> {
-  void runOnOperation() override {
-    KernelLibrary library(getOperation());
-    getOperation().walk([&](tensor::InsertSliceOp op) {
-      if (cpu::canPass(op.getType()) && isShared(op.getDestMutable()))
-        replaceWithLaunch(op, library);
-    });
-    getOperation().walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
-      if (cpu::canCloneOntoBuffers(op))
-        replaceWithLaunch(op, library);
-      return WalkResult::skip();
-    });
-  }
-};
-} // namespace

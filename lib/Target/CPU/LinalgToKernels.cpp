@@ -1,6 +1,11 @@
-//===- CloneOntoBuffers.cpp - An op on tensors, in a kernel ---------------===//
+//===- LinalgToKernels.cpp - Kernels for ops on tensors -------------------===//
+//
+// Each kernel writes new tensors, so the host never has to update one in place.
+//
+//===----------------------------------------------------------------------===//
 
-#include "CloneOntoBuffers.h"
+#include "LinalgKernel.h"
+#include "fpq/Target/CPU/Passes.h"
 
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -8,6 +13,11 @@
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::fpq {
+#define GEN_PASS_DEF_CONVERTLINALGTOKERNELSPASS
+#include "fpq/Target/CPU/Passes.h.inc"
+} // namespace mlir::fpq
 
 using namespace mlir;
 using namespace mlir::fpq;
@@ -19,7 +29,9 @@ static SetVector<Value> getCaptures(linalg::LinalgOp op) {
   return captures;
 }
 
-bool cpu::canPass(Type type) {
+/// Returns whether a launch can pass a value of `type`. Hosts differ in how
+/// they store narrower elements than a byte, except for i1.
+static bool canPass(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor && type.isIndex())
     return true;
@@ -43,7 +55,7 @@ static bool canRunInKernel(Operation *op) {
          llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
 }
 
-bool cpu::canCloneOntoBuffers(linalg::LinalgOp op) {
+static bool canCloneOntoBuffers(linalg::LinalgOp op) {
   WalkResult body = op.getBlock()->walk([](Operation *inner) {
     return canRunInKernel(inner) ? WalkResult::advance()
                                  : WalkResult::interrupt();
@@ -108,8 +120,9 @@ static void readMemRefs(linalg::LinalgOp op) {
   });
 }
 
-linalg::LinalgOp cpu::cloneOntoBuffers(LaunchedKernel &kernel,
-                                       linalg::LinalgOp op) {
+/// Passes whatever `op` reads to `kernel`, and returns its copy there.
+static linalg::LinalgOp cloneOntoBuffers(LaunchedKernel &kernel,
+                                         linalg::LinalgOp op) {
   SetVector<Value> read = getCaptures(op);
   read.insert_range(op.getDpsInputs());
   IRMapping mapping;
@@ -134,8 +147,10 @@ linalg::LinalgOp cpu::cloneOntoBuffers(LaunchedKernel &kernel,
   return copy;
 }
 
-void cpu::copyInitialValues(LaunchedKernel &kernel, linalg::LinalgOp op,
-                            linalg::LinalgOp tile) {
+/// Starts the outputs of `tile`, which is the copy of `op` or a part of it,
+/// from the values that `op` starts from.
+static void copyInitialValues(LaunchedKernel &kernel, linalg::LinalgOp op,
+                              linalg::LinalgOp tile) {
   OpBuilder::InsertionGuard guard(kernel.builder);
   kernel.builder.setInsertionPoint(tile);
   for (auto [init, target] :
@@ -151,7 +166,19 @@ void cpu::copyInitialValues(LaunchedKernel &kernel, linalg::LinalgOp op,
   }
 }
 
-void cpu::cloneOntoBuffers(LaunchedKernel &kernel, tensor::InsertSliceOp op) {
+static void replaceWithLaunch(linalg::LinalgOp op, KernelLibrary &library) {
+  ImplicitLocOpBuilder caller(op.getLoc(), op);
+  LaunchedKernel kernel(caller, "fpq_linalg");
+  linalg::LinalgOp clone = cloneOntoBuffers(kernel, op);
+  Expr tiles = cpu::restrictToTile(kernel, op, clone);
+  copyInitialValues(kernel, op, clone);
+  IRRewriter(op).replaceOp(op, kernel.launch(library, tiles));
+}
+
+static void replaceWithLaunch(tensor::InsertSliceOp op,
+                              KernelLibrary &library) {
+  ImplicitLocOpBuilder caller(op.getLoc(), op);
+  LaunchedKernel kernel(caller, "fpq_insert");
   ImplicitLocOpBuilder &builder = kernel.builder;
   auto pass = [&](ArrayRef<OpFoldResult> indices) {
     return llvm::map_to_vector(indices, [&](OpFoldResult index) {
@@ -171,4 +198,42 @@ void cpu::cloneOntoBuffers(LaunchedKernel &kernel, tensor::InsertSliceOp op) {
   Value part = memref::SubViewOp::create(builder, partType, result, offsets,
                                          sizes, strides);
   linalg::CopyOp::create(builder, addInputView(kernel, op.getSource()), part);
+  IRRewriter(op).replaceOp(op,
+                           kernel.launch(library, Expr::getIndex(caller, 1)));
 }
+
+/// Returns whether something besides `use` may read the same elements.
+static bool isShared(OpOperand &use) {
+  Value tensor = use.get();
+  auto isOtherReader = [&](OpOperand &other) {
+    return &other != &use && !isa<tensor::DimOp>(other.getOwner());
+  };
+  if (tensor.getDefiningOp<tensor::EmptyOp>())
+    return false;
+  if (tensor.getParentBlock() != use.getOwner()->getBlock() ||
+      llvm::any_of(tensor.getUses(), isOtherReader))
+    return true;
+  Operation *producer = tensor.getDefiningOp();
+  return isa_and_present<tensor::CastOp, tensor::CollapseShapeOp,
+                         tensor::ExpandShapeOp, tensor::ExtractSliceOp>(
+             producer) &&
+         isShared(producer->getOpOperand(0));
+}
+
+namespace {
+struct ConvertLinalgToKernelsPass
+    : fpq::impl::ConvertLinalgToKernelsPassBase<ConvertLinalgToKernelsPass> {
+  void runOnOperation() override {
+    KernelLibrary library(getOperation());
+    getOperation().walk([&](tensor::InsertSliceOp op) {
+      if (canPass(op.getType()) && isShared(op.getDestMutable()))
+        replaceWithLaunch(op, library);
+    });
+    getOperation().walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
+      if (canCloneOntoBuffers(op))
+        replaceWithLaunch(op, library);
+      return WalkResult::skip();
+    });
+  }
+};
+} // namespace
